@@ -1,0 +1,1 @@
+"""Snapshots in, findings out. Nothing here touches a process."""
