@@ -1,0 +1,46 @@
+"""What reading a code object yields."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Version = tuple[int, int]
+Action = Literal["call", "set item", "assign", "augment", "raise"]
+
+
+class Unreadable(Exception):
+    """The code object is damaged, or an opcode in it hides the instruction that it replaced."""
+
+
+@dataclass(frozen=True)
+class Expression:
+    """`self.cache[key].items` is Expression("local", "self", (".cache", "[]", ".items"))."""
+
+    scope: Literal["global", "local", "free", "unknown"]  # a function's own cell variables are local
+    name: str  # "" when unknown: a constant, an operator's result, a display...
+    hops: tuple[str, ...] = ()  # ".attribute", "[]" (subscript or slice), "()" (result of calling what precedes)
+
+    def then(self, hop: str) -> "Expression":
+        return self if self.scope == "unknown" else Expression(self.scope, self.name, (*self.hops, hop))
+
+
+UNKNOWN = Expression("unknown", "")
+
+
+@dataclass(frozen=True)
+class Statement:
+    """One effect of a source line. Its target is never unknown.
+
+    action      source                   target   values
+    call        f(a, key=b)              f        a, b
+    set item    c[k] = v, c[k] += v      c        v, k
+    assign      x = v, o.x = v           x, o.x   v
+    augment     x += v, o.x |= v         x, o.x   v
+    raise       raise e                  e
+
+    In a call with `*`, `**` or over 15 keywords, an unknown value stands for any number of arguments.
+    """
+
+    line: int
+    action: Action
+    target: Expression
+    values: tuple[Expression, ...]
