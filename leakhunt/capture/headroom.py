@@ -1,0 +1,102 @@
+"""How much more memory the target may use before the OOM killer comes. Its clone is charged to the same limits."""
+
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from leakhunt.capture import procfs
+from leakhunt.errors import LeakhuntError
+
+MB = 1_000_000
+# Left untouched at all times, so that the target can go on allocating between two looks.
+RESERVE = 16 * MB
+LOOK_EVERY_SECONDS = 0.005
+NO_LIMIT = 2**60
+
+
+@dataclass(frozen=True)
+class Files:
+    limits: tuple[str, ...]
+    usage: str
+    reclaimable: tuple[str, ...]
+
+
+# Past memory.high the target is not killed, but it is slowed to a crawl.
+VERSION_2 = Files(("memory.max", "memory.high"), "memory.current", ("inactive_file", "active_file"))
+VERSION_1 = Files(("memory.limit_in_bytes",), "memory.usage_in_bytes", ("total_inactive_file", "total_active_file"))
+
+
+@dataclass(frozen=True)
+class Cgroup:
+    folder: Path
+    files: Files
+    limit: int
+
+    def room(self) -> int:
+        statistics = dict(line.split() for line in (self.folder / "memory.stat").read_text().splitlines())
+        reclaimable = sum(int(statistics.get(name, 0)) for name in self.files.reclaimable)
+        return self.limit - int((self.folder / self.files.usage).read_text()) + reclaimable
+
+    @property
+    def identity(self) -> int:
+        """The same through every mount."""
+        return self.folder.stat().st_ino
+
+
+class Headroom:
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        ours = {cgroup.identity for cgroup in limiting_cgroups(os.getpid())}
+        self._cgroups = [(cgroup, cgroup.identity in ours) for cgroup in limiting_cgroups(pid)]
+        self._next_look = 0.0
+
+    def require(self, for_clone: int, for_leakhunt: int) -> None:
+        """leakhunt's own memory counts wherever it shares a limit with the target."""
+        rooms = [
+            (cgroup.room(), shared, f"its memory limit of {cgroup.limit / MB:,.0f} MB")
+            for cgroup, shared in self._cgroups
+        ]
+        for room, shared, limit in (*rooms, (psutil.virtual_memory().available, True, "the machine's memory")):
+            if room < (needed := RESERVE + for_clone + shared * for_leakhunt):
+                elsewhere = ", or run leakhunt from outside its container" if shared and rooms else ""
+                raise LeakhuntError(
+                    f"Process {self._pid} is within {max(room, 0) / MB:,.0f} MB of {limit}, and a snapshot needs"
+                    f" {needed / MB:,.0f} MB more. leakhunt gave up rather than get it killed.",
+                    f"Make more memory available to it{elsewhere}.",
+                )
+
+    def watch(self, for_leakhunt: int) -> None:
+        """Cheap enough to call for every chunk that the clone sends."""
+        if time.monotonic() >= self._next_look:
+            self.require(0, for_leakhunt)
+            self._next_look = time.monotonic() + LOOK_EVERY_SECONDS
+
+
+def limiting_cgroups(pid: int) -> list[Cgroup]:
+    """The cgroups of a process, and their ancestors, that have a memory limit."""
+    found = []
+    for line in procfs.read(pid, "cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        files = VERSION_1 if controllers else VERSION_2
+        for folder in _folders(pid, path, files):
+            texts = [(folder / name).read_text().strip() for name in files.limits if (folder / name).exists()]
+            if (limit := min((int(text) for text in texts if text.isdigit()), default=NO_LIMIT)) < NO_LIMIT:
+                found.append(Cgroup(folder, files, limit))
+    return found
+
+
+def _folders(pid: int, path: str, files: Files) -> list[Path]:
+    for line in procfs.read(os.getpid(), "mountinfo").splitlines():
+        mount, _, source = line.partition(" - ")
+        (root, point), (kind, *_, options) = mount.split()[3:5], source.split()
+        is_it = kind == "cgroup2" if files is VERSION_2 else kind == "cgroup" and "memory" in options.split(",")
+        if is_it and Path(path).is_relative_to(root) and ".." not in Path(path).parts:
+            inside = Path(path).relative_to(root)
+            return [Path(point, folder) for folder in (inside, *inside.parents)]
+    # From another container its cgroup is out of sight, but it has its own mounted.
+    return [Path(f"/proc/{pid}/root/sys/fs/cgroup", "" if files is VERSION_2 else "memory")]

@@ -1,0 +1,34 @@
+/* Reading CPython's basic objects. The constants here are the same in every supported release. */
+#pragma once
+#include "job.h"
+
+enum { OBJECT_TYPE_FIELD = 8, OBJECT_HEAD = 16, GC_HEAD = 16, GC_FLAG_BITS = 3, GC_FINALIZED = 1 };
+enum { FLAG_HEAP_TYPE = 1 << 9, FLAG_READY = 1 << 12, FLAG_GC = 1 << 14 };
+enum { FLAG_STR_SUBCLASS = 1 << 28, FLAG_DICT_SUBCLASS = 1 << 29 };
+#define FLAG_TYPE_SUBCLASS (1ul << 31)
+
+typedef int (*visitor)(address object, void *argument);
+typedef int (*traverser)(address object, visitor visit, void *argument);
+
+static inline address type_of(address object) { return WORD(object, OBJECT_TYPE_FIELD); }
+static inline bool has_flag(address type, uint64_t flag) { return WORD(type, L.type_flags) & flag; }
+static inline int64_t length_of(address object) { return NUMBER(object, OBJECT_HEAD); }
+static inline address tuple_item(address tuple, int64_t index) { return WORD(tuple, L.tuple_items + 8 * index); }
+static inline bool is_str(address object) { return object && has_flag(type_of(object), FLAG_STR_SUBCLASS); }
+static inline bool is_dict(address object) { return object && has_flag(type_of(object), FLAG_DICT_SUBCLASS); }
+static inline bool is_immortal(address object) { return L.minor >= 12 && INT(object, 0) < 0; }
+static inline bool str_is(address str, int64_t mask) { return INT(str, L.str_state) & mask; }
+
+static inline int str_width(address str) {
+    return (INT(str, L.str_state) & L.str_mask_kind) >> __builtin_ctzl(L.str_mask_kind);
+}
+
+static inline address str_data(address str) {
+    if (!str_is(str, L.str_mask_compact)) return WORD(str, L.str_data);
+    return str + (str_is(str, L.str_mask_ascii) ? L.sizeof_ascii : L.sizeof_compact);
+}
+
+static inline int64_t digit_count(address integer) {
+    int64_t size = length_of(integer);
+    return L.minor >= 12 ? size >> 3 : size < 0 ? -size : size;
+}

@@ -1,0 +1,87 @@
+#include "frames.h"
+
+#include "code.h"
+#include "walk.h"
+
+/* From 3.14 a frame's references are tagged: one kind owns no count, and another is a plain integer. */
+enum { TAG_BORROWED = 1, TAG_INTEGER = 3, TAG_BITS = 3 };
+
+static address untagged(address reference) { return (reference & TAG_BITS) == TAG_INTEGER ? 0 : reference & ~TAG_BITS; }
+static address variable(address frame, int64_t index) { return WORD(frame, L.frame_variables + 8 * index); }
+
+address frame_inside(address object, enum form form) {
+    if (L.minor < 11) return form == FORM_FRAME ? object : 0;
+    if (form == FORM_GENERATOR) return object + L.generator_frame;
+    address frame = WORD(object, L.frame_object_frame);
+    return frame && BYTE(frame, L.frame_owner) == L.owner_frame_object ? frame : 0;
+}
+
+address frame_code(address frame) {
+    /* A finished generator may have left a stale pointer here. */
+    address code = frame ? untagged(WORD(frame, L.frame_code)) : 0;
+    return looks_like_object(code) && plan_of(code)->form == FORM_CODE ? code : 0;
+}
+
+static void expect_reference(address reference, label name) {
+    expect(untagged(reference), name, reference & TAG_BORROWED ? BORROWED : 0);
+}
+
+void expect_frame_contents(address frame) {
+    address code = frame_code(frame);
+    if (!code) return;
+    int64_t count = variable_count(code);
+    if (L.minor >= 11) {
+        expect_reference(WORD(frame, L.frame_code), unnamed(EDGE_CODE));
+        expect_reference(WORD(frame, L.frame_function), spelled(EDGE_ATTRIBUTE, "f_func"));
+    } else {
+        expect(WORD(frame, L.frame_globals), spelled(EDGE_ATTRIBUTE, "f_globals"), 0);
+    }
+    expect(WORD(frame, L.frame_locals), spelled(EDGE_ATTRIBUTE, "f_locals"), 0);
+    for (int64_t i = 0; i < count; i++) expect_reference(variable(frame, i), named(EDGE_LOCAL, variable_name(code, i)));
+    if (L.minor < 14) return;
+    address top = WORD(frame, L.frame_stack_pointer);
+    for (int64_t i = count; i < count + INT(code, L.code_stack_size) && frame + L.frame_variables + 8 * i < top; i++)
+        expect_reference(variable(frame, i), unnamed(EDGE_OPAQUE));
+}
+
+static struct vector stack;
+
+static void list_frames(address thread) {
+    address frame = L.thread_frame != ABSENT ? WORD(thread, L.thread_frame) : WORD(WORD(thread, L.thread_cframe), L.cframe_frame);
+    for (stack.count = 0; frame; frame = WORD(frame, L.frame_previous))
+        /* Later owners mark where C called into Python; such a frame has no variables. */
+        if (L.minor < 11 || (BYTE(frame, L.frame_owner) < L.owner_frame_object && frame_code(frame))) vector_push(&stack, frame);
+}
+
+void refer_to_running_frames(address thread) {
+    list_frames(thread);
+    for (size_t i = stack.count; i--;) (L.minor < 11 ? refer : refer_to_pseudo_object)(stack.items[i], unnamed(EDGE_FRAME));
+}
+
+static void send_running_frame(address frame, uint32_t type) {
+    address code = frame_code(frame);
+    int64_t count = variable_count(code);
+    /* A running generator may report these references too, and they must not count twice. */
+    int owns = BYTE(frame, L.frame_owner) == L.owner_generator ? 0 : OWNS;
+    refer(code, with(unnamed(EDGE_CODE), owns));
+    refer(untagged(WORD(frame, L.frame_function)), with(spelled(EDGE_ATTRIBUTE, "f_func"), owns));
+    refer(WORD(frame, L.frame_globals), spelled(EDGE_ATTRIBUTE, "f_globals"));
+    refer(WORD(frame, L.frame_locals), with(spelled(EDGE_ATTRIBUTE, "f_locals"), owns));
+    refer(WORD(frame, L.frame_object), with(unnamed(EDGE_OPAQUE), owns));
+    for (int64_t i = 0; i < count; i++) {
+        address reference = variable(frame, i);
+        refer(untagged(reference), with(named(EDGE_LOCAL, variable_name(code, i)), reference & TAG_BORROWED ? 0 : owns));
+    }
+    /* Only the running evaluation loop knows how deep its stack is, so the slots may be stale. */
+    address slots = frame + L.frame_variables + 8 * count;
+    scan(slots, slots + 8 * INT(code, L.code_stack_size), 0);
+    send_pseudo_object(frame, type);
+}
+
+void send_running_frames(address thread) {
+    static uint32_t type;
+    if (L.minor < 11) return;
+    if (!type) type = send_pseudo_type("running frame");
+    list_frames(thread);
+    for (size_t i = 0; i < stack.count; i++) send_running_frame(stack.items[i], type);
+}

@@ -1,0 +1,66 @@
+#include "memory.h"
+
+#include <linux/mman.h>
+
+#include "job.h"
+
+#define SLAB_SIZE (64 << 10)
+
+uint8_t **regions;
+static char *slab;
+static size_t slab_left;
+
+static void *mapped(long result) {
+    if (result < 0) end_clone(1);
+    return (void *)result;
+}
+
+static void *map_pages(size_t size) {
+    return mapped(system_call(mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1));
+}
+
+void *allocate(size_t size) {
+    size = (size + 15) & ~15ul;
+    if (size > SLAB_SIZE / 4) return map_pages(size);
+    if (size > slab_left) slab = map_pages(slab_left = SLAB_SIZE);
+    slab_left -= size;
+    return slab + slab_left;
+}
+
+bool is_readable(address start, size_t size) {
+    size_t low = 0, high = job.mapping_count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (mappings[middle].end <= start) low = middle + 1;
+        else high = middle;
+    }
+    /* What straddles two adjacent mappings is readable too. */
+    for (; low < (size_t)job.mapping_count && mappings[low].start <= start; low++) {
+        if (size <= mappings[low].end - start) return true;
+        size -= mappings[low].end - start;
+        start = mappings[low].end;
+    }
+    return false;
+}
+
+void vector_grow(struct vector *vector) {
+    size_t size = vector->capacity * sizeof *vector->items;
+    vector->items = size ? mapped(system_call(mremap, vector->items, size, 2 * size, MREMAP_MAYMOVE)) : map_pages(PAGE_SIZE);
+    vector->capacity = size ? 2 * vector->capacity : PAGE_SIZE / sizeof *vector->items;
+}
+
+static void table_grow(struct table *table) {
+    struct table old = *table;
+    table->capacity = old.capacity ? 2 * old.capacity : PAGE_SIZE;
+    table->entries = map_pages(table->capacity * sizeof *table->entries);
+    for (size_t i = 0; i < old.capacity; i++)
+        if (old.entries[i].key) *table_slot(table, old.entries[i].key) = old.entries[i];
+    if (old.capacity) system_call(munmap, old.entries, old.capacity * sizeof *old.entries);
+}
+
+void table_put(struct table *table, uint64_t key, uint64_t value) {
+    if (4 * table->count >= 3 * table->capacity) table_grow(table);
+    struct table_entry *entry = table_slot(table, key);
+    table->count += entry->key == 0;
+    *entry = (struct table_entry){key, value};
+}

@@ -1,0 +1,52 @@
+/* The walk's own memory. It comes from mmap, because a thread that was not cloned may hold malloc's locks. */
+#pragma once
+#include "system.h"
+
+void *allocate(size_t size); /* zeroed, and never freed */
+bool is_readable(address start, size_t size);
+
+/* A list of words that grows. */
+struct vector {
+    uint64_t *items;
+    size_t count, capacity;
+};
+void vector_grow(struct vector *vector);
+
+static inline void vector_push(struct vector *vector, uint64_t item) {
+    if (vector->count == vector->capacity) vector_grow(vector);
+    vector->items[vector->count++] = item;
+}
+
+/* A map between non-zero words. */
+struct table {
+    struct table_entry { uint64_t key, value; } *entries;
+    size_t count, capacity;
+};
+void table_put(struct table *table, uint64_t key, uint64_t value);
+
+static inline struct table_entry *table_slot(const struct table *table, uint64_t key) {
+    size_t index = key * 0x9e3779b97f4a7c15 >> 32;
+    for (;; index++) {
+        struct table_entry *entry = &table->entries[index & (table->capacity - 1)];
+        if (entry->key == key || entry->key == 0) return entry;
+    }
+}
+
+static inline uint64_t table_get(const struct table *table, uint64_t key) {
+    return table->capacity ? table_slot(table, key)->value : 0;
+}
+
+/* The objects met so far: a bit for every 16 bytes, as no object is smaller. */
+#define REGION_BITS 28
+#define ADDRESS_BITS 47
+extern uint8_t **regions;
+
+/* Returns true the first time only. */
+static inline bool meet(address object) {
+    uint8_t **region = &regions[object >> REGION_BITS & ((1 << (ADDRESS_BITS - REGION_BITS)) - 1)];
+    if (!*region) *region = allocate(1 << (REGION_BITS - 7));
+    uint8_t *byte = *region + (object >> 7 & ((1 << (REGION_BITS - 7)) - 1)), bit = 1 << (object >> 4 & 7);
+    if (*byte & bit) return false;
+    *byte |= bit;
+    return true;
+}

@@ -1,0 +1,35 @@
+#include "output.h"
+
+#include "sandbox.h"
+
+struct chunk *chunks;
+uint64_t unreadable_objects;
+
+void open_output(address pause) {
+    chunks = allocate(COLUMN_COUNT * sizeof *chunks);
+    PUT_ROW(PAUSE_ADDRESS, pause);
+    flush(PAUSE_ADDRESS);
+}
+
+void flush(enum column column) {
+    struct chunk *chunk = &chunks[column];
+    size_t size = offsetof(struct chunk, bytes) + chunk->used;
+    chunk->column = column;
+    for (size_t done = 0; done < size;) {
+        long written = system_call(write, DATA_WRITER, (char *)chunk + done, size - done);
+        if (written <= 0) end_clone(1);
+        done += written;
+    }
+    chunk->used = 0;
+    system_call(alarm, PATIENCE_SECONDS);
+}
+
+void put_bytes(enum column column, address start, size_t count) {
+    for (size_t i = 0; i < count; i++) PUT(column, uint8_t, BYTE(start, i));
+}
+
+void finish_output(enum outcome outcome) {
+    PUT_ROW(OUTCOME, outcome, unreadable_objects);
+    for (int column = 0; column < COLUMN_COUNT; column++) flush(column);
+    end_clone(0);
+}

@@ -1,0 +1,103 @@
+#include "roots.h"
+
+#include "dicts.h"
+#include "frames.h"
+#include "output.h"
+#include "sizes.h"
+#include "walk.h"
+
+#define GENERATIONS 3
+/* Identities for pseudo-objects that have no address of their own. */
+enum { ROOT = 0, INTERPRETER = 16, ATEXIT_TABLE = 32 };
+
+static address interpreter, collector;
+static struct vector threads; /* newest first */
+
+static void for_each_tracked_object(void (*act)(address object, enum place place)) {
+    /* Oldest first, which is close to the order of allocation and so to the order in memory. */
+    for (int place = PLACE_FROZEN; place >= 0; place--) {
+        address list = collector + (place == PLACE_FROZEN ? L.gc_permanent : L.gc_generations + place * L.sizeof_generation);
+        for (address head = WORD(list, 0) & ~GC_FLAG_BITS; head != list; head = WORD(head, 0) & ~GC_FLAG_BITS)
+            act(head + GC_HEAD, place);
+    }
+}
+
+static void mark_as_met(address object, enum place place __attribute__((unused))) { meet(object); }
+
+static void refer_to_modules(void) {
+    address modules = WORD(interpreter, L.interpreter_modules);
+    if (!is_dict(modules)) return;
+    struct dict_cursor cursor = dict_entries(modules);
+    for (address name, module; next_dict_entry(&cursor, &name, &module);)
+        if (plan_of(module)->form == FORM_MODULE && send_name(name) != NO_TEXT) refer(module, named(EDGE_MODULE, name));
+}
+
+static void send_root(void) {
+    uint32_t type = send_pseudo_type("root");
+    refer_to_modules();
+    for (size_t i = threads.count; i--;) refer_to_pseudo_object(threads.items[i], spelled(EDGE_ROOT, "thread"));
+    refer(WORD(collector, L.gc_garbage), with(spelled(EDGE_ROOT, "gc.garbage"), OWNS));
+    refer(WORD(collector, L.gc_callbacks), with(spelled(EDGE_ROOT, "gc.callbacks"), OWNS));
+    if (L.atexit_list != ABSENT) refer(WORD(interpreter, L.atexit_list), with(spelled(EDGE_ROOT, "atexit callbacks"), OWNS));
+    if (L.atexit_array != ABSENT) refer_to_pseudo_object(ATEXIT_TABLE, spelled(EDGE_ROOT, "atexit callbacks"));
+    refer(interned_table, with(spelled(EDGE_ROOT, "interned strings"), OWNS));
+    refer_to_pseudo_object(INTERPRETER, spelled(EDGE_ROOT, "interpreter"));
+    send_pseudo_object(ROOT, type);
+}
+
+static void send_threads(void) {
+    uint32_t type = send_pseudo_type("thread");
+    for (size_t i = 0; i < threads.count; i++) {
+        address thread = threads.items[i];
+        refer_to_running_frames(thread);
+        refer(WORD(thread, L.thread_dict), with(spelled(EDGE_ROOT, "thread-local state"), OWNS));
+        refer(WORD(thread, L.thread_context), with(spelled(EDGE_ROOT, "context"), OWNS));
+        scan(thread, thread + L.sizeof_thread, 0);
+        send_pseudo_object(thread, type);
+        send_running_frames(thread);
+    }
+}
+
+static void send_atexit_table(void) {
+    for (int i = 0; i < INT(interpreter, L.atexit_count); i++) {
+        address callback = WORD(WORD(interpreter, L.atexit_array), 8 * i); /* a function, its args and its kwargs */
+        for (int part = 0; callback && part < 3; part++) refer(WORD(callback, 8 * part), with(unnamed(EDGE_ITEM), OWNS));
+    }
+    send_pseudo_object(ATEXIT_TABLE, send_pseudo_type("atexit table"));
+}
+
+static void send_interpreter(void) {
+    /* The method cache is skipped: it is most of the struct, and its values are borrowed. */
+    address end = interpreter + L.sizeof_interpreter;
+    bool has_cache = L.interpreter_type_cache != ABSENT;
+    scan(interpreter, has_cache ? interpreter + L.interpreter_type_cache : end, 0);
+    if (has_cache) scan(interpreter + L.interpreter_type_cache + L.sizeof_type_cache, end, 0);
+    send_pseudo_object(INTERPRETER, send_pseudo_type("interpreter"));
+}
+
+static void send_collector(void) {
+    put_bytes(COLLECTOR, collector, L.sizeof_gc);
+    address statistics = L.gc_statistics != ABSENT ? collector + L.gc_statistics : WORD(collector, L.gc_statistics_pointer);
+    put_bytes(COLLECTOR, statistics, L.sizeof_all_statistics);
+}
+
+void walk_heap(address own_thread) {
+    interpreter = WORD(own_thread, L.thread_interpreter);
+    for (address thread = WORD(interpreter, L.interpreter_threads); thread; thread = WORD(thread, L.thread_next))
+        if (thread != own_thread) vector_push(&threads, thread);
+    collector = interpreter + L.interpreter_gc;
+    if (L.interpreter_interned != ABSENT) interned_table = WORD(interpreter, L.interpreter_interned);
+    regions = allocate(sizeof *regions << (ADDRESS_BITS - REGION_BITS));
+    send_collector();
+    replace_allocator();
+
+    /* Whatever is met later is then on no list, and has to be walked on the spot. */
+    for_each_tracked_object(mark_as_met);
+    send_root();
+    send_threads();
+    if (L.atexit_array != ABSENT) send_atexit_table();
+    send_interpreter();
+    walk_waiting_objects();
+    for_each_tracked_object(walk);
+    send_labels();
+}

@@ -1,0 +1,126 @@
+#include "sandbox.h"
+
+#include <linux/filter.h>
+#include <linux/mman.h>
+#include <linux/prctl.h>
+#include <linux/seccomp.h>
+
+#include "job.h"
+#include "output.h"
+#include "roots.h"
+
+enum { SIGILL = 4, SIGBUS = 7, SIGFPE = 8, SIGSEGV = 11, SIGALRM = 14, SIGSYS = 31 };
+enum { SIG_SETMASK = 2, SA_NODEFER = 0x40000000, RLIMIT_NOFILE = 7, EPERM = 1 };
+#ifndef __NR_close_range
+#define __NR_close_range 436
+#endif
+
+extern char globals_start[], globals_end[];
+struct job job;
+struct recipe *recipes;
+struct mapping *mappings;
+static void **way_back;
+
+bool guarded(void (*work)(address), address argument) {
+    void *here[5];
+    void **outer = way_back;
+    way_back = here;
+    if (__builtin_setjmp(here)) {
+        way_back = outer;
+        return false;
+    }
+    work(argument);
+    way_back = outer;
+    return true;
+}
+
+static void on_fault(int signal) {
+    if (!way_back) end_clone(signal);
+    __builtin_longjmp(way_back, 1);
+}
+
+/* None of the target's handlers may run here, and nothing but the alarm may end the clone by default. */
+static void take_over_signals(void) {
+    const int faults[] = {SIGILL, SIGBUS, SIGFPE, SIGSEGV, SIGSYS};
+    struct signal_action by_default = {0}, recover = {on_fault, SA_NODEFER | SIGNAL_HAS_RESTORER, on_fault, 0};
+    unsigned long blocked = ~(1ul << (SIGALRM - 1));
+    system_call(rt_sigaction, SIGALRM, &by_default, NULL, sizeof blocked);
+    for (size_t i = 0; i < COUNT(faults); i++) {
+        system_call(rt_sigaction, faults[i], &recover, NULL, sizeof blocked);
+        blocked &= ~(1ul << (faults[i] - 1));
+    }
+    system_call(rt_sigprocmask, SIG_SETMASK, &blocked, NULL, sizeof blocked);
+}
+
+/* An inherited descriptor would keep the target's sockets open and its files locked. */
+static void close_descriptors(void) {
+    if (system_call(close_range, 0, ~0u) == 0) return;
+    uint64_t limits[2] = {0, 0};
+    system_call(getrlimit, RLIMIT_NOFILE, limits);
+    for (uint64_t descriptor = 0; descriptor < limits[0]; descriptor++) system_call(close, descriptor);
+}
+
+static void receive(void *buffer, size_t count) {
+    for (size_t done = 0; done < count;) {
+        long got = system_call(read, JOB_READER, (char *)buffer + done, count - done);
+        if (got <= 0) end_clone(1);
+        done += got;
+    }
+}
+
+static void receive_job(void) {
+    receive(&job, sizeof job);
+    system_call(close, JOB_WRITER);
+    /* From here on, a write fails as soon as leakhunt is gone. */
+    system_call(close, DATA_READER);
+    recipes = allocate(job.recipe_count * sizeof *recipes);
+    receive(recipes, job.recipe_count * sizeof *recipes);
+    mappings = allocate((job.mapping_count + job.shared_count) * sizeof *mappings);
+    receive(mappings, (job.mapping_count + job.shared_count) * sizeof *mappings);
+}
+
+static bool protect_shared_mappings(void) {
+    const struct mapping *shared = mappings + job.mapping_count;
+    for (int64_t i = 0; i < job.shared_count; i++)
+        if (system_call(mprotect, shared[i].start, shared[i].end - shared[i].start, PROT_READ)) return false;
+    return true;
+}
+
+#define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
+#define IF_EQUAL(value, skip_otherwise) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, skip_otherwise)
+#define RETURN(action) BPF_STMT(BPF_RET | BPF_K, action)
+#define ALLOW(name) IF_EQUAL(__NR_##name, 1), RETURN(SECCOMP_RET_ALLOW)
+
+static bool forbid_system_calls(void) {
+    struct sock_filter rules[] = {
+        LOAD(arch), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SECCOMP_ARCHITECTURE, 1, 0), RETURN(SECCOMP_RET_KILL),
+        LOAD(nr), ALLOW(mmap), ALLOW(mremap), ALLOW(munmap), ALLOW(alarm), ALLOW(exit_group),
+        /* The thread that holds the lock was not cloned, so a wait would never end. */
+        IF_EQUAL(__NR_futex, 1), RETURN(SECCOMP_RET_TRAP),
+        IF_EQUAL(__NR_write, 3), LOAD(args[0]), IF_EQUAL(DATA_WRITER, 1), RETURN(SECCOMP_RET_ALLOW),
+        RETURN(SECCOMP_RET_ERRNO | EPERM),
+    };
+    struct sock_fprog program = {COUNT(rules), rules};
+    return system_call(prctl, PR_SET_NO_NEW_PRIVS, 1) == 0 &&
+           system_call(prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
+}
+
+void run_clone(char *name, address pause) {
+    close_descriptors();
+    if (system_call(mprotect, globals_start, globals_end - globals_start, PROT_READ | PROT_WRITE)) end_clone(1);
+    take_over_signals();
+    int ends[2];
+    if (system_call(pipe2, ends, 0) || system_call(pipe2, ends, 0)) end_clone(1);
+    open_output(pause);
+    system_call(alarm, JOB_PATIENCE_SECONDS);
+    /* The new name tells leakhunt that the descriptors are now the pipes, and no longer the target's. */
+    name[8] = '=';
+    system_call(prctl, PR_SET_NAME, name);
+
+    receive_job();
+    system_call(alarm, PATIENCE_SECONDS);
+    /* A core dump would hold every secret of the target. */
+    system_call(prctl, PR_SET_DUMPABLE, 0);
+    if (!protect_shared_mappings() || !forbid_system_calls()) finish_output(OUTCOME_NO_SANDBOX);
+    finish_output(guarded(walk_heap, target.PyGILState_GetThisThreadState()) ? OUTCOME_COMPLETE : OUTCOME_CRASHED);
+}

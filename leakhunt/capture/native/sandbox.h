@@ -1,0 +1,15 @@
+/* The clone's life: shut itself in, wait for its job, walk the heap, exit. */
+#pragma once
+#include "system.h"
+
+/* Its only descriptors. leakhunt opens the other ends through /proc. */
+enum { JOB_READER, JOB_WRITER, DATA_READER, DATA_WRITER };
+
+/* How long the clone may wait for its job, and then go without writing, before its alarm ends it. */
+#define JOB_PATIENCE_SECONDS 3
+#define PATIENCE_SECONDS 30
+
+_Noreturn void run_clone(char *name, address pause);
+
+/* Runs `work`, and returns false if it crashed or waited for a lock. */
+bool guarded(void (*work)(address), address argument);

@@ -1,0 +1,21 @@
+/* A flat image. Its header tells leakhunt where things are; stub.py reads it. */
+SECTIONS {
+    . = 0;
+    .text : {
+        LONG(launch) LONG(target) LONG(import_names) LONG(globals_end)
+        *(.text .text.* .rodata .rodata.*)
+        . = ALIGN(8);
+        target = .;
+        . += 256;
+        QUAD(0)
+    }
+    /* Globals are read-only zeroes in the target. Only the clone makes its copy of them writable. */
+    . = ALIGN(4096);
+    globals_start = .;
+    .bss (NOLOAD) : { *(.bss .bss.* COMMON) }
+    . = ALIGN(4096);
+    globals_end = .;
+    .data : { *(.data .data.* .got .got.*) }
+    ASSERT(SIZEOF(.data) == 0, "the stub can have no initialised globals and no tables of pointers")
+    /DISCARD/ : { *(.note* .comment .eh_frame*) }
+}

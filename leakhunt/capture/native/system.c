@@ -1,0 +1,26 @@
+#include "system.h"
+
+void *memcpy(void *to, const void *from, size_t count) {
+    for (size_t i = 0; i < count; i++) ((char *)to)[i] = ((const char *)from)[i];
+    return to;
+}
+
+void *memset(void *to, int byte, size_t count) {
+    for (size_t i = 0; i < count; i++) ((char *)to)[i] = (char)byte;
+    return to;
+}
+
+size_t text_length(const char *text) {
+    size_t length = 0;
+    while (text[length]) length++;
+    return length;
+}
+
+bool same_text(const char *a, const char *b) {
+    while (*a && *a == *b) a++, b++;
+    return *a == *b;
+}
+
+void end_clone(int status) {
+    for (;;) system_call(exit_group, status);
+}

@@ -1,0 +1,50 @@
+/* The stub links to nothing, not even libc: this is what it has instead. */
+#pragma once
+#include <asm/unistd.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Hidden symbols need no relocation, so the image runs wherever it is copied. */
+#pragma GCC visibility push(hidden)
+
+#include "x86_64.h"
+
+#define SIX_ARGUMENTS(number, a, b, c, d, e, f, ...) \
+    raw_system_call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+#define system_call(name, ...) SIX_ARGUMENTS(__NR_##name, __VA_ARGS__, 0, 0, 0, 0, 0, 0)
+
+typedef uint64_t address;
+#define FIELD(type, base, offset) (*(type *)((base) + (offset)))
+#define WORD(base, offset) FIELD(address, base, offset)
+#define NUMBER(base, offset) FIELD(int64_t, base, offset)
+#define INT(base, offset) FIELD(int32_t, base, offset)
+#define BYTE(base, offset) FIELD(uint8_t, base, offset)
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+/* What the stub uses from the target. leakhunt looks these names up and writes the addresses into the image. */
+#define IMPORTS(X) \
+    X(int, pthread_create, (unsigned long *, void *, void *(*)(void *), void *)) \
+    X(int, pthread_detach, (unsigned long)) \
+    X(int *, __errno_location, (void)) \
+    X(int, Py_IsInitialized, (void)) \
+    X(int, PyGILState_Ensure, (void)) \
+    X(void, PyGILState_Release, (int)) \
+    X(address, PyGILState_GetThisThreadState, (void)) \
+    X(void, PyMem_SetAllocator, (int, void *)) \
+    X(int64_t, PyLong_AsSsize_t, (address)) \
+    X(char, PyType_Type, ) \
+    X(char, PyDict_Type, )
+
+struct imports {
+#define DECLARE(result, name, parameters) result(*name) parameters;
+    IMPORTS(DECLARE)
+#undef DECLARE
+};
+extern const struct imports target;
+
+void *memcpy(void *to, const void *from, size_t count);
+void *memset(void *to, int byte, size_t count);
+size_t text_length(const char *text);
+bool same_text(const char *a, const char *b);
+_Noreturn void end_clone(int status);

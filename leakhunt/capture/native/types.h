@@ -1,0 +1,36 @@
+/* A plan for each type, made when its first instance is met: how to size its instances and name their references. */
+#pragma once
+#include "memory.h"
+#include "texts.h"
+
+struct plan {
+    uint32_t number;
+    enum form form;
+    const struct recipe *recipe;
+    uint64_t flags;
+    int64_t fixed_size, basicsize, itemsize, dictoffset;
+    traverser traverse;
+    int (*is_gc)(address object);
+    address (*true_sizeof)(address object, address nothing);
+    bool is_leaf; /* its instances refer to nothing */
+    int64_t scan_end; /* up to here, C code may keep references that it does not report */
+    int64_t weaklistoffset;
+    size_t field_count;
+    struct field { int64_t offset; label name; } *fields;
+};
+
+extern struct table plans;
+const struct plan *make_plan(address type);
+
+static inline const struct plan *plan_for_instances(address type) {
+    const struct plan *plan = (const struct plan *)table_get(&plans, type);
+    return plan ? plan : make_plan(type);
+}
+
+static inline const struct plan *plan_of(address object) { return plan_for_instances(type_of(object)); }
+
+/* A type for what holds references without being an object, such as a thread. */
+uint32_t send_pseudo_type(const char *name);
+
+/* Whether a word that may be anything points to a live object. */
+bool looks_like_object(address word);

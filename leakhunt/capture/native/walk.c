@@ -1,0 +1,187 @@
+#include "walk.h"
+
+#include "code.h"
+#include "dicts.h"
+#include "frames.h"
+#include "output.h"
+#include "sandbox.h"
+#include "sizes.h"
+
+#define COUNT_LIMIT INT32_MAX
+#define RECENT_LIMIT 64
+
+static struct vector waiting;
+static uint64_t object_count, edge_count;
+
+/* The object being walked. */
+static struct {
+    const struct plan *plan;
+    int64_t size;
+    struct vector expected; /* triples of an object, its label and its flags; the object is 0 once reported */
+    size_t first_expected;
+    struct dict_cursor entries; /* the dict entries that were sent ahead of tp_traverse */
+    address recent[RECENT_LIMIT];
+    size_t recent_count;
+} current;
+
+static void send_object(address object, uint32_t type, int64_t size, uint32_t refcount, int flags, uint64_t edge_end) {
+    if (++object_count >= COUNT_LIMIT || edge_count >= COUNT_LIMIT) finish_output(OUTCOME_TOO_LARGE);
+    PUT(OBJECT_ADDRESS, uint64_t, object);
+    PUT(OBJECT_SIZE, int64_t, size);
+    PUT(OBJECT_TYPE, uint32_t, type);
+    PUT(OBJECT_REFCOUNT, uint32_t, refcount);
+    PUT(OBJECT_FLAGS, uint8_t, flags);
+    PUT(OBJECT_EDGE_END, uint32_t, edge_end);
+}
+
+/* The edges sent before the open object's. A leaf met halfway through an object ends there, and so takes none. */
+static uint64_t closed_edges;
+
+static void close_object(address object, uint32_t type, int64_t size, uint32_t refcount, int flags) {
+    send_object(object, type, size, refcount, flags, closed_edges = edge_count);
+    current.recent_count = 0;
+}
+
+void send_pseudo_object(address identity, uint32_t type) { close_object(identity, type, 0, 0, PLACE_PSEUDO); }
+
+void refer_to_pseudo_object(address identity, label full) {
+    uint32_t number = label_number(full);
+    PUT(EDGE_TARGET, uint64_t, identity);
+    PUT(EDGE_LABEL, uint32_t, number);
+    edge_count++;
+}
+
+void refer(address object, label full) {
+    if (!object) return;
+    refer_to_pseudo_object(object, full);
+    if (current.recent_count < RECENT_LIMIT) current.recent[current.recent_count++] = object;
+    if (!meet(object)) return;
+    const struct plan *plan = plan_of(object);
+    /* The first object must be the root, so nothing is sent while it is open. */
+    if (!plan->is_leaf || !object_count) return vector_push(&waiting, object);
+    int flags = PLACE_UNTRACKED | (is_immortal(object) ? IMMORTAL : 0);
+    send_object(object, plan->number, size_of(object, plan), INT(object, 0), flags, closed_edges);
+    if (job.with_values) send_value(object, plan->form);
+}
+
+void expect(address object, label name, int flags) {
+    if (!object) return;
+    vector_push(&current.expected, object);
+    vector_push(&current.expected, name);
+    vector_push(&current.expected, flags);
+}
+
+void scan(address start, address end, address skipped_word) {
+    for (address at = start; at + 8 <= end; at += 8) {
+        address word = WORD(at, 0);
+        size_t i = 0;
+        while (i < current.recent_count && current.recent[i] != word) i++;
+        if (i == current.recent_count && at != skipped_word && looks_like_object(word))
+            refer(word, with(unnamed(EDGE_OPAQUE), POSSIBLE));
+    }
+}
+
+static bool holds_items(enum form form) {
+    return form == FORM_SEQUENCE || form == FORM_LIST || form == FORM_SET || form == FORM_DEQUE || form == FORM_LRU_CACHE;
+}
+
+static int visit(address object, void *unused __attribute__((unused))) {
+    if (skip_dict_entry(&current.entries, object)) return 0;
+    uint64_t *expected = current.expected.items;
+    while (current.first_expected < current.expected.count && !expected[current.first_expected]) current.first_expected += 3;
+    for (size_t i = current.first_expected; i < current.expected.count; i += 3) {
+        if (expected[i] != object) continue;
+        expected[i] = 0;
+        refer(object, with(expected[i + 1], expected[i + 2] & BORROWED ? SEEN : SEEN | OWNS));
+        return 0;
+    }
+    refer(object, with(unnamed(holds_items(current.plan->form) ? EDGE_ITEM : EDGE_OPAQUE), SEEN | OWNS));
+    return 0;
+}
+
+static void send_unreported(void) {
+    uint64_t *expected = current.expected.items;
+    for (size_t i = current.first_expected; i < current.expected.count; i += 3)
+        if (expected[i + 2] & OWNS) refer(expected[i], with(expected[i + 1], OWNS));
+}
+
+static bool holds(const struct recipe_condition *condition, address object) {
+    address base = condition->pointer ? WORD(object, condition->pointer) : object;
+    return (BYTE(base, condition->offset) & condition->mask) == condition->value;
+}
+
+static void send_object_array(address object, const struct recipe *recipe) {
+    for (size_t i = 0; i < COUNT(recipe->array_conditions); i++)
+        if (!holds(&recipe->array_conditions[i], object)) return;
+    int64_t count = 1;
+    for (int axis = 0; axis < INT(object, recipe->array_rank); axis++) count *= NUMBER(WORD(object, recipe->array_shape), 8 * axis);
+    for (int64_t i = 0; i < count; i++) refer(WORD(WORD(object, recipe->array_data), 8 * i), with(unnamed(EDGE_ITEM), OWNS));
+}
+
+static void send_module(address module) {
+    address namespace = WORD(module, L.module_dict);
+    PUT_ROW(MODULES, module, send_name(dict_lookup(namespace, "__name__")), send_name(dict_lookup(namespace, "__file__")));
+}
+
+static void send_class(address type) {
+    plan_for_instances(type);
+    bool is_heap_type = has_flag(type, FLAG_HEAP_TYPE);
+    /* From 3.12 a built-in type has an index here, not a dict. */
+    if (looks_like_object(WORD(type, L.type_subclasses))) expect(WORD(type, L.type_subclasses), spelled(EDGE_ATTRIBUTE, "__subclasses__"), OWNS);
+    if (!is_heap_type) return;
+    expect(WORD(type, L.heap_type_name), spelled(EDGE_ATTRIBUTE, "__name__"), OWNS);
+    expect(WORD(type, L.heap_type_qualname), spelled(EDGE_ATTRIBUTE, "__qualname__"), OWNS);
+    expect(WORD(type, L.heap_type_slots), spelled(EDGE_ATTRIBUTE, "__slots__"), OWNS);
+    send_shared_keys(WORD(type, L.heap_type_keys));
+}
+
+static void describe_by_form(address object, const struct plan *plan) {
+    switch (plan->form) {
+    case FORM_STR: case FORM_BYTES: case FORM_INT: if (job.with_values) send_value(object, plan->form); break;
+    case FORM_DICT: current.entries = send_dict_entries(object); break;
+    case FORM_DEQUE: if (NUMBER(object, L.deque_maxlen) >= 0) PUT_ROW(BOUNDS, object, length_of(object), NUMBER(object, L.deque_maxlen)); break;
+    case FORM_LRU_CACHE: PUT_ROW(BOUNDS, object, NUMBER(WORD(object, L.lru_cache), L.dict_used), NUMBER(object, L.lru_maxsize)); break;
+    case FORM_TYPE: send_class(object); break;
+    case FORM_CODE: send_code(object); break;
+    case FORM_FUNCTION: send_captured_variables(object); break;
+    case FORM_FRAME: case FORM_GENERATOR: expect_frame_contents(frame_inside(object, plan->form)); break;
+    case FORM_MODULE: send_module(object); break;
+    case FORM_WEAKREF: if (looks_like_object(WORD(object, OBJECT_HEAD))) refer(WORD(object, OBJECT_HEAD), unnamed(EDGE_WEAK)); break;
+    default: if (plan->recipe && plan->recipe->array_data) send_object_array(object, plan->recipe);
+    }
+}
+
+static void send_edges(address object) {
+    const struct plan *plan = current.plan = plan_of(object);
+    current.size = size_of(object, plan);
+    current.expected.count = current.first_expected = 0;
+    current.entries = (struct dict_cursor){0};
+
+    describe_by_form(object, plan);
+    for (size_t i = 0; i < plan->field_count; i++) expect(WORD(object, plan->fields[i].offset), plan->fields[i].name, OWNS);
+    expect_attributes(object, plan);
+    if (plan->flags & FLAG_HEAP_TYPE) expect(type_of(object), unnamed(EDGE_CLASS), OWNS);
+
+    if (plan->traverse && (!plan->is_gc || plan->is_gc(object))) plan->traverse(object, visit, NULL);
+    send_unreported();
+    if (plan->scan_end > OBJECT_HEAD) scan(object + OBJECT_HEAD, object + plan->scan_end, object + plan->weaklistoffset);
+}
+
+static void walk_one(address object, enum place place) {
+    current.plan = NULL;
+    current.size = 0;
+    if (!guarded(send_edges, object)) unreadable_objects++;
+    if (!current.plan) return;
+    int flags = place | (is_immortal(object) ? IMMORTAL : 0);
+    if (place != PLACE_UNTRACKED && WORD(object, -8) & GC_FINALIZED) flags |= FINALIZED;
+    close_object(object, current.plan->number, current.size, INT(object, 0), flags);
+}
+
+void walk_waiting_objects(void) {
+    while (waiting.count) walk_one(waiting.items[--waiting.count], PLACE_UNTRACKED);
+}
+
+void walk(address object, enum place place) {
+    walk_one(object, place);
+    walk_waiting_objects();
+}

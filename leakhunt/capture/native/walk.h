@@ -1,0 +1,25 @@
+/* Sends objects and their edges. An object's edges go first; sending the object closes them. */
+#pragma once
+#include "types.h"
+
+/* The low bits of an object's flags are its place, the same as in heap/snapshot.py. */
+enum place { PLACE_FROZEN = 3, PLACE_UNTRACKED, PLACE_PSEUDO };
+enum object_flags { IMMORTAL = 8, FINALIZED = 16 };
+
+/* Sends an edge to an object, and sees to it that the object is walked too. */
+void refer(address object, label full);
+void refer_to_pseudo_object(address identity, label full);
+void send_pseudo_object(address identity, uint32_t type);
+
+/* Names a reference that tp_traverse may go on to report. With OWNS in `flags`, it is sent even if not reported;
+ * with BORROWED, it is known to own nothing.
+ */
+#define BORROWED 8
+void expect(address object, label name, int flags);
+
+/* Sends the words that look like references as possible edges, but for those that the object has sent already. */
+void scan(address start, address end, address skipped_word);
+
+/* Walks an object, and then whatever it leads to that is on none of the collector's lists. */
+void walk(address object, enum place place);
+void walk_waiting_objects(void);

@@ -1,0 +1,22 @@
+/* All that the stub knows about the processor. */
+#pragma once
+#include <linux/audit.h>
+
+#define SECCOMP_ARCHITECTURE AUDIT_ARCH_X86_64
+#define PAGE_SIZE 4096
+
+/* The kernel's own struct, which is not libc's. */
+struct signal_action {
+    void (*handler)(int);
+    unsigned long flags;
+    void (*restorer)(int);
+    unsigned long mask;
+};
+#define SIGNAL_HAS_RESTORER 0x04000000
+
+static inline long raw_system_call(long number, long a, long b, long c, long d, long e, long f) {
+    register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
+    __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return number;
+}

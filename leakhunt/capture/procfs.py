@@ -1,0 +1,124 @@
+"""Reading a process through /proc."""
+
+import os
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from leakhunt.errors import LeakhuntError, ProcessGone
+
+YAMA_SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
+
+
+class Mapping(NamedTuple):
+    start: int
+    end: int
+    permissions: str
+    offset: int
+    path: str
+
+
+def read(pid: int, name: str) -> str:
+    return os.fsdecode(Path(f"/proc/{pid}/{name}").read_bytes())
+
+
+def status(pid: int) -> dict[str, str]:
+    pairs = (line.partition(":") for line in read(pid, "status").split("\n"))
+    return {name: value.strip() for name, _, value in pairs}
+
+
+def size_in(fields: dict[str, str], name: str) -> int:
+    return int(fields.get(name, "0").split()[0]) * 1024
+
+
+def start_time(pid: int) -> float:
+    """Seconds after boot."""
+    return int(read(pid, "stat").rpartition(")")[2].split()[19]) / os.sysconf("SC_CLK_TCK")
+
+
+def is_running(pid: int) -> bool:
+    """False also once it has begun to exit, when its memory is gone."""
+    try:
+        return "VmRSS" in status(pid)
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def mappings(pid: int) -> list[Mapping]:
+    found = []
+    for line in read(pid, "maps").split("\n")[:-1]:
+        span, permissions, offset, _, _, *path = line.split(maxsplit=5)
+        start, end = (int(address, 16) for address in span.split("-"))
+        found.append(Mapping(start, end, permissions, int(offset, 16), "".join(path)))
+    return found
+
+
+def threads(pid: int, name: str) -> dict[int, str]:
+    """One file of each thread, by thread id. Threads that end meanwhile are left out."""
+    found = {}
+    for thread in os.listdir(f"/proc/{pid}/task"):
+        try:
+            found[int(thread)] = read(pid, f"task/{thread}/{name}").strip()
+        except (FileNotFoundError, ProcessLookupError):
+            continue
+    return found
+
+
+class Memory:
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+
+    def read(self, address: int, size: int) -> bytes:
+        data = os.pread(self._descriptor, size, address) if 0 <= address < 2**63 - size else b""
+        if len(data) < size:
+            raise OSError(f"cannot read the memory at {address:#x}")
+        return data
+
+    def unpack(self, layout: str, address: int) -> tuple[int, ...]:
+        return struct.unpack(layout, self.read(address, struct.calcsize(layout)))
+
+    def word(self, address: int) -> int:
+        return self.unpack("<Q", address)[0]
+
+    def write(self, address: int, data: bytes) -> None:
+        if os.pwrite(self._descriptor, data, address) < len(data):
+            raise OSError(f"cannot write the memory at {address:#x}")
+
+
+@contextmanager
+def open_memory(pid: int, mode: int = os.O_RDONLY) -> Iterator[Memory]:
+    descriptor = os.open(f"/proc/{pid}/mem", mode)
+    try:
+        yield Memory(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def explaining_failures(pid: int) -> Iterator[None]:
+    """Whatever fails because the process ended or is not ours to read is reported as that."""
+    try:
+        yield
+    except (OSError, LeakhuntError) as error:
+        if not is_running(pid):
+            raise ProcessGone(pid) from error
+        if isinstance(error, PermissionError):
+            raise _not_permitted(pid) from error
+        if isinstance(error, OSError):
+            raise LeakhuntError(f"Cannot read process {pid}: {error}.", "Try again.") from error
+        raise
+
+
+def _not_permitted(pid: int) -> LeakhuntError:
+    problem = f"Not permitted to attach to process {pid}."
+    scope = YAMA_SCOPE.read_text().strip() if YAMA_SCOPE.exists() else "0"
+    if scope == "3":
+        return LeakhuntError(problem, "kernel.yama.ptrace_scope is 3, which forbids all attaching until a reboot.")
+    if os.geteuid() == 0:
+        return LeakhuntError(
+            problem, "In a container, add the SYS_PTRACE capability (`docker run --cap-add SYS_PTRACE`)."
+        )
+    because = f" kernel.yama.ptrace_scope is {scope}, so even your own processes need that." if scope != "0" else ""
+    return LeakhuntError(problem, f"Run leakhunt with sudo.{because} Or start the program with `leakhunt run`.")

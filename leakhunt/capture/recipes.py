@@ -1,0 +1,132 @@
+"""What the walk is told about types written in C. Plugins add to this; docs/plugins.md says how."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cache
+from importlib.metadata import entry_points
+
+from leakhunt.capture.layouts import ABSENT, Layout
+from leakhunt.errors import LeakhuntError
+from leakhunt.heap.labels import Kind
+
+ENTRY_POINT_GROUP = "leakhunt.types"
+FIRST_FIELD = 16  # the offset just past an object's header
+
+# The same as `enum form` in native/job.h.
+Form = IntEnum(
+    "Form",
+    "PLAIN OPAQUE STR BYTES INT BYTEARRAY SEQUENCE LIST SET DEQUE LRU_CACHE DICT TYPE CODE FUNCTION FRAME GENERATOR MODULE WEAKREF",  # fmt: skip
+    start=0,
+)
+
+
+@dataclass(frozen=True)
+class Field:
+    """A reference that an object owns, at a fixed offset. It may be NULL."""
+
+    name: str
+    offset: int
+    kind: Kind = Kind.ATTRIBUTE
+
+
+@dataclass(frozen=True)
+class Condition:
+    """Holds when `byte & mask == value`, for the byte at `offset` of the object, or of what it has at `pointer`."""
+
+    offset: int
+    value: int
+    mask: int = 0xFF
+    pointer: int = 0
+
+
+@dataclass(frozen=True)
+class ObjectArray:
+    """The offsets of: a pointer to packed references, their number of dimensions, and a pointer to those."""
+
+    data: int
+    rank: int
+    shape: int
+    conditions: tuple[Condition, ...]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Applies to the C type with this `tp_name`, and to its subclasses."""
+
+    type_name: str
+    fields: tuple[Field, ...] = ()
+    has_true_sizeof: bool = False  # its __sizeof__ is C that only reads, and counts what the object alone owns
+    array: ObjectArray | None = None
+    form: Form = Form.PLAIN
+
+
+def builtin_recipes(layout: Layout) -> list[Recipe]:
+    def fields(**names: str) -> tuple[Field, ...]:
+        return tuple(Field(name, layout[field]) for name, field in names.items())
+
+    def code_at(field: str) -> tuple[Field, ...]:
+        return () if layout[field] == ABSENT else (Field("", layout[field], Kind.CODE),)
+
+    forms = {
+        Form.OPAQUE: "float complex NoneType functools._lru_list_elem _functools._lru_list_elem",
+        Form.STR: "str",
+        Form.BYTES: "bytes",
+        Form.INT: "int",
+        Form.BYTEARRAY: "bytearray",
+        Form.SEQUENCE: "tuple",
+        Form.LIST: "list",
+        Form.SET: "set frozenset",
+        Form.LRU_CACHE: "functools._lru_cache_wrapper",
+        Form.DICT: "dict frozendict",
+        Form.MODULE: "module",
+        Form.WEAKREF: "weakref weakref.ReferenceType weakproxy weakref.ProxyType weakcallableproxy weakref.CallableProxyType",
+    }
+    sized = "array.array decimal.Decimal _struct.Struct Struct xml.etree.ElementTree.Element itertools.product _pickle.Pickler _pickle.Unpickler _io.BufferedReader _io.BufferedWriter _io.BufferedRandom"  # fmt: skip
+    function = fields(
+        __defaults__="function_defaults",
+        __kwdefaults__="function_kwdefaults",
+        __closure__="function_closure",
+        __annotations__="function_annotations",
+    )
+    exception = fields(
+        args="exception_args",
+        __traceback__="exception_traceback",
+        __context__="exception_context",
+        __cause__="exception_cause",
+    )
+    return [
+        *(Recipe(name, form=form) for form, names in forms.items() for name in names.split()),
+        *(Recipe(name, has_true_sizeof=True) for name in sized.split()),
+        *(
+            Recipe(name, code_at("generator_code"), form=Form.GENERATOR)
+            for name in ("generator", "coroutine", "async_generator")
+        ),
+        Recipe("collections.deque", has_true_sizeof=True, form=Form.DEQUE),
+        Recipe("collections.OrderedDict", has_true_sizeof=True, form=Form.DICT),
+        Recipe("type", fields(__bases__="type_bases", __mro__="type_mro"), form=Form.TYPE),
+        Recipe("code", fields(co_localsplusnames="code_variables") if layout["minor"] >= 11 else (), form=Form.CODE),
+        Recipe("function", code_at("function_code") + function, form=Form.FUNCTION),
+        Recipe("frame", code_at("frame_code") if layout["minor"] < 11 else (), form=Form.FRAME),
+        Recipe("cell", (Field("", FIRST_FIELD, Kind.CONTENTS),)),
+        Recipe("builtin_function_or_method", fields(__self__="method_self")),
+        Recipe("traceback", fields(tb_next="traceback_next")),
+        Recipe("BaseException", exception),
+        Recipe("_io.BytesIO", (Field("getvalue()", FIRST_FIELD),)),
+        Recipe("memoryview", (Field("", FIRST_FIELD + 8, Kind.OPAQUE),), form=Form.OPAQUE),
+        Recipe("managedbuffer", (Field("obj", FIRST_FIELD + 24),), form=Form.OPAQUE),
+    ]
+
+
+@cache
+def plugin_recipes() -> list[Recipe]:
+    recipes: list[Recipe] = []
+    for entry in entry_points(group=ENTRY_POINT_GROUP):
+        try:
+            provided: Iterable[Recipe] = entry.load()
+            recipes += provided
+        except Exception as error:
+            raise LeakhuntError(
+                f"The plugin {entry.value} does not load: {error!r}.", "Repair or uninstall it."
+            ) from error
+    return recipes

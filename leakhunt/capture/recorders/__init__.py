@@ -1,0 +1,1 @@
+"""Records what the allocator and the collector do in a program that leakhunt starts."""

@@ -1,0 +1,109 @@
+"""All that leakhunt knows about the processor: registers, the signal frame and the numbers of system calls."""
+
+import ctypes
+import re
+import struct
+
+MACHINE = "x86_64"
+SECCOMP_ARCHITECTURE = 0xC000003E
+EXTENDED_STATE_NOTE = 0x202  # NT_X86_XSTATE
+EXTENDED_STATE_LIMIT = 16384
+
+SYSTEM_CALLS = {
+    **{"read": 0, "write": 1, "close": 3, "poll": 7, "mmap": 9, "mprotect": 10, "munmap": 11, "brk": 12},
+    **{"rt_sigaction": 13, "rt_sigprocmask": 14, "rt_sigreturn": 15, "readv": 19, "select": 23, "mremap": 25},
+    **{"madvise": 28, "pause": 34, "nanosleep": 35, "alarm": 37, "getpid": 39, "accept": 43, "recvfrom": 45},
+    **{"recvmsg": 47, "clone": 56, "exit": 60, "wait4": 61, "flock": 73, "rt_sigtimedwait": 128},
+    **{"rt_sigsuspend": 130, "prctl": 157, "gettid": 186, "futex": 202, "sched_getaffinity": 204},
+    **{"restart_syscall": 219, "clock_gettime": 228, "clock_nanosleep": 230, "exit_group": 231, "epoll_wait": 232},
+    **{"waitid": 247, "pselect6": 270, "ppoll": 271, "set_robust_list": 273, "epoll_pwait": 281, "accept4": 288},
+    **{"pipe2": 293, "rseq": 334, "clone3": 435, "close_range": 436, "epoll_pwait2": 441},
+}
+
+# `mov $15, %rax` or `%eax`, then `syscall`. Every libc has it, for its signal handlers to return to.
+SIGRETURN_CODE = re.compile(rb"(?:\x48\xc7\xc0|\xb8)\x0f\x00\x00\x00\x0f\x05")
+SYSTEM_CALL_LENGTH = 2
+RED_ZONE = 128
+DIRECTION_FLAG = 0x400
+NO_SYSTEM_CALL = -1
+RESTART_RESULTS = {-512, -513, -514, -516}  # the kernel's ERESTART codes, which a program never sees
+
+_PTRACE_ORDER = "r15 r14 r13 r12 rbp rbx r11 r10 r9 r8 rax rcx rdx rsi rdi orig_rax rip cs eflags rsp ss fs_base gs_base ds es fs gs"  # fmt: skip
+_FRAME_ORDER = "r8 r9 r10 r11 r12 r13 r14 r15 rdi rsi rbp rbx rdx rax rcx rsp rip eflags"
+_ARGUMENT_ORDER = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")
+
+
+class Registers(ctypes.Structure):
+    _fields_ = [(name, ctypes.c_int64) for name in _PTRACE_ORDER.split()]
+
+    @property
+    def instruction(self) -> int:
+        return int(self.rip)
+
+    @property
+    def stack(self) -> int:
+        return int(self.rsp)
+
+    @property
+    def system_call(self) -> int:
+        return int(self.orig_rax)
+
+    @property
+    def system_call_arguments(self) -> list[int]:
+        return [self.rdi, self.rsi, self.rdx, self.r10, self.r8, self.r9]
+
+    @property
+    def result(self) -> int:
+        return int(self.rax)
+
+    def changed(self, **values: int) -> "Registers":
+        copy = Registers.from_buffer_copy(self)
+        for name, value in values.items():
+            setattr(copy, name, value)
+        return copy
+
+    def calling(self, function: int, arguments: tuple[int, ...], stack: int) -> "Registers":
+        passed = dict(zip(_ARGUMENT_ORDER, arguments, strict=False))
+        flags = self.eflags & ~DIRECTION_FLAG
+        return self.changed(rip=function, rsp=stack, orig_rax=NO_SYSTEM_CALL, rax=0, eflags=flags, **passed)
+
+    def postponing_sigreturn(self, sigreturn: int) -> "Registers":
+        """At the entry of rt_sigreturn: makes a harmless call instead, and then comes back to make the real one."""
+        return self.changed(orig_rax=SYSTEM_CALLS["getpid"], rip=sigreturn)
+
+
+def scratch_address(registers: Registers) -> int:
+    """A word on the thread's stack that neither the thread nor the signal frame uses."""
+    return int(registers.rsp - RED_ZONE - 8) & ~7
+
+
+def signal_frame(registers: Registers, extended_state: bytes, blocked: int, sigreturn: int) -> tuple[int, bytes]:
+    """Where to write, and what, so that a function called with its stack there returns into this very state."""
+    if registers.system_call != NO_SYSTEM_CALL and registers.result in RESTART_RESULTS:
+        registers = registers.changed(rax=registers.orig_rax, rip=registers.rip - SYSTEM_CALL_LENGTH)
+    state = _as_the_kernel_saves_it(extended_state)
+    state_address = (scratch_address(registers) - len(state)) & ~63
+    # A return address and a struct ucontext. Like a call, it leaves the stack 8 short of a multiple of 16.
+    restores_everything, invalid_stack_flags, room = 7, 3, 456
+    frame = struct.pack(
+        "<QQ8x8xI4x8x18q4H32xQ64xQ",
+        sigreturn,
+        restores_everything,
+        invalid_stack_flags,  # so that rt_sigreturn leaves the alternate signal stack as it is
+        *(getattr(registers, name) for name in _FRAME_ORDER.split()),
+        *(registers.cs, 0, 0, registers.ss),
+        state_address,
+        blocked,
+    )
+    return state_address - room, frame.ljust(room, b"\0") + state
+
+
+def _as_the_kernel_saves_it(state: bytes) -> bytes:
+    """In a signal frame, extended state carries its size between two magic numbers."""
+    software_bytes, header, tile_data, size_without_tiles = 464, 512, 1 << 18, 2816
+    (features,), (in_use,) = struct.unpack_from("<Q", state, software_bytes), struct.unpack_from("<Q", state, header)
+    # The kernel refuses a frame with room for AMX tiles from a process that never asked for them.
+    if not in_use & tile_data:
+        state, features = state[:size_without_tiles], features & ~tile_data
+    description = struct.pack("<IIQI28x", 0x46505853, len(state) + 4, features, len(state))
+    return state[:software_bytes] + description + state[header:] + struct.pack("<I", 0x46505845)

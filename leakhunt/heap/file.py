@@ -1,0 +1,120 @@
+"""The snapshot file: a zip of a JSON manifest and one member for each column. docs/snapshots.md has the format."""
+
+import json
+import os
+import tempfile
+import zipfile
+import zlib
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from leakhunt.errors import LeakhuntError
+from leakhunt.heap.snapshot import COLUMNS, Array, Collector, Process, Snapshot
+from leakhunt.heap.validate import validate
+
+FORMAT = "leakhunt snapshot"
+VERSION = 1
+MANIFEST = "manifest.json"
+# Neighbours in these columns are close in value, so their differences compress far better.
+STORED_AS_DIFFERENCES = {"address", "edge_start", "edge_target", "text_ends"}
+
+
+def save(snapshot: Snapshot, path: Path) -> None:
+    """Replaces the file in one step, readable by its owner only."""
+    manifest = {
+        "format": FORMAT,
+        "version": VERSION,
+        "process": asdict(snapshot.process),
+        "collector": asdict(snapshot.collector),
+        "sections": {name: len(getattr(snapshot, name)) for name in COLUMNS},
+    }
+    check_writable(path)
+    path = path.resolve()
+    try:
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".leakhunt-") as scratch:
+            draft = Path(scratch, "draft")
+            draft.touch(0o600)
+            with draft.open("wb") as file:
+                with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+                    archive.writestr(MANIFEST, json.dumps(manifest))
+                    for name in COLUMNS:
+                        archive.writestr(name, _encode(name, getattr(snapshot, name)))
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+    except OSError as error:
+        raise LeakhuntError(f"Cannot write {path}: {error.strerror}.", "Choose another place for it.") from error
+
+
+def check_writable(path: Path) -> None:
+    if not path.parent.is_dir():
+        raise LeakhuntError(f"There is no folder {path.parent}.", "Create it, or choose another place.")
+    # Renaming onto a device such as /dev/null would replace the device.
+    if path.exists() and not path.is_file():
+        raise LeakhuntError(f"{path} is not a regular file.", "Give the name of a file to write.")
+
+
+def load(path: Path) -> Snapshot:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            manifest = _read_manifest(archive, path)
+            columns = {name: _read_section(archive, name, manifest["sections"].get(name, 0)) for name in COLUMNS}
+        snapshot = Snapshot(Process(**manifest["process"]), Collector(**manifest["collector"]), **columns)
+        validate(snapshot)
+    except _DAMAGE as error:
+        raise _unreadable(path, error) from error
+    return snapshot
+
+
+def load_process(path: Path) -> Process:
+    """Whose snapshot this is, and of when, without reading the heap."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return Process(**_read_manifest(archive, path)["process"])
+    except _DAMAGE as error:
+        raise _unreadable(path, error) from error
+
+
+# zipfile raises RuntimeError for a member that claims to be encrypted or compressed in an unknown way.
+_DAMAGE = (OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, RuntimeError, zipfile.BadZipFile, zlib.error)  # fmt: skip
+
+
+def _unreadable(path: Path, error: Exception) -> LeakhuntError:
+    if isinstance(error, OSError) and error.filename:
+        return LeakhuntError(f"Cannot read {path}: {error.strerror}.", "Check the name, and who may read the file.")
+    return LeakhuntError(
+        f"{path} is not a leakhunt snapshot, or is damaged ({error}).",
+        "Copy it again as binary, or take a new one with `leakhunt snapshot`.",
+    )
+
+
+def _read_manifest(archive: zipfile.ZipFile, path: Path) -> Any:
+    manifest = json.loads(archive.read(MANIFEST))
+    if manifest["format"] != FORMAT:
+        raise ValueError("it is of another format")
+    if manifest["version"] > VERSION:
+        raise LeakhuntError(
+            f"{path} has format version {manifest['version']}, newer than {VERSION}.", "Upgrade leakhunt."
+        )
+    return manifest
+
+
+def _encode(name: str, column: Array) -> bytes:
+    if name in STORED_AS_DIFFERENCES:
+        column = np.diff(column, prepend=column.dtype.type(0))
+    # All first bytes, then all second bytes, and so on: most of these planes are nearly constant.
+    return np.ascontiguousarray(column).view(np.uint8).reshape(-1, column.itemsize).T.tobytes()
+
+
+def _read_section(archive: zipfile.ZipFile, name: str, rows: int) -> Array:
+    dtype = COLUMNS[name]
+    if not rows:
+        return np.empty(0, dtype)
+    if archive.getinfo(name).file_size != rows * dtype.itemsize:
+        raise ValueError(f"its {name} section has the wrong length")
+    planes = np.frombuffer(archive.read(name), np.uint8).reshape(dtype.itemsize, rows)
+    column: Array = planes.T.copy().view(dtype).ravel()
+    return np.cumsum(column, dtype=dtype, out=column) if name in STORED_AS_DIFFERENCES else column

@@ -1,0 +1,109 @@
+"""The Python face of the C loops in native/. ctypes lets go of the GIL while they run."""
+
+import ctypes
+import importlib.util
+
+import numpy as np
+
+from leakhunt.heap.snapshot import Array, Snapshot
+
+SHAPE = np.dtype(
+    [(name, "u8") for name in ("key", "step")]
+    + [(name, "u4") for name in ("parent", "depth", "unnamed_run", "holder_type", "first_object", "last_object")]
+    + [(name, "i8") for name in ("entries", "objects", "bytes", "references")]
+)
+
+_spec = importlib.util.find_spec("leakhunt.heap._graph")
+if not _spec:
+    raise ImportError("leakhunt's C parts are not built: install it with `pip install .`")
+_library = ctypes.CDLL(_spec.origin)
+
+
+class _Graph(ctypes.Structure):
+    _fields_ = (("count", ctypes.c_uint32), *((name, ctypes.c_void_p) for name in ("start", "target", "label")))
+
+
+def _argument(value: Snapshot | Array | int) -> object:
+    if isinstance(value, Snapshot):
+        columns = (value.edge_start, value.edge_target, value.edge_label)
+        return ctypes.byref(_Graph(len(value), *map(_argument, columns)))
+    if isinstance(value, int):
+        return ctypes.c_uint64(value)
+    assert value.flags.c_contiguous
+    return ctypes.c_void_p(value.ctypes.data)
+
+
+def _call(name: str, *arguments: Snapshot | Array | int, result: type = ctypes.c_bool) -> int:
+    function = _library[name]
+    function.restype = result
+    if not (outcome := function(*map(_argument, arguments))):
+        raise MemoryError
+    return int(outcome)
+
+
+def find_rows(addresses: Array, wanted: Array) -> Array:
+    rows = np.empty(len(wanted), np.uint32)
+    _call("find_rows", len(addresses), addresses, len(wanted), wanted, rows)
+    return rows
+
+
+def refcounts_without(snapshot: Snapshot, labels: Array, holders: Array) -> Array:
+    """Each refcount, less the edges to it that have a chosen label and a chosen holder."""
+    # An immortal object's count would read as negative.
+    counts: Array = np.minimum(snapshot.refcount, 2**31 - 1).view(np.int32)
+    _call("subtract_references", snapshot, labels, holders, counts)
+    return counts
+
+
+def reachable(snapshot: Snapshot, labels: Array, start: Array, within: Array) -> Array:
+    marked = start.copy()
+    _call("spread_marks", snapshot, labels, within, marked)
+    return marked
+
+
+def count_and_sum(group: Array, amount: Array, group_count: int) -> tuple[Array, Array]:
+    counts, sums = np.zeros((2, group_count), np.int64)
+    _call("count_and_sum", len(group), group.astype(np.uint32, copy=False), amount, counts, sums)
+    return counts, sums
+
+
+def subtree_sums(order: Array, parent: Array, amount: Array) -> Array:
+    sums = amount.astype(np.int64)
+    _call("add_to_ancestors", len(order), order, np.ascontiguousarray(parent, np.uint32), sums)
+    return sums
+
+
+def find_paths(snapshot: Snapshot, label_tier: Array, traits: Array, parent_edge: Array) -> tuple[Array, Array]:
+    """Fills in `parent_edge`, and returns each object's parent and the order of the search."""
+    parent, order = np.empty(len(snapshot), np.uint32), np.empty(len(snapshot), np.uint32)
+    _call("find_paths", snapshot, label_tier, traits, parent, parent_edge, order)
+    return parent, order
+
+
+def find_shapes(
+    snapshot: Snapshot, tree: tuple[Array, Array, Array], steps: tuple[Array, Array, int]
+) -> tuple[Array, Array]:
+    """Returns the shapes, and each object's shape."""
+    shape_of, count = np.empty(len(snapshot), np.uint32), np.zeros(1, np.uint64)
+    found = _call(
+        "find_shapes", snapshot, *tree, *steps, snapshot.type, snapshot.size, shape_of, count, result=ctypes.c_void_p
+    )
+    try:
+        return np.frombuffer(
+            (ctypes.c_char * (int(count[0]) * SHAPE.itemsize)).from_address(found), SHAPE
+        ).copy(), shape_of
+    finally:
+        _library.release_shapes(ctypes.c_void_p(found))
+
+
+def find_dominators(snapshot: Snapshot, labels: Array, parent: Array, parent_edge: Array) -> tuple[Array, Array]:
+    """Returns each object's immediate dominator, and an order that has each after its dominator."""
+    dominator, order = np.zeros(len(snapshot), np.uint32), np.zeros(len(snapshot), np.uint32)
+    _call("find_dominators", snapshot, labels, parent, parent_edge, dominator, order)
+    return dominator, order
+
+
+def find_components(snapshot: Snapshot, labels: Array, chosen: Array) -> Array:
+    component = np.zeros(len(snapshot), np.uint32)
+    _call("find_components", snapshot, labels, chosen, component)
+    return component

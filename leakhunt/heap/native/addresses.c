@@ -1,0 +1,87 @@
+/* From an address to its object's row.
+ *
+ * Each 16 KiB of the heap has a bit for every 16 bytes. Counting the bits before an object's gives its rank, which
+ * indexes a dense array. Unlike a hash table of all objects, this keeps neighbours in the heap together in the cache.
+ */
+#include "graph.h"
+
+#define BLOCK_BITS 14
+#define WORDS (1 << (BLOCK_BITS - 10))
+
+struct block {
+    uint64_t key, bits[WORDS];
+    uint32_t rank[WORDS];
+};
+
+struct index {
+    struct block *blocks;
+    uint32_t *slots; /* a hash table of block numbers, with twice the room that `blocks` has; block 0 is empty */
+    size_t count, capacity;
+};
+
+static uint32_t *slot_for(const struct index *index, uint64_t key) {
+    for (size_t at = key * 0x9e3779b97f4a7c15 >> 32;; at++) {
+        uint32_t *slot = &index->slots[at & (2 * index->capacity - 1)];
+        if (!*slot || index->blocks[*slot].key == key) return slot;
+    }
+}
+
+static bool grow(struct index *index) {
+    index->capacity = index->capacity ? 2 * index->capacity : 1024;
+    struct block *blocks = realloc(index->blocks, index->capacity * sizeof *blocks);
+    if (!blocks) return false;
+    index->blocks = blocks;
+    free(index->slots);
+    if (!(index->slots = calloc(2 * index->capacity, sizeof *index->slots))) return false;
+    for (size_t i = 1; i < index->count; i++) *slot_for(index, blocks[i].key) = i;
+    return true;
+}
+
+static inline unsigned word_of(uint64_t address) { return address >> 10 & (WORDS - 1); }
+static inline uint64_t bit_of(uint64_t address) { return 1ull << (address >> 4 & 63); }
+
+/* Without a compiler flag that older processors would not survive, __builtin_popcountll is a function call. */
+static inline uint32_t count_bits(uint64_t bits) {
+    bits -= bits >> 1 & 0x5555555555555555;
+    bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333);
+    return ((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
+}
+
+static inline uint32_t rank_of(const struct index *index, uint64_t address) {
+    const struct block *block = &index->blocks[*slot_for(index, address >> BLOCK_BITS)];
+    uint64_t bits = block->bits[word_of(address)];
+    return bits & bit_of(address) ? block->rank[word_of(address)] + count_bits(bits & (bit_of(address) - 1)) : NONE;
+}
+
+static bool build(struct index *index, uint64_t count, const uint64_t *addresses) {
+    if (!grow(index)) return false;
+    index->blocks[index->count++] = (struct block){0};
+    for (uint64_t i = 0; i < count; i++) {
+        if (index->count == index->capacity && !grow(index)) return false;
+        uint32_t *slot = slot_for(index, addresses[i] >> BLOCK_BITS);
+        if (!*slot) index->blocks[*slot = index->count++] = (struct block){.key = addresses[i] >> BLOCK_BITS};
+        index->blocks[*slot].bits[word_of(addresses[i])] |= bit_of(addresses[i]);
+    }
+    uint32_t rank = 0;
+    for (struct block *block = index->blocks; block < index->blocks + index->count; block++)
+        for (int word = 0; word < WORDS; word++) {
+            block->rank[word] = rank;
+            rank += count_bits(block->bits[word]);
+        }
+    return true;
+}
+
+/* An address that is no object's becomes the root, which nothing can hold. */
+bool find_rows(uint64_t count, const uint64_t *addresses, uint64_t wanted_count, const uint64_t *wanted, uint32_t *rows) {
+    struct index index = {0};
+    FREED_ON_RETURN uint32_t *row_by_rank = allocate_zeroed(count, sizeof *row_by_rank);
+    bool built = row_by_rank && build(&index, count, addresses);
+    for (uint64_t i = 0; built && i < count; i++) row_by_rank[rank_of(&index, addresses[i])] = i;
+    for (uint64_t i = 0; built && i < wanted_count; i++) {
+        uint32_t rank = rank_of(&index, wanted[i]);
+        rows[i] = rank == NONE ? ROOT : row_by_rank[rank];
+    }
+    free(index.blocks);
+    free(index.slots);
+    return built;
+}

@@ -1,0 +1,54 @@
+/* Counting references, marking what is reachable, and adding up by group. */
+#include "graph.h"
+
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
+void *allocate_zeroed(size_t count, size_t size) {
+    char *memory = calloc(count + 1, size);
+#ifdef MADV_HUGEPAGE
+    size_t page = 4096, skipped = -(uintptr_t)memory % page;
+    if (memory && count * size > 4 << 20) madvise(memory + skipped, (count * size - skipped) / page * page, MADV_HUGEPAGE);
+#endif
+    return memory;
+}
+
+/* Takes one from `counts` for each edge with a chosen label that leaves a chosen holder. */
+bool subtract_references(const struct graph *graph, const bool *labels, const bool *holders, int32_t *counts) {
+    for (uint32_t object = 0; object < graph->count; object++)
+        if (holders[object])
+            FOR_EACH_EDGE(edge, graph, object) counts[graph->edge_target[edge]] -= labels[graph->edge_label[edge]];
+    return true;
+}
+
+/* Spreads `marked` along edges with a chosen label, to the objects that are `open`. */
+bool spread_marks(const struct graph *graph, const bool *labels, const bool *open, bool *marked) {
+    FREED_ON_RETURN uint32_t *queue = allocate_zeroed(graph->count, sizeof *queue);
+    if (!queue) return false;
+    size_t tail = 0;
+    for (uint32_t object = 0; object < graph->count; object++)
+        if (marked[object]) queue[tail++] = object;
+    for (size_t head = 0; head < tail; head++)
+        FOR_EACH_EDGE(edge, graph, queue[head]) {
+            uint32_t target = graph->edge_target[edge];
+            if (!labels[graph->edge_label[edge]] || !open[target] || marked[target]) continue;
+            marked[target] = true;
+            queue[tail++] = target;
+        }
+    return true;
+}
+
+bool count_and_sum(uint64_t count, const uint32_t *group, const int64_t *amount, int64_t *counts, int64_t *sums) {
+    for (uint64_t i = 0; i < count; i++) {
+        counts[group[i]]++;
+        sums[group[i]] += amount[i];
+    }
+    return true;
+}
+
+/* Adds each amount to all its ancestors'. `order` has every parent before its children, and the root first. */
+bool add_to_ancestors(uint64_t count, const uint32_t *order, const uint32_t *parent, int64_t *amount) {
+    while (count-- > 1) amount[parent[order[count]]] += amount[order[count]];
+    return true;
+}

@@ -1,0 +1,25 @@
+/* The loops over every object or edge. loops.py calls them, on arrays that validate.py has checked.
+ *
+ * None recurses, so the depth of the heap does not matter. Those that need memory return false when there is none.
+ */
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+#define NONE UINT32_MAX
+#define ROOT 0
+
+struct graph {
+    uint32_t count;
+    const uint32_t *edge_start, *edge_target, *edge_label;
+};
+
+#define FOR_EACH_EDGE(edge, graph, object) \
+    for (uint32_t edge = (graph)->edge_start[object], edge##_end = (graph)->edge_start[(object) + 1]; edge < edge##_end; edge++)
+
+static inline void free_pointer(void *variable) { free(*(void **)variable); }
+#define FREED_ON_RETURN __attribute__((cleanup(free_pointer)))
+
+/* calloc, in huge pages where it can: faulting in small ones would take longer than most of these loops. */
+void *allocate_zeroed(size_t count, size_t size);

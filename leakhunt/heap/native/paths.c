@@ -1,0 +1,101 @@
+/* The tree of most telling paths: a breadth-first search that admits worse and worse kinds of edge. See paths.py. */
+#include "graph.h"
+
+enum { TIER_THREADS = 2, TIER_POSSIBLE = 4, TIER_INTERNED = 5 };
+enum { UNOWNED = NONE - 1, GARBAGE = NONE - 2 };
+enum { UNEXPLAINED = 1, TRACKED = 2 };
+enum { UNSEEN = 0xff, PLACED = 0xfe }; /* otherwise an object's state is the tier that it waits for */
+
+struct search {
+    const struct graph *graph;
+    const uint8_t *label_tier, *traits;
+    uint8_t *state;
+    bool *reserved;
+    uint32_t *parent, *parent_edge, *order;
+    size_t head, tail;
+};
+
+static inline void place(struct search *search, uint32_t object) {
+    search->state[object] = PLACED;
+    search->order[search->tail++] = object;
+}
+
+static void drain(struct search *search, uint8_t tier) {
+    const struct graph *graph = search->graph;
+    while (search->head < search->tail) {
+        uint32_t holder = search->order[search->head++];
+        FOR_EACH_EDGE(edge, graph, holder) {
+            uint32_t target = graph->edge_target[edge];
+            uint8_t needed = search->label_tier[graph->edge_label[edge]], state = search->state[target];
+            if (state == PLACED || needed > TIER_INTERNED) continue;
+            if (search->reserved[target] && search->parent_edge[target] != edge) continue;
+            /* A stray pointer is no owner of an object whose references are all accounted for. */
+            if (needed == TIER_POSSIBLE && !(search->traits[target] & UNEXPLAINED)) continue;
+            if (needed > tier && needed >= state) continue;
+            search->parent[target] = holder;
+            search->parent_edge[target] = edge;
+            if (needed <= tier) place(search, target);
+            else search->state[target] = needed;
+        }
+    }
+}
+
+/* Each frame claims all it can before the next one starts, outermost first. Inner frames come and go, and a path
+ * through one would be gone in the next snapshot.
+ */
+static void search_threads(struct search *search) {
+    const struct graph *graph = search->graph;
+    FOR_EACH_EDGE(root_edge, graph, ROOT) {
+        uint32_t thread = graph->edge_target[root_edge];
+        if (search->state[thread] != TIER_THREADS) continue;
+        place(search, thread);
+        drain(search, TIER_THREADS - 1);
+        FOR_EACH_EDGE(edge, graph, thread) {
+            if (search->state[graph->edge_target[edge]] == TIER_THREADS) place(search, graph->edge_target[edge]);
+            drain(search, TIER_THREADS);
+        }
+    }
+}
+
+static void search_tier(struct search *search, uint8_t tier) {
+    if (tier == TIER_THREADS) search_threads(search);
+    for (uint32_t object = 0; object < search->graph->count; object++)
+        if (search->state[object] == tier) place(search, object);
+    drain(search, tier);
+}
+
+/* Hangs from the root what no path reaches, if it has all of `traits`. */
+static void adopt(struct search *search, uint8_t traits, uint32_t reason) {
+    for (uint32_t object = 0; object < search->graph->count; object++) {
+        if (search->state[object] != UNSEEN || (search->traits[object] & traits) != traits) continue;
+        search->parent[object] = ROOT;
+        search->parent_edge[object] = reason;
+        place(search, object);
+        if (reason == GARBAGE) drain(search, TIER_POSSIBLE);
+    }
+    drain(search, TIER_POSSIBLE);
+}
+
+/* Where `parent_edge` is set on entry, that is the only way to the object. */
+bool find_paths(const struct graph *graph, const uint8_t *label_tier, const uint8_t *traits, uint32_t *parent,
+                uint32_t *parent_edge, uint32_t *order) {
+    FREED_ON_RETURN uint8_t *state = allocate_zeroed(graph->count, 1);
+    FREED_ON_RETURN bool *reserved = allocate_zeroed(graph->count, 1);
+    if (!state || !reserved) return false;
+    for (uint32_t object = 0; object < graph->count; object++) {
+        state[object] = UNSEEN;
+        reserved[object] = parent_edge[object] != NONE;
+    }
+    struct search search = {graph, label_tier, traits, state, reserved, parent, parent_edge, order, 0, 0};
+    parent[ROOT] = ROOT;
+    place(&search, ROOT);
+    for (uint8_t tier = 0; tier <= TIER_POSSIBLE; tier++) search_tier(&search, tier);
+    adopt(&search, TRACKED | UNEXPLAINED, UNOWNED);
+    adopt(&search, TRACKED, GARBAGE);
+    search_tier(&search, TIER_INTERNED);
+    while (search.tail < graph->count) {
+        adopt(&search, 0, UNOWNED);
+        search_tier(&search, TIER_INTERNED);
+    }
+    return true;
+}

@@ -1,0 +1,85 @@
+"""Gives every object one path from the root: the one that tells a programmer most."""
+
+from functools import cached_property
+
+import numpy as np
+
+from leakhunt.heap import loops
+from leakhunt.heap.labels import Flag, Kind
+from leakhunt.heap.modules import Modules
+from leakhunt.heap.snapshot import ROOT, Array, Place, Snapshot
+
+# A path uses an edge of a later tier only where the earlier tiers do not reach. native/paths.c has the same numbers.
+USER_MODULES, LIBRARY_MODULES, THREADS, INCIDENTAL, POSSIBLE, INTERNED, NEVER = range(7)
+# In place of a parent edge: the root has none; nothing known owns the object; it is in or under a dead cycle.
+NO_EDGE, UNOWNED, GARBAGE = 2**32 - 1, 2**32 - 2, 2**32 - 3
+
+# Every object leads to these, but nobody thinks of it as holding them.
+INCIDENTAL_ATTRIBUTES = {
+    *("__globals__", "__builtins__", "__base__", "__bases__", "__mro__", "__objclass__", "__subclasses__"),
+    *("__loader__", "__spec__", "f_back", "f_globals", "f_builtins", "f_locals", "f_func"),
+}
+TIER_OF_KIND = {
+    Kind.CLASS: INCIDENTAL,
+    Kind.CODE: INCIDENTAL,
+    Kind.FRAME: THREADS,
+    Kind.MODULE: LIBRARY_MODULES,
+    Kind.ROOT: INCIDENTAL,
+    Kind.INTERNED: INTERNED,
+    Kind.WEAK: NEVER,
+}
+
+
+class Paths:
+    """A spanning tree of the heap. `order` has every object after its `parent`."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.modules = Modules(snapshot)
+        self.parent_edge = self._reserved_edges()
+        traits = (self.unexplained > 0).view(np.uint8) | (snapshot.place < Place.UNTRACKED).view(np.uint8) << 1
+        self.parent, self.order = loops.find_paths(snapshot, self._tiers(), traits, self.parent_edge)
+
+    @cached_property
+    def unexplained(self) -> Array:
+        """How many of each object's references no edge accounts for."""
+        owning = self.snapshot.labels["flags"] & Flag.OWNS != 0
+        return loops.refcounts_without(self.snapshot, owning, np.ones(len(self.snapshot), bool))
+
+    def ancestry(self, obj: int) -> list[int]:
+        """The objects on the path, from the root's child to `obj`."""
+        chain = []
+        parent = self.parent.data
+        while obj != ROOT:
+            chain.append(obj)
+            obj = parent[obj]
+        return chain[::-1]
+
+    def _tiers(self) -> Array:
+        snapshot, labels = self.snapshot, self.snapshot.labels
+        tiers = np.array([TIER_OF_KIND.get(kind, USER_MODULES) for kind in Kind], np.uint8)[labels["kind"]]
+        tiers[labels["flags"] & Flag.POSSIBLE != 0] = POSSIBLE
+        attributes = np.flatnonzero(labels["kind"] == Kind.ATTRIBUTE)
+        incidental = [
+            text for text in set(labels["text"][attributes].tolist()) if snapshot.text(text) in INCIDENTAL_ATTRIBUTES
+        ]
+        tiers[attributes[np.isin(labels["text"][attributes], incidental)]] = INCIDENTAL
+        for edge in snapshot.edges(ROOT):
+            kind, _, name = snapshot.label(edge)
+            if kind == Kind.MODULE and snapshot.edge_target[edge] in self.modules.of_user:
+                tiers[snapshot.edge_label[edge]] = USER_MODULES
+            elif kind == Kind.ROOT and name == "thread":
+                tiers[snapshot.edge_label[edge]] = THREADS
+        return tiers
+
+    def _reserved_edges(self) -> Array:
+        """A module, its globals and the other roots go by their own names, however else they can be reached."""
+        snapshot = self.snapshot
+        parent_edge = np.full(len(snapshot), NO_EDGE, np.uint32)
+        from_root = np.arange(snapshot.edge_start[ROOT + 1])
+        from_modules = snapshot.edges_of(snapshot.edge_target[from_root[snapshot.kinds(from_root) == Kind.MODULE]])
+        # Where a module has two names, the first is written last and stands.
+        edges = np.concatenate([from_modules[snapshot.kinds(from_modules) == Kind.NAMESPACE], from_root[::-1]])
+        parent_edge[snapshot.edge_target[edges]] = edges
+        parent_edge[ROOT] = NO_EDGE
+        return parent_edge

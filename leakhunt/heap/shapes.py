@@ -1,0 +1,84 @@
+"""Groups objects by the shape of their path, such as `models[*]._abc_impl`.
+
+Addresses are reused and indexes shift, but a shape means the same in every snapshot, so growth is measured by shape.
+"""
+
+import hashlib
+from functools import cached_property
+
+import numpy as np
+
+from leakhunt.heap import loops
+from leakhunt.heap.labels import Kind
+from leakhunt.heap.paths import Paths
+from leakhunt.heap.snapshot import NO_TEXT, Array
+
+SAME_SHAPE = 0
+
+
+def _hash(name: str) -> int:
+    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), "little")
+
+
+def named_step(name: str) -> int:
+    return _hash(name) | 1
+
+
+def unnamed_step(kind: Kind) -> int:
+    return _hash(kind.name) & ~1
+
+
+GARBAGE_STEP = named_step("<garbage>")
+
+
+class Shapes:
+    """`table` has a row for each shape, after its parent's. `of` gives each object's row.
+
+    A row's `entries` are the objects at the end of its path. Its `objects` and `bytes` also count their `__dict__`s.
+    """
+
+    def __init__(self, paths: Paths) -> None:
+        self.paths = paths
+        snapshot = self.snapshot = paths.snapshot
+        type_steps = np.array([named_step(f"<unowned {name}>") for name in snapshot.type_names], np.uint64)
+        tree = (paths.order, paths.parent, paths.parent_edge)
+        self.table, self.of = loops.find_shapes(snapshot, tree, (self._label_steps(), type_steps, GARBAGE_STEP))
+
+    def _label_steps(self) -> Array:
+        labels = self.snapshot.labels
+        # An attribute is the same step whether it is inline, in a slot or in a __dict__.
+        kinds = np.where(labels["kind"] == Kind.ATTRIBUTE, Kind.VALUE, labels["kind"])
+        steps = np.array([unnamed_step(kind) for kind in Kind], np.uint64)[kinds]
+        has_name = labels["text"] != NO_TEXT
+        texts, position = np.unique(labels["text"][has_name], return_inverse=True)
+        steps[has_name] ^= np.array([named_step(self.snapshot.text(text) or "") for text in texts.tolist()], np.uint64)[
+            position
+        ]
+        steps[kinds == Kind.NAMESPACE] = SAME_SHAPE
+        return steps
+
+    def totals(self, amounts: Array) -> Array:
+        """For each shape, the sum of `amounts` over it and all the shapes below it."""
+        return loops.subtree_sums(np.arange(len(self.table), dtype=np.uint32), self.table["parent"], amounts)
+
+    @cached_property
+    def total_bytes(self) -> Array:
+        return self.totals(self.table["bytes"])
+
+    def below(self, shapes: list[int]) -> Array:
+        """A mask of these shapes and all the shapes below them."""
+        mask = np.zeros(len(self.table), bool)
+        mask[shapes] = True
+        parents = self.table["parent"]
+        while (grown := mask | mask[parents]).sum() > mask.sum():
+            mask = grown
+        return mask
+
+    def entries(self, shape: int) -> Array:
+        """The objects at the end of a shape's path."""
+        objects = np.flatnonzero(self.of == shape)
+        edges = self.paths.parent_edge[objects]
+        has_edge = edges < len(self.snapshot.edge_target)
+        is_namespace = np.zeros(len(objects), bool)
+        is_namespace[has_edge] = self.snapshot.kinds(edges[has_edge]) == Kind.NAMESPACE
+        return objects[~is_namespace]

@@ -1,0 +1,204 @@
+"""One instant of one process, as columns. An object is its row number, and object 0 is the root."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
+from enum import IntEnum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leakhunt.heap.code import Code
+from leakhunt.heap.labels import Flag, Kind, Label
+
+Array = NDArray[Any]
+ROOT = 0
+NO_TEXT = -1
+PLACE_MASK, IMMORTAL, FINALIZED = 7, 8, 16
+
+
+class Place(IntEnum):
+    """Where the collector keeps an object. 0 to 2 are its generations."""
+
+    FROZEN = 3
+    UNTRACKED = 4
+    PSEUDO = 5  # no object, but holds some: the root, a thread, a running frame
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int
+    started: float  # seconds after boot: with the pid and the boot, this tells it from any other process
+    boot: str
+    name: str
+    python: str
+    taken: float  # seconds since the epoch
+    uptime: float  # the same instant on a clock that is never set
+    rss: int
+    anonymous: int  # resident or swapped memory that is backed by no file
+    pause_ms: float
+    unreadable_objects: int
+
+
+@dataclass(frozen=True)
+class Collector:
+    enabled: bool
+    debug: int
+    collecting: bool
+    thresholds: list[int]
+    counts: list[int]
+    statistics: list[list[int]]  # for each generation: collections, collected, uncollectable
+    long_lived_total: int | None  # None on the incremental collector
+    long_lived_pending: int | None
+    work_to_do: int | None  # only on the incremental collector
+
+
+def column(dtype: str) -> Any:
+    return field(metadata={"dtype": np.dtype(dtype)})
+
+
+def table(names: str) -> Any:
+    """A field called `object` is a row of the object columns. One that ends in `text` is a text number."""
+    return field(metadata={"dtype": np.dtype([(name, "<i8") for name in names.split()])})
+
+
+@dataclass(eq=False)
+class Snapshot:
+    process: Process
+    collector: Collector
+
+    address: Array = column("<u8")
+    size: Array = column("<i8")
+    type: Array = column("<u4")
+    refcount: Array = column("<u4")
+    flags: Array = column("u1")
+    edge_start: Array = column("<u4")  # an object's edges run from its entry to the next one's
+    edge_target: Array = column("<u4")
+    edge_label: Array = column("<u4")
+
+    labels: Array = table("kind flags text")
+    types: Array = table("object module_text name_text")
+    modules: Array = table("object name_text file_text")
+    slack: Array = table("object bytes")  # the part of its size that a buffer has not used yet
+    bounds: Array = table("object length limit")  # of a deque or an lru_cache; the limit is -1 without one
+    values: Array = table("object text")  # only with --values
+    codes: Array = table(
+        "object name_text qualname_text file_text first_line argument_count local_count free_count"
+        " first_name name_count variable_count first_byte bytecode_size line_table_size"
+    )
+    code_names: Array = column("<i4")  # texts: each code's names, then its variables
+    code_bytes: Array = column("u1")  # each code's bytecode, then its line table
+    text_ends: Array = column("<i8")
+    text_bytes: Array = column("u1")
+
+    def __len__(self) -> int:
+        return len(self.address)
+
+    @cached_property
+    def place(self) -> Array:
+        return self.flags & PLACE_MASK
+
+    @cached_property
+    def object_count(self) -> int:
+        return int(np.count_nonzero(self.place != Place.PSEUDO))
+
+    @property
+    def version(self) -> tuple[int, int]:
+        major, minor = self.process.python.split(".")[:2]
+        return int(major), int(minor)
+
+    def text(self, number: int) -> str | None:
+        if number == NO_TEXT:
+            return None
+        start = self.text_ends[number - 1] if number else 0
+        return self.text_bytes[start : self.text_ends[number]].tobytes().decode(errors="replace")
+
+    @cached_property
+    def type_names(self) -> list[str]:
+        pairs = ((self.text(module), self.text(name) or "?") for _, module, name in self.types.tolist())
+        return [name if module in (None, "builtins") else f"{module}.{name}" for module, name in pairs]
+
+    def type_name(self, obj: int) -> str:
+        return self.type_names[int(self.type[obj])]
+
+    def of_types(self, *names: str) -> Array:
+        """A mask of the objects whose type has one of these names."""
+        return np.array([name in names for name in self.type_names]).take(self.type)
+
+    @cached_property
+    def class_names(self) -> dict[int, str]:
+        """The name of each object that is a class."""
+        return {obj: name for obj, name in zip(self.types["object"].tolist(), self.type_names, strict=True) if obj}
+
+    def label(self, edge: int) -> Label:
+        kind, flags, text = self.labels[self.edge_label[edge]].tolist()
+        return Label(Kind(kind), Flag(flags), self.text(text))
+
+    def edges(self, obj: int) -> range:
+        return range(self.edge_start[obj], self.edge_start[obj + 1])
+
+    def edges_of(self, objects: Array) -> Array:
+        """All the edges of many objects, in their order."""
+        starts = self.edge_start[objects].astype(np.int64)
+        counts = self.edge_start[objects + 1] - starts
+        edges: Array = np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+        return edges
+
+    def holder_of(self, edges: Array) -> Array:
+        return np.searchsorted(self.edge_start, edges.astype(self.edge_start.dtype), side="right") - 1
+
+    def kinds(self, edges: Array) -> Array:
+        return self.labels["kind"].take(self.edge_label[edges])
+
+    def referents(self, obj: int, kind: Kind, name: str | None = None) -> Iterator[int]:
+        """The targets of an object's edges of one kind, and of one name if that is given."""
+        edges = np.arange(self.edge_start[obj], self.edge_start[obj + 1])
+        for edge in edges[self.kinds(edges) == kind].tolist():
+            if name is None or self.label(edge).name == name:
+                yield int(self.edge_target[edge])
+
+    def referent(self, obj: int, kind: Kind, name: str | None = None) -> int | None:
+        return next(self.referents(obj, kind, name), None)
+
+    def root(self, name: str) -> int | None:
+        return self.referent(ROOT, Kind.ROOT, name)
+
+    @cached_property
+    def _code_rows(self) -> dict[int, int]:
+        return {obj: row for row, obj in enumerate(self.codes["object"].tolist())}
+
+    def code(self, obj: int) -> Code | None:
+        """The code of a code object, or of the function, frame or generator that runs it."""
+        row = self._code_rows.get(obj if obj in self._code_rows else self.referent(obj, Kind.CODE) or ROOT)
+        if row is None:
+            return None
+        at = dict(zip(self.codes.dtype.names or (), self.codes[row].tolist(), strict=True))
+        numbers = self.code_names[at["first_name"] :][: at["name_count"] + at["variable_count"]]
+        names = tuple(self.text(number) or "?" for number in numbers.tolist())
+        data = self.code_bytes[at["first_byte"] :][: at["bytecode_size"] + at["line_table_size"]].tobytes()
+        return Code(
+            name=self.text(at["name_text"]) or "?",
+            qualname=self.text(at["qualname_text"]) or "?",
+            filename=self.text(at["file_text"]) or "?",
+            first_line=at["first_line"],
+            argument_count=at["argument_count"],
+            names=names[: at["name_count"]],
+            variables=names[at["name_count"] :],
+            local_count=at["local_count"],
+            free_count=at["free_count"],
+            bytecode=data[: at["bytecode_size"]],
+            line_table=data[at["bytecode_size"] :],
+        )
+
+    def value(self, obj: int) -> str | None:
+        """A short str, bytes or int as Python would write it, if the snapshot was taken with --values."""
+        for number in self.values["text"][self.values["object"] == obj][:1].tolist():
+            text = self.text(number) or ""
+            if self.type_name(obj) == "bytes":
+                return repr(text.encode("latin-1", "replace"))
+            return text if self.type_name(obj) == "int" else repr(text)
+        return None
+
+
+COLUMNS: dict[str, np.dtype[Any]] = {each.name: each.metadata["dtype"] for each in fields(Snapshot) if each.metadata}

@@ -1,0 +1,1 @@
+"""pymalloc and the collectors, as plain Python with no I/O."""

@@ -1,0 +1,48 @@
+"""Builds the C parts: the graph extension, and the stub that is copied into a target."""
+
+import os
+import platform
+import shlex
+import subprocess
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+NATIVE = Path("leakhunt/capture/native")
+GRAPH = Path("leakhunt/heap/native")
+RECORDERS = Path("leakhunt/capture/recorders")
+CAN_CAPTURE = (platform.system(), platform.machine()) == ("Linux", "x86_64")
+WARNINGS = ["-Wall", "-Wextra", *(["-Werror"] if os.environ.get("LEAKHUNT_WERROR") else [])]
+# The stub runs with no loader and no libc, at any address, so it takes none of the flags that Python was built with.
+STUB_FLAGS = [
+    *("-O2", "-std=gnu11", "-fPIE", "-ffreestanding", "-fno-strict-aliasing", "-fno-stack-protector"),
+    *("-fcf-protection=none", "-fno-asynchronous-unwind-tables", "-U_FORTIFY_SOURCE"),
+    *("-nostdlib", "-static", "-no-pie", "-Wl,--oformat=binary,--build-id=none", f"-Wl,-T,{NATIVE / 'stub.ld'}"),
+]
+
+
+class BuildWithStub(build_ext):
+    def run(self) -> None:
+        super().run()
+        if CAN_CAPTURE:
+            package = Path(self.get_ext_fullpath("leakhunt.capture.stub")).parent
+            package.mkdir(parents=True, exist_ok=True)
+            compiler = shlex.split(os.environ.get("CC", "cc"))
+            sources = sorted(NATIVE.glob("*.c"))
+            subprocess.run([*compiler, *STUB_FLAGS, *WARNINGS, *sources, "-o", package / "stub.bin"], check=True)
+
+
+def library(name: str, sources: list[Path]) -> Extension:
+    """A plain C library, loaded with ctypes or preloaded, so that it builds without Python's headers."""
+    headers = [str(header) for header in sources[0].parent.glob("*.h")]
+    flags = ["-O2", *WARNINGS]
+    return Extension(name, sorted(map(str, sources)), depends=headers, extra_compile_args=flags, py_limited_api=True)
+
+
+libraries = [library("leakhunt.heap._graph", list(GRAPH.glob("*.c")))]
+if CAN_CAPTURE:
+    libraries += [library(f"leakhunt.capture.recorders._{source.stem}", [source]) for source in RECORDERS.glob("*.c")]
+setup(
+    ext_modules=libraries, cmdclass={"build_ext": BuildWithStub}, options={"bdist_wheel": {"py_limited_api": "cp310"}}
+)

@@ -1,0 +1,302 @@
+/* Prints the layout of the CPython whose headers it is compiled against, a field a line. */
+#define Py_BUILD_CORE 1
+#include <Python.h>
+#include <frameobject.h>
+#include <stddef.h>
+
+#define MINOR PY_MINOR_VERSION
+#include <internal/pycore_interp.h>
+#include <internal/pycore_object.h>
+#include <internal/pycore_runtime.h>
+#if MINOR >= 10
+#include <internal/pycore_moduleobject.h>
+#else
+typedef struct { PyObject_HEAD PyObject *md_dict; } PyModuleObject; /* private to moduleobject.c */
+#endif
+#if MINOR >= 11
+#include <internal/pycore_dict.h>
+#include <internal/pycore_frame.h>
+#else
+struct _dictkeysobject { Py_ssize_t dk_refcnt, dk_size, lookup, dk_usable, dk_nentries; char dk_indices[]; };
+#endif
+#if MINOR >= 14
+#include <internal/pycore_interpframe_structs.h>
+#elif MINOR == 13
+#include <internal/pycore_genobject.h>
+#endif
+
+#include "layout.h"
+
+static struct layout found;
+#define AT(field, type, member) found.field = offsetof(type, member)
+#define STATE_MASK(field, bits) do { \
+        PyASCIIObject text = {0}; \
+        uint32_t mask; \
+        text.state.bits--; \
+        memcpy(&mask, &text.state, sizeof mask); \
+        found.field = mask; \
+    } while (0)
+
+static void probe_types(void) {
+    found.sizeof_type = sizeof(PyTypeObject);
+    found.sizeof_heap_type = sizeof(PyHeapTypeObject);
+    AT(type_name, PyTypeObject, tp_name);
+    AT(type_basicsize, PyTypeObject, tp_basicsize);
+    AT(type_itemsize, PyTypeObject, tp_itemsize);
+    AT(type_flags, PyTypeObject, tp_flags);
+    AT(type_traverse, PyTypeObject, tp_traverse);
+    AT(type_weaklistoffset, PyTypeObject, tp_weaklistoffset);
+    AT(type_methods, PyTypeObject, tp_methods);
+    AT(type_members, PyTypeObject, tp_members);
+    AT(type_base, PyTypeObject, tp_base);
+    AT(type_dict, PyTypeObject, tp_dict);
+    AT(type_dictoffset, PyTypeObject, tp_dictoffset);
+    AT(type_is_gc, PyTypeObject, tp_is_gc);
+    AT(type_bases, PyTypeObject, tp_bases);
+    AT(type_mro, PyTypeObject, tp_mro);
+    AT(type_subclasses, PyTypeObject, tp_subclasses);
+    AT(heap_type_name, PyHeapTypeObject, ht_name);
+    AT(heap_type_qualname, PyHeapTypeObject, ht_qualname);
+    AT(heap_type_slots, PyHeapTypeObject, ht_slots);
+    AT(heap_type_keys, PyHeapTypeObject, ht_cached_keys);
+}
+
+static void probe_instances(void) {
+    found.flag_managed_dict = found.flag_managed_weakref = found.flag_inline_values = 0;
+#if MINOR >= 11
+    found.flag_managed_dict = Py_TPFLAGS_MANAGED_DICT;
+    found.managed_dict = -3 * (int)sizeof(PyObject *); /* just before the collector's header */
+    AT(values_items, PyDictValues, values);
+#else
+    found.values_items = 0;
+#endif
+#if MINOR == 11
+    found.managed_values = -4 * (int)sizeof(PyObject *);
+#endif
+#if MINOR >= 12
+    found.flag_managed_weakref = Py_TPFLAGS_MANAGED_WEAKREF;
+#endif
+#if MINOR >= 13
+    found.managed_dict = MANAGED_DICT_OFFSET;
+    found.flag_inline_values = Py_TPFLAGS_INLINE_VALUES;
+    AT(values_embedded, PyDictValues, embedded);
+    AT(values_valid, PyDictValues, valid);
+#endif
+}
+
+static void probe_containers(void) {
+    found.sizeof_ascii = sizeof(PyASCIIObject);
+    found.sizeof_compact = sizeof(PyCompactUnicodeObject);
+    AT(str_state, PyASCIIObject, state);
+    AT(str_utf8, PyCompactUnicodeObject, utf8);
+    AT(str_utf8_length, PyCompactUnicodeObject, utf8_length);
+    AT(str_data, PyUnicodeObject, data);
+    STATE_MASK(str_mask_interned, interned);
+    STATE_MASK(str_mask_kind, kind);
+    STATE_MASK(str_mask_compact, compact);
+    STATE_MASK(str_mask_ascii, ascii);
+    AT(bytes_data, PyBytesObject, ob_sval);
+    AT(bytearray_allocated, PyByteArrayObject, ob_alloc);
+    AT(tuple_items, PyTupleObject, ob_item);
+    AT(list_allocated, PyListObject, allocated);
+    AT(set_mask, PySetObject, mask);
+    AT(set_table, PySetObject, table);
+    AT(set_small, PySetObject, smalltable);
+    found.sizeof_dict = sizeof(PyDictObject);
+    AT(dict_used, PyDictObject, ma_used);
+    AT(dict_keys, PyDictObject, ma_keys);
+    AT(dict_values, PyDictObject, ma_values);
+    AT(keys_usable, PyDictKeysObject, dk_usable);
+    AT(keys_count, PyDictKeysObject, dk_nentries);
+    AT(keys_indices, PyDictKeysObject, dk_indices);
+#if MINOR >= 11
+    AT(keys_log2_size, PyDictKeysObject, dk_log2_size);
+    AT(keys_log2_index_bytes, PyDictKeysObject, dk_log2_index_bytes);
+    AT(keys_kind, PyDictKeysObject, dk_kind);
+#else
+    AT(keys_size, PyDictKeysObject, dk_size);
+#endif
+}
+
+static void probe_code(void) {
+    AT(code_name, PyCodeObject, co_name);
+    AT(code_filename, PyCodeObject, co_filename);
+    AT(code_first_line, PyCodeObject, co_firstlineno);
+    AT(code_argument_count, PyCodeObject, co_argcount);
+    AT(code_local_count, PyCodeObject, co_nlocals);
+    AT(code_stack_size, PyCodeObject, co_stacksize);
+    AT(code_names, PyCodeObject, co_names);
+#if MINOR >= 11
+    AT(sizeof_code, PyCodeObject, co_code_adaptive);
+    AT(code_qualname, PyCodeObject, co_qualname);
+    AT(code_variables, PyCodeObject, co_localsplusnames);
+    AT(code_free_count, PyCodeObject, co_nfreevars);
+#else
+    found.sizeof_code = sizeof(PyCodeObject);
+    AT(code_qualname, PyCodeObject, co_name);
+    AT(code_variables, PyCodeObject, co_varnames);
+    AT(code_cell_variables, PyCodeObject, co_cellvars);
+    AT(code_free_variables, PyCodeObject, co_freevars);
+    AT(code_bytecode, PyCodeObject, co_code);
+#endif
+#if MINOR >= 10
+    AT(code_line_table, PyCodeObject, co_linetable);
+#else
+    AT(code_line_table, PyCodeObject, co_lnotab);
+#endif
+}
+
+static void probe_named_fields(void) {
+    found.sizeof_function = sizeof(PyFunctionObject);
+    AT(function_code, PyFunctionObject, func_code);
+    AT(function_defaults, PyFunctionObject, func_defaults);
+    AT(function_kwdefaults, PyFunctionObject, func_kwdefaults);
+    AT(function_closure, PyFunctionObject, func_closure);
+    AT(function_annotations, PyFunctionObject, func_annotations);
+    AT(method_self, PyCFunctionObject, m_self);
+    AT(module_dict, PyModuleObject, md_dict);
+    AT(traceback_next, PyTracebackObject, tb_next);
+    AT(exception_args, PyBaseExceptionObject, args);
+    AT(exception_traceback, PyBaseExceptionObject, traceback);
+    AT(exception_context, PyBaseExceptionObject, context);
+    AT(exception_cause, PyBaseExceptionObject, cause);
+}
+
+static void probe_frames(void) {
+#if MINOR <= 11
+    AT(generator_code, PyGenObject, gi_code);
+#endif
+#if MINOR <= 10
+    AT(frame_code, PyFrameObject, f_code);
+    AT(frame_previous, PyFrameObject, f_back);
+    AT(frame_globals, PyFrameObject, f_globals);
+    AT(frame_locals, PyFrameObject, f_locals);
+    AT(frame_variables, PyFrameObject, f_localsplus);
+#else
+    AT(frame_object_frame, PyFrameObject, f_frame);
+    AT(generator_frame, PyGenObject, gi_iframe);
+    AT(frame_previous, _PyInterpreterFrame, previous);
+    AT(frame_globals, _PyInterpreterFrame, f_globals);
+    AT(frame_locals, _PyInterpreterFrame, f_locals);
+    AT(frame_object, _PyInterpreterFrame, frame_obj);
+    AT(frame_owner, _PyInterpreterFrame, owner);
+    AT(frame_variables, _PyInterpreterFrame, localsplus);
+    found.owner_generator = FRAME_OWNED_BY_GENERATOR;
+    found.owner_frame_object = FRAME_OWNED_BY_FRAME_OBJECT;
+#if MINOR == 11
+    AT(frame_function, _PyInterpreterFrame, f_func);
+#else
+    AT(frame_function, _PyInterpreterFrame, f_funcobj);
+#endif
+#if MINOR <= 12
+    AT(frame_code, _PyInterpreterFrame, f_code);
+#else
+    AT(frame_code, _PyInterpreterFrame, f_executable);
+#endif
+#if MINOR >= 14
+    AT(frame_stack_pointer, _PyInterpreterFrame, stackpointer);
+#endif
+#endif
+}
+
+static void probe_threads(void) {
+    found.sizeof_thread = sizeof(PyThreadState);
+    AT(thread_next, PyThreadState, next);
+    AT(thread_interpreter, PyThreadState, interp);
+    AT(thread_dict, PyThreadState, dict);
+    AT(thread_context, PyThreadState, context);
+    AT(thread_ident, PyThreadState, thread_id);
+#if MINOR <= 10
+    AT(thread_frame, PyThreadState, frame);
+    AT(interpreter_threads, PyInterpreterState, tstate_head);
+#else
+    AT(thread_native_id, PyThreadState, native_thread_id);
+    AT(interpreter_threads, PyInterpreterState, threads.head);
+#if MINOR <= 12
+    AT(thread_cframe, PyThreadState, cframe);
+    AT(cframe_frame, _PyCFrame, current_frame);
+#else
+    AT(thread_frame, PyThreadState, current_frame);
+#endif
+#endif
+}
+
+static void probe_interpreter(void) {
+    AT(runtime_interpreters, _PyRuntimeState, interpreters.head);
+    AT(runtime_main, _PyRuntimeState, interpreters.main);
+    found.sizeof_interpreter = sizeof(PyInterpreterState);
+    AT(interpreter_sysdict, PyInterpreterState, sysdict);
+    AT(interpreter_gc, PyInterpreterState, gc);
+#if MINOR >= 12
+    AT(interpreter_modules, PyInterpreterState, imports.modules);
+    AT(interpreter_gil_holder, PyInterpreterState, _gil.last_holder);
+    AT(interpreter_interned, PyInterpreterState, cached_objects.interned_strings);
+    AT(interpreter_type_cache, PyInterpreterState, types.type_cache);
+#else
+    AT(interpreter_modules, PyInterpreterState, modules);
+    AT(runtime_gil_holder, _PyRuntimeState, ceval.gil.last_holder);
+#if MINOR >= 10
+    AT(interpreter_type_cache, PyInterpreterState, type_cache);
+#endif
+#endif
+#if MINOR >= 10
+    found.sizeof_type_cache = sizeof(struct type_cache);
+#endif
+#if MINOR >= 14
+    AT(atexit_list, PyInterpreterState, atexit.callbacks);
+#elif MINOR >= 10
+    AT(atexit_array, PyInterpreterState, atexit.callbacks);
+    AT(atexit_count, PyInterpreterState, atexit.ncallbacks);
+#endif
+}
+
+static void probe_collector(void) {
+    typedef struct _gc_runtime_state State;
+    found.sizeof_gc = sizeof(State);
+    AT(gc_enabled, State, enabled);
+    AT(gc_debug, State, debug);
+    AT(gc_permanent, State, permanent_generation);
+    AT(gc_collecting, State, collecting);
+    AT(gc_garbage, State, garbage);
+    AT(gc_callbacks, State, callbacks);
+#if MINOR == 14 && PY_MICRO_VERSION <= 4
+    AT(gc_generations, State, young); /* the two old spaces follow it */
+    AT(gc_work_to_do, State, work_to_do);
+#else
+    AT(gc_generations, State, generations);
+    AT(gc_long_lived_total, State, long_lived_total);
+    AT(gc_long_lived_pending, State, long_lived_pending);
+#endif
+    found.sizeof_generation = sizeof(struct gc_generation);
+    AT(generation_threshold, struct gc_generation, threshold);
+    AT(generation_count, struct gc_generation, count);
+    found.sizeof_statistics = sizeof(struct gc_generation_stats);
+    AT(statistics_collections, struct gc_generation_stats, collections);
+#if MINOR >= 15
+    AT(gc_statistics_pointer, State, generation_stats);
+    found.sizeof_all_statistics = sizeof(struct gc_stats);
+    found.statistics_young_ring = GC_YOUNG_STATS_SIZE;
+    found.statistics_old_ring = GC_OLD_STATS_SIZE;
+#else
+    AT(gc_statistics, State, generation_stats);
+    found.sizeof_all_statistics = NUM_GENERATIONS * sizeof(struct gc_generation_stats);
+#endif
+}
+
+int main(void) {
+#define CLEAR(name) found.name = ABSENT;
+    LAYOUT_FIELDS(CLEAR)
+    found.minor = MINOR;
+    probe_types();
+    probe_instances();
+    probe_containers();
+    probe_code();
+    probe_named_fields();
+    probe_frames();
+    probe_threads();
+    probe_interpreter();
+    probe_collector();
+#define PRINT(name) printf(#name " %lld\n", (long long)found.name);
+    LAYOUT_FIELDS(PRINT)
+    return 0;
+}
