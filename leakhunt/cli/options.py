@@ -1,0 +1,74 @@
+"""Options and arguments that several commands share."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+LARGEST_PID = 2**22
+SECONDS_IN = {
+    **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 0.001),
+    **dict.fromkeys(("", "s", "sec", "secs", "second", "seconds"), 1),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "hr", "hour", "hours"), 3600),
+}
+
+
+class Duration(click.ParamType[float]):
+    """Seconds, from `30`, `30s`, `1.5m`, `500ms` or `1m30s`."""
+
+    name = "duration"
+    _part = r"\s*(\d+\.?\d*|\.\d+)\s*([a-z]*)\s*"
+
+    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        text = str(value).lower()
+        parts = re.findall(self._part, text)
+        all_have_units = len(parts) == 1 or all(unit for _, unit in parts)
+        if parts and not re.sub(self._part, "", text) and all_have_units and all(unit in SECONDS_IN for _, unit in parts):
+            seconds: float = sum(float(number) * SECONDS_IN[unit] for number, unit in parts)
+            if 0 < seconds < 10**7:
+                return seconds
+        self.fail(f"{value!r} is not a duration above zero. Write it like 30, 30s, 1.5m or 500ms.", param, ctx)
+
+
+class ProcessId(click.ParamType[int]):
+    name = "pid"
+
+    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        if not (str(value).strip().isdecimal() and 0 < int(str(value)) <= LARGEST_PID):
+            self.fail(f"{value!r} is not a process id. `leakhunt ps` lists them.", param, ctx)
+        return int(str(value))
+
+
+class Source(click.ParamType[int | Path]):
+    """A process id or a snapshot file. A file whose name is a number is given as ./123."""
+
+    name = "source"
+
+    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> int | Path:
+        return PID.convert(value, param, ctx) if str(value).strip().isdecimal() else Path(str(value))
+
+
+DURATION, PID, SOURCE = Duration(), ProcessId(), Source()
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+values_option = click.option(
+    "--values", "with_values", is_flag=True, help="Also record dict keys and short values. They may hold secrets."
+)
+
+
+def command_to_run(words: Sequence[str]) -> list[str]:
+    """A script runs under the `python` that the shell would find, unless it is executable and names its own."""
+    program = Path(words[0])
+    if program.suffix == ".py" and program.is_file():
+        with program.open("rb") as script:
+            if os.access(program, os.X_OK) and script.read(2) == b"#!":
+                return [str(program.absolute()), *words[1:]]
+        return [shutil.which("python") or shutil.which("python3") or sys.executable, *words]
+    if not shutil.which(words[0]):
+        raise click.UsageError(f"{words[0]!r} is neither a Python script nor a program on PATH.")
+    return list(words)
