@@ -1,0 +1,1 @@
+"""How CPython frees objects. Read `rules`, `objects`, `heap`, `collection` and `schedule`, in that order."""
