@@ -6,7 +6,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
-from setuptools import Extension, setup
+from setuptools import Extension, find_packages, setup
 from setuptools.command.build_ext import build_ext
 
 NATIVE = Path("leakhunt/capture/native")
@@ -44,5 +44,9 @@ libraries = [library("leakhunt.heap._graph", list(GRAPH.glob("*.c")))]
 if CAN_CAPTURE:
     libraries += [library(f"leakhunt.capture.recorders._{source.stem}", [source]) for source in RECORDERS.glob("*.c")]
 setup(
-    ext_modules=libraries, cmdclass={"build_ext": BuildWithStub}, options={"bdist_wheel": {"py_limited_api": "cp310"}}
+    packages=[*find_packages(include=["leakhunt*"]), "leakhunt_plugins"],
+    package_dir={"leakhunt": "leakhunt", "leakhunt_plugins": "plugins"},
+    ext_modules=libraries,
+    cmdclass={"build_ext": BuildWithStub},
+    options={"bdist_wheel": {"py_limited_api": "cp310"}},
 )

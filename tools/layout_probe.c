@@ -53,6 +53,7 @@ static void probe_types(void) {
     AT(type_dictoffset, PyTypeObject, tp_dictoffset);
     AT(type_is_gc, PyTypeObject, tp_is_gc);
     AT(type_bases, PyTypeObject, tp_bases);
+    AT(type_del, PyTypeObject, tp_del);
     AT(type_mro, PyTypeObject, tp_mro);
     AT(type_subclasses, PyTypeObject, tp_subclasses);
     AT(heap_type_name, PyHeapTypeObject, ht_name);

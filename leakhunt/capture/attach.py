@@ -3,7 +3,6 @@
 import os
 import platform
 import time
-from pathlib import Path
 
 import psutil
 
@@ -29,6 +28,7 @@ FAILURES = {
 
 
 def take_snapshot(pid: int, *, with_values: bool = False) -> Snapshot:
+    """Given its own pid, a process takes a snapshot of itself, with no ptrace."""
     check_platform()
     with procfs.explaining_failures(pid), procfs.open_memory(pid, os.O_RDWR) as memory:
         interpreter = find_interpreter(pid, memory)
@@ -59,11 +59,9 @@ def check_state(pid: int) -> dict[str, str]:
     tracer = int(status["TracerPid"])
     if status["Tgid"] != str(pid):
         raise LeakhuntError(f"{pid} is a thread.", f"Give the id of its process, {status['Tgid']}.")
-    if pid == os.getpid():
-        raise LeakhuntError(f"Process {pid} is leakhunt itself.", "`leakhunt ps` lists the others.")
     if status["State"].startswith("T"):
         raise LeakhuntError(f"Process {pid} is stopped.", f"Let it go on with `kill -CONT {pid}`.")
-    if tracer and _stays_traced(pid):
+    if tracer and pid != os.getpid() and _stays_traced(pid):
         raise LeakhuntError(f"Process {pid} is being traced by {tracer}.", "Detach that debugger or strace first.")
     if status.get("Seccomp") == "1":
         raise LeakhuntError(f"Process {pid} is in strict seccomp mode.", "Any attempt to attach would kill it.")
@@ -102,7 +100,7 @@ def _receive(interpreter: Interpreter, clone: Clone, headroom: Headroom, with_va
     process = Process(
         pid=pid,
         started=started,
-        boot=Path("/proc/sys/kernel/random/boot_id").read_text().strip(),
+        boot=procfs.boot_id(),
         name=status["Name"],
         python=interpreter.version,
         taken=taken,

@@ -20,8 +20,14 @@ Result = TypeVar("Result")
 
 PATIENCE_SECONDS = 5.0
 # Waits that hold no libc lock and that the kernel resumes unnoticed, and then those that may end with EINTR.
-RESUMED = ("futex", "nanosleep", "clock_nanosleep", "restart_syscall", "select", "pselect6", "poll", "ppoll", "pause", "rt_sigsuspend", "wait4", "waitid", "flock")  # fmt: skip
-INTERRUPTED = ("read", "readv", "accept", "accept4", "recvfrom", "recvmsg", "epoll_wait", "epoll_pwait", "epoll_pwait2", "rt_sigtimedwait")  # fmt: skip
+RESUMED = (
+    *("futex", "nanosleep", "clock_nanosleep", "restart_syscall", "select", "pselect6", "poll", "ppoll", "pause"),
+    *("rt_sigsuspend", "wait4", "waitid", "flock"),
+)
+INTERRUPTED = (
+    *("read", "readv", "accept", "accept4", "recvfrom", "recvmsg"),
+    *("epoll_wait", "epoll_pwait", "epoll_pwait2", "rt_sigtimedwait"),
+)
 WAITS = {SYSTEM_CALLS[name]: name for name in RESUMED + INTERRUPTED}
 FUTEX_COMMAND, FUTEX_WAIT, CONTENDED_LOCK, MSG_WAITALL = 0x7F, 0, 2, 0x100
 

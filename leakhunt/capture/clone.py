@@ -101,6 +101,7 @@ def _find_clone(interpreter: Interpreter, tag: str) -> int:
 
 def _gil_is_stuck(interpreter: Interpreter) -> LeakhuntError:
     return LeakhuntError(
-        f"{interpreter.describe_gil_holder()} of process {interpreter.pid} has kept the GIL for {GIL_PATIENCE_SECONDS:g} s.",
+        f"{interpreter.describe_gil_holder()} of process {interpreter.pid} has kept the GIL for"
+        f" {GIL_PATIENCE_SECONDS:g} s.",
         "It is in one long C call, such as a regular expression. Try again when that is over.",
     )

@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -100,3 +101,9 @@ def _folders(pid: int, path: str, files: Files) -> list[Path]:
             return [Path(point, folder) for folder in (inside, *inside.parents)]
     # From another container its cgroup is out of sight, but it has its own mounted.
     return [Path(f"/proc/{pid}/root/sys/fs/cgroup", "" if files is VERSION_2 else "memory")]
+
+
+def volunteer_for_oom_killer() -> None:
+    """If memory runs out after all, the kernel should end leakhunt rather than the target."""
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")

@@ -4,15 +4,16 @@ import struct
 
 from leakhunt.capture.layouts import Layout
 from leakhunt.capture.procfs import Mapping
-from leakhunt.capture.recipes import ObjectArray, Recipe, builtin_recipes, plugin_recipes
+from leakhunt.capture.recipes import ObjectArray, Recipe, builtin_recipes
 from leakhunt.errors import LeakhuntError
+from leakhunt.plugins import provided
 
 FIELD, FIELD_LIMIT = struct.Struct("<qq31sx"), 8
 CONDITION, CONDITION_LIMIT = struct.Struct("<4q"), 2
 
 
 def pack_job(layout: Layout, mappings: list[Mapping], with_values: bool) -> bytes:
-    recipes = [*builtin_recipes(layout), *plugin_recipes()]
+    recipes = [*builtin_recipes(layout), *provided("leakhunt.types")]
     # Reading a device's memory, or the kernel's own pages, could have effects.
     readable = [each for each in mappings if each.permissions[0] == "r" and not each.path.startswith(("[v", "/dev/"))]
     writable_elsewhere = [each for each in mappings if each.permissions[1::2] == "ws"]

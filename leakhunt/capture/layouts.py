@@ -18,7 +18,7 @@ def _releases() -> dict[tuple[int, ...], Layout]:
 
 
 def layout_for(version: tuple[int, int, int]) -> Layout | None:
-    """The layout of that release, or else of the latest patch before it. The caller must check it against the target."""
+    """The layout of that release, or else of the latest patch before it. It must be checked against the target."""
     earlier = [release for release in _releases() if release[:2] == version[:2] and release <= version]
     return _releases()[max(earlier)] if earlier else None
 

@@ -38,6 +38,10 @@ def start_time(pid: int) -> float:
     return int(read(pid, "stat").rpartition(")")[2].split()[19]) / os.sysconf("SC_CLK_TCK")
 
 
+def boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+
 def is_running(pid: int) -> bool:
     """False also once it has begun to exit, when its memory is gone."""
     try:

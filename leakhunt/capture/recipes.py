@@ -1,22 +1,18 @@
 """What the walk is told about types written in C. Plugins add to this; docs/plugins.md says how."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cache
-from importlib.metadata import entry_points
 
 from leakhunt.capture.layouts import ABSENT, Layout
-from leakhunt.errors import LeakhuntError
 from leakhunt.heap.labels import Kind
 
-ENTRY_POINT_GROUP = "leakhunt.types"
 FIRST_FIELD = 16  # the offset just past an object's header
 
 # The same as `enum form` in native/job.h.
 Form = IntEnum(
     "Form",
-    "PLAIN OPAQUE STR BYTES INT BYTEARRAY SEQUENCE LIST SET DEQUE LRU_CACHE DICT TYPE CODE FUNCTION FRAME GENERATOR MODULE WEAKREF",  # fmt: skip
+    "PLAIN OPAQUE STR BYTES INT BYTEARRAY SEQUENCE LIST SET DEQUE LRU_CACHE DICT TYPE CODE FUNCTION FRAME"
+    " GENERATOR MODULE WEAKREF",
     start=0,
 )
 
@@ -80,9 +76,13 @@ def builtin_recipes(layout: Layout) -> list[Recipe]:
         Form.LRU_CACHE: "functools._lru_cache_wrapper",
         Form.DICT: "dict frozendict",
         Form.MODULE: "module",
-        Form.WEAKREF: "weakref weakref.ReferenceType weakproxy weakref.ProxyType weakcallableproxy weakref.CallableProxyType",
+        Form.WEAKREF: "weakref weakproxy weakcallableproxy"
+        " weakref.ReferenceType weakref.ProxyType weakref.CallableProxyType",
     }
-    sized = "array.array decimal.Decimal _struct.Struct Struct xml.etree.ElementTree.Element itertools.product _pickle.Pickler _pickle.Unpickler _io.BufferedReader _io.BufferedWriter _io.BufferedRandom"  # fmt: skip
+    sized = (
+        "array.array decimal.Decimal _struct.Struct Struct xml.etree.ElementTree.Element itertools.product"
+        " _pickle.Pickler _pickle.Unpickler _io.BufferedReader _io.BufferedWriter _io.BufferedRandom"
+    )
     function = fields(
         __defaults__="function_defaults",
         __kwdefaults__="function_kwdefaults",
@@ -116,17 +116,3 @@ def builtin_recipes(layout: Layout) -> list[Recipe]:
         Recipe("memoryview", (Field("", FIRST_FIELD + 8, Kind.OPAQUE),), form=Form.OPAQUE),
         Recipe("managedbuffer", (Field("obj", FIRST_FIELD + 24),), form=Form.OPAQUE),
     ]
-
-
-@cache
-def plugin_recipes() -> list[Recipe]:
-    recipes: list[Recipe] = []
-    for entry in entry_points(group=ENTRY_POINT_GROUP):
-        try:
-            provided: Iterable[Recipe] = entry.load()
-            recipes += provided
-        except Exception as error:
-            raise LeakhuntError(
-                f"The plugin {entry.value} does not load: {error!r}.", "Repair or uninstall it."
-            ) from error
-    return recipes

@@ -50,7 +50,7 @@ class Buffer:
         self.used += len(data)
 
     def array(self, dtype: Any) -> Array:
-        return np.frombuffer(self._memory, np.uint8, self.used).view(dtype)
+        return np.asarray(np.frombuffer(self._memory, np.uint8, self.used).view(dtype))
 
 
 class Stream:

@@ -1,5 +1,6 @@
 """Puts the stub in the target, unless it is there from an earlier capture, and starts it."""
 
+import ctypes
 import mmap
 import os
 import struct
@@ -11,6 +12,17 @@ from leakhunt.capture.interpreter import Interpreter
 from leakhunt.errors import LeakhuntError
 
 IMAGE = Path(__file__).with_name("stub.bin")
+
+
+class OwnThread:
+    """Stands in for a borrowed thread where a process looks at itself, which needs no ptrace."""
+
+    def __init__(self) -> None:
+        self._word = ctypes.c_long()
+        self.scratch = ctypes.addressof(self._word)
+
+    def call(self, function: int, *arguments: int) -> int:
+        return int(ctypes.CFUNCTYPE(ctypes.c_long, *[ctypes.c_long] * len(arguments))(function)(*arguments))
 
 
 def launch(interpreter: Interpreter, tag: str, patience: float) -> float:
@@ -25,7 +37,7 @@ def launch(interpreter: Interpreter, tag: str, patience: float) -> float:
     map_memory = interpreter.find("mmap")
     (request,) = struct.unpack("<q", struct.pack("<6sH", tag.encode(), round(patience * 10)))
 
-    def start(thread: Borrowed) -> int:
+    def start(thread: Borrowed | OwnThread) -> int:
         base = installed
         if not base:
             # It is never writable for the target: /proc/PID/mem writes through that.
@@ -38,7 +50,9 @@ def launch(interpreter: Interpreter, tag: str, patience: float) -> float:
         thread.call(base + entry, thread.scratch, request)
         return interpreter.memory.unpack("<i", thread.scratch)[0]
 
-    error, held = with_borrowed_thread(interpreter, start)
+    error, held = (
+        (start(OwnThread()), 0.0) if interpreter.pid == os.getpid() else with_borrowed_thread(interpreter, start)
+    )
     if error:
         raise LeakhuntError(
             f"Process {interpreter.pid} cannot start a thread for leakhunt: {os.strerror(error)}.",

@@ -10,14 +10,54 @@ EXTENDED_STATE_NOTE = 0x202  # NT_X86_XSTATE
 EXTENDED_STATE_LIMIT = 16384
 
 SYSTEM_CALLS = {
-    **{"read": 0, "write": 1, "close": 3, "poll": 7, "mmap": 9, "mprotect": 10, "munmap": 11, "brk": 12},
-    **{"rt_sigaction": 13, "rt_sigprocmask": 14, "rt_sigreturn": 15, "readv": 19, "select": 23, "mremap": 25},
-    **{"madvise": 28, "pause": 34, "nanosleep": 35, "alarm": 37, "getpid": 39, "accept": 43, "recvfrom": 45},
-    **{"recvmsg": 47, "clone": 56, "exit": 60, "wait4": 61, "flock": 73, "rt_sigtimedwait": 128},
-    **{"rt_sigsuspend": 130, "prctl": 157, "gettid": 186, "futex": 202, "sched_getaffinity": 204},
-    **{"restart_syscall": 219, "clock_gettime": 228, "clock_nanosleep": 230, "exit_group": 231, "epoll_wait": 232},
-    **{"waitid": 247, "pselect6": 270, "ppoll": 271, "set_robust_list": 273, "epoll_pwait": 281, "accept4": 288},
-    **{"pipe2": 293, "rseq": 334, "clone3": 435, "close_range": 436, "epoll_pwait2": 441},
+    "read": 0,
+    "write": 1,
+    "close": 3,
+    "poll": 7,
+    "mmap": 9,
+    "mprotect": 10,
+    "munmap": 11,
+    "brk": 12,
+    "rt_sigaction": 13,
+    "rt_sigprocmask": 14,
+    "rt_sigreturn": 15,
+    "readv": 19,
+    "select": 23,
+    "mremap": 25,
+    "madvise": 28,
+    "pause": 34,
+    "nanosleep": 35,
+    "alarm": 37,
+    "getpid": 39,
+    "accept": 43,
+    "recvfrom": 45,
+    "recvmsg": 47,
+    "clone": 56,
+    "exit": 60,
+    "wait4": 61,
+    "flock": 73,
+    "rt_sigtimedwait": 128,
+    "rt_sigsuspend": 130,
+    "prctl": 157,
+    "gettid": 186,
+    "futex": 202,
+    "sched_getaffinity": 204,
+    "restart_syscall": 219,
+    "clock_gettime": 228,
+    "clock_nanosleep": 230,
+    "exit_group": 231,
+    "epoll_wait": 232,
+    "waitid": 247,
+    "pselect6": 270,
+    "ppoll": 271,
+    "set_robust_list": 273,
+    "epoll_pwait": 281,
+    "accept4": 288,
+    "pipe2": 293,
+    "rseq": 334,
+    "clone3": 435,
+    "close_range": 436,
+    "epoll_pwait2": 441,
 }
 
 # `mov $15, %rax` or `%eax`, then `syscall`. Every libc has it, for its signal handlers to return to.
@@ -28,7 +68,10 @@ DIRECTION_FLAG = 0x400
 NO_SYSTEM_CALL = -1
 RESTART_RESULTS = {-512, -513, -514, -516}  # the kernel's ERESTART codes, which a program never sees
 
-_PTRACE_ORDER = "r15 r14 r13 r12 rbp rbx r11 r10 r9 r8 rax rcx rdx rsi rdi orig_rax rip cs eflags rsp ss fs_base gs_base ds es fs gs"  # fmt: skip
+_PTRACE_ORDER = (
+    "r15 r14 r13 r12 rbp rbx r11 r10 r9 r8 rax rcx rdx rsi rdi orig_rax rip cs eflags rsp ss"
+    " fs_base gs_base ds es fs gs"
+)
 _FRAME_ORDER = "r8 r9 r10 r11 r12 r13 r14 r15 rdi rsi rbp rbx rdx rax rcx rsp rip eflags"
 _ARGUMENT_ORDER = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")
 

@@ -28,7 +28,12 @@ class Duration(click.ParamType[float]):
         text = str(value).lower()
         parts = re.findall(self._part, text)
         all_have_units = len(parts) == 1 or all(unit for _, unit in parts)
-        if parts and not re.sub(self._part, "", text) and all_have_units and all(unit in SECONDS_IN for _, unit in parts):
+        if (
+            parts
+            and not re.sub(self._part, "", text)
+            and all_have_units
+            and all(unit in SECONDS_IN for _, unit in parts)
+        ):
             seconds: float = sum(float(number) * SECONDS_IN[unit] for number, unit in parts)
             if 0 < seconds < 10**7:
                 return seconds

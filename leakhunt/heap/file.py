@@ -79,7 +79,17 @@ def load_process(path: Path) -> Process:
 
 
 # zipfile raises RuntimeError for a member that claims to be encrypted or compressed in an unknown way.
-_DAMAGE = (OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, RuntimeError, zipfile.BadZipFile, zlib.error)  # fmt: skip
+_DAMAGE = (
+    OSError,
+    EOFError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    RuntimeError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 def _unreadable(path: Path, error: Exception) -> LeakhuntError:

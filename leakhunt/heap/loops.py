@@ -55,8 +55,9 @@ def refcounts_without(snapshot: Snapshot, labels: Array, holders: Array) -> Arra
     return counts
 
 
-def reachable(snapshot: Snapshot, labels: Array, start: Array, within: Array) -> Array:
-    marked = start.copy()
+def spread(snapshot: Snapshot, labels: Array, marks: Array, within: Array) -> Array:
+    """Gives each object `within` reach the mark of the nearest marked object. 0 is no mark."""
+    marked = marks.astype(np.uint32)
     _call("spread_marks", snapshot, labels, within, marked)
     return marked
 
@@ -71,6 +72,13 @@ def subtree_sums(order: Array, parent: Array, amount: Array) -> Array:
     sums = amount.astype(np.int64)
     _call("add_to_ancestors", len(order), order, np.ascontiguousarray(parent, np.uint32), sums)
     return sums
+
+
+def inherit(order: Array, parent: Array, marks: Array) -> Array:
+    """Gives each node of a tree the mark of its nearest marked ancestor. 0 is no mark."""
+    marked = marks.astype(np.uint32)
+    _call("inherit_marks", len(order), order, np.ascontiguousarray(parent, np.uint32), marked)
+    return marked
 
 
 def find_paths(snapshot: Snapshot, label_tier: Array, traits: Array, parent_edge: Array) -> tuple[Array, Array]:
@@ -89,9 +97,7 @@ def find_shapes(
         "find_shapes", snapshot, *tree, *steps, snapshot.type, snapshot.size, shape_of, count, result=ctypes.c_void_p
     )
     try:
-        return np.frombuffer(
-            (ctypes.c_char * (int(count[0]) * SHAPE.itemsize)).from_address(found), SHAPE
-        ).copy(), shape_of
+        return np.frombuffer(ctypes.string_at(found, int(count[0]) * SHAPE.itemsize), SHAPE), shape_of
     finally:
         _library.release_shapes(ctypes.c_void_p(found))
 

@@ -1,7 +1,5 @@
 """Gives every object one path from the root: the one that tells a programmer most."""
 
-from functools import cached_property
-
 import numpy as np
 
 from leakhunt.heap import loops
@@ -30,6 +28,11 @@ TIER_OF_KIND = {
 }
 
 
+def unexplained_references(snapshot: Snapshot) -> Array:
+    """How many of each object's references no edge accounts for."""
+    return loops.refcounts_without(snapshot, snapshot.labels_with(Flag.OWNS), np.ones(len(snapshot), bool))
+
+
 class Paths:
     """A spanning tree of the heap. `order` has every object after its `parent`."""
 
@@ -37,14 +40,7 @@ class Paths:
         self.snapshot = snapshot
         self.modules = Modules(snapshot)
         self.parent_edge = self._reserved_edges()
-        traits = (self.unexplained > 0).view(np.uint8) | (snapshot.place < Place.UNTRACKED).view(np.uint8) << 1
-        self.parent, self.order = loops.find_paths(snapshot, self._tiers(), traits, self.parent_edge)
-
-    @cached_property
-    def unexplained(self) -> Array:
-        """How many of each object's references no edge accounts for."""
-        owning = self.snapshot.labels["flags"] & Flag.OWNS != 0
-        return loops.refcounts_without(self.snapshot, owning, np.ones(len(self.snapshot), bool))
+        self.parent, self.order = loops.find_paths(snapshot, self._tiers(), self._traits(), self.parent_edge)
 
     def ancestry(self, obj: int) -> list[int]:
         """The objects on the path, from the root's child to `obj`."""
@@ -55,10 +51,23 @@ class Paths:
             obj = parent[obj]
         return chain[::-1]
 
+    def _traits(self) -> Array:
+        """Whether it has references that no sure edge explains; or that no edge at all does; and may hold others."""
+        snapshot = self.snapshot
+        unexplained = unexplained_references(snapshot)
+        possible = np.flatnonzero(snapshot.labels_with(Flag.POSSIBLE)[snapshot.edge_label])
+        traits: Array = (unexplained > 0).view(np.uint8)
+        np.subtract.at(unexplained, snapshot.edge_target[possible], 1)
+        traits |= (unexplained > 0).view(np.uint8) << 1
+        traits |= ((snapshot.place < Place.UNTRACKED) | (snapshot.edge_start[1:] > snapshot.edge_start[:-1])).view(
+            np.uint8
+        ) << 2
+        return traits
+
     def _tiers(self) -> Array:
         snapshot, labels = self.snapshot, self.snapshot.labels
         tiers = np.array([TIER_OF_KIND.get(kind, USER_MODULES) for kind in Kind], np.uint8)[labels["kind"]]
-        tiers[labels["flags"] & Flag.POSSIBLE != 0] = POSSIBLE
+        tiers[snapshot.labels_with(Flag.POSSIBLE)] = POSSIBLE
         attributes = np.flatnonzero(labels["kind"] == Kind.ATTRIBUTE)
         incidental = [
             text for text in set(labels["text"][attributes].tolist()) if snapshot.text(text) in INCIDENTAL_ATTRIBUTES
@@ -70,7 +79,7 @@ class Paths:
                 tiers[snapshot.edge_label[edge]] = USER_MODULES
             elif kind == Kind.ROOT and name == "thread":
                 tiers[snapshot.edge_label[edge]] = THREADS
-        return tiers
+        return np.ascontiguousarray(tiers)
 
     def _reserved_edges(self) -> Array:
         """A module, its globals and the other roots go by their own names, however else they can be reached."""

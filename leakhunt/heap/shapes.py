@@ -11,24 +11,38 @@ import numpy as np
 from leakhunt.heap import loops
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.paths import Paths
-from leakhunt.heap.snapshot import NO_TEXT, Array
+from leakhunt.heap.snapshot import NO_TEXT, Array, Snapshot
 
 SAME_SHAPE = 0
+NAMED = 1  # the low bit of a step
 
 
-def _hash(name: str) -> int:
+def stable_hash(name: str) -> int:
     return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), "little")
 
 
 def named_step(name: str) -> int:
-    return _hash(name) | 1
+    return stable_hash(name) | NAMED
 
 
 def unnamed_step(kind: Kind) -> int:
-    return _hash(kind.name) & ~1
+    return stable_hash(kind.name) & ~NAMED
 
 
 GARBAGE_STEP = named_step("<garbage>")
+
+
+def label_steps(snapshot: Snapshot) -> Array:
+    """A number for each label that is the same in every snapshot. Its low bit says whether the label has a name."""
+    labels = snapshot.labels
+    # An attribute is the same step whether it is inline, in a slot or in a __dict__.
+    kinds = np.where(labels["kind"] == Kind.ATTRIBUTE, Kind.VALUE, labels["kind"])
+    steps = np.array([unnamed_step(kind) for kind in Kind], np.uint64)[kinds]
+    has_name = labels["text"] != NO_TEXT
+    texts, position = np.unique(labels["text"][has_name], return_inverse=True)
+    steps[has_name] ^= np.array([named_step(snapshot.text(text) or "") for text in texts.tolist()], np.uint64)[position]
+    steps[kinds == Kind.NAMESPACE] = SAME_SHAPE
+    return steps
 
 
 class Shapes:
@@ -42,24 +56,12 @@ class Shapes:
         snapshot = self.snapshot = paths.snapshot
         type_steps = np.array([named_step(f"<unowned {name}>") for name in snapshot.type_names], np.uint64)
         tree = (paths.order, paths.parent, paths.parent_edge)
-        self.table, self.of = loops.find_shapes(snapshot, tree, (self._label_steps(), type_steps, GARBAGE_STEP))
-
-    def _label_steps(self) -> Array:
-        labels = self.snapshot.labels
-        # An attribute is the same step whether it is inline, in a slot or in a __dict__.
-        kinds = np.where(labels["kind"] == Kind.ATTRIBUTE, Kind.VALUE, labels["kind"])
-        steps = np.array([unnamed_step(kind) for kind in Kind], np.uint64)[kinds]
-        has_name = labels["text"] != NO_TEXT
-        texts, position = np.unique(labels["text"][has_name], return_inverse=True)
-        steps[has_name] ^= np.array([named_step(self.snapshot.text(text) or "") for text in texts.tolist()], np.uint64)[
-            position
-        ]
-        steps[kinds == Kind.NAMESPACE] = SAME_SHAPE
-        return steps
+        self.table, self.of = loops.find_shapes(snapshot, tree, (label_steps(snapshot), type_steps, GARBAGE_STEP))
+        self._order = np.arange(len(self.table), dtype=np.uint32)
 
     def totals(self, amounts: Array) -> Array:
         """For each shape, the sum of `amounts` over it and all the shapes below it."""
-        return loops.subtree_sums(np.arange(len(self.table), dtype=np.uint32), self.table["parent"], amounts)
+        return loops.subtree_sums(self._order, self.table["parent"], amounts)
 
     @cached_property
     def total_bytes(self) -> Array:
@@ -69,10 +71,13 @@ class Shapes:
         """A mask of these shapes and all the shapes below them."""
         mask = np.zeros(len(self.table), bool)
         mask[shapes] = True
-        parents = self.table["parent"]
-        while (grown := mask | mask[parents]).sum() > mask.sum():
-            mask = grown
-        return mask
+        return loops.inherit(self._order, self.table["parent"], mask).astype(bool)
+
+    def heaviest_below(self, shape: int, weights: Array, at_least: float) -> int:
+        """Goes down from a shape for as long as one child has that much of the weight."""
+        while len(children := np.flatnonzero(self.table["parent"] == shape)) and weights[children].max() >= at_least:
+            shape = int(children[weights[children].argmax()])
+        return shape
 
     def entries(self, shape: int) -> Array:
         """The objects at the end of a shape's path."""

@@ -78,7 +78,7 @@ class Snapshot:
     edge_label: Array = column("<u4")
 
     labels: Array = table("kind flags text")
-    types: Array = table("object module_text name_text")
+    types: Array = table("object module_text name_text has_tp_del")
     modules: Array = table("object name_text file_text")
     slack: Array = table("object bytes")  # the part of its size that a buffer has not used yet
     bounds: Array = table("object length limit")  # of a deque or an lru_cache; the limit is -1 without one
@@ -104,9 +104,9 @@ class Snapshot:
         return int(np.count_nonzero(self.place != Place.PSEUDO))
 
     @property
-    def version(self) -> tuple[int, int]:
-        major, minor = self.process.python.split(".")[:2]
-        return int(major), int(minor)
+    def release(self) -> tuple[int, int, int]:
+        major, minor, patch = map(int, self.process.python.split("."))
+        return major, minor, patch
 
     def text(self, number: int) -> str | None:
         if number == NO_TEXT:
@@ -116,7 +116,7 @@ class Snapshot:
 
     @cached_property
     def type_names(self) -> list[str]:
-        pairs = ((self.text(module), self.text(name) or "?") for _, module, name in self.types.tolist())
+        pairs = ((self.text(module), self.text(name) or "?") for _, module, name, _ in self.types.tolist())
         return [name if module in (None, "builtins") else f"{module}.{name}" for module, name in pairs]
 
     def type_name(self, obj: int) -> str:
@@ -131,9 +131,26 @@ class Snapshot:
         """The name of each object that is a class."""
         return {obj: name for obj, name in zip(self.types["object"].tolist(), self.type_names, strict=True) if obj}
 
+    def class_of(self, obj: int) -> int:
+        return int(self.types["object"][self.type[obj]])
+
+    def bases(self, cls: int) -> list[int]:
+        """A class and all that it inherits from."""
+        order = self.referent(cls, Kind.ATTRIBUTE, "__mro__")
+        return list(self.referents(order, Kind.ITEM)) if order else [cls]
+
+    def base_names(self, obj: int) -> set[str | None]:
+        """The names of all the classes that an object is an instance of."""
+        return {self.type_name(obj), *map(self.class_names.get, self.bases(self.class_of(obj)))}
+
     def label(self, edge: int) -> Label:
         kind, flags, text = self.labels[self.edge_label[edge]].tolist()
         return Label(Kind(kind), Flag(flags), self.text(text))
+
+    def labels_with(self, flags: Flag) -> Array:
+        """A mask of the labels that have all these flags."""
+        mask: Array = self.labels["flags"] & flags == flags
+        return mask
 
     def edges(self, obj: int) -> range:
         return range(self.edge_start[obj], self.edge_start[obj + 1])
@@ -144,6 +161,12 @@ class Snapshot:
         counts = self.edge_start[objects + 1] - starts
         edges: Array = np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
         return edges
+
+    def edges_to(self, objects: Array) -> Array:
+        """All the edges that lead to any of these objects. This reads every edge."""
+        wanted = np.zeros(len(self), bool)
+        wanted[objects] = True
+        return np.flatnonzero(wanted[self.edge_target])
 
     def holder_of(self, edges: Array) -> Array:
         return np.searchsorted(self.edge_start, edges.astype(self.edge_start.dtype), side="right") - 1

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.paths import GARBAGE, UNOWNED, Paths
 from leakhunt.heap.snapshot import Snapshot
@@ -18,6 +20,14 @@ def spell_path(paths: Paths, obj: int, *, keys: bool = False, counts: bool = Tru
     if not chain:
         return "<root>"
     return _start(paths.snapshot, chain[0], edges[0]) + spell_hops(paths.snapshot, chain[0], edges[1:], keys, counts)
+
+
+def spell_edge(paths: Paths, edge: int) -> str:
+    """The path that ends with this edge, which need not be the best way to its target."""
+    chain = paths.ancestry(int(paths.snapshot.holder_of(np.array(edge))))
+    edges = [*paths.parent_edge[chain].tolist(), edge]
+    start = chain[0] if chain else int(paths.snapshot.edge_target[edge])
+    return _start(paths.snapshot, start, edges[0]) + spell_hops(paths.snapshot, start, edges[1:])
 
 
 def short_name(type_name: str) -> str:
@@ -74,7 +84,7 @@ def _hop(snapshot: Snapshot, holder: int, edge: int, previous: Kind, keys: bool)
         case Kind.CODE:
             return ".__code__"
         case Kind.LOCAL:
-            return f" -> local {name!r} of {_function_name(snapshot, holder)}()"
+            return f" -> {_function_name(snapshot, holder)}() -> local {name!r}"
         case Kind.CELL:
             return f" -> closure of {_function_name(snapshot, holder)} -> cell {name!r}"
         case Kind.DEFAULT:

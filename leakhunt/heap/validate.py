@@ -43,8 +43,8 @@ def _validate_records(snapshot: Snapshot) -> None:
         hints = get_type_hints(type(record))
         for name, value in asdict(record).items():
             _require(name, _is_a(value, hints[name]))
-    _require("python", bool(re.match(r"\d+\.\d+\.", snapshot.process.python)))
-    triples = [collector.thresholds, collector.counts, collector.statistics, *collector.statistics]
+    _require("python", bool(re.fullmatch(r"\d+\.\d+\.\d+", snapshot.process.python)))
+    triples: list[list[Any]] = [collector.thresholds, collector.counts, collector.statistics, *collector.statistics]
     _require("collector", all(len(triple) == 3 for triple in triples))
 
 

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from leakhunt.units import size
 
-__all__ = ["console", "plain", "print_json", "say", "show", "size", "table"]
+__all__ = ["console", "plain", "print_json", "say", "say_labelled", "show", "size", "table"]
 
 SCHEMA = 1
 UNLIMITED_WIDTH = 10_000
@@ -30,6 +30,10 @@ def plain(text: str, style: str = "") -> Text:
 def say(text: str = "", style: str = "", stderr: bool = False) -> None:
     """One line, which the terminal may wrap but which stays whole when it is copied."""
     console(stderr).print(plain(text, style), soft_wrap=True)
+
+
+def say_labelled(label: str, text: str) -> None:
+    console().print(Text.assemble((f"  {label:<11}", "dim"), plain(text)), soft_wrap=True)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]], numeric: Sequence[int] = ()) -> Table:

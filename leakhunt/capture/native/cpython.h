@@ -28,6 +28,11 @@ static inline address str_data(address str) {
     return str + (str_is(str, L.str_mask_ascii) ? L.sizeof_ascii : L.sizeof_compact);
 }
 
+static inline bool str_equals(address str, const char *text) {
+    return str_is(str, L.str_mask_ascii) && (size_t)length_of(str) == text_length(text) &&
+           same_text((const char *)str_data(str), text);
+}
+
 static inline int64_t digit_count(address integer) {
     int64_t size = length_of(integer);
     return L.minor >= 12 ? size >> 3 : size < 0 ? -size : size;

@@ -61,9 +61,7 @@ address dict_lookup(address dict, const char *name) {
     if (!is_dict(dict)) return 0;
     struct dict_cursor cursor = dict_entries(dict);
     for (address key, value; next_dict_entry(&cursor, &key, &value);)
-        if (is_str(key) && str_is(key, L.str_mask_ascii) && (size_t)length_of(key) == text_length(name) &&
-            same_text((const char *)str_data(key), name))
-            return value;
+        if (is_str(key) && str_equals(key, name)) return value;
     return 0;
 }
 

@@ -12,7 +12,7 @@
     X(minor) \
     X(sizeof_type) X(sizeof_heap_type) X(type_name) X(type_basicsize) X(type_itemsize) X(type_flags) \
     X(type_traverse) X(type_weaklistoffset) X(type_methods) X(type_members) X(type_base) X(type_dict) \
-    X(type_dictoffset) X(type_is_gc) X(type_bases) X(type_mro) X(type_subclasses) \
+    X(type_dictoffset) X(type_is_gc) X(type_bases) X(type_mro) X(type_subclasses) X(type_del) \
     X(heap_type_name) X(heap_type_qualname) X(heap_type_slots) X(heap_type_keys) \
     X(flag_managed_dict) X(flag_managed_weakref) X(flag_inline_values) \
     X(managed_dict) X(managed_values) X(values_items) X(values_embedded) X(values_valid) \

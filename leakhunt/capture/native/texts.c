@@ -80,12 +80,18 @@ uint32_t label_number(label full) {
     return labels.count - 1;
 }
 
+/* The interpreter's own code uses this name, and no Python code does. */
+static int64_t interpreter_name(address str) {
+    return is_str(str) && str_equals(str, "_abc_impl") ? send_name(str) : NO_TEXT;
+}
+
 /* Comes last, when all code has been seen and it is known which strings are names. */
 void send_labels(void) {
     for (size_t i = 0; i < labels.count; i++) {
         label full = labels.items[i];
         address name = full & NAME_MASK;
         int64_t text = !name ? NO_TEXT : full & NAME_IS_C_STRING ? send_c_string((const char *)name) : known_text(name);
+        if (name && text == NO_TEXT) text = interpreter_name(name);
         PUT_ROW(LABELS, full >> KIND_SHIFT, full >> FLAGS_SHIFT & 7, text);
     }
 }

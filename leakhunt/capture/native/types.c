@@ -62,7 +62,7 @@ static void apply_recipe(struct plan *plan, address type) {
 }
 
 static uint32_t send_type(address type, int64_t module, int64_t name) {
-    PUT_ROW(TYPES, type, module, name);
+    PUT_ROW(TYPES, type, module, name, type && WORD(type, L.type_del));
     return type_count++;
 }
 

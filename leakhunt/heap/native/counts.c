@@ -22,8 +22,8 @@ bool subtract_references(const struct graph *graph, const bool *labels, const bo
     return true;
 }
 
-/* Spreads `marked` along edges with a chosen label, to the objects that are `open`. */
-bool spread_marks(const struct graph *graph, const bool *labels, const bool *open, bool *marked) {
+/* Spreads each non-zero mark along edges with a chosen label, to the unmarked objects that are `open`. */
+bool spread_marks(const struct graph *graph, const bool *labels, const bool *open, uint32_t *marked) {
     FREED_ON_RETURN uint32_t *queue = allocate_zeroed(graph->count, sizeof *queue);
     if (!queue) return false;
     size_t tail = 0;
@@ -33,7 +33,7 @@ bool spread_marks(const struct graph *graph, const bool *labels, const bool *ope
         FOR_EACH_EDGE(edge, graph, queue[head]) {
             uint32_t target = graph->edge_target[edge];
             if (!labels[graph->edge_label[edge]] || !open[target] || marked[target]) continue;
-            marked[target] = true;
+            marked[target] = marked[queue[head]];
             queue[tail++] = target;
         }
     return true;
@@ -50,5 +50,12 @@ bool count_and_sum(uint64_t count, const uint32_t *group, const int64_t *amount,
 /* Adds each amount to all its ancestors'. `order` has every parent before its children, and the root first. */
 bool add_to_ancestors(uint64_t count, const uint32_t *order, const uint32_t *parent, int64_t *amount) {
     while (count-- > 1) amount[parent[order[count]]] += amount[order[count]];
+    return true;
+}
+
+/* Gives each unmarked object its parent's mark. */
+bool inherit_marks(uint64_t count, const uint32_t *order, const uint32_t *parent, uint32_t *marks) {
+    for (uint64_t i = 1; i < count; i++)
+        if (!marks[order[i]]) marks[order[i]] = marks[parent[order[i]]];
     return true;
 }

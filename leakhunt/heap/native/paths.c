@@ -3,7 +3,7 @@
 
 enum { TIER_THREADS = 2, TIER_POSSIBLE = 4, TIER_INTERNED = 5 };
 enum { UNOWNED = NONE - 1, GARBAGE = NONE - 2 };
-enum { UNEXPLAINED = 1, TRACKED = 2 };
+enum { UNEXPLAINED = 1, OWNED_ELSEWHERE = 2, MAY_HOLD = 4 }; /* an object's traits */
 enum { UNSEEN = 0xff, PLACED = 0xfe }; /* otherwise an object's state is the tier that it waits for */
 
 struct search {
@@ -90,8 +90,8 @@ bool find_paths(const struct graph *graph, const uint8_t *label_tier, const uint
     parent[ROOT] = ROOT;
     place(&search, ROOT);
     for (uint8_t tier = 0; tier <= TIER_POSSIBLE; tier++) search_tier(&search, tier);
-    adopt(&search, TRACKED | UNEXPLAINED, UNOWNED);
-    adopt(&search, TRACKED, GARBAGE);
+    adopt(&search, MAY_HOLD | OWNED_ELSEWHERE, UNOWNED);
+    adopt(&search, MAY_HOLD, GARBAGE);
     search_tier(&search, TIER_INTERNED);
     while (search.tail < graph->count) {
         adopt(&search, 0, UNOWNED);

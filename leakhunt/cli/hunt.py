@@ -1,0 +1,82 @@
+"""The commands that compare snapshots and give a verdict."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from leakhunt.cli.options import DURATION, PID, command_to_run, json_option, values_option
+
+
+def hunt_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = [
+        click.option(
+            "--rounds",
+            type=click.IntRange(min=1),
+            default=5,
+            metavar="N",
+            help="How many snapshots to take. [default: 5]",
+        ),
+        click.option("--every", type=DURATION, default="3s", show_default=True, help="The average time between them."),
+        click.option(
+            "--save",
+            type=click.Path(file_okay=False, path_type=Path),
+            metavar="DIR",
+            help="Keep the snapshots in this folder.",
+        ),
+        values_option,
+        json_option,
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.command()
+@click.argument("pid", type=PID)
+@hunt_options
+def hunt(pid: int, as_json: bool, **settings: Any) -> None:
+    """Find out whether a process leaks, and what holds the memory.
+
+    Covers its Python descendants too. Ctrl-C reports on the rounds so far.
+    """
+    from leakhunt.capture.processes import Family
+    from leakhunt.cli.rounds import Settings, conclude, hunt_in
+
+    conclude(hunt_in(Family(pid), Settings(**settings)), as_json)
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("command", nargs=-1, required=True)
+@hunt_options
+@click.option(
+    "--wait", is_flag=True, help="Let the program run to its end. Otherwise it is stopped after the last round."
+)
+@click.option(
+    "--trace", is_flag=True, help="Turn tracemalloc on, to show where leaked objects were made. Slows the program."
+)
+def run(command: tuple[str, ...], wait: bool, trace: bool, as_json: bool, **settings: Any) -> None:
+    """Start a script or a command, and hunt in it."""
+    from leakhunt.capture.program import started
+    from leakhunt.cli.rounds import Settings, conclude, hunt_in
+
+    chosen = Settings(**settings)
+    with started(command_to_run(command), output_to_stderr=as_json, trace=trace) as program:
+        diagnosis = hunt_in(program.family, chosen, program)
+        if wait:
+            program.wait_for_end()
+    conclude(diagnosis, as_json)
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
+@json_option
+def report(files: tuple[Path, ...], as_json: bool) -> None:
+    """Give the same verdict as hunt, from saved snapshots.
+
+    A folder stands for the snapshots that --save put in it.
+    """
+    from leakhunt.cli.rounds import conclude, diagnose_files
+
+    conclude(diagnose_files(files), as_json)

@@ -1,0 +1,113 @@
+"""The commands that look at one instant."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from leakhunt.cli.options import PID, SOURCE, json_option, values_option
+
+if TYPE_CHECKING:
+    from leakhunt.heap.analysis import Heap
+
+limit_option = click.option(
+    "-n",
+    "--limit",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="How many rows to show. [default: 10; all types in JSON]",
+)
+DEFAULT_LIMIT = 10
+
+
+def open_heap(source: int | Path, with_values: bool = False) -> "Heap":
+    from leakhunt.heap import file
+    from leakhunt.heap.analysis import Heap
+
+    if isinstance(source, Path):
+        return Heap(file.load(source))
+    from leakhunt.capture.attach import take_snapshot
+    from leakhunt.capture.headroom import volunteer_for_oom_killer
+    from leakhunt.report.progress import Progress
+
+    volunteer_for_oom_killer()
+    with Progress() as progress:
+        progress.doing(f"Reading process {source}")
+        return Heap(take_snapshot(source, with_values=with_values))
+
+
+@click.command()
+@json_option
+def ps(as_json: bool) -> None:
+    """List Python processes, and whether they can be attached to."""
+    from leakhunt.capture.processes import python_processes
+    from leakhunt.report.listings import print_processes
+
+    print_processes(python_processes(), as_json)
+
+
+@click.command()
+@click.argument("pid", type=PID)
+@click.option(
+    "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), required=True, help="The file to write."
+)
+@values_option
+@json_option
+def snapshot(pid: int, output: Path, with_values: bool, as_json: bool) -> None:
+    """Save one snapshot of a process."""
+    from leakhunt.heap import file
+    from leakhunt.report.listings import print_saved
+
+    file.check_writable(output)
+    taken = open_heap(pid, with_values).snapshot
+    file.save(taken, output)
+    print_saved(taken, output, as_json)
+
+
+@click.command()
+@click.argument("source", type=SOURCE)
+@limit_option
+@values_option
+@json_option
+def top(source: int | Path, limit: int | None, with_values: bool, as_json: bool) -> None:
+    """Show what is in memory now, and who holds it.
+
+    SOURCE is a process id or a snapshot file.
+    """
+    from leakhunt.diagnose.holders import largest_holders, type_totals
+    from leakhunt.report.listings import print_top
+
+    heap = open_heap(source, with_values)
+    types = type_totals(heap.snapshot)[: limit or (None if as_json else DEFAULT_LIMIT)]
+    print_top(heap.snapshot, types, largest_holders(heap, limit or DEFAULT_LIMIT), as_json)
+
+
+@click.command()
+@click.argument("source", type=SOURCE)
+@click.argument("what", metavar="TYPE-OR-ADDRESS")
+@limit_option
+@values_option
+@json_option
+def why(source: int | Path, what: str, limit: int | None, with_values: bool, as_json: bool) -> None:
+    """Show the paths that keep objects alive.
+
+    SOURCE is a process id or a snapshot file. Name a type (Order, shop.models.Order), or give one object's id().
+    """
+    from leakhunt.diagnose.referrers import explain
+    from leakhunt.report.listings import print_why
+
+    print_why(explain(open_heap(source, with_values), what, limit or DEFAULT_LIMIT), as_json)
+
+
+@click.command()
+@click.argument("source", type=SOURCE)
+@json_option
+def gc(source: int | Path, as_json: bool) -> None:
+    """Show the collector's state, and the garbage that waits for it.
+
+    SOURCE is a process id or a snapshot file.
+    """
+    from leakhunt.diagnose.collector import describe_collector
+    from leakhunt.report.collector import print_collector
+
+    print_collector(describe_collector(open_heap(source)), as_json)

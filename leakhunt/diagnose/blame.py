@@ -1,0 +1,183 @@
+"""Infers the line that makes a holder grow, from the target's own bytecode. No line is better than a wrong one."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from leakhunt.diagnose.bytecode import Expression, Statement
+from leakhunt.diagnose.causes import cached_function, endless_threads
+from leakhunt.diagnose.finding import Evidence, Source
+from leakhunt.diagnose.program import LIKELY, SURE, Program, Referent, Site
+from leakhunt.diagnose.situation import Situation
+from leakhunt.heap.labels import Kind
+from leakhunt.heap.snapshot import Array
+from leakhunt.heap.spelling import short_name
+
+ADDING_METHODS = (
+    *("append", "appendleft", "extend", "extendleft", "insert", "add", "update", "setdefault"),
+    *("put", "put_nowait", "write", "writelines", "frombytes", "fromlist"),
+)
+ADDING_FUNCTIONS = ("heappush", "insort", "insort_left", "insort_right", "setattr")
+SET_UP = ("<module>", "__init__", "__new__", "__post_init__")
+IMMUTABLE = ("str", "bytes", "tuple", "frozenset", "int")
+# How many objects up the path to look for the user's own line, where the holder is inside a library's container.
+REACH = 4
+SHOWN = 3
+
+
+def blame(program: Program, situation: Situation, holders: Array) -> tuple[Source | None, list[Evidence]]:
+    """The line, and where else to look."""
+    if function := cached_function(situation):
+        return situation.definition(function), []
+    sites = _special_sites(program, situation)
+    if sites is None:
+        sites = _writers(program, situation, holders)
+    sources = list(dict.fromkeys(site.source for site in sites))
+    of_user = [source for source in sources[1:] if program.heap.paths.modules.is_user_file(source.filename)]
+    evidence = [Evidence("inferred", "also at", str(source)) for source in of_user[:SHOWN]]
+    if not sites or not program.is_users(sites[0].code):
+        callers = _callers(program, sites[0].code.name) if sites else []
+        evidence += [Evidence("inferred", "called at", str(site.source)) for site in callers if len(callers) <= SHOWN]
+        evidence += _definitions(program, situation)
+    return next(iter(sources), None), evidence
+
+
+def _special_sites(program: Program, situation: Situation) -> list[Site] | None:
+    """For holders that the program's own statements never name."""
+    if situation.hops[0].name in ("atexit callbacks", "atexit"):
+        sites = [site for site in _callers(program, "register") if site.statement.target.name in ("atexit", "register")]
+        return [site for site in sites if site.code.name != "<module>"]
+    if endless_threads(situation):
+        return _thread_starts(program, situation)
+    if situation.holder_type == "traceback" and (index := _last_index(situation, "__traceback__")):
+        exception = Referent(program, np.array([situation.above[index - 1].obj]))
+        sites = _matching(program, exception, lambda each: each.target if each.action == "raise" else None)
+        frames = np.flatnonzero(program.snapshot.of_types("frame"))[-50:].tolist()
+        failing = {program.snapshot.referent(frame, Kind.CODE) for frame in frames}
+        return [site for site in sites if site.code_object in failing]
+    return None
+
+
+def _thread_starts(program: Program, situation: Situation) -> list[Site]:
+    """The calls that make a thread with the target that these threads have, or of their class."""
+    snapshot = program.snapshot
+    thread = next((hop.obj for hop in situation.below if "threading.Thread" in snapshot.base_names(hop.obj)), None)
+    if not thread:
+        return []
+    target = Referent(program, np.array([thread])).referents("_target")
+    functions = [*target.objects.tolist(), *target.referents("__func__").objects.tolist()]
+    names = {code.name for code in map(snapshot.code, functions) if code}
+    class_name = short_name(snapshot.type_name(thread))
+    calls = [site for site in program.sites(program.codes_using(class_name)) if _calls(site.statement, class_name)]
+    if class_name in ("Thread", "Timer"):
+        return [site for site in calls if names & {_last_name(value) for value in site.statement.values}]
+    return calls
+
+
+def _last_name(expression: Expression) -> str:
+    return expression.hops[-1][1:] if expression.hops else expression.name
+
+
+def _calls(statement: Statement, function: str) -> bool:
+    return statement.action == "call" and _last_name(statement.target) == function
+
+
+def _last_index(situation: Situation, name: str) -> int:
+    return max((index for index, hop in enumerate(situation.above) if hop.name == name), default=0)
+
+
+def _writers(program: Program, situation: Situation, holders: Array) -> list[Site]:
+    referent = Referent(program, holders)
+    if situation.holder_type in IMMUTABLE:
+        return _matching(program, referent, _replaced)
+    if not situation.holder_swells:
+        link = next((hop.name for hop in situation.below if hop.kind != Kind.NAMESPACE), None)
+        setters = _matching(program, referent.referents(link), _replaced) if link else []
+        # A chain that grows at its head is added to where the head is replaced, and not in the links' __init__.
+        sites = [site for site in setters if site.code.name not in SET_UP] or _matching(program, referent, _replaced)
+        return [site for site in sites if site.code.name != "<module>"] or _up_the_path(program, situation)
+    sites = _matching(program, referent, _added_to)
+    if sites and program.is_users(sites[0].code):
+        return sites
+    return (
+        [site for site in _up_the_path(program, situation) if program.is_users(site.code)]
+        or sites
+        or _matching(program, referent, _replaced_by_more)
+    )
+
+
+def _up_the_path(program: Program, situation: Situation) -> list[Site]:
+    """What adds to the nearest container above the holder: a queue.Queue, say, for the deque inside it."""
+    above = [hop for hop in situation.above[:-1] if hop.kind != Kind.NAMESPACE][-REACH:]
+    for hop in reversed(above):
+        # A library's container wraps its storage in attributes. Past an item, it would be another container.
+        if sites := _matching(program, Referent(program, np.array([hop.obj])), _added_to):
+            return sites if not situation.holder_swells or hop.type not in ("dict", "list") else []
+    return []
+
+
+def _added_to(statement: Statement) -> Expression | None:
+    target = statement.target
+    if statement.action in ("set item", "augment"):
+        return target
+    called = _last_name(target)
+    if statement.action == "call" and called in ADDING_FUNCTIONS and statement.values:
+        return statement.values[0]
+    if statement.action == "call" and target.hops and called in ADDING_METHODS:
+        return replace(target, hops=target.hops[:-1])
+    return None
+
+
+def _replaced(statement: Statement) -> Expression | None:
+    return statement.target if statement.action in ("assign", "augment") else None
+
+
+def _replaced_by_more(statement: Statement) -> Expression | None:
+    return statement.target if statement.action == "augment" else None
+
+
+def _matching(program: Program, referent: Referent, written: Callable[[Statement], Expression | None]) -> list[Site]:
+    """The statements that write to the referent, best first."""
+    names = referent.names or referent.owners("[]").names or referent.owners("[]").owners("[]").names
+    scored = []
+    for site in program.sites(program.codes_using(*names)):
+        if (expression := written(site.statement)) and (certainty := referent.match(site, expression)):
+            scored.append((certainty, site))
+    sure = [site for certainty, site in scored if certainty == SURE]
+    likely = [site for certainty, site in scored if certainty == LIKELY]
+    # A match by name alone counts only where it is the only one of its kind.
+    of_user = [site for site in likely if program.is_users(site.code)]
+    sites = sure + (of_user if len({site.source for site in of_user}) == 1 else [])
+    return sorted(sites, key=lambda site: (not program.is_users(site.code), site.code.name in SET_UP, site not in sure))
+
+
+def _callers(program: Program, function: str) -> list[Site]:
+    """Where the user's code calls something of this name."""
+    codes = {
+        obj for obj in program.codes_using(function) if (code := program.snapshot.code(obj)) and program.is_users(code)
+    }
+    return [site for site in program.sites(codes) if _calls(site.statement, function)]
+
+
+def _definitions(program: Program, situation: Situation) -> list[Evidence]:
+    """Where the user's own functions and classes among the leaked objects are defined."""
+    snapshot, found = program.snapshot, {}
+    for hop in situation.below:
+        cls = snapshot.class_of(hop.obj)
+        codes = (
+            [
+                code
+                for obj in (hop.obj, *program.methods_of(cls))
+                if (code := snapshot.code(obj)) and program.is_users(code)
+            ]
+            if cls
+            else []
+        )
+        if codes:
+            code = min(codes, key=lambda code: code.first_line)
+            name = code.name if snapshot.code(hop.obj) else f"class {hop.type}"
+            found[name] = Source(code.filename, code.first_line)
+        if len(found) == SHOWN:
+            break
+    return [Evidence("inferred", "defined at", f"{source}  {name}") for name, source in found.items()]

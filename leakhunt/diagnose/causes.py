@@ -1,0 +1,294 @@
+"""Known causes of retained memory. Each rule recognises one mechanism or abstains, and the first to answer stands."""
+
+import re
+from collections.abc import Callable
+
+from leakhunt import units
+from leakhunt.diagnose.finding import Advice
+from leakhunt.diagnose.situation import Situation
+from leakhunt.heap.labels import Kind
+from leakhunt.heap.spelling import short_name
+from leakhunt.plugins import provided
+
+Rule = Callable[[Situation], Advice | None]
+
+LRU_CACHE = "functools._lru_cache_wrapper"
+BUFFERS = ("bytearray", "bytes", "str", "array.array", "_io.BytesIO", "_io.StringIO")
+MAPPINGS = ("dict", "collections.defaultdict", "collections.OrderedDict", "collections.Counter")
+TASKS = ("_asyncio.Task", "asyncio.tasks.Task")
+FUTURES = ("_asyncio.Future", "asyncio.futures.Future", "concurrent.futures._base.Future")
+QUEUES = ("queue.Queue", "queue.PriorityQueue", "queue.LifoQueue", "_queue.SimpleQueue", "asyncio.queues.Queue")
+CLASSES = ("type", "abc.ABCMeta", "enum.EnumMeta", "enum.EnumType")
+
+
+def advise(situation: Situation) -> Advice:
+    rules: list[Rule] = [*provided("leakhunt.causes"), *RULES]
+    return next(filter(None, (rule(situation) for rule in rules)), None) or anything_else(situation)
+
+
+def cached_function(situation: Situation) -> int | None:
+    cache = next((hop for hop in situation.above if hop.type == LRU_CACHE), None)
+    snapshot = situation.heap.snapshot
+    attributes = snapshot.referent(cache.obj, Kind.NAMESPACE) if cache else None
+    if not cache or not attributes:
+        return None
+    held = snapshot.edge_target[snapshot.edges(attributes)].tolist()
+    return next((obj for obj in held if snapshot.type_name(obj) == "function"), None)
+
+
+def lru_cache(situation: Situation) -> Advice | None:
+    function = cached_function(situation)
+    code = situation.heap.snapshot.code(function) if function else None
+    if code and code.variables[:1] == ("self",):
+        return Advice(
+            f"The lru_cache on the method {code.name} has `self` in its keys, so it keeps every instance alive.",
+            "Use functools.cached_property, or make the cache in __init__ so that it goes with the instance.",
+        )
+    if code and situation.size_when_full is None:
+        return Advice(
+            f"The cache on {code.name} has no size limit, and keeps every argument and result.",
+            "Give it one, as in lru_cache(maxsize=1024). functools.cache never has one.",
+        )
+    return None
+
+
+def large_bound(situation: Situation) -> Advice | None:
+    if situation.size_when_full is None:
+        return None
+    return Advice(
+        f"{situation.holder_name} is bounded, but at this rate it will hold {units.size(situation.size_when_full)}"
+        " when full.",
+        "Lower its maxsize or maxlen, unless the process has room for that.",
+    )
+
+
+def exit_handlers(situation: Situation) -> Advice | None:
+    if situation.hops[0].name not in ("atexit callbacks", "atexit"):
+        return None
+    return Advice(
+        "Callbacks are registered with atexit again and again, and it keeps each until the process ends.",
+        "Call atexit.unregister() when the work is done, or register one callback for all of it.",
+    )
+
+
+def loggers(situation: Situation) -> Advice | None:
+    if situation.is_under("loggerDict") and situation.holder_name in ("loggerDict", "loggerMap"):
+        return Advice(
+            "Loggers are made with ever new names, and logging keeps each for the life of the process.",
+            "Share one logger, and pass what varies through a LoggerAdapter or `extra`.",
+        )
+    if situation.holder_name == "handlers" and situation.passes("logging.Logger", "logging.RootLogger"):
+        return Advice(
+            "Handlers are added to a logger again and again.",
+            "Set logging up once at start-up, or call removeHandler() and close() for each.",
+        )
+    return None
+
+
+def endless_threads(situation: Situation) -> Advice | None:
+    in_registry = situation.holder_name == "_active" and situation.holder_type == "dict"
+    if not (in_registry or situation.holds("thread")):
+        return None
+    return Advice(
+        "Threads are started and never end. Each keeps its target, its arguments and its locals.",
+        "Stop each thread when its work is done (look for a close() or shutdown()), or share one pool.",
+    )
+
+
+def context_variables(situation: Situation) -> Advice | None:
+    if not situation.passes("_contextvars.Context", "Context") or not situation.passes("hamt"):
+        return None
+    if situation.passes(*TASKS):
+        return None
+    return Advice(
+        "A context outlives the work that set its variables. Every timer, callback and task copies the current one.",
+        "Schedule long-lived work with context=contextvars.Context(), and reset() each variable after use.",
+    )
+
+
+def pending_tasks(situation: Situation) -> Advice | None:
+    if situation.holds(*TASKS, "coroutine"):
+        return Advice(
+            f"Tasks pile up in {situation.holder_name}. One that waits keeps its locals,"
+            " and one that is done its result.",
+            "Give each a timeout or cancel it, and drop it when it ends: task.add_done_callback(tasks.discard).",
+        )
+    if situation.holds(*FUTURES):
+        return Advice(
+            f"Futures pile up in {situation.holder_name}, with their results and whatever waits on them.",
+            "Remove each future in a `finally`, so that it also goes after a timeout or an error.",
+        )
+    return None
+
+
+def stored_exceptions(situation: Situation) -> Advice | None:
+    names = [hop.name for hop in situation.below]
+    if situation.holder_type == "traceback" and "tb_next" in names:
+        return Advice(
+            "One exception object is raised again and again. Each time its traceback gets longer,"
+            " and keeps the locals of more calls.",
+            "Raise a new exception each time, or raise it with .with_traceback(None). If a library does this,"
+            " upgrade it.",
+        )
+    if situation.holds("traceback"):
+        return Advice(
+            f"Exceptions are kept in {situation.holder_name}. Each one's traceback keeps every local of the calls"
+            " that failed.",
+            "Keep traceback.format_exception(error) instead, or set error.__traceback__ to None,"
+            " and bound the collection.",
+        )
+    return None
+
+
+def unfinished_generators(situation: Situation) -> Advice | None:
+    if not (generator := situation.holds("generator", "async_generator")):
+        return None
+    return Advice(
+        f"Generators of {situation.function_name(generator.obj)}() are kept half-read, and each keeps its locals.",
+        f"Remove each from {situation.holder_name} when its reader is done, or close() it.",
+    )
+
+
+def listeners(situation: Situation) -> Advice | None:
+    callback = next(
+        (hop for hop in situation.below[:3] if hop.type in ("function", "method", "functools.partial")), None
+    )
+    if not callback or situation.holds(*CLASSES):
+        return None
+    cell = next((hop.name for hop in situation.below if hop.kind in (Kind.CELL, Kind.DEFAULT)), None)
+    if callback.type == "method":
+        return Advice(
+            f"Bound methods are added to {situation.holder_name} and never removed. Each keeps its whole instance.",
+            "Remove the listener when its owner is done, or keep a weakref.WeakMethod.",
+        )
+    what = (
+        f"the closure {situation.function_name(callback.obj)} captures `{cell}`"
+        if cell
+        else "each keeps what it refers to"
+    )
+    return Advice(
+        f"Callbacks are added to {situation.holder_name} and never removed, and {what}.",
+        "Remove the callback when the work ends, or capture only what it needs.",
+    )
+
+
+def mutable_default(situation: Situation) -> Advice | None:
+    names = [hop.name for hop in situation.above[-2:]]
+    if not situation.above or not (situation.above[-1].kind == Kind.DEFAULT or names[0] == "__kwdefaults__"):
+        return None
+    return Advice(
+        f"The default of `{situation.holder_name}` is made once, so every call adds to the same"
+        f" {short_name(situation.holder_type)}.",
+        "Default to None, and make a new one in the function.",
+    )
+
+
+def thread_locals(situation: Situation) -> Advice | None:
+    if not (
+        situation.passes("_thread._local") or situation.is_under("thread-local state") or _in_local_subclass(situation)
+    ):
+        return None
+    return Advice(
+        "A threading.local collects data. It is cleared only when its thread ends, and a pool's threads never do.",
+        "Clear it at the end of each request or job.",
+    )
+
+
+def _in_local_subclass(situation: Situation) -> bool:
+    heap = situation.heap
+    return any("_thread._local" in heap.snapshot.base_names(hop.obj) for hop in situation.above[-4:])
+
+
+def abc_caches(situation: Situation) -> Advice | None:
+    if not situation.is_under("_abc_impl"):
+        return None
+    return Advice(
+        "Every isinstance() or issubclass() that fails against an ABC is remembered by each of the ABC's subclasses.",
+        "Test `Base in cls.__mro__` instead, or use a base class that is not an ABC.",
+    )
+
+
+def classes_made_at_run_time(situation: Situation) -> Advice | None:
+    snapshot = situation.heap.snapshot
+    if not any(hop.obj in snapshot.class_names for hop in situation.below):
+        return None
+    return Advice(
+        f"Classes are made as the program runs, and {situation.holder_name} keeps each. A class takes kilobytes.",
+        "Make each class once, at module level or behind a cache, or register them weakly.",
+    )
+
+
+def backlog(situation: Situation) -> Advice | None:
+    if not any(hop.type in QUEUES for hop in situation.above[-3:]):
+        return None
+    return Advice(
+        "Items are put in a queue faster than they are taken out.",
+        "Give the queue a maxsize, so that producers wait, and check that its consumers are alive.",
+    )
+
+
+def growing_buffer(situation: Situation) -> Advice | None:
+    if situation.holder_type not in BUFFERS:
+        return None
+    return Advice(
+        f"One {short_name(situation.holder_type)}, {situation.holder_name}, is added to and never cut back.",
+        "Delete what has been consumed, or write it out and start a new one.",
+    )
+
+
+def growing_chain(situation: Situation) -> Advice | None:
+    names = [hop.name for hop in situation.below if hop.name]
+    if not names or names.count(names[0]) < 3:
+        return None
+    return Advice(
+        f"Each object keeps another through `{names[0]}`, so the first keeps the whole chain.",
+        f"Set `{names[0]}` to None once the older object is not needed, or make it a weak reference.",
+    )
+
+
+def unbounded_mapping(situation: Situation) -> Advice | None:
+    if situation.holder_type not in MAPPINGS or not situation.holder_swells:
+        return None
+    if re.search("cache|memo|seen", situation.holder_name, re.IGNORECASE):
+        return Advice(
+            f"{situation.holder_name} is a cache with no size limit and ever new keys.",
+            "Evict old entries: use functools.lru_cache(maxsize=...), or a cache with a time to live.",
+        )
+    return Advice(
+        f"Keys are added to {situation.holder_name} faster than they are removed.",
+        "Delete each key when its work is done, bound the dict, or use a weakref.WeakValueDictionary.",
+    )
+
+
+def anything_else(situation: Situation) -> Advice:
+    if situation.holder_swells:
+        return Advice(
+            f"Items are added to {situation.holder_name} faster than they are removed.",
+            "Remove them when they are done with, or keep only the latest: collections.deque(maxlen=...).",
+        )
+    return Advice(
+        f"The objects in {situation.holder_name} are no more in number, but hold more and more.",
+        "Drop the last reference on the path when it is done with, or keep only the part that is needed.",
+    )
+
+
+RULES: list[Rule] = [
+    lru_cache,
+    large_bound,
+    exit_handlers,
+    loggers,
+    endless_threads,
+    context_variables,
+    mutable_default,
+    thread_locals,
+    abc_caches,
+    backlog,
+    pending_tasks,
+    stored_exceptions,
+    unfinished_generators,
+    listeners,
+    classes_made_at_run_time,
+    growing_buffer,
+    growing_chain,
+    unbounded_mapping,
+]

@@ -1,0 +1,234 @@
+"""Findings about dead cycles: those that wait too long for the collector, and those that it cannot see through."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leakhunt import units
+from leakhunt.diagnose.finding import Advice, Evidence, Finding, Source
+from leakhunt.diagnose.history import History
+from leakhunt.diagnose.holders import type_totals
+from leakhunt.diagnose.program import Program, Site
+from leakhunt.diagnose.trend import SMALLEST_LEAK
+from leakhunt.heap.analysis import Heap
+from leakhunt.heap.cycles import Loop
+from leakhunt.heap.labels import Kind
+from leakhunt.heap.snapshot import FINALIZED, Place, Snapshot
+from leakhunt.heap.spelling import short_name, spell_hops
+
+# With the collector on, garbage is worth a finding if it keeps growing and is over the first, or is often over the
+# second.
+WORTH_REPORTING, LARGE = 1_000_000, 16_000_000
+LOOP_LIMIT = 10
+PLUMBING = {
+    *("dict", "list", "tuple", "set", "frozenset", "collections.deque", "numpy.ndarray"),
+    *("cell", "method", "functools.partial", "frame", "traceback"),
+}
+
+
+@dataclass(frozen=True)
+class Cycle:
+    """A loop as a programmer would describe it."""
+
+    path: str
+    weaken: str  # the one edge to give up
+    advice: Advice
+    source: Source | None
+    count: int
+    objects: int
+    bytes: int
+    is_collectable: bool
+
+
+def findings(history: History, program: Program) -> list[Finding]:
+    heap, timeline = history.heap, history.timeline
+    collector = heap.snapshot.collector
+    is_off = not collector.enabled or not collector.thresholds[0]
+    # A program may turn the collector off and run it by hand; then the garbage does not grow steadily.
+    found = []
+    for loop in heap.garbage.loops[:LOOP_LIMIT]:
+        series = np.array([census.loop_bytes.get(loop.key, 0) for census in history.censuses])
+        grows = bool(timeline.grows(series, SMALLEST_LEAK))
+        is_large = (series >= LARGE).sum() >= min(2, len(series))
+        if not (grows or is_large):
+            continue
+        cycle = describe(heap, program, loop)
+        is_leak = grows and (is_off or not cycle.is_collectable)
+        if not (is_leak or is_large or loop.bytes >= WORTH_REPORTING):
+            continue
+        finding = Finding(
+            kind="cycle" if cycle.is_collectable else "uncollectable",
+            pid=history.pid,
+            path=cycle.path,
+            identity=cycle.path,
+            types=type_totals(heap.snapshot, loop.members),
+            objects=cycle.objects,
+            bytes=cycle.bytes,
+            bytes_per_second=max(float(timeline.rate(series)), 0.0),
+            trend=timeline.describe(series),
+            advice=Advice(f"{cycle.advice.cause} {_why_it_waits(heap, loop, cycle, is_off)}", cycle.advice.fix),
+            is_leak=is_leak,
+            source=cycle.source,
+            members=loop.members,
+        )
+        finding.evidence.append(Evidence("measured", "sizes", ", ".join(map(units.size, series[-8:]))))
+        found += [finding] if is_leak or cycle.is_collectable else []
+    return found
+
+
+def _why_it_waits(heap: Heap, loop: Loop, cycle: Cycle, is_off: bool) -> str:
+    snapshot = heap.snapshot
+    places = np.bincount(snapshot.place[loop.members], minlength=len(Place) + 3)
+    if not cycle.is_collectable:
+        if snapshot.place[loop.sample].max() == Place.FROZEN:
+            return "gc.freeze() hid it from the collector."
+        hiding = loop.sample[snapshot.place[loop.sample] == Place.UNTRACKED]
+        return f"The collector cannot see through {snapshot.type_name(hiding[0]) if len(hiding) else 'one of these objects'}, so it will never free them."
+    if is_off:
+        return "The collector is off, so they are never freed."
+    if (snapshot.flags[loop.sample] & FINALIZED).any():
+        return "A __del__ or a `finally` brought them back to life once, so they wait for a second collection."
+    if places[:3].argmax() == 0:
+        return f"The collector runs only after {snapshot.collector.thresholds[0]:,} more objects are made than freed, whatever their size."
+    return "They die in an old generation, which is seldom collected."
+
+
+def describe(heap: Heap, program: Program, loop: Loop) -> Cycle:
+    snapshot = heap.snapshot
+    edges = _from_owner(snapshot, heap.garbage.way_round(loop, _start(snapshot, loop)))
+    holders = snapshot.holder_of(np.array(edges, int)).tolist()
+    # The path is cut at each object that is more than a part of the one before.
+    cuts = [index for index, obj in enumerate(holders) if index == 0 or snapshot.type_name(obj) not in PLUMBING]
+    legs = [
+        _name(snapshot, holders[start]) + spell_hops(snapshot, holders[start], edges[start:end])
+        for start, end in zip(cuts, [*cuts[1:], len(edges)], strict=True)
+    ]
+    start = holders[0] if holders else int(loop.sample[0])
+    back = edges[cuts[-1] :] if cuts else []
+    weaken = legs[-1] if legs else _name(snapshot, start)
+    advice, source = _advise(program, start, edges, back, weaken)
+    path = " -> ".join([*legs, _name(snapshot, start)]).removeprefix(
+        f"{_name(snapshot, start)} -> " * (snapshot.type_name(start) == "function")
+    )
+    return Cycle(path, weaken, advice, source, loop.count, len(loop.members), loop.bytes, heap.is_collectable(loop))
+
+
+def _name(snapshot: Snapshot, obj: int) -> str:
+    code = snapshot.code(obj) if snapshot.type_name(obj) == "function" else None
+    return code.name if code else short_name(snapshot.class_names.get(obj) or snapshot.type_name(obj))
+
+
+def _start(snapshot: Snapshot, loop: Loop) -> int:
+    """The object that most of the cycle's references lead to, by preference one that is more than plumbing."""
+    targets = snapshot.edge_target[snapshot.edges_of(loop.sample)]
+    objects, counts = np.unique(targets[np.isin(targets, loop.sample)], return_counts=True)
+    names = [snapshot.type_name(obj) for obj in objects.tolist()]
+    return int(objects[max(range(len(names)), key=lambda at: (names[at] not in PLUMBING, counts[at], names[at]))])
+
+
+def _from_owner(snapshot: Snapshot, edges: list[int]) -> list[int]:
+    """Turns the loop so that it starts at the owner, and ends with the back reference."""
+
+    def ownership(index: int) -> tuple[bool, bool, bool]:
+        holder = int(snapshot.holder_of(np.array(edges[index])))
+        labels = [snapshot.label(edge) for edge in (edges[index:] + edges[:index])[:4]]
+        labels = [label for label in labels if label.kind != Kind.NAMESPACE]
+        has_collection = (
+            len(labels) > 1 and labels[1].name is None and labels[1].kind in (Kind.ITEM, Kind.KEY, Kind.VALUE)
+        )
+        is_private = bool(labels) and (labels[0].name or "").startswith("_")
+        return snapshot.type_name(holder) not in PLUMBING, has_collection, not is_private
+
+    best = max(range(min(len(edges), 20)), key=ownership, default=0)
+    return edges[best:] + edges[:best]
+
+
+def _advise(
+    program: Program, start: int, edges: list[int], back: list[int], weaken: str
+) -> tuple[Advice, Source | None]:
+    snapshot = program.snapshot
+    labels = [snapshot.label(edge) for edge in edges]
+    holders = snapshot.holder_of(np.array(edges, int)).tolist()
+    if start in snapshot.class_names:
+        advice = Advice(
+            "Classes are made as the program runs, and a class is always in a cycle with itself.",
+            "Make each class once, at module level or behind a cache.",
+        )
+        return advice, None
+    if all(label.kind in (Kind.CELL, Kind.CONTENTS) for label in labels) and (code := snapshot.code(start)):
+        captured = ", ".join(name for name in code.variables[-code.free_count :] if name != code.name)
+        advice = Advice(
+            f"The inner function {code.name} refers to itself through its closure"
+            + (f", which also captures {captured}." if captured else "."),
+            f"Set `{code.name} = None` after the last call, or move it to module level.",
+        )
+        return advice, Source(code.filename, code.first_line)
+    local = next((index for index, label in enumerate(labels) if label.kind == Kind.LOCAL), None)
+    if (
+        local is not None
+        and any(label.name == "__traceback__" for label in labels)
+        and (code := snapshot.code(holders[local]))
+    ):
+        name = labels[local].name
+        advice = Advice(
+            f"{code.name}() keeps an exception in its local `{name}`, and the exception's traceback keeps the frame"
+            " with all its locals.",
+            f"Clear it before leaving: `finally: {name} = None`.",
+        )
+        sites = [
+            site
+            for site in program.sites_in(snapshot.referent(holders[local], Kind.CODE) or 0)
+            if site.statement.target.name == name and site.statement.action != "raise"
+        ]
+        return advice, _best(
+            [site for site in sites if any(value.scope != "unknown" for value in site.statement.values)]
+        )
+    if any(label.name == "__self__" for label in labels):
+        advice = Advice(
+            f"A bound method is stored on its own instance, in {weaken.removesuffix('.__self__')}.",
+            "Store the plain function or a weakref.WeakMethod, or look the method up when it is needed.",
+        )
+    else:
+        advice = Advice(
+            "The objects refer to each other, so reference counting cannot free them.",
+            f"Make {weaken} a weak reference, or set it to None when the object is done with.",
+        )
+    return advice, _line_that_links(program, back)
+
+
+def _line_that_links(program: Program, back: list[int]) -> Source | None:
+    snapshot = program.snapshot
+    labels = [snapshot.label(edge) for edge in back]
+    name = next((label.name for label in labels if label.name), None)
+    if not name:
+        return None
+    owner = int(snapshot.holder_of(np.array(back[0])))
+    methods = program.methods_of(snapshot.class_of(owner))
+    through_container = any(
+        label.kind in (Kind.ITEM, Kind.KEY) or (label.kind == Kind.VALUE and not label.name) for label in labels
+    )
+
+    def links(site: Site) -> bool:
+        target, action = site.statement.target, site.statement.action
+        adds = through_container and f".{name}" in target.hops[-2:] and action in ("call", "set item")
+        if not (adds or (action == "assign" and target.hops[-1:] == (f".{name}",))):
+            return False
+        return (
+            site.code_object in methods
+            if target.name == "self" and len(target.hops) <= 2
+            else site.code.filename in files
+        )
+
+    files = {code.filename for obj in methods if (code := snapshot.code(obj))}
+    files |= {
+        code.filename for obj in program.codes_using(name) if (code := snapshot.code(obj)) and program.is_users(code)
+    }
+    sites = [site for site in program.sites(program.codes_using(name)) if links(site)]
+    # `self.parent = None` in __init__ makes no cycle.
+    has_value = [site for site in sites if site.statement.values and site.statement.values[0].scope != "unknown"]
+    return _best(has_value or [site for site in sites if site.code.name != "__init__"] or sites)
+
+
+def _best(sites: list[Site]) -> Source | None:
+    sources = {site.source for site in sites}
+    return sources.pop() if len(sources) == 1 else None

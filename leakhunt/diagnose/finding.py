@@ -1,0 +1,60 @@
+"""One thing that is wrong with a process's memory."""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from leakhunt.heap.snapshot import Array
+
+FindingKind = Literal["retained", "uncollectable", "refcount", "native", "cycle", "fragmentation"]
+
+
+class Source(NamedTuple):
+    filename: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.filename}:{self.line}"
+
+
+class Evidence(NamedTuple):
+    basis: Literal["measured", "modelled", "inferred"]
+    topic: str  # a word or two, which the report shows beside it
+    text: str
+
+
+class Advice(NamedTuple):
+    cause: str
+    fix: str
+
+
+class TypeTotal(NamedTuple):
+    name: str
+    objects: int
+    bytes: int
+
+
+@dataclass
+class Finding:
+    kind: FindingKind
+    pid: int
+    path: str | None
+    identity: str  # what makes it the same finding in another run: no address, line or count
+    types: list[TypeTotal]
+    objects: int
+    bytes: int
+    bytes_per_second: float
+    trend: str
+    advice: Advice
+    is_leak: bool = True
+    is_suspect: bool = False
+    source: Source | None = None
+    source_text: str | None = None
+    evidence: list[Evidence] = field(default_factory=list)
+    other_pids: list[int] = field(default_factory=list)
+    members: Array | None = None  # its objects in the latest snapshot
+    holders: Array | None = None  # the objects whose references keep them
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(f"{self.kind} {self.identity}".encode(errors="replace")).hexdigest()[:16]

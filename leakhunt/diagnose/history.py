@@ -1,0 +1,59 @@
+"""What is remembered of a process: its latest heap whole, and a small census of each snapshot."""
+
+import numpy as np
+
+from leakhunt.diagnose.trend import Timeline
+from leakhunt.heap.analysis import Heap
+from leakhunt.heap.snapshot import Array, Snapshot
+
+# For each shape. `used` is its objects' bytes without their buffers' slack; `length` and `limit` are the sums over its
+# bounded containers.
+MEASURES = np.dtype([("key", "u8"), *((name, "i8") for name in ("entries", "used", "references", "length", "limit"))])
+
+
+class Census:
+    def __init__(self, heap: Heap) -> None:
+        snapshot, shapes = heap.snapshot, heap.shapes
+        self.process = snapshot.process
+        self.objects = snapshot.object_count
+        self.bytes = int(shapes.table["bytes"].sum())
+        self.loop_bytes = {loop.key: loop.bytes for loop in heap.garbage.loops}
+        measures = np.zeros(len(shapes.table), MEASURES)
+        for name, column in (("key", "key"), ("entries", "entries"), ("used", "bytes"), ("references", "references")):
+            measures[name] = shapes.table[column]
+        np.subtract.at(measures["used"], shapes.of[snapshot.slack["object"]], snapshot.slack["bytes"])
+        bounded = snapshot.bounds[snapshot.bounds["limit"] >= 0]
+        np.add.at(measures["length"], shapes.of[bounded["object"]], bounded["length"])
+        # Capped, so that the sum of limits like sys.maxsize does not overflow.
+        np.add.at(measures["limit"], shapes.of[bounded["object"]], np.minimum(bounded["limit"], 2**31))
+        self._measures = measures[np.argsort(measures["key"])]
+
+    def measures(self, keys: Array) -> Array:
+        """Zeroes for the shapes that this snapshot did not have."""
+        rows = np.minimum(np.searchsorted(self._measures["key"], keys), len(self._measures) - 1)
+        found = self._measures[rows]
+        found[found["key"] != keys] = 0
+        return found
+
+
+class History:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.heap = Heap(snapshot)
+        self.censuses = [Census(self.heap)]
+
+    def add(self, snapshot: Snapshot) -> None:
+        heap = Heap(snapshot)
+        # One assignment, so that Ctrl-C cannot come between the two.
+        self.heap, self.censuses = heap, [*self.censuses, Census(heap)]
+
+    @property
+    def pid(self) -> int:
+        return self.heap.snapshot.process.pid
+
+    @property
+    def timeline(self) -> Timeline:
+        return Timeline([census.process.uptime for census in self.censuses])
+
+    def by_shape(self) -> Array:
+        """MEASURES, with a row for each snapshot and a column for each shape of the latest."""
+        return np.stack([census.measures(self.heap.shapes.table["key"]) for census in self.censuses])

@@ -1,0 +1,81 @@
+"""What is in memory now: by type, and by who holds it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leakhunt.diagnose.finding import TypeTotal
+from leakhunt.heap import loops
+from leakhunt.heap.analysis import Heap
+from leakhunt.heap.labels import Kind
+from leakhunt.heap.snapshot import ROOT, Array, Place, Snapshot
+from leakhunt.heap.spelling import spell_path
+
+WORTH_LISTING = 0.001
+NEARLY_ALL = 0.8
+A_REAL_PART = 0.005
+
+
+@dataclass(frozen=True)
+class Holder:
+    obj: int
+    path: str
+    type: str
+    address: int
+    bytes: int  # what would be freed with it
+    shared_bytes: int  # what it holds besides, which others hold too
+
+
+def type_totals(snapshot: Snapshot, objects: Array | None = None) -> list[TypeTotal]:
+    """Largest first. Types of one name count as one."""
+    chosen = slice(None) if objects is None else objects
+    counts, sizes = loops.count_and_sum(snapshot.type[chosen], snapshot.size[chosen], len(snapshot.types))
+    counts[snapshot.type[snapshot.place == Place.PSEUDO]] = 0
+    totals: dict[str, TypeTotal] = {}
+    for number in np.flatnonzero(counts).tolist():
+        name = snapshot.type_names[number]
+        _, count, size = totals.get(name, (name, 0, 0))
+        totals[name] = TypeTotal(name, count + int(counts[number]), size + int(sizes[number]))
+    return sorted(totals.values(), key=lambda total: (-total.bytes, total.name))
+
+
+def largest_holders(heap: Heap, limit: int) -> list[Holder]:
+    """Where memory gathers: the container, rather than the module that has it or each of its items. None overlap."""
+    snapshot, paths = heap.snapshot, heap.paths
+    under = loops.subtree_sums(paths.order, paths.parent, snapshot.size)
+    large = np.flatnonzero(under >= under[ROOT] * WORTH_LISTING)[1:]
+    large = large[np.argsort(paths.parent[large], kind="stable")]
+    parents = paths.parent[large]
+    found, waiting = [], [ROOT]
+    while waiting:
+        obj = waiting.pop()
+        children = large[slice(*parents.searchsorted(np.array([obj, obj + 1], parents.dtype)))].tolist()
+        parts = [child for child in children if _is_part(heap, obj, child, under[child] / max(under[obj], 1))]
+        if obj == ROOT or (parts and under[parts].sum() >= NEARLY_ALL * under[obj]):
+            waiting += parts
+        else:
+            found.append(obj)
+    retained = heap.dominators.retained
+    return [
+        Holder(
+            obj=obj,
+            path=spell_path(paths, obj, keys=True),
+            type=snapshot.type_name(obj),
+            address=int(snapshot.address[obj]),
+            bytes=int(retained[obj]),
+            shared_bytes=int(under[obj] - retained[obj]),
+        )
+        for obj in sorted(found, key=lambda obj: -under[obj])[:limit]
+    ]
+
+
+def _is_part(heap: Heap, obj: int, child: int, share: float) -> bool:
+    """Whether the child is a thing of its own, and not one of many items or the next link of a chain."""
+    if obj == ROOT:
+        return True
+    kind, _, name = heap.snapshot.label(heap.paths.parent_edge[child])
+    if kind in (Kind.NAMESPACE, Kind.FRAME):
+        return True
+    depth = heap.shapes.table["depth"]
+    goes_on = depth[heap.shapes.of[child]] > depth[heap.shapes.of[obj]]
+    return bool(goes_on and share >= (A_REAL_PART if name else NEARLY_ALL))

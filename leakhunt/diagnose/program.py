@@ -1,0 +1,231 @@
+"""The target's code, and what its expressions refer to in the heap."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+from leakhunt.diagnose.bytecode import Expression, Statement, statements
+from leakhunt.diagnose.finding import Source
+from leakhunt.heap.analysis import Heap
+from leakhunt.heap.code import Code
+from leakhunt.heap.labels import Kind
+from leakhunt.heap.snapshot import Array
+
+SURE, LIKELY, NO = 2, 1, 0
+# Calls that return an item of the container that they are made on.
+LOOKUPS = (".get", ".setdefault")
+ALIAS_DEPTH = 3
+SAMPLE_SIZE = 200
+
+
+@dataclass(frozen=True)
+class Site:
+    """A statement, in its place."""
+
+    code_object: int
+    code: Code
+    statement: Statement
+
+    @property
+    def source(self) -> Source:
+        return Source(self.code.filename, self.statement.line)
+
+
+class Program:
+    def __init__(self, heap: Heap) -> None:
+        self.heap, self.snapshot = heap, heap.snapshot
+        self.sites_in = cache(self._sites_in)
+        self._text_numbers = cache(self._find_texts)
+
+    def _sites_in(self, code_object: int) -> list[Site]:
+        code = self.snapshot.code(code_object)
+        return [Site(code_object, code, each) for each in statements(code, self.snapshot.release[:2])] if code else []
+
+    def _find_texts(self, name: str) -> Array:
+        snapshot, wanted = self.snapshot, np.frombuffer(name.encode(), np.uint8)
+        numbers = np.flatnonzero(np.diff(snapshot.text_ends, prepend=0) == len(wanted))
+        spelled = snapshot.text_bytes[snapshot.text_ends[numbers, None] - np.arange(len(wanted), 0, -1)]
+        matching: Array = numbers[(spelled == wanted).all(axis=1)]
+        return matching
+
+    def codes_using(self, *names: str) -> set[int]:
+        """The code objects that have any of these names."""
+        codes = self.snapshot.codes
+        numbers = np.concatenate([np.empty(0, int), *map(self._text_numbers, names)])
+        places = np.flatnonzero(np.isin(self.snapshot.code_names, numbers))
+        return set(codes["object"][np.searchsorted(codes["first_name"], places, side="right") - 1].tolist())
+
+    def sites(self, code_objects: set[int]) -> Iterator[Site]:
+        for code_object in sorted(code_objects):
+            yield from self.sites_in(code_object)
+
+    def is_users(self, code: Code) -> bool:
+        return self.heap.paths.modules.is_user_file(code.filename)
+
+    @cached_property
+    def globals_by_file(self) -> dict[str, set[int]]:
+        """The namespaces that each file's code runs in."""
+        snapshot = self.snapshot
+        functions = np.flatnonzero(snapshot.of_types("function"))
+        edges = snapshot.edges_of(functions)
+        to_code = edges[snapshot.kinds(edges) == Kind.CODE]
+        to_globals = edges[self.is_named(edges, "__globals__")]
+        code_of = np.zeros(len(snapshot), np.uint32)
+        code_of[snapshot.holder_of(to_code)] = snapshot.edge_target[to_code]
+        file_of = dict(snapshot.codes[["object", "file_text"]].tolist())
+        pairs = np.unique(np.stack([code_of[snapshot.holder_of(to_globals)], snapshot.edge_target[to_globals]]), axis=1)
+        by_text = {(file_of[code], namespace) for code, namespace in pairs.T.tolist() if code in file_of}
+        # A script may define no function at all.
+        for frame in np.flatnonzero(snapshot.of_types("running frame", "frame"))[:SAMPLE_SIZE].tolist():
+            code, namespace = snapshot.referent(frame, Kind.CODE), snapshot.referent(frame, Kind.ATTRIBUTE, "f_globals")
+            by_text |= {(file_of[code], namespace)} if code in file_of and namespace else set()
+        found: dict[str, set[int]] = {}
+        for text, namespace in by_text:
+            found.setdefault(snapshot.text(text) or "", set()).add(namespace)
+        return found
+
+    def is_named(self, edges: Array, name: str) -> Array:
+        mask: Array = np.isin(self.snapshot.labels["text"], self._text_numbers(name))[self.snapshot.edge_label[edges]]
+        return mask
+
+    def methods_of(self, cls: int) -> set[int]:
+        """The code of a class's functions and of its bases', through any decorators."""
+        snapshot = self.snapshot
+        classes = np.array(snapshot.bases(cls))
+        edges = snapshot.edges_of(classes)
+        reached = snapshot.edge_target[edges[snapshot.kinds(edges) == Kind.NAMESPACE]]
+        is_callable = snapshot.of_types(
+            "function", "cell", "property", "classmethod", "staticmethod", "functools._lru_cache_wrapper"
+        )
+        codes: set[int] = set()
+        for _ in range(6):
+            edges = snapshot.edges_of(reached)
+            targets = snapshot.edge_target[edges]
+            codes.update(targets[snapshot.kinds(edges) == Kind.CODE].tolist())
+            reached = np.unique(targets[is_callable[targets]])
+        return codes
+
+
+class Referent:
+    """Some objects, and the question whether an expression can stand for one of them.
+
+    It is answered backwards, from the objects to whoever refers to them by that name, so it needs no running frame.
+    """
+
+    def __init__(self, program: Program, objects: Array) -> None:
+        self._program, self._snapshot = program, program.snapshot
+        self.objects = objects[:SAMPLE_SIZE]
+        self._owners = cache(self._find_owners)
+
+    @cached_property
+    def _edges(self) -> Array:
+        """The edges to the objects, and to the cells that they are in."""
+        snapshot = self._snapshot
+        edges = snapshot.edges_to(self.objects)
+        cells = snapshot.holder_of(edges[snapshot.kinds(edges) == Kind.CONTENTS])
+        return np.concatenate([edges, snapshot.edges_to(cells)]) if len(cells) else edges
+
+    @cached_property
+    def names(self) -> set[str]:
+        """What they are called."""
+        texts = self._snapshot.labels["text"][np.unique(self._snapshot.edge_label[self._edges])]
+        return set(filter(None, map(self._snapshot.text, texts.tolist())))
+
+    def _holders(self, name: str, *kinds: Kind) -> Array:
+        edges = self._edges[np.isin(self._snapshot.kinds(self._edges), kinds)]
+        return np.unique(self._snapshot.holder_of(edges[self._program.is_named(edges, name)] if name else edges))
+
+    def referents(self, name: str) -> "Referent":
+        """What they have as this attribute."""
+        snapshot = self._snapshot
+        edges = snapshot.edges_of(self.objects)
+        edges = np.concatenate(
+            [edges, snapshot.edges_of(snapshot.edge_target[edges[snapshot.kinds(edges) == Kind.NAMESPACE]])]
+        )
+        return Referent(self._program, snapshot.edge_target[edges[self._program.is_named(edges, name)]])
+
+    def owners(self, hop: str) -> "Referent":
+        """The objects from which this hop leads to these."""
+        return self._owners(hop)
+
+    def _find_owners(self, hop: str) -> "Referent":
+        if hop == "[]":
+            return Referent(self._program, self._holders("", Kind.ITEM, Kind.VALUE))
+        in_dicts = Referent(self._program, self._holders(hop[1:], Kind.VALUE))
+        owners = [
+            self._holders(hop[1:], Kind.ATTRIBUTE),
+            in_dicts._holders("", Kind.NAMESPACE) if len(in_dicts.objects) else np.empty(0, int),
+        ]
+        found = np.concatenate(owners)
+        # An attribute of a class is also one of its instances.
+        classes = [obj for obj in found[:SAMPLE_SIZE].tolist() if obj in self._snapshot.class_names]
+        instances = (
+            np.flatnonzero(np.isin(self._snapshot.types["object"], classes)[self._snapshot.type])
+            if classes
+            else found[:0]
+        )
+        return Referent(self._program, np.concatenate([found, instances]))
+
+    def match(self, site: Site, expression: Expression, depth: int = 0) -> int:
+        """SURE if the heap shows that the expression refers to one of the objects, LIKELY if only its start is open."""
+        hops = _with_lookups_as_items(expression.hops)
+        referent, resolved = self, 0
+        while hops and hops[-1] != "()" and len(referent.objects):
+            referent, resolved = referent.owners(hops[-1]), resolved + (hops[-1] != "[]")
+            hops = hops[:-1]
+        if not len(referent.objects):
+            return NO
+        if hops or expression.scope == "unknown":
+            return LIKELY if resolved else NO
+        if expression.scope == "global":
+            namespaces = self._program.globals_by_file.get(site.code.filename, set())
+            return SURE if namespaces & set(referent._holders(expression.name, Kind.VALUE).tolist()) else NO
+        return referent._match_variable(site, expression.name, depth, otherwise=LIKELY if resolved else NO)
+
+    def _match_variable(self, site: Site, name: str, depth: int, otherwise: int) -> int:
+        snapshot, code = self._snapshot, site.code
+        keyword_defaults = Referent(self._program, self._holders(name, Kind.VALUE))
+        holders = [
+            *self._holders(name, Kind.LOCAL, Kind.CELL, Kind.DEFAULT),
+            *(keyword_defaults._holders("__kwdefaults__", Kind.ATTRIBUTE) if len(keyword_defaults.objects) else ()),
+        ]
+        if any(snapshot.referent(holder, Kind.CODE) == site.code_object for holder in holders[:SAMPLE_SIZE]):
+            return SURE
+        if name in ("self", "cls") and code.variables[:1] == (name,):
+            return SURE if site.code_object in self._methods else NO
+        # A nested function that is not running has no cells, but the frame of the one around it has.
+        is_free = code.free_count and name in code.variables[-code.free_count :]
+        if is_free and any(
+            (outer := snapshot.code(holder)) and outer.filename == code.filename for holder in holders[:SAMPLE_SIZE]
+        ):
+            return LIKELY
+        assigned = [
+            each.statement.values[0]
+            for each in self._program.sites_in(site.code_object)
+            if _assigns(each.statement, name)
+        ]
+        through_aliases = [self.match(site, value, depth + 1) for value in assigned] if depth < ALIAS_DEPTH else []
+        return max([otherwise, *through_aliases])
+
+    @cached_property
+    def _methods(self) -> set[int]:
+        snapshot = self._snapshot
+        classes = {int(snapshot.types["object"][number]) for number in np.unique(snapshot.type[self.objects]).tolist()}
+        classes |= {obj for obj in self.objects.tolist() if obj in snapshot.class_names}
+        return set().union(*(self._program.methods_of(cls) for cls in classes if cls))
+
+
+def _assigns(statement: Statement, variable: str) -> bool:
+    return statement.action == "assign" and statement.target == Expression("local", variable, ())
+
+
+def _with_lookups_as_items(hops: tuple[str, ...]) -> tuple[str, ...]:
+    plain: list[str] = []
+    for hop in hops:
+        if hop == "()" and plain and plain[-1] in LOOKUPS:
+            plain[-1] = "[]"
+        else:
+            plain.append(hop)
+    return tuple(plain)

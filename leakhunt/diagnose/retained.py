@@ -1,0 +1,148 @@
+"""Findings about objects that pile up, whether under a root, in gc.garbage or with no owner."""
+
+import numpy as np
+
+from leakhunt import units
+from leakhunt.diagnose import causes, ownerless, uncollectable
+from leakhunt.diagnose.blame import blame
+from leakhunt.diagnose.finding import Advice, Evidence, Finding
+from leakhunt.diagnose.growth import Growth, find_growth
+from leakhunt.diagnose.history import History
+from leakhunt.diagnose.holders import Holder, largest_holders, type_totals
+from leakhunt.diagnose.program import Program
+from leakhunt.diagnose.situation import Situation
+from leakhunt.heap import loops
+from leakhunt.heap.analysis import Heap
+from leakhunt.heap.snapshot import ROOT, Array
+from leakhunt.heap.spelling import spell_path
+
+FINDING_LIMIT = 10
+SUSPECT_LIMIT = 5
+SMALLEST_SUSPECT = 1_000_000
+EXAMPLES = 3
+
+
+def findings(history: History, program: Program) -> list[Finding]:
+    return [_describe(history, program, growth) for growth in find_growth(history)[:FINDING_LIMIT]]
+
+
+def _describe(history: History, program: Program, growth: Growth) -> Finding:
+    heap, table = history.heap, history.heap.shapes.table
+    snapshot, everything = heap.snapshot, [growth, *growth.shared_with]
+    members = (
+        np.unique(np.concatenate([each.members(heap) for each in everything]))
+        if growth.shared_with
+        else growth.members(heap)
+    )
+    situation = _situation(heap, growth, members)
+    holders = _fullest(heap, growth.holder)
+    series = np.sum([each.series for each in everything], axis=0)
+    is_chain = bool(growth.items) and not growth.holder_swells
+    finding = Finding(
+        kind="retained",
+        pid=history.pid,
+        path=spell_path(heap.paths, situation.example),
+        identity=spell_path(
+            heap.paths, int(table["first_object"][growth.items[0] if is_chain else growth.holder]), counts=False
+        ),
+        types=situation.types,
+        objects=sum(total.objects for total in situation.types),
+        bytes=int(snapshot.size[members].sum()),
+        bytes_per_second=float(history.timeline.rate(series)),
+        trend=history.timeline.describe(series),
+        advice=causes.advise(situation),
+        members=members,
+        holders=np.concatenate([holders, *(heap.shapes.entries(each.holder) for each in growth.shared_with)]),
+    )
+    finding.evidence.append(Evidence("measured", "sizes", ", ".join(map(units.size, series[-8:]))))
+    for other in growth.shared_with:
+        finding.evidence.append(Evidence("measured", "also in", spell_path(heap.paths, _example(heap, other))))
+    finding.evidence += _examples(heap, holders)
+    _attribute(finding, program, situation, holders)
+    return finding
+
+
+def _attribute(finding: Finding, program: Program, situation: Situation, holders: Array) -> None:
+    root = situation.hops[0]
+    if root.name == "gc.garbage":
+        uncollectable.explain_garbage_list(finding, situation)
+    elif root.kind is None or root.name == "interned strings":
+        ownerless.explain(finding, situation)
+    else:
+        finding.source, pointers = blame(program, situation, holders)
+        finding.evidence += pointers
+
+
+def _example(heap: Heap, growth: Growth) -> int:
+    """The one with the longest path, so that a chain shows its length."""
+    if growth.items:
+        return int(heap.shapes.table["last_object"][growth.bulk])
+    return int(_fullest(heap, growth.holder)[0])
+
+
+def _fullest(heap: Heap, shape: int) -> Array:
+    """A shape's objects, without those that are much smaller than the largest and so are not the ones that grow."""
+    objects = heap.shapes.entries(shape)
+    sizes = heap.snapshot.size[objects]
+    order = np.argsort(-sizes, kind="stable")
+    fullest: Array = objects[order][sizes[order] * 20 >= sizes.max()]
+    return fullest
+
+
+def _situation(heap: Heap, growth: Growth, members: Array) -> Situation:
+    example = _example(heap, growth)
+    holder = next((obj for obj in heap.paths.ancestry(example) if heap.shapes.of[obj] == growth.holder), ROOT)
+    return Situation(
+        heap, holder, example, type_totals(heap.snapshot, members), growth.holder_swells, growth.size_when_full
+    )
+
+
+def _examples(heap: Heap, holders: Array) -> list[Evidence]:
+    snapshot = heap.snapshot
+    if not len(snapshot.values):
+        return []
+    newest = snapshot.edge_target[snapshot.edges_of(holders[:1])[::-1][: 4 * EXAMPLES]].tolist() or holders[:1].tolist()
+    values = list(filter(None, map(snapshot.value, newest)))[:EXAMPLES]
+    return [Evidence("measured", "examples", ", ".join(values))] if values else []
+
+
+def suspects(history: History, program: Program) -> list[Finding]:
+    """From one snapshot nothing can be seen to grow, so these are the largest holders."""
+    holders = largest_holders(history.heap, SUSPECT_LIMIT)
+    large = [holder for holder in holders if holder.bytes + holder.shared_bytes >= SMALLEST_SUSPECT]
+    return [_suspect(history, program, holder) for holder in large if not history.heap.garbage.dead[holder.obj]]
+
+
+def _suspect(history: History, program: Program, holder: Holder) -> Finding:
+    heap = history.heap
+    start = np.zeros(len(heap.snapshot), np.uint32)
+    start[holder.obj] = 1
+    members = np.flatnonzero(loops.inherit(heap.paths.order, heap.paths.parent, start))
+    shapes = heap.shapes
+    shape = int(shapes.of[holder.obj])
+    children = np.flatnonzero(shapes.table["parent"] == shape)
+    bulk = (
+        shapes.heaviest_below(
+            int(children[shapes.total_bytes[children].argmax()]), shapes.total_bytes, 0.6 * shapes.total_bytes[shape]
+        )
+        if len(children)
+        else shape
+    )
+    of_bulk = members[shapes.of[members] == bulk]
+    example = int(of_bulk[-1]) if len(of_bulk) else holder.obj
+    situation = Situation(heap, holder.obj, example, type_totals(heap.snapshot, members), holder_swells=True)
+    advice = causes.advise(situation)
+    finding = Finding(
+        kind="retained",
+        pid=history.pid,
+        path=spell_path(heap.paths, example),
+        identity=spell_path(heap.paths, holder.obj, counts=False),
+        types=situation.types,
+        objects=sum(total.objects for total in situation.types),
+        bytes=holder.bytes + holder.shared_bytes,
+        bytes_per_second=0.0,
+        trend="large, but one snapshot cannot show growth",
+        advice=Advice(f"If it grows: {advice.cause}", advice.fix),
+    )
+    _attribute(finding, program, situation, np.array([holder.obj]))
+    return finding

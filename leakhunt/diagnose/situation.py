@@ -1,0 +1,79 @@
+"""A growing holder, described so that a rule can recognise it. Plugins' rules get the same; see docs/plugins.md."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from leakhunt.diagnose.finding import Source, TypeTotal
+from leakhunt.heap.analysis import Heap
+from leakhunt.heap.labels import Kind
+from leakhunt.heap.paths import GARBAGE
+
+
+@dataclass(frozen=True)
+class Hop:
+    obj: int
+    type: str
+    kind: Kind | None  # of the edge that leads here; None where nothing known does
+    name: str | None
+
+
+@dataclass(frozen=True)
+class Situation:
+    heap: Heap
+    holder: int  # the container, buffer or head of a chain
+    example: int  # one of the objects where most of the growth is; its path leads through the holder
+    types: list[TypeTotal]  # of all that has piled up
+    holder_swells: bool  # whether the holder itself gets longer
+    size_when_full: int | None = None
+
+    @cached_property
+    def hops(self) -> list[Hop]:
+        """The example's path, with the middle of a long chain left out."""
+        paths, snapshot = self.heap.paths, self.heap.snapshot
+        chain = paths.ancestry(self.example)
+        kept = chain if len(chain) <= 200 else [*chain[:100], *chain[-100:]]
+        labels = [
+            snapshot.label(edge)[::2] if edge < GARBAGE else (None, None) for edge in paths.parent_edge[kept].tolist()
+        ]
+        return [Hop(obj, snapshot.type_name(obj), *label) for obj, label in zip(kept, labels, strict=True)]
+
+    @cached_property
+    def _split(self) -> int:
+        return next((index + 1 for index, hop in enumerate(self.hops) if hop.obj == self.holder), 0)
+
+    @property
+    def above(self) -> list[Hop]:
+        """From the root to the holder, which is the last."""
+        return self.hops[: self._split]
+
+    @property
+    def below(self) -> list[Hop]:
+        """From what the holder holds to the example."""
+        return self.hops[self._split :]
+
+    @property
+    def holder_name(self) -> str:
+        return next((hop.name for hop in reversed(self.above) if hop.name), "the holder")
+
+    @property
+    def holder_type(self) -> str:
+        return self.heap.snapshot.type_name(self.holder)
+
+    def passes(self, *types: str) -> Hop | None:
+        """The last hop of the whole path that has one of these types."""
+        return next((hop for hop in reversed(self.hops) if hop.type in types), None)
+
+    def holds(self, *types: str) -> Hop | None:
+        """The first hop below the holder that has one of these types."""
+        return next((hop for hop in self.below if hop.type in types), None)
+
+    def is_under(self, *names: str) -> bool:
+        return any(hop.name in names for hop in self.above)
+
+    def function_name(self, obj: int) -> str:
+        code = self.heap.snapshot.code(obj)
+        return code.name if code else "?"
+
+    def definition(self, obj: int | None) -> Source | None:
+        code = self.heap.snapshot.code(obj) if obj else None
+        return Source(code.filename, code.first_line) if code else None

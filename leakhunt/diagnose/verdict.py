@@ -1,0 +1,125 @@
+"""From the snapshots of one or more processes to a verdict."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from leakhunt import units
+from leakhunt.diagnose import cycles, retained
+from leakhunt.diagnose.finding import Evidence, Finding, TypeTotal
+from leakhunt.diagnose.history import Census, History
+from leakhunt.diagnose.program import Program
+from leakhunt.diagnose.trend import SMALLEST_LEAK
+from leakhunt.errors import LeakhuntError
+from leakhunt.heap.snapshot import Process, Snapshot
+
+Verdict = Literal["clean", "waste", "leak", "inconclusive"]
+
+ENOUGH_SNAPSHOTS = 3
+SMALLEST_UNEXPLAINED = 1_000_000
+# Objects take more than they ask for, in rounding and in pools that are partly used.
+ALLOCATOR_OVERHEAD = 1.5
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    verdict: Verdict
+    findings: list[Finding]
+    censuses: list[Census]
+    notes: list[str]
+    slowest_detectable: float | None  # bytes per second
+
+    def process(self, pid: int) -> Process:
+        return next(census.process for census in reversed(self.censuses) if census.process.pid == pid)
+
+
+@dataclass
+class Investigation:
+    histories: dict[tuple[str, int, float], History] = field(default_factory=dict)
+    failures: dict[int, LeakhuntError] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, snapshot: Snapshot) -> None:
+        identity = (snapshot.process.boot, snapshot.process.pid, snapshot.process.started)
+        if identity in self.histories:
+            self.histories[identity].add(snapshot)
+        else:
+            self.histories[identity] = History(snapshot)
+
+    def conclude(self, still_running: Collection[int] | None = None) -> Diagnosis:
+        """A process that ended too early to be judged leaks no more. Without `still_running`, none is known to have."""
+        histories = list(self.histories.values())
+        judged = [history for history in histories if len(history.censuses) >= ENOUGH_SNAPSHOTS]
+        findings = _merge([finding for history in judged or histories for finding in _findings(history)])
+        doubts = self._doubts(judged, still_running)
+        has_leak = bool(judged) and any(finding.is_leak for finding in findings)
+        if not has_leak:
+            doubts += filter(None, map(_unexplained_growth, judged))
+        verdict: Verdict = "leak" if has_leak else "inconclusive" if doubts else "waste" if findings else "clean"
+        for finding in findings:
+            finding.is_suspect = verdict == "inconclusive"
+        censuses = sorted(
+            (census for history in histories for census in history.censuses), key=lambda census: census.process.uptime
+        )
+        slowest = SMALLEST_LEAK / min(history.timeline.span for history in judged) if judged else None
+        return Diagnosis(verdict, findings, censuses, self.notes + doubts, slowest)
+
+    def _doubts(self, judged: list[History], still_running: Collection[int] | None) -> list[str]:
+        checked = {history.pid for history in judged}
+        doubts = [f"{error.problem} {error.remedy}" for pid, error in self.failures.items() if pid not in checked]
+        for history in self.histories.values():
+            if history not in judged and (not judged or still_running is None or history.pid in still_running):
+                taken = units.counted(len(history.censuses), "snapshot")
+                doubts.append(f"Process {history.pid} has {taken}, and a verdict needs {ENOUGH_SNAPSHOTS}.")
+            if unreadable := history.heap.snapshot.process.unreadable_objects:
+                doubts.append(f"{units.counted(unreadable, 'object')} of process {history.pid} could not be read.")
+        return doubts if self.histories or doubts else ["No snapshot was taken."]
+
+
+def _findings(history: History) -> list[Finding]:
+    program = Program(history.heap)
+    kept = retained.findings(history, program) if len(history.censuses) > 1 else retained.suspects(history, program)
+    return kept + cycles.findings(history, program)
+
+
+def _unexplained_growth(history: History) -> str | None:
+    timeline = history.timeline
+    memory, objects = np.array([(census.process.anonymous, census.bytes) for census in history.censuses]).T
+    unexplained = memory - ALLOCATOR_OVERHEAD * np.maximum.accumulate(objects)
+    if not (timeline.grows(memory) and timeline.rate(unexplained) * timeline.span >= SMALLEST_UNEXPLAINED):
+        return None
+    return (
+        f"Process {history.pid} grows by {units.rate(float(timeline.rate(memory)))}, and its Python objects do not"
+        " explain that. It may be native code, a lost reference count or fragmentation."
+    )
+
+
+def _merge(findings: list[Finding]) -> list[Finding]:
+    """The same leak in several workers is one finding. Most serious first."""
+    by_fingerprint: dict[str, list[Finding]] = {}
+    for finding in sorted(findings, key=_seriousness):
+        by_fingerprint.setdefault(finding.fingerprint, []).append(finding)
+    return sorted((_add_up(same) if len(same) > 1 else same[0] for same in by_fingerprint.values()), key=_seriousness)
+
+
+def _seriousness(finding: Finding) -> tuple[bool, float, int]:
+    return not finding.is_leak, -finding.bytes_per_second, -finding.bytes
+
+
+def _add_up(same: list[Finding]) -> Finding:
+    totals: dict[str, TypeTotal] = {}
+    for name, objects, size in (total for finding in same for total in finding.types):
+        before = totals.get(name, TypeTotal(name, 0, 0))
+        totals[name] = TypeTotal(name, before.objects + objects, before.bytes + size)
+    shares = ", ".join(f"{units.size(finding.bytes)} in {finding.pid}" for finding in same)
+    return replace(
+        same[0],
+        types=sorted(totals.values(), key=lambda total: -total.bytes),
+        objects=sum(finding.objects for finding in same),
+        bytes=sum(finding.bytes for finding in same),
+        bytes_per_second=sum(finding.bytes_per_second for finding in same),
+        evidence=[*same[0].evidence, Evidence("measured", "processes", shares)],
+        other_pids=sorted({finding.pid for finding in same} - {same[0].pid}),
+    )

@@ -1,0 +1,38 @@
+"""A snapshot with what can be worked out from it, each part when it is first needed."""
+
+from functools import cached_property
+
+from leakhunt.heap.cycles import Garbage, Loop, unreachable
+from leakhunt.heap.dominators import Dominators
+from leakhunt.heap.paths import Paths
+from leakhunt.heap.shapes import Shapes
+from leakhunt.heap.snapshot import Array, Place, Snapshot
+
+
+class Heap:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+
+    @cached_property
+    def paths(self) -> Paths:
+        return Paths(self.snapshot)
+
+    @cached_property
+    def shapes(self) -> Shapes:
+        return Shapes(self.paths)
+
+    @cached_property
+    def dominators(self) -> Dominators:
+        return Dominators(self.paths)
+
+    @cached_property
+    def garbage(self) -> Garbage:
+        return Garbage(self.shapes)
+
+    @cached_property
+    def unreachable(self) -> Array:
+        return unreachable(self.snapshot)
+
+    def is_collectable(self, loop: Loop) -> bool:
+        is_tracked = self.snapshot.place[loop.sample] != Place.UNTRACKED
+        return bool(is_tracked.any() and self.unreachable[loop.sample[is_tracked]].all())

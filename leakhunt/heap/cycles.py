@@ -1,0 +1,126 @@
+"""Garbage: what no root reaches, grouped by the loop of references that keeps it alive."""
+
+from collections import deque
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from leakhunt.heap import loops
+from leakhunt.heap.labels import Flag, Kind
+from leakhunt.heap.shapes import GARBAGE_STEP, Shapes, label_steps, stable_hash
+from leakhunt.heap.snapshot import ROOT, Array, Snapshot
+
+OLDEST = 2
+# Going round a larger component edge by edge in Python would take too long.
+SEARCH_LIMIT = 200_000
+
+
+def unreachable(snapshot: Snapshot, generation: int = OLDEST) -> Array:
+    """A mask of what a collection of this generation would find, worked out as the collector does it.
+
+    An object with more references than the candidates account for is held from outside, and so is all it leads to.
+    """
+    candidates = snapshot.place <= generation
+    from_outside = loops.refcounts_without(snapshot, snapshot.labels_with(Flag.SEEN | Flag.OWNS), candidates) > 0
+    alive = loops.spread(snapshot, snapshot.labels_with(Flag.SEEN), from_outside & candidates, candidates)
+    mask: Array = candidates & (alive == 0)
+    return mask
+
+
+@dataclass(frozen=True)
+class Loop:
+    """All the dead cycles of one shape."""
+
+    key: int  # the same in every snapshot
+    count: int
+    members: Array  # the objects in the cycles and those that they pin
+    bytes: int
+    sample: Array  # the objects of one cycle
+
+
+class Garbage:
+    def __init__(self, shapes: Shapes) -> None:
+        snapshot = self._snapshot = shapes.snapshot
+        from_root = np.flatnonzero((shapes.table["step"] == GARBAGE_STEP) & (shapes.table["parent"] == ROOT))
+        self.dead: Array = shapes.below(from_root.tolist())[shapes.of]
+        self._labels = snapshot.labels_with(Flag.OWNS) | snapshot.labels_with(Flag.POSSIBLE)
+
+    @cached_property
+    def loops(self) -> list[Loop]:
+        """Largest first. A cycle that hangs from another counts as part of that one."""
+        snapshot = self._snapshot
+        edges = snapshot.edges_of(np.flatnonzero(self.dead))
+        edges = edges[self._labels[snapshot.edge_label[edges]] & self.dead[snapshot.edge_target[edges]]]
+        if not len(edges):
+            return []
+        component = loops.find_components(snapshot, self._labels, self.dead)
+        holders = snapshot.holder_of(edges)
+        source, target = component[holders], component[snapshot.edge_target[edges]]
+        is_top = np.zeros(component.max() + 1, bool)
+        is_top[source[source == target]] = True
+        is_top[target[source != target]] = False
+        inner = (source == target) & is_top[source]
+
+        tops = np.flatnonzero(is_top)
+        keys, first, group = np.unique(
+            self._signatures(holders[inner], edges[inner], source[inner])[tops], return_index=True, return_inverse=True
+        )
+        marks = np.zeros(len(is_top), np.uint32)
+        marks[tops] = group + 1
+        pinned_by = loops.spread(snapshot, self._labels, marks[component], self.dead)
+        members, samples = _split_by(pinned_by, np.arange(1, len(keys) + 1)), _split_by(component, tops[first])
+        found = [
+            Loop(int(key), int(count), objects, int(snapshot.size[objects].sum()), sample)
+            for key, count, objects, sample in zip(keys, np.bincount(group), members, samples, strict=True)
+        ]
+        return sorted(found, key=lambda loop: -loop.bytes)
+
+    def _signatures(self, holders: Array, edges: Array, components: Array) -> Array:
+        """For each component, a hash of which types hold which attributes in it, however many times each."""
+        snapshot = self._snapshot
+        types = np.array([stable_hash(name) | 1 for name in snapshot.type_names], np.uint64)
+        hops = (label_steps(snapshot)[snapshot.edge_label[edges]] + np.uint64(1)) * types[snapshot.type[holders]]
+        # A cell has no name of its own, so it gets one from the short cut that its function has to it.
+        shortcuts = snapshot.edges_of(np.unique(holders[snapshot.of_types("function")[holders]]))
+        shortcuts = shortcuts[snapshot.kinds(shortcuts) == Kind.CELL]
+        cell_names = np.zeros(len(snapshot) if len(shortcuts) else 0, np.uint32)
+        cell_names[snapshot.edge_target[shortcuts]] = snapshot.edge_label[shortcuts]
+        if len(shortcuts):
+            hops += label_steps(snapshot)[cell_names[holders]] * (cell_names[holders] != 0)
+        order = np.lexsort((hops, components))
+        hops, components = hops[order], components[order]
+        is_new = np.concatenate([[True], (hops[1:] != hops[:-1]) | (components[1:] != components[:-1])])[: len(hops)]
+        signatures = np.zeros(components.max(initial=0) + 1, np.uint64)
+        np.add.at(signatures, components[is_new], hops[is_new])
+        return signatures
+
+    def way_round(self, loop: Loop, start: int) -> list[int]:
+        """The edges of the shortest way from an object of the loop's sample back to itself."""
+        snapshot = self._snapshot
+        inside = set(loop.sample.tolist())
+        # Short cuts own nothing, but they have the names.
+        usable = self._labels | np.isin(snapshot.labels["kind"], (Kind.CELL, Kind.DEFAULT))
+        came_by: dict[int, tuple[int, int]] = {}
+        queue = deque([start])
+        while queue and start not in came_by and len(came_by) < SEARCH_LIMIT:
+            holder = queue.popleft()
+            for edge in snapshot.edges(holder):
+                target = int(snapshot.edge_target[edge])
+                if target in inside and target not in came_by and usable[snapshot.edge_label[edge]]:
+                    came_by[target] = holder, edge
+                    queue.append(target)
+        edges: list[int] = []
+        at = start
+        while start in came_by and (at != start or not edges):
+            at, edge = came_by[at]
+            edges.append(edge)
+        return edges[::-1]
+
+
+def _split_by(marks: Array, wanted: Array) -> list[Array]:
+    """For each wanted mark, the objects that have it."""
+    objects = np.flatnonzero(marks)
+    objects = objects[np.argsort(marks[objects], kind="stable")]
+    starts, ends = (np.searchsorted(marks[objects], wanted, side) for side in ("left", "right"))
+    return [objects[start:end] for start, end in zip(starts, ends, strict=True)]

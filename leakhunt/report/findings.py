@@ -1,0 +1,130 @@
+"""A verdict and its findings, as text and as JSON."""
+
+from typing import Any
+
+from leakhunt import units
+from leakhunt.diagnose.finding import Finding
+from leakhunt.diagnose.verdict import Diagnosis
+from leakhunt.report.terminal import print_json, say, say_labelled
+
+TYPES_SHOWN = 3
+TYPES_IN_JSON = 20
+STYLES = {
+    "LEAK": "bold red",
+    "WASTE": "bold yellow",
+    "SUSPECT": "bold yellow",
+    "INCONCLUSIVE": "bold yellow",
+    "CLEAN": "bold green",
+}
+# The series is in the JSON. In the text, the heading sums it up.
+ONLY_IN_JSON = {"sizes"}
+
+
+def print_diagnosis(diagnosis: Diagnosis, as_json: bool) -> None:
+    if as_json:
+        return print_json(document(diagnosis))
+    if diagnosis.verdict in ("clean", "inconclusive"):
+        say(_headline(diagnosis), STYLES[diagnosis.verdict.upper()])
+        say()
+    for finding in diagnosis.findings:
+        _print_finding(diagnosis, finding)
+    for note in diagnosis.notes:
+        say(note)
+    if diagnosis.censuses:
+        say(_summary(diagnosis), "dim")
+    return None
+
+
+def document(diagnosis: Diagnosis) -> dict[str, Any]:
+    return {
+        "verdict": diagnosis.verdict,
+        "findings": list(map(_finding_document, diagnosis.findings)),
+        "snapshots": [
+            {
+                "pid": census.process.pid,
+                "objects": census.objects,
+                "bytes": census.bytes,
+                "rss": census.process.rss,
+                "pause_ms": census.process.pause_ms,
+                "time": census.process.taken,
+                "python": census.process.python,
+            }
+            for census in diagnosis.censuses
+        ],
+        "notes": diagnosis.notes,
+        "slowest_detectable_bytes_per_second": diagnosis.slowest_detectable,
+    }
+
+
+def _finding_document(finding: Finding) -> dict[str, Any]:
+    return {
+        "kind": finding.kind,
+        "pid": finding.pid,
+        "pids": sorted([finding.pid, *finding.other_pids]),
+        "path": finding.path,
+        "types": [total.name for total in finding.types[:TYPES_IN_JSON]],
+        "by_type": [total._asdict() for total in finding.types[:TYPES_IN_JSON]],
+        "objects": finding.objects,
+        "bytes": finding.bytes,
+        "bytes_per_second": round(finding.bytes_per_second, 1),
+        "trend": finding.trend,
+        "suspect": finding.is_suspect,
+        "source": str(finding.source) if finding.source else None,
+        "source_text": finding.source_text,
+        "cause": finding.advice.cause,
+        "fix": finding.advice.fix,
+        "evidence": [evidence._asdict() for evidence in finding.evidence],
+        "fingerprint": finding.fingerprint,
+    }
+
+
+def _headline(diagnosis: Diagnosis) -> str:
+    if diagnosis.verdict == "inconclusive" or not diagnosis.slowest_detectable:
+        return "INCONCLUSIVE" + ("  What follows are suspects, not proven leaks." if diagnosis.findings else "")
+    return (
+        f"CLEAN  Nothing grew steadily. A leak slower than {units.rate(diagnosis.slowest_detectable)},"
+        " or one that comes in rare bursts, would need a longer hunt."
+    )
+
+
+def _print_finding(diagnosis: Diagnosis, finding: Finding) -> None:
+    word = "SUSPECT" if finding.is_suspect else "LEAK" if finding.is_leak else "WASTE"
+    process = diagnosis.process(finding.pid)
+    pids = ", ".join(map(str, [finding.pid, *finding.other_pids]))
+    speed = f"+{units.rate(finding.bytes_per_second)}, " if finding.bytes_per_second else ""
+    say(
+        f"{word}  {speed}{finding.trend}    {finding.kind} in {process.name} {pids}, CPython {process.python}",
+        STYLES[word],
+    )
+    say()
+    if finding.path:
+        say(f"  {finding.path}", "bold")
+    say(f"  {_contents(finding)}")
+    if finding.source:
+        quoted = f"   {finding.source_text}" if finding.source_text else ""
+        say_labelled("grows at" if finding.kind == "retained" else "made at", f"{finding.source}{quoted}   (inferred)")
+    say_labelled("cause", finding.advice.cause)
+    say_labelled("fix", finding.advice.fix)
+    for evidence in finding.evidence:
+        if evidence.topic not in ONLY_IN_JSON:
+            say_labelled(evidence.topic, evidence.text + ("   (inferred)" if evidence.basis == "inferred" else ""))
+    say()
+
+
+def _contents(finding: Finding) -> str:
+    shown = [f"{total.objects:,} {total.name}" for total in finding.types[:TYPES_SHOWN]]
+    others = finding.objects - sum(total.objects for total in finding.types[:TYPES_SHOWN])
+    listed = ", ".join(shown + ([f"{others:,} more"] if others and shown else []))
+    return units.size(finding.bytes) + (f": {listed}" if listed else "")
+
+
+def _summary(diagnosis: Diagnosis) -> str:
+    processes = [census.process for census in diagnosis.censuses]
+    latest = {process.pid: census for process, census in zip(processes, diagnosis.censuses, strict=True)}.values()
+    across = f" of {len(latest)} processes" if len(latest) > 1 else ""
+    return (
+        f"RSS {units.size(sum(census.process.rss for census in latest))}, of which Python objects"
+        f" {units.size(sum(census.bytes for census in latest))}. {units.counted(len(processes), 'snapshot')}{across}"
+        f" in {units.duration(processes[-1].uptime - processes[0].uptime)},"
+        f" longest pause {max(process.pause_ms for process in processes):.0f} ms."
+    )

@@ -1,0 +1,39 @@
+"""numpy's arrays, which own references and memory that the collector is not told of. pandas is built on them."""
+
+from leakhunt.capture.recipes import Condition, Field, ObjectArray, Recipe
+from leakhunt.diagnose.finding import Advice
+from leakhunt.diagnose.situation import Situation
+
+# Offsets in PyArrayObject and PyArray_Descr, which numpy's ABI has kept from 1.x through 2.x.
+DATA, RANK, SHAPE, BASE, DTYPE, FLAGS = 16, 24, 32, 48, 56, 64
+DTYPE_CHARACTER = 25
+OWNS_DATA = 4
+
+TYPES = [
+    Recipe(
+        "numpy.ndarray",
+        fields=(Field("base", BASE), Field("dtype", DTYPE)),
+        has_true_sizeof=True,
+        array=ObjectArray(
+            DATA,
+            RANK,
+            SHAPE,
+            (Condition(FLAGS, OWNS_DATA, mask=OWNS_DATA), Condition(DTYPE_CHARACTER, ord("O"), pointer=DTYPE)),
+        ),
+    )
+]
+
+
+def views(situation: Situation) -> Advice | None:
+    snapshot = situation.heap.snapshot
+    for view, base in zip(situation.hops, situation.hops[1:], strict=False):
+        if base.name == "base" and base in situation.below and "numpy.ndarray" in snapshot.base_names(view.obj):
+            bounded = " Remove them when they are done with, too." if situation.holder_swells else ""
+            return Advice(
+                f"{situation.holder_name} keeps numpy views, and each view keeps the whole array that it was cut from.",
+                f"Store a copy of the slice, as in array[-8:].copy().{bounded}",
+            )
+    return None
+
+
+CAUSES = [views]
