@@ -9,7 +9,6 @@ from leakhunt.diagnose.finding import Advice, Evidence, Finding, Source
 from leakhunt.diagnose.history import History
 from leakhunt.diagnose.holders import type_totals
 from leakhunt.diagnose.program import Program, Site
-from leakhunt.diagnose.trend import SMALLEST_LEAK
 from leakhunt.heap.analysis import Heap
 from leakhunt.heap.cycles import Loop
 from leakhunt.heap.labels import Kind
@@ -48,7 +47,7 @@ def findings(history: History, program: Program) -> list[Finding]:
     found = []
     for loop in heap.garbage.loops[:LOOP_LIMIT]:
         series = np.array([census.loop_bytes.get(loop.key, 0) for census in history.censuses])
-        grows = bool(timeline.grows(series, SMALLEST_LEAK))
+        grows = bool(timeline.grows(series, history.smallest_leak))
         is_large = (series >= LARGE).sum() >= min(2, len(series))
         if not (grows or is_large):
             continue

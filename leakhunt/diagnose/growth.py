@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from leakhunt.diagnose.history import History
-from leakhunt.diagnose.trend import SMALLEST_LEAK
 from leakhunt.heap.analysis import Heap
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.shapes import GARBAGE_STEP, NAMED
@@ -16,7 +15,7 @@ HARMLESS_WHEN_FULL = 64_000_000
 REFERENCE_SIZE = 8
 MOSTLY = 0.6
 # Growth that no one container shows takes more proof.
-SMALLEST_DIFFUSE_LEAK = 8 * SMALLEST_LEAK
+SMALLEST_DIFFUSE_LEAK = 128_000
 SAMPLE_SIZE = 2000
 ENDING_LENGTH = 6
 # Two of these that have an attribute of the same name have nothing to do with each other.
@@ -60,6 +59,7 @@ def _is_harmless(growth: Growth) -> bool:
 class _Search:
     def __init__(self, history: History) -> None:
         self.timeline, self.shapes, self.series = history.timeline, history.heap.shapes, history.by_shape()
+        self.smallest = history.smallest_leak
         self.parent = self.shapes.table["parent"]
         self.total = self._totals(self.series["used"])
         self.garbage = self.shapes.below(np.flatnonzero(self.shapes.table["step"] == GARBAGE_STEP).tolist())
@@ -85,7 +85,7 @@ class _Search:
             series = self.total[:, items].sum(axis=1) + swells * self.series["used"][:, holder]
             # A dict or a set grows in rare, large steps, but its references tell what is coming.
             weight = series + swells * REFERENCE_SIZE * self.series["references"][:, holder]
-            if weight[-1] - weight[0] >= SMALLEST_LEAK and self.timeline.grows(weight, SMALLEST_LEAK):
+            if weight[-1] - weight[0] >= self.smallest and self.timeline.grows(weight, self.smallest):
                 series = series if self.timeline.grows(series) else weight
                 found.append(
                     Growth(

@@ -37,7 +37,8 @@ class Census:
 
 
 class History:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, smallest_leak: int) -> None:
+        self.smallest_leak = smallest_leak
         self.heap = Heap(snapshot)
         self.censuses = [Census(self.heap)]
 

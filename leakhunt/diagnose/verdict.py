@@ -37,6 +37,7 @@ class Diagnosis:
 
 @dataclass
 class Investigation:
+    smallest_leak: int = SMALLEST_LEAK  # bytes, over all the snapshots
     histories: dict[tuple[str, int, float], History] = field(default_factory=dict)
     failures: dict[int, LeakhuntError] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -46,7 +47,7 @@ class Investigation:
         if identity in self.histories:
             self.histories[identity].add(snapshot)
         else:
-            self.histories[identity] = History(snapshot)
+            self.histories[identity] = History(snapshot, self.smallest_leak)
 
     def conclude(self, still_running: Collection[int] | None = None) -> Diagnosis:
         """A process that ended too early to be judged leaks no more. Without `still_running`, none is known to have."""
@@ -63,7 +64,7 @@ class Investigation:
         censuses = sorted(
             (census for history in histories for census in history.censuses), key=lambda census: census.process.uptime
         )
-        slowest = SMALLEST_LEAK / min(history.timeline.span for history in judged) if judged else None
+        slowest = self.smallest_leak / min(history.timeline.span for history in judged) if judged else None
         return Diagnosis(verdict, findings, censuses, self.notes + doubts, slowest)
 
     def _doubts(self, judged: list[History], still_running: Collection[int] | None) -> list[str]:
