@@ -14,6 +14,7 @@ class Rules:
     incremental: bool = False  # one young and one old generation, the old one collected a slice at a time
     waits_for_eval_breaker: bool = False  # otherwise a collection runs inside the allocation that made it due
     counts_tracking: bool = False  # otherwise count 0 follows memory, and misses what the free lists serve
+    reuses_methods: bool = False  # bound methods have a free list
     has_immortals: bool = False
     tracks_every_dict: bool = False  # otherwise only those that hold a container
     tracks_every_new_tuple: bool = True
@@ -27,6 +28,7 @@ CHANGES: dict[Version, dict[str, object]] = {
     (3, 14, 0): {
         "thresholds": (2000, 10, 0),
         "incremental": True,
+        "reuses_methods": True,
         "tracks_every_dict": True,
         "untracks_tuples_first": True,
     },
