@@ -1,6 +1,6 @@
 """numpy's arrays, which own references and memory that the collector is not told of. pandas is built on them."""
 
-from leakhunt.capture.recipes import Condition, Field, ObjectArray, Recipe
+from leakhunt.capture.recipes import ArrayData, Condition, Field, Recipe
 from leakhunt.diagnose.finding import Advice
 from leakhunt.diagnose.situation import Situation
 
@@ -14,11 +14,12 @@ TYPES = [
         "numpy.ndarray",
         fields=(Field("base", BASE), Field("dtype", DTYPE)),
         has_true_sizeof=True,
-        array=ObjectArray(
+        array=ArrayData(
             DATA,
             RANK,
             SHAPE,
-            (Condition(FLAGS, OWNS_DATA, mask=OWNS_DATA), Condition(DTYPE_CHARACTER, ord("O"), pointer=DTYPE)),
+            is_owned=Condition(FLAGS, OWNS_DATA, mask=OWNS_DATA),
+            holds_objects=Condition(DTYPE_CHARACTER, ord("O"), pointer=DTYPE),
         ),
     )
 ]

@@ -54,6 +54,7 @@ static void probe_types(void) {
     AT(type_is_gc, PyTypeObject, tp_is_gc);
     AT(type_bases, PyTypeObject, tp_bases);
     AT(type_del, PyTypeObject, tp_del);
+    AT(type_clear, PyTypeObject, tp_clear);
     AT(type_mro, PyTypeObject, tp_mro);
     AT(type_subclasses, PyTypeObject, tp_subclasses);
     AT(heap_type_name, PyHeapTypeObject, ht_name);
@@ -98,6 +99,8 @@ static void probe_containers(void) {
     STATE_MASK(str_mask_ascii, ascii);
     AT(bytes_data, PyBytesObject, ob_sval);
     AT(bytearray_allocated, PyByteArrayObject, ob_alloc);
+    AT(bytearray_data, PyByteArrayObject, ob_bytes);
+    AT(list_items, PyListObject, ob_item);
     AT(tuple_items, PyTupleObject, ob_item);
     AT(list_allocated, PyListObject, allocated);
     AT(set_mask, PySetObject, mask);
@@ -230,12 +233,10 @@ static void probe_interpreter(void) {
     AT(interpreter_gc, PyInterpreterState, gc);
 #if MINOR >= 12
     AT(interpreter_modules, PyInterpreterState, imports.modules);
-    AT(interpreter_gil_holder, PyInterpreterState, _gil.last_holder);
     AT(interpreter_interned, PyInterpreterState, cached_objects.interned_strings);
     AT(interpreter_type_cache, PyInterpreterState, types.type_cache);
 #else
     AT(interpreter_modules, PyInterpreterState, modules);
-    AT(runtime_gil_holder, _PyRuntimeState, ceval.gil.last_holder);
 #if MINOR >= 10
     AT(interpreter_type_cache, PyInterpreterState, type_cache);
 #endif
@@ -248,6 +249,23 @@ static void probe_interpreter(void) {
 #elif MINOR >= 10
     AT(atexit_array, PyInterpreterState, atexit.callbacks);
     AT(atexit_count, PyInterpreterState, atexit.ncallbacks);
+#endif
+}
+
+static void probe_gil(void) {
+    /* Its mutexes and condition variables come last, starting with `cond`. */
+    found.sizeof_gil_locks = sizeof(struct _gil_runtime_state) - offsetof(struct _gil_runtime_state, cond);
+#if MINOR >= 12
+    AT(interpreter_gil_holder, PyInterpreterState, _gil.last_holder);
+    AT(interpreter_gil_locks, PyInterpreterState, _gil.cond);
+#else
+    AT(runtime_gil_holder, _PyRuntimeState, ceval.gil.last_holder);
+    AT(runtime_gil_locks, _PyRuntimeState, ceval.gil.cond);
+#endif
+#if MINOR >= 13
+    AT(thread_eval_breaker, PyThreadState, eval_breaker);
+#else
+    AT(interpreter_drop_request, PyInterpreterState, ceval.gil_drop_request);
 #endif
 }
 
@@ -296,6 +314,7 @@ int main(void) {
     probe_frames();
     probe_threads();
     probe_interpreter();
+    probe_gil();
     probe_collector();
 #define PRINT(name) printf(#name " %lld\n", (long long)found.name);
     LAYOUT_FIELDS(PRINT)

@@ -3,22 +3,31 @@
 import os
 import platform
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 
 import psutil
 
 from leakhunt.capture import procfs, stream, x86_64
+from leakhunt.capture.assemble import assemble
 from leakhunt.capture.clone import Clone, cloned
+from leakhunt.capture.experiments import Laboratory
 from leakhunt.capture.headroom import Headroom
 from leakhunt.capture.interpreter import Interpreter, find_interpreter
 from leakhunt.capture.job import pack_job
+from leakhunt.capture.regions import Survey, survey
 from leakhunt.errors import LeakhuntError, ProcessGone
 from leakhunt.heap.snapshot import Process, Snapshot
 from leakhunt.heap.validate import OBJECT_LIMIT, validate
 
 # The clone's marks, one bit for 16 bytes of heap, and the pages that it or the target copies meanwhile.
 CLONE_SHARE_OF_HEAP = 0.03
+# At worst the target copies every page while the clone stays, and an experiment does so too.
+EXPERIMENT_SHARE_OF_HEAP = 2.1
 # What the analysis will need, for each byte that the clone sends.
 ANALYSIS_FACTOR = 1.2
+TRACEBACK_FUNCTION = "_PyTraceMalloc_GetTraceback"
 
 FAILURES = {
     stream.NO_SANDBOX: ("could not shut itself in", "The kernel must have seccomp filters."),
@@ -27,21 +36,46 @@ FAILURES = {
 }
 
 
+@dataclass(frozen=True)
+class Capture:
+    snapshot: Snapshot
+    laboratory: Laboratory | None  # None unless it was asked for, and there is the memory for it
+
+
 def take_snapshot(pid: int, *, with_values: bool = False) -> Snapshot:
     """Given its own pid, a process takes a snapshot of itself, with no ptrace."""
+    with capture(pid, with_values=with_values) as taken:
+        return taken.snapshot
+
+
+@contextmanager
+def capture(pid: int, *, with_values: bool = False, for_experiments: bool = False) -> Iterator[Capture]:
     check_platform()
-    with procfs.explaining_failures(pid), procfs.open_memory(pid, os.O_RDWR) as memory:
-        interpreter = find_interpreter(pid, memory)
-        status = check_state(pid)
-        headroom = Headroom(pid)
-        heap = procfs.size_in(status, "RssAnon")
-        headroom.require(procfs.size_in(status, "VmPTE") + int(heap * CLONE_SHARE_OF_HEAP), 0)
+    with ExitStack() as stack:
+        with _explaining_failures(pid), procfs.open_memory(pid, os.O_RDWR) as memory:
+            interpreter = find_interpreter(pid, memory)
+            status = check_state(pid)
+            headroom = Headroom(pid)
+            heap, page_tables = procfs.size_in(status, "RssAnon"), procfs.size_in(status, "VmPTE")
+            headroom.require(page_tables + int(heap * CLONE_SHARE_OF_HEAP), 0)
+            stay = for_experiments and headroom.allows(2 * page_tables + int(heap * EXPERIMENT_SHARE_OF_HEAP), 2 * heap)
+            clone = stack.enter_context(cloned(interpreter))
+            surveyed = survey(interpreter, clone.pid)
+            traceback = interpreter.python.find(TRACEBACK_FUNCTION)
+            job = pack_job(interpreter.layout, surveyed, with_values=with_values, stay=stay)
+            snapshot = _receive(interpreter, clone, job, surveyed, headroom)
+        functions = surveyed.malloc_symbols | ({TRACEBACK_FUNCTION: traceback} if traceback else {})
+        yield Capture(snapshot, Laboratory(clone, snapshot, functions, lambda: headroom.watch(0)) if stay else None)
+
+
+@contextmanager
+def _explaining_failures(pid: int) -> Iterator[None]:
+    with procfs.explaining_failures(pid):
         try:
-            with cloned(interpreter) as clone:
-                return _receive(interpreter, clone, headroom, with_values)
+            yield
         except psutil.NoSuchProcess as error:
             raise ProcessGone(pid) from error
-        except (EOFError, ValueError) as error:
+        except (EOFError, ValueError, IndexError) as error:
             reason = str(error) or "it ended before it was done"
             raise LeakhuntError(
                 f"The clone of process {pid} failed: {reason}.", "The process is unharmed. Try again."
@@ -79,10 +113,13 @@ def _stays_traced(pid: int) -> bool:
     return True
 
 
-def _receive(interpreter: Interpreter, clone: Clone, headroom: Headroom, with_values: bool) -> Snapshot:
+def _receive(interpreter: Interpreter, clone: Clone, job: bytes, surveyed: Survey, headroom: Headroom) -> Snapshot:
     pid = interpreter.pid
-    taken, uptime = time.time(), time.clock_gettime(time.CLOCK_BOOTTIME)
     status, started = procfs.status(pid), procfs.start_time(pid)
+    # The clone's private memory is the target's as it was at the instant of the snapshot.
+    private = procfs.status(clone.pid)
+    files, shared = procfs.size_in(status, "RssFile"), procfs.size_in(status, "RssShmem")
+    limit, room = headroom.limit_and_room()
     incoming = stream.Stream(clone.data)
 
     def watch() -> None:
@@ -90,9 +127,9 @@ def _receive(interpreter: Interpreter, clone: Clone, headroom: Headroom, with_va
 
     # The thread that made the clone notes the pause on its stack, which lasts only as long as the clone does.
     pause_address = incoming.read_until("pause_address", watch)[0]
-    while not (pause := interpreter.memory.word(pause_address)) and time.time() < taken + 1:
+    while not (pause := interpreter.memory.word(pause_address)) and time.time() < clone.taken + 1:
         time.sleep(0.001)
-    clone.send(pack_job(interpreter.layout, procfs.mappings(clone.pid), with_values))
+    clone.send(job)
     outcome, unreadable = incoming.read_until("outcome", watch)
     if outcome != stream.COMPLETE:
         problem, remedy = FAILURES.get(outcome, FAILURES[stream.CRASHED])
@@ -103,13 +140,17 @@ def _receive(interpreter: Interpreter, clone: Clone, headroom: Headroom, with_va
         boot=procfs.boot_id(),
         name=status["Name"],
         python=interpreter.version,
-        taken=taken,
-        uptime=uptime,
-        rss=procfs.size_in(status, "VmRSS"),
-        anonymous=procfs.size_in(status, "RssAnon") + procfs.size_in(status, "VmSwap"),
+        taken=clone.taken,
+        uptime=clone.uptime,
+        rss=procfs.size_in(private, "RssAnon") + files + shared,
+        anonymous=procfs.size_in(private, "RssAnon") + procfs.size_in(private, "VmSwap"),
         pause_ms=round(pause / 1e6 + clone.held_seconds * 1e3, 2),
         unreadable_objects=unreadable,
+        malloc=surveyed.malloc,
+        memory_limit=limit,
+        memory_room=room,
     )
-    snapshot = Snapshot(process, incoming.collector(interpreter.layout), **incoming.columns())
+    columns = assemble(pid, incoming, surveyed, [files + surveyed.private_file_bytes, shared])
+    snapshot = Snapshot(process, incoming.collector(interpreter.layout), **columns)
     validate(snapshot)
     return snapshot

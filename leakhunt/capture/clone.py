@@ -5,10 +5,11 @@ import os
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from io import FileIO
 from pathlib import Path
+from typing import BinaryIO
 
 import psutil
 
@@ -26,12 +27,20 @@ PIPE_SIZE = 1 << 20
 @dataclass(frozen=True)
 class Clone:
     pid: int
+    requests: BinaryIO
     data: FileIO
     held_seconds: float  # how long a thread of the target was borrowed
+    taken: float
+    uptime: float
 
-    def send(self, job: bytes) -> None:
-        with open(os.open(f"/proc/{self.pid}/fd/{JOB_WRITER}", os.O_WRONLY), "wb") as pipe:
-            pipe.write(job)
+    def send(self, request: bytes) -> None:
+        self.requests.write(request)
+        self.requests.flush()
+
+    def close(self) -> None:
+        with suppress(BrokenPipeError):
+            self.requests.close()
+        self.data.close()
 
 
 @contextmanager
@@ -41,12 +50,14 @@ def cloned(interpreter: Interpreter) -> Iterator[Clone]:
     tag = secrets.token_hex(3)
     held = stub.launch(interpreter, tag, GIL_PATIENCE_SECONDS)
     pid = _find_clone(interpreter, tag)
+    taken, uptime = time.time(), time.clock_gettime(time.CLOCK_BOOTTIME)
     with suppress(OSError):
         Path(f"/proc/{pid}/oom_score_adj").write_text("1000")
-    with FileIO(f"/proc/{pid}/fd/{DATA_READER}") as data:
+    with FileIO(f"/proc/{pid}/fd/{DATA_READER}") as data, open(f"/proc/{pid}/fd/{JOB_WRITER}", "wb") as requests:
         with suppress(PermissionError):
             fcntl.fcntl(data, fcntl.F_SETPIPE_SZ, PIPE_SIZE)
-        yield Clone(pid, data, held)
+        with closing(Clone(pid, requests, data, held, taken, uptime)) as clone:
+            yield clone
 
 
 def _helper_threads(pid: int) -> dict[int, str]:

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import psutil
 
+from leakhunt import units
 from leakhunt.capture import procfs
 from leakhunt.errors import LeakhuntError
 
-MB = 1_000_000
 # Left untouched at all times, so that the target can go on allocating between two looks.
-RESERVE = 16 * MB
+RESERVE = 16_000_000
 LOOK_EVERY_SECONDS = 0.005
 NO_LIMIT = 2**60
 
@@ -47,6 +47,16 @@ class Cgroup:
         return self.folder.stat().st_ino
 
 
+@dataclass(frozen=True)
+class Room:
+    bytes: int
+    limit: int | None  # None for the machine's memory
+    is_shared: bool  # whether leakhunt's own memory counts against it too
+
+    def needed(self, for_clone: int, for_leakhunt: int) -> int:
+        return RESERVE + for_clone + self.is_shared * for_leakhunt
+
+
 class Headroom:
     def __init__(self, pid: int) -> None:
         self._pid = pid
@@ -54,18 +64,26 @@ class Headroom:
         self._cgroups = [(cgroup, cgroup.identity in ours) for cgroup in limiting_cgroups(pid)]
         self._next_look = 0.0
 
+    def _rooms(self) -> list[Room]:
+        rooms = [Room(cgroup.room(), cgroup.limit, shared) for cgroup, shared in self._cgroups]
+        return [*rooms, Room(psutil.virtual_memory().available, None, is_shared=True)]
+
+    def limit_and_room(self) -> tuple[int | None, int]:
+        return min((cgroup.limit for cgroup, _ in self._cgroups), default=None), min(
+            room.bytes for room in self._rooms()
+        )
+
+    def allows(self, for_clone: int, for_leakhunt: int) -> bool:
+        return all(room.bytes >= room.needed(for_clone, for_leakhunt) for room in self._rooms())
+
     def require(self, for_clone: int, for_leakhunt: int) -> None:
-        """leakhunt's own memory counts wherever it shares a limit with the target."""
-        rooms = [
-            (cgroup.room(), shared, f"its memory limit of {cgroup.limit / MB:,.0f} MB")
-            for cgroup, shared in self._cgroups
-        ]
-        for room, shared, limit in (*rooms, (psutil.virtual_memory().available, True, "the machine's memory")):
-            if room < (needed := RESERVE + for_clone + shared * for_leakhunt):
-                elsewhere = ", or run leakhunt from outside its container" if shared and rooms else ""
+        for room in self._rooms():
+            if room.bytes < (needed := room.needed(for_clone, for_leakhunt)):
+                limit = f"its limit of {units.size(room.limit)}" if room.limit else "the machine's memory"
+                elsewhere = ", or run leakhunt from outside its container" if room.is_shared and room.limit else ""
                 raise LeakhuntError(
-                    f"Process {self._pid} is within {max(room, 0) / MB:,.0f} MB of {limit}, and a snapshot needs"
-                    f" {needed / MB:,.0f} MB more. leakhunt gave up rather than get it killed.",
+                    f"Process {self._pid} is within {units.size(max(room.bytes, 0))} of {limit}, and a snapshot needs"
+                    f" {units.size(needed)} more. leakhunt gave up rather than get it killed.",
                     f"Make more memory available to it{elsewhere}.",
                 )
 

@@ -1,6 +1,7 @@
 """Reading a process through /proc."""
 
 import os
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from typing import NamedTuple
 
 from leakhunt.errors import LeakhuntError, ProcessGone
 
+PAGE_SIZE = 4096
 YAMA_SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
 
 
@@ -17,6 +19,7 @@ class Mapping(NamedTuple):
     end: int
     permissions: str
     offset: int
+    inode: int
     path: str
 
 
@@ -24,13 +27,18 @@ def read(pid: int, name: str) -> str:
     return os.fsdecode(Path(f"/proc/{pid}/{name}").read_bytes())
 
 
-def status(pid: int) -> dict[str, str]:
-    pairs = (line.partition(":") for line in read(pid, "status").split("\n"))
-    return {name: value.strip() for name, _, value in pairs}
+def status(pid: int, name: str = "status") -> dict[str, str]:
+    pairs = (line.partition(":") for line in read(pid, name).split("\n"))
+    return {key: value.strip() for key, _, value in pairs}
 
 
 def size_in(fields: dict[str, str], name: str) -> int:
     return int(fields.get(name, "0").split()[0]) * 1024
+
+
+def shared_bytes(pid: int) -> int:
+    """The pages that were written before a fork, and that another process still has too."""
+    return size_in(status(pid, "smaps_rollup"), "Shared_Dirty")
 
 
 def start_time(pid: int) -> float:
@@ -50,13 +58,26 @@ def is_running(pid: int) -> bool:
         return False
 
 
+def heap_start(pid: int) -> int:
+    return int(read(pid, "stat").rpartition(")")[2].split()[44])
+
+
+def _parse_mapping(line: str) -> Mapping:
+    span, permissions, offset, _, inode, *path = line.split(maxsplit=5)
+    start, end = (int(address, 16) for address in span.split("-"))
+    return Mapping(start, end, permissions, int(offset, 16), int(inode), "".join(path))
+
+
 def mappings(pid: int) -> list[Mapping]:
-    found = []
-    for line in read(pid, "maps").split("\n")[:-1]:
-        span, permissions, offset, _, _, *path = line.split(maxsplit=5)
-        start, end = (int(address, 16) for address in span.split("-"))
-        found.append(Mapping(start, end, permissions, int(offset, 16), "".join(path)))
-    return found
+    return list(map(_parse_mapping, read(pid, "maps").split("\n")[:-1]))
+
+
+def anonymous_bytes_by_mapping(pid: int) -> dict[Mapping, int]:
+    """This makes the kernel walk the page tables, during which the process cannot map memory. So ask it of a clone."""
+    lines = re.findall(r"^(?:[0-9a-f]+-.*|Anonymous:.*)", read(pid, "smaps"), re.MULTILINE)
+    return {
+        _parse_mapping(line): int(size.split()[1]) * 1024 for line, size in zip(lines[::2], lines[1::2], strict=True)
+    }
 
 
 def threads(pid: int, name: str) -> dict[int, str]:

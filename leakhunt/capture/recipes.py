@@ -12,7 +12,7 @@ FIRST_FIELD = 16  # the offset just past an object's header
 Form = IntEnum(
     "Form",
     "PLAIN OPAQUE STR BYTES INT BYTEARRAY SEQUENCE LIST SET DEQUE LRU_CACHE DICT TYPE CODE FUNCTION FRAME"
-    " GENERATOR MODULE WEAKREF",
+    " GENERATOR MODULE WEAKREF ORDERED_DICT",
     start=0,
 )
 
@@ -37,13 +37,14 @@ class Condition:
 
 
 @dataclass(frozen=True)
-class ObjectArray:
-    """The offsets of: a pointer to packed references, their number of dimensions, and a pointer to those."""
+class ArrayData:
+    """The offsets of a pointer to an array's packed items, of its number of dimensions, and of a pointer to those."""
 
     data: int
     rank: int
     shape: int
-    conditions: tuple[Condition, ...]
+    is_owned: Condition
+    holds_objects: Condition
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Recipe:
     type_name: str
     fields: tuple[Field, ...] = ()
     has_true_sizeof: bool = False  # its __sizeof__ is C that only reads, and counts what the object alone owns
-    array: ObjectArray | None = None
+    array: ArrayData | None = None
     form: Form = Form.PLAIN
 
 
@@ -103,7 +104,7 @@ def builtin_recipes(layout: Layout) -> list[Recipe]:
             for name in ("generator", "coroutine", "async_generator")
         ),
         Recipe("collections.deque", has_true_sizeof=True, form=Form.DEQUE),
-        Recipe("collections.OrderedDict", has_true_sizeof=True, form=Form.DICT),
+        Recipe("collections.OrderedDict", has_true_sizeof=True, form=Form.ORDERED_DICT),
         Recipe("type", fields(__bases__="type_bases", __mro__="type_mro"), form=Form.TYPE),
         Recipe("code", fields(co_localsplusnames="code_variables") if layout["minor"] >= 11 else (), form=Form.CODE),
         Recipe("function", code_at("function_code") + function, form=Form.FUNCTION),

@@ -29,7 +29,18 @@ MUST_SUCCEED: list[tuple[str, tuple[int, ...]]] = [
     ("alarm", ()),
     ("mremap", ()),
 ]
-MAY_FAIL = ("clone3", "close_range", "madvise", "brk", "sched_getaffinity", "set_robust_list", "rseq")
+MAY_FAIL = (
+    "clone3",
+    "close_range",
+    "madvise",
+    "brk",
+    "sched_getaffinity",
+    "set_robust_list",
+    "rseq",
+    "mincore",
+    "poll",
+    "kill",
+)
 
 ARITHMETIC = {0x00: operator.add, 0x10: operator.sub, 0x40: operator.or_, 0x50: operator.and_, 0x70: operator.rshift}
 COMPARISONS = {0x10: operator.eq, 0x20: operator.gt, 0x30: operator.ge, 0x40: operator.and_}

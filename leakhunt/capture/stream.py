@@ -1,4 +1,4 @@
-"""Reads what the clone sends, and makes a snapshot of it. native/output.h has the other end."""
+"""Reads what the clone sends. native/output.h has the other end."""
 
 import mmap
 import struct
@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from leakhunt.capture.layouts import ABSENT, Layout
-from leakhunt.heap import loops
-from leakhunt.heap.snapshot import COLUMNS, Array, Collector
+from leakhunt.heap.snapshot import Array, Collector
 
 # In the order of `enum column`. Those of a snapshot come as they are stored, but with addresses in place of rows.
 SENT = [
     *("address", "size", "type", "refcount", "flags", "edge_start", "edge_target", "edge_label", "labels", "types"),
     *("text_bytes", "text_ends", "codes", "code_names", "code_bytes", "modules", "slack", "bounds", "values"),
-    *("collector", "pause_address", "outcome"),
+    *("collector", "buffers", "arenas", "pools", "free_blocks", "footprint", "static_words", "answer"),
+    *("pause_address", "outcome"),
 ]
 HEADER = struct.Struct("<II")
 CHUNK_LIMIT = 64 << 10
@@ -44,8 +44,6 @@ class Buffer:
                 self.used += got
 
     def append(self, data: bytes) -> None:
-        if self.used + len(data) > len(self._memory):
-            self._memory.resize(self.used + len(data))
         self._memory[self.used : self.used + len(data)] = data
         self.used += len(data)
 
@@ -77,19 +75,8 @@ class Stream:
             on_chunk()
         return [int(number) for number in self._buffers[name].array("<i8")]
 
-    def columns(self) -> dict[str, Array]:
-        """With every address turned into a row."""
-        wanted = self._buffers.pop("edge_target")
-        columns = {name: self._buffers[name].array(dtype) for name, dtype in COLUMNS.items() if name in self._buffers}
-        edge_count = wanted.used // 8
-        tables = [table for table in columns.values() if "object" in (table.dtype.names or ())]
-        for table in tables:
-            wanted.append(table["object"].tobytes())
-        rows = loops.find_rows(columns["address"], wanted.array("<u8"))
-        columns["edge_target"], *parts = np.split(rows, np.cumsum([edge_count, *map(len, tables)])[:-1])
-        for table, part in zip(tables, parts, strict=True):
-            table["object"] = part
-        return columns
+    def array(self, name: str, dtype: Any) -> Array:
+        return self._buffers[name].array(dtype)
 
     def collector(self, layout: Layout) -> Collector:
         """From a copy of the collector's state, followed by one of its statistics."""

@@ -24,6 +24,8 @@ SYSTEM_CALLS = {
     "readv": 19,
     "select": 23,
     "mremap": 25,
+    "mincore": 27,
+    "kill": 62,
     "madvise": 28,
     "pause": 34,
     "nanosleep": 35,

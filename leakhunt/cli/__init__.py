@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from leakhunt import __version__
-from leakhunt.cli import hunt, inspect
+from leakhunt.cli import hunt, inspect, verify
 from leakhunt.errors import LeakhuntError
 
 COULD_NOT = 3
@@ -40,7 +40,18 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
-    commands=[hunt.hunt, hunt.run, inspect.ps, inspect.snapshot, hunt.report, inspect.top, inspect.why, inspect.gc],
+    commands=[
+        hunt.hunt,
+        hunt.run,
+        inspect.ps,
+        inspect.snapshot,
+        hunt.report,
+        inspect.top,
+        inspect.why,
+        inspect.gc,
+        inspect.memory,
+        verify.verify,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="leakhunt")

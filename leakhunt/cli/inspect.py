@@ -111,3 +111,28 @@ def gc(source: int | Path, as_json: bool) -> None:
     from leakhunt.report.collector import print_collector
 
     print_collector(describe_collector(open_heap(source)), as_json)
+
+
+@click.command()
+@click.argument("source", type=SOURCE)
+@json_option
+def memory(source: int | Path, as_json: bool) -> None:
+    """Show where every resident byte is.
+
+    SOURCE is a process id or a snapshot file.
+    """
+    from leakhunt.capture import procfs
+    from leakhunt.capture.attach import capture, check_platform
+    from leakhunt.diagnose.memory import describe_memory
+    from leakhunt.heap.analysis import Heap
+    from leakhunt.report.memory import LiveFigures, print_memory
+
+    if isinstance(source, Path):
+        return print_memory(describe_memory(open_heap(source)), LiveFigures(), as_json)
+    check_platform()
+    with procfs.explaining_failures(source):
+        shared = procfs.shared_bytes(source)
+    with capture(source, for_experiments=True) as taken:
+        clone = taken.laboratory
+        live = LiveFigures(shared, clone.trimmed_bytes(), clone.allocator_total()) if clone else LiveFigures(shared)
+    print_memory(describe_memory(Heap(taken.snapshot)), live, as_json)

@@ -4,12 +4,13 @@ import random
 import sys
 import time
 from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
 from leakhunt import units
-from leakhunt.capture.attach import take_snapshot
+from leakhunt.capture.attach import capture
 from leakhunt.capture.headroom import volunteer_for_oom_killer
 from leakhunt.capture.processes import Family
 from leakhunt.capture.program import Program
@@ -89,22 +90,26 @@ def _take_round(
     members = family.running()
     skipped: LeakhuntError = ProcessGone(family.root)
     for pid in members:
-        try:
-            snapshot = take_snapshot(pid, with_values=settings.with_values)
-        except (NotPython, ProcessGone) as error:
-            skipped = error if pid == family.root else skipped
-            continue
-        except LeakhuntError as error:
-            investigation.failures[pid] = error
-            progress.done(f"Round {number}, process {pid}: {error.problem}")
-            continue
+        with ExitStack() as stack:
+            try:
+                taken = stack.enter_context(
+                    capture(pid, with_values=settings.with_values, for_experiments=number == settings.rounds)
+                )
+            except (NotPython, ProcessGone) as error:
+                skipped = error if pid == family.root else skipped
+                continue
+            except LeakhuntError as error:
+                investigation.failures[pid] = error
+                progress.done(f"Round {number}, process {pid}: {error.problem}")
+                continue
+            investigation.add(taken.snapshot, taken.laboratory)
+        process = taken.snapshot.process
         if settings.save:
-            stamp = time.strftime("%Y%m%dT%H%M%S", time.localtime(snapshot.process.taken))
-            file.save(snapshot, settings.save / f"{pid}-{stamp}-{number:03}{SUFFIX}")
-        investigation.add(snapshot)
+            stamp = time.strftime("%Y%m%dT%H%M%S", time.localtime(process.taken))
+            file.save(taken.snapshot, settings.save / f"{pid}-{stamp}-{number:03}{SUFFIX}")
         progress.done(
-            f"Round {number} of {settings.rounds}, process {pid}: {snapshot.object_count:,} objects,"
-            f" RSS {units.size(snapshot.process.rss)}, paused {snapshot.process.pause_ms:.0f} ms"
+            f"Round {number} of {settings.rounds}, process {pid}: {taken.snapshot.object_count:,} objects,"
+            f" RSS {units.size(process.rss)}, paused {process.pause_ms:.0f} ms"
         )
     if must_succeed and not investigation.histories:
         raise next(iter(investigation.failures.values()), skipped)

@@ -62,6 +62,15 @@ def large_bound(situation: Situation) -> Advice | None:
     )
 
 
+def held_by_c(situation: Situation) -> Advice | None:
+    if not (variable := next((hop.name for hop in situation.hops if hop.kind == Kind.STATIC), None)):
+        return None
+    return Advice(
+        f"C code keeps these objects in a table that {variable} points to.",
+        "Call whatever that extension has to unregister or clear them, or upgrade it.",
+    )
+
+
 def exit_handlers(situation: Situation) -> Advice | None:
     if situation.hops[0].name not in ("atexit callbacks", "atexit"):
         return None
@@ -275,6 +284,7 @@ def anything_else(situation: Situation) -> Advice:
 RULES: list[Rule] = [
     lru_cache,
     large_bound,
+    held_by_c,
     exit_handlers,
     loggers,
     endless_threads,

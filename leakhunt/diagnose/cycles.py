@@ -69,6 +69,7 @@ def findings(history: History, program: Program) -> list[Finding]:
             is_leak=is_leak,
             source=cycle.source,
             members=loop.members,
+            cuts=[] if cycle.is_collectable else None,
         )
         finding.evidence.append(Evidence("measured", "sizes", ", ".join(map(units.size, series[-8:]))))
         found += [finding] if is_leak or cycle.is_collectable else []
@@ -77,18 +78,20 @@ def findings(history: History, program: Program) -> list[Finding]:
 
 def _why_it_waits(heap: Heap, loop: Loop, cycle: Cycle, is_off: bool) -> str:
     snapshot = heap.snapshot
-    places = np.bincount(snapshot.place[loop.members], minlength=len(Place) + 3)
+    places = np.bincount(snapshot.place[loop.members], minlength=max(Place) + 1)
     if not cycle.is_collectable:
         if snapshot.place[loop.sample].max() == Place.FROZEN:
             return "gc.freeze() hid it from the collector."
         hiding = loop.sample[snapshot.place[loop.sample] == Place.UNTRACKED]
-        return f"The collector cannot see through {snapshot.type_name(hiding[0]) if len(hiding) else 'one of these objects'}, so it will never free them."
+        name = snapshot.type_name(hiding[0]) if len(hiding) else "one of these objects"
+        return f"The collector cannot see through {name}, so it will never free them."
     if is_off:
         return "The collector is off, so they are never freed."
     if (snapshot.flags[loop.sample] & FINALIZED).any():
         return "A __del__ or a `finally` brought them back to life once, so they wait for a second collection."
     if places[:3].argmax() == 0:
-        return f"The collector runs only after {snapshot.collector.thresholds[0]:,} more objects are made than freed, whatever their size."
+        threshold = snapshot.collector.thresholds[0]
+        return f"The collector runs only once {threshold:,} more objects are made than freed, whatever their size."
     return "They die in an old generation, which is seldom collected."
 
 

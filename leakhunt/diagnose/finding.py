@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from leakhunt.heap.cuts import Cut
 from leakhunt.heap.snapshot import Array
 
 FindingKind = Literal["retained", "uncollectable", "refcount", "native", "cycle", "fragmentation"]
@@ -34,6 +35,20 @@ class TypeTotal(NamedTuple):
     bytes: int
 
 
+class Figures(NamedTuple):
+    objects: int
+    bytes: int
+    arenas: int  # that go back to the system
+
+
+class CrossCheck(NamedTuple):
+    """What giving up a finding's references frees."""
+
+    model: Figures
+    real: Figures | None
+    agrees: bool | None
+
+
 @dataclass
 class Finding:
     kind: FindingKind
@@ -54,6 +69,8 @@ class Finding:
     other_pids: list[int] = field(default_factory=list)
     members: Array | None = None  # its objects in the latest snapshot
     holders: Array | None = None  # the objects whose references keep them
+    cuts: list[Cut] | None = None  # what would free them; None where the question does not arise
+    check: CrossCheck | None = None
 
     @property
     def fingerprint(self) -> str:

@@ -9,7 +9,7 @@ from leakhunt.diagnose.history import History
 from leakhunt.heap.analysis import Heap
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.shapes import GARBAGE_STEP, NAMED
-from leakhunt.heap.snapshot import ROOT, Array
+from leakhunt.heap.snapshot import ROOT, Array, Place
 
 HARMLESS_WHEN_FULL = 64_000_000
 REFERENCE_SIZE = 8
@@ -77,8 +77,10 @@ class _Search:
         items_of: dict[int, list[int]] = defaultdict(list, {int(shape): [] for shape in np.flatnonzero(self.swells)})
         for shape in np.flatnonzero(self.top_items).tolist():
             items_of[int(self.parent[shape])].append(shape)
-        # What hangs from the root has nothing else in common.
-        groups = [(ROOT, [shape]) for shape in items_of.pop(ROOT, [])] + list(items_of.items())
+        # What hangs from the root has nothing else in common, but lost native blocks of all sizes count as one leak.
+        from_root, places = items_of.pop(ROOT, []), self.shapes.snapshot.place[self.shapes.table["first_object"]]
+        lost = [shape for shape in from_root if places[shape] == Place.NATIVE]
+        groups = [(ROOT, [shape]) for shape in from_root if shape not in lost] + [(ROOT, lost)] + list(items_of.items())
         found = []
         for holder, items in groups:
             swells = bool(self.swells[holder])

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from leakhunt.diagnose.footprint import measure_footprint
 from leakhunt.diagnose.trend import Timeline
 from leakhunt.heap.analysis import Heap
 from leakhunt.heap.snapshot import Array, Snapshot
+from leakhunt.model.pools import Pools
 
 # For each shape. `used` is its objects' bytes without their buffers' slack; `length` and `limit` are the sums over its
 # bounded containers.
@@ -16,7 +18,9 @@ class Census:
         snapshot, shapes = heap.snapshot, heap.shapes
         self.process = snapshot.process
         self.objects = snapshot.object_count
-        self.bytes = int(shapes.table["bytes"].sum())
+        self.bytes = snapshot.object_bytes
+        self.footprint = measure_footprint(heap)
+        self.stranded_bytes = Pools(snapshot).stranded_bytes if len(snapshot.pools) else 0
         self.loop_bytes = {loop.key: loop.bytes for loop in heap.garbage.loops}
         measures = np.zeros(len(shapes.table), MEASURES)
         for name, column in (("key", "key"), ("entries", "entries"), ("used", "bytes"), ("references", "references")):

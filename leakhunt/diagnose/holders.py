@@ -30,7 +30,8 @@ def type_totals(snapshot: Snapshot, objects: Array | None = None) -> list[TypeTo
     """Largest first. Types of one name count as one."""
     chosen = slice(None) if objects is None else objects
     counts, sizes = loops.count_and_sum(snapshot.type[chosen], snapshot.size[chosen], len(snapshot.types))
-    counts[snapshot.type[snapshot.place == Place.PSEUDO]] = 0
+    # Native blocks are listed only where they were asked for.
+    counts[snapshot.type[~snapshot.is_object if objects is None else snapshot.place == Place.PSEUDO]] = 0
     totals: dict[str, TypeTotal] = {}
     for number in np.flatnonzero(counts).tolist():
         name = snapshot.type_names[number]

@@ -2,13 +2,19 @@
 
 from leakhunt.diagnose.finding import Advice, Finding
 from leakhunt.diagnose.situation import Situation
+from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import IMMORTAL
+
+
+def is_interned(situation: Situation) -> bool:
+    return any(hop.kind == Kind.INTERNED or hop.name == "interned strings" for hop in situation.hops)
 
 
 def explain(finding: Finding, situation: Situation) -> None:
     snapshot, root = situation.heap.snapshot, situation.hops[0]
-    finding.kind, finding.path, finding.holders = "refcount", None, None
-    if root.name != "interned strings":
+    finding.kind = "refcount"
+    finding.path = finding.holders = finding.cuts = None
+    if not is_interned(situation):
         finding.identity = root.type
         finding.advice = lost_reference(root.type)
     elif snapshot.flags[situation.example] & IMMORTAL:

@@ -3,8 +3,9 @@
 import numpy as np
 
 from leakhunt import units
-from leakhunt.diagnose import causes, ownerless, uncollectable
+from leakhunt.diagnose import causes, native, ownerless, uncollectable
 from leakhunt.diagnose.blame import blame
+from leakhunt.diagnose.crosscheck import plan_cuts
 from leakhunt.diagnose.finding import Advice, Evidence, Finding
 from leakhunt.diagnose.growth import Growth, find_growth
 from leakhunt.diagnose.history import History
@@ -13,6 +14,7 @@ from leakhunt.diagnose.program import Program
 from leakhunt.diagnose.situation import Situation
 from leakhunt.heap import loops
 from leakhunt.heap.analysis import Heap
+from leakhunt.heap.cuts import Cut
 from leakhunt.heap.snapshot import ROOT, Array
 from leakhunt.heap.spelling import spell_path
 
@@ -23,7 +25,10 @@ EXAMPLES = 3
 
 
 def findings(history: History, program: Program) -> list[Finding]:
-    return [_describe(history, program, growth) for growth in find_growth(history)[:FINDING_LIMIT]]
+    found = [_describe(history, program, growth) for growth in find_growth(history)[:FINDING_LIMIT]]
+    floor = native.NOISE_FACTOR * history.smallest_leak / history.timeline.span
+    found = [finding for finding in found if finding.kind != "native" or finding.bytes_per_second >= floor]
+    return [finding for finding in found if not native.is_interpreters_own(finding)] or found
 
 
 def _describe(history: History, program: Program, growth: Growth) -> Finding:
@@ -53,6 +58,7 @@ def _describe(history: History, program: Program, growth: Growth) -> Finding:
         advice=causes.advise(situation),
         members=members,
         holders=np.concatenate([holders, *(heap.shapes.entries(each.holder) for each in growth.shared_with)]),
+        cuts=[cut for each in everything for cut in _cuts(heap, each)],
     )
     finding.evidence.append(Evidence("measured", "sizes", ", ".join(map(units.size, series[-8:]))))
     for other in growth.shared_with:
@@ -62,11 +68,22 @@ def _describe(history: History, program: Program, growth: Growth) -> Finding:
     return finding
 
 
+def _cuts(heap: Heap, growth: Growth) -> list[Cut]:
+    holders = heap.shapes.entries(growth.holder) if growth.holder != ROOT else np.empty(0, int)
+    if growth.holder_swells:
+        return plan_cuts(heap, holders, holders[:0])
+    items = np.concatenate([heap.shapes.entries(shape) for shape in growth.items])
+    # A chain goes with its first link.
+    return plan_cuts(heap, holders[:0], items[heap.shapes.of[heap.paths.parent[items]] == growth.holder])
+
+
 def _attribute(finding: Finding, program: Program, situation: Situation, holders: Array) -> None:
     root = situation.hops[0]
     if root.name == "gc.garbage":
         uncollectable.explain_garbage_list(finding, situation)
-    elif root.kind is None or root.name == "interned strings":
+    elif native.is_native(situation):
+        native.explain(finding, situation)
+    elif root.kind is None or ownerless.is_interned(situation):
         ownerless.explain(finding, situation)
     else:
         finding.source, pointers = blame(program, situation, holders)

@@ -7,7 +7,8 @@ from typing import Literal
 import numpy as np
 
 from leakhunt import units
-from leakhunt.diagnose import cycles, retained
+from leakhunt.diagnose import cycles, fragmentation, native, retained
+from leakhunt.diagnose.crosscheck import Experiments, cross_check
 from leakhunt.diagnose.finding import Evidence, Finding, TypeTotal
 from leakhunt.diagnose.history import Census, History
 from leakhunt.diagnose.program import Program
@@ -31,6 +32,12 @@ class Diagnosis:
     notes: list[str]
     slowest_detectable: float | None  # bytes per second
 
+    @property
+    def seconds_left(self) -> float | None:
+        """Until the leaks use up the memory that was left at the last snapshot."""
+        rate = sum(finding.bytes_per_second for finding in self.findings if finding.is_leak)
+        return max(self.censuses[-1].process.memory_room, 0) / rate if self.verdict == "leak" and rate > 0 else None
+
     def process(self, pid: int) -> Process:
         return next(census.process for census in reversed(self.censuses) if census.process.pid == pid)
 
@@ -42,22 +49,38 @@ class Investigation:
     failures: dict[int, LeakhuntError] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
-    def add(self, snapshot: Snapshot) -> None:
+    _examined: dict[Census, list[Finding]] = field(default_factory=dict)
+
+    def add(self, snapshot: Snapshot, clone: Experiments | None = None) -> None:
+        """With a process's last snapshot may come its clone, in which the findings are then checked."""
         identity = (snapshot.process.boot, snapshot.process.pid, snapshot.process.started)
         if identity in self.histories:
             self.histories[identity].add(snapshot)
         else:
             self.histories[identity] = History(snapshot, self.smallest_leak)
+        if clone:
+            history = self.histories[identity]
+            self._examined[history.censuses[-1]] = _findings(history, clone)
+
+    def _findings_of(self, history: History) -> list[Finding]:
+        examined = self._examined.get(history.censuses[-1])
+        return _findings(history, None) if examined is None else examined
 
     def conclude(self, still_running: Collection[int] | None = None) -> Diagnosis:
         """A process that ended too early to be judged leaks no more. Without `still_running`, none is known to have."""
         histories = list(self.histories.values())
         judged = [history for history in histories if len(history.censuses) >= ENOUGH_SNAPSHOTS]
-        findings = _merge([finding for history in judged or histories for finding in _findings(history)])
+        findings = _merge([finding for history in judged or histories for finding in self._findings_of(history)])
         doubts = self._doubts(judged, still_running)
         has_leak = bool(judged) and any(finding.is_leak for finding in findings)
         if not has_leak:
-            doubts += filter(None, map(_unexplained_growth, judged))
+            explained = {
+                pid
+                for finding in findings
+                if finding.kind == "fragmentation"
+                for pid in (finding.pid, *finding.other_pids)
+            }
+            doubts += filter(None, (_unexplained_growth(history) for history in judged if history.pid not in explained))
         verdict: Verdict = "leak" if has_leak else "inconclusive" if doubts else "waste" if findings else "clean"
         for finding in findings:
             finding.is_suspect = verdict == "inconclusive"
@@ -79,10 +102,13 @@ class Investigation:
         return doubts if self.histories or doubts else ["No snapshot was taken."]
 
 
-def _findings(history: History) -> list[Finding]:
+def _findings(history: History, clone: Experiments | None) -> list[Finding]:
     program = Program(history.heap)
     kept = retained.findings(history, program) if len(history.censuses) > 1 else retained.suspects(history, program)
-    return kept + cycles.findings(history, program)
+    found = kept + cycles.findings(history, program)
+    found = sorted(found + native.unattributed(history, found) + fragmentation.findings(history), key=_seriousness)
+    cross_check(history.heap, found, clone)
+    return found
 
 
 def _unexplained_growth(history: History) -> str | None:
@@ -91,10 +117,9 @@ def _unexplained_growth(history: History) -> str | None:
     unexplained = memory - ALLOCATOR_OVERHEAD * np.maximum.accumulate(objects)
     if not (timeline.grows(memory) and timeline.rate(unexplained) * timeline.span >= SMALLEST_UNEXPLAINED):
         return None
-    return (
-        f"Process {history.pid} grows by {units.rate(float(timeline.rate(memory)))}, and its Python objects do not"
-        " explain that. It may be native code, a lost reference count or fragmentation."
-    )
+    speed, not_walked = units.rate(float(timeline.rate(memory))), history.censuses[-1].footprint.not_walked
+    advice = not_walked or "A longer hunt may show what does, and `leakhunt memory` shows where it is."
+    return f"Process {history.pid} grows by {speed}, and no holder explains that. {advice}"
 
 
 def _merge(findings: list[Finding]) -> list[Finding]:

@@ -9,7 +9,7 @@ import numpy as np
 from leakhunt.heap import loops
 from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.shapes import GARBAGE_STEP, Shapes, label_steps, stable_hash
-from leakhunt.heap.snapshot import ROOT, Array, Snapshot
+from leakhunt.heap.snapshot import ROOT, Array, Place, Snapshot
 
 OLDEST = 2
 # Going round a larger component edge by edge in Python would take too long.
@@ -22,10 +22,34 @@ def unreachable(snapshot: Snapshot, generation: int = OLDEST) -> Array:
     An object with more references than the candidates account for is held from outside, and so is all it leads to.
     """
     candidates = snapshot.place <= generation
+    if snapshot.collector.work_to_do is not None:
+        candidates &= ~_untracked_first(snapshot)
     from_outside = loops.refcounts_without(snapshot, snapshot.labels_with(Flag.SEEN | Flag.OWNS), candidates) > 0
     alive = loops.spread(snapshot, snapshot.labels_with(Flag.SEEN), from_outside & candidates, candidates)
     mask: Array = candidates & (alive == 0)
     return mask
+
+
+def _has_no_header(snapshot: Snapshot, objects: Array) -> Array:
+    """Objects that the collector can never track: those of types without its support, and the built-in types."""
+    return np.asarray((snapshot.types["header_size"][snapshot.type[objects]] == 0) | snapshot.of_types("type")[objects])
+
+
+def _untracked_first(snapshot: Snapshot) -> Array:
+    """The incremental collector starts by untracking, in order, the young tuples that hold nothing it tracks."""
+    is_tuple = snapshot.of_types("tuple")
+    tuples = np.flatnonzero(is_tuple & (snapshot.place == 0))
+    edges = snapshot.edges_of(tuples)
+    holders, items = snapshot.holder_of(edges), snapshot.edge_target[edges]
+    is_atom = (snapshot.place[items] == Place.UNTRACKED) & (is_tuple[items] | _has_no_header(snapshot, items))
+    untracked = np.zeros(len(snapshot), bool)
+    while True:
+        found = np.zeros(len(snapshot), bool)
+        found[tuples] = True
+        found[holders[~(is_atom | (untracked[items] & (items < holders)))]] = False
+        if found.sum() == untracked.sum():
+            return found
+        untracked = found
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ FORMAT = "leakhunt snapshot"
 VERSION = 1
 MANIFEST = "manifest.json"
 # Neighbours in these columns are close in value, so their differences compress far better.
-STORED_AS_DIFFERENCES = {"address", "edge_start", "edge_target", "text_ends"}
+STORED_AS_DIFFERENCES = {"address", "edge_start", "edge_target", "text_ends", "buffers", "pools"}
 
 
 def save(snapshot: Snapshot, path: Path) -> None:
@@ -114,7 +114,10 @@ def _read_manifest(archive: zipfile.ZipFile, path: Path) -> Any:
 
 def _encode(name: str, column: Array) -> bytes:
     if name in STORED_AS_DIFFERENCES:
-        column = np.diff(column, prepend=column.dtype.type(0))
+        numbers = _as_numbers(column)
+        column = np.diff(numbers, axis=0, prepend=np.zeros_like(numbers, shape=(1, numbers.shape[1]))).view(
+            column.dtype
+        )
     # All first bytes, then all second bytes, and so on: most of these planes are nearly constant.
     return np.ascontiguousarray(column).view(np.uint8).reshape(-1, column.itemsize).T.tobytes()
 
@@ -127,4 +130,13 @@ def _read_section(archive: zipfile.ZipFile, name: str, rows: int) -> Array:
         raise ValueError(f"its {name} section has the wrong length")
     planes = np.frombuffer(archive.read(name), np.uint8).reshape(dtype.itemsize, rows)
     column: Array = planes.T.copy().view(dtype).ravel()
-    return np.cumsum(column, dtype=dtype, out=column) if name in STORED_AS_DIFFERENCES else column
+    if name in STORED_AS_DIFFERENCES:
+        numbers = _as_numbers(column)
+        np.cumsum(numbers, axis=0, dtype=numbers.dtype, out=numbers)
+    return column
+
+
+def _as_numbers(column: Array) -> Array:
+    """A view with a row for each row, and a plain number for each field."""
+    fields = len(column.dtype.names or "1")
+    return np.asarray(column.view(column.dtype[0] if column.dtype.names else column.dtype).reshape(-1, fields))

@@ -22,6 +22,7 @@ class Kind(IntEnum):
     ROOT = 14
     INTERNED = 15
     WEAK = 16  # from a weak reference: holds nothing
+    STATIC = 17  # from a C variable, named "library: symbol"
 
 
 class Flag(IntFlag):

@@ -41,10 +41,16 @@ def _call(name: str, *arguments: Snapshot | Array | int, result: type = ctypes.c
     return int(outcome)
 
 
-def find_rows(addresses: Array, wanted: Array) -> Array:
-    rows = np.empty(len(wanted), np.uint32)
-    _call("find_rows", len(addresses), addresses, len(wanted), wanted, rows)
-    return rows
+def find_rows(addresses: Array, wanted: list[Array]) -> list[Array]:
+    """For each array of addresses, their rows. One that is no object's gets the root's."""
+    index = _call("index_addresses", len(addresses), addresses, result=ctypes.c_void_p)
+    try:
+        found = [np.empty(len(each), np.uint32) for each in wanted]
+        for each, rows in zip(wanted, found, strict=True):
+            _call("find_rows", index, len(each), np.ascontiguousarray(each, np.uint64), rows)
+        return found
+    finally:
+        _library.release_index(ctypes.c_void_p(index))
 
 
 def refcounts_without(snapshot: Snapshot, labels: Array, holders: Array) -> Array:
@@ -60,6 +66,13 @@ def spread(snapshot: Snapshot, labels: Array, marks: Array, within: Array) -> Ar
     marked = marks.astype(np.uint32)
     _call("spread_marks", snapshot, labels, within, marked)
     return marked
+
+
+def release(
+    snapshot: Snapshot, owning: Array, possible: Array, counts: Array, unexplained: Array, dying: Array, freed: Array
+) -> None:
+    """Updates `counts`, `unexplained` and `freed`."""
+    _call("release", snapshot, owning, possible, counts, unexplained, dying, freed)
 
 
 def count_and_sum(group: Array, amount: Array, group_count: int) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ from leakhunt.heap.modules import Modules
 from leakhunt.heap.snapshot import ROOT, Array, Place, Snapshot
 
 # A path uses an edge of a later tier only where the earlier tiers do not reach. native/paths.c has the same numbers.
-USER_MODULES, LIBRARY_MODULES, THREADS, INCIDENTAL, POSSIBLE, INTERNED, NEVER = range(7)
+USER_MODULES, LIBRARY_MODULES, THREADS, INCIDENTAL, POSSIBLE, STACKS, INTERNED, NEVER = range(8)
 # In place of a parent edge: the root has none; nothing known owns the object; it is in or under a dead cycle.
 NO_EDGE, UNOWNED, GARBAGE = 2**32 - 1, 2**32 - 2, 2**32 - 3
 
@@ -17,6 +17,7 @@ INCIDENTAL_ATTRIBUTES = {
     *("__globals__", "__builtins__", "__base__", "__bases__", "__mro__", "__objclass__", "__subclasses__"),
     *("__loader__", "__spec__", "f_back", "f_globals", "f_builtins", "f_locals", "f_func"),
 }
+TIER_OF_ROOT = {"thread": THREADS, "native stacks": STACKS}
 TIER_OF_KIND = {
     Kind.CLASS: INCIDENTAL,
     Kind.CODE: INCIDENTAL,
@@ -52,17 +53,14 @@ class Paths:
         return chain[::-1]
 
     def _traits(self) -> Array:
-        """Whether it has references that no sure edge explains; or that no edge at all does; and may hold others."""
+        """Four bits for each object, which native/paths.c names."""
         snapshot = self.snapshot
         unexplained = unexplained_references(snapshot)
-        possible = np.flatnonzero(snapshot.labels_with(Flag.POSSIBLE)[snapshot.edge_label])
-        traits: Array = (unexplained > 0).view(np.uint8)
-        np.subtract.at(unexplained, snapshot.edge_target[possible], 1)
-        traits |= (unexplained > 0).view(np.uint8) << 1
-        traits |= ((snapshot.place < Place.UNTRACKED) | (snapshot.edge_start[1:] > snapshot.edge_start[:-1])).view(
-            np.uint8
-        ) << 2
-        return traits
+        has_unexplained = unexplained > 0
+        np.subtract.at(unexplained, snapshot.edge_target[snapshot.labels_with(Flag.POSSIBLE)[snapshot.edge_label]], 1)
+        may_hold = (snapshot.place < Place.UNTRACKED) | (snapshot.edge_start[1:] > snapshot.edge_start[:-1])
+        bits = (has_unexplained, unexplained > 0, may_hold, snapshot.is_object)
+        return np.asarray(sum(bit.view(np.uint8) << position for position, bit in enumerate(bits)), np.uint8)
 
     def _tiers(self) -> Array:
         snapshot, labels = self.snapshot, self.snapshot.labels
@@ -77,8 +75,8 @@ class Paths:
             kind, _, name = snapshot.label(edge)
             if kind == Kind.MODULE and snapshot.edge_target[edge] in self.modules.of_user:
                 tiers[snapshot.edge_label[edge]] = USER_MODULES
-            elif kind == Kind.ROOT and name == "thread":
-                tiers[snapshot.edge_label[edge]] = THREADS
+            elif kind == Kind.ROOT and name in TIER_OF_ROOT:
+                tiers[snapshot.edge_label[edge]] = TIER_OF_ROOT[name]
         return np.ascontiguousarray(tiers)
 
     def _reserved_edges(self) -> Array:

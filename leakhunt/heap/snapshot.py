@@ -24,6 +24,23 @@ class Place(IntEnum):
     FROZEN = 3
     UNTRACKED = 4
     PSEUDO = 5  # no object, but holds some: the root, a thread, a running frame
+    NATIVE = 6  # no object, but a block of an allocator's that is in use
+
+
+class Use(IntEnum):
+    """The rows of `footprint`. The first six are resident bytes, as the clone counted them page by page."""
+
+    OBJECTS = 0
+    PYMALLOC_FREE = 1
+    NATIVE = 2
+    MALLOC_FREE = 3
+    OTHER = 4
+    STACKS = 5
+    MALLOC_BINNED = 6  # these three are sizes of chunks, resident or not
+    MALLOC_CACHED = 7
+    MALLOC_MAPPED = 8
+    FILES = 9  # these two are resident bytes, as the kernel counts them
+    SHARED = 10
 
 
 @dataclass(frozen=True)
@@ -39,6 +56,9 @@ class Process:
     anonymous: int  # resident or swapped memory that is backed by no file
     pause_ms: float
     unreadable_objects: int
+    malloc: str  # whose it is: glibc, musl, jemalloc, tcmalloc, mimalloc or unknown
+    memory_limit: int | None  # of its tightest cgroup
+    memory_room: int  # how much more it could have taken, under that limit and on the machine
 
 
 @dataclass(frozen=True)
@@ -78,7 +98,7 @@ class Snapshot:
     edge_label: Array = column("<u4")
 
     labels: Array = table("kind flags text")
-    types: Array = table("object module_text name_text has_tp_del")
+    types: Array = table("object module_text name_text has_tp_del header_size is_python_class")
     modules: Array = table("object name_text file_text")
     slack: Array = table("object bytes")  # the part of its size that a buffer has not used yet
     bounds: Array = table("object length limit")  # of a deque or an lru_cache; the limit is -1 without one
@@ -87,6 +107,11 @@ class Snapshot:
         "object name_text qualname_text file_text first_line argument_count local_count free_count"
         " first_name name_count variable_count first_byte bytecode_size line_table_size"
     )
+    buffers: Array = table("object address")  # the small blocks that an object owns besides its own
+    arenas: Array = table("base first_empty_pool next_usable")
+    pools: Array = table("address arena size_class next_offset chain_length next")
+    free_blocks: Array = column("<u2")  # each pool's chain, as offsets in it
+    footprint: Array = column("<i8")
     code_names: Array = column("<i4")  # texts: each code's names, then its variables
     code_bytes: Array = column("u1")  # each code's bytecode, then its line table
     text_ends: Array = column("<i8")
@@ -101,7 +126,16 @@ class Snapshot:
 
     @cached_property
     def object_count(self) -> int:
-        return int(np.count_nonzero(self.place != Place.PSEUDO))
+        return int(np.count_nonzero(self.is_object))
+
+    @cached_property
+    def object_bytes(self) -> int:
+        return int(self.size.sum() - self.size[self.place == Place.NATIVE].sum())
+
+    @property
+    def is_object(self) -> Array:
+        mask: Array = self.place < Place.PSEUDO
+        return mask
 
     @property
     def release(self) -> tuple[int, int, int]:
@@ -116,7 +150,7 @@ class Snapshot:
 
     @cached_property
     def type_names(self) -> list[str]:
-        pairs = ((self.text(module), self.text(name) or "?") for _, module, name, _ in self.types.tolist())
+        pairs = ((self.text(module), self.text(name) or "?") for _, module, name, *_ in self.types.tolist())
         return [name if module in (None, "builtins") else f"{module}.{name}" for module, name in pairs]
 
     def type_name(self, obj: int) -> str:

@@ -19,7 +19,8 @@ def spell_path(paths: Paths, obj: int, *, keys: bool = False, counts: bool = Tru
     edges = paths.parent_edge[chain].tolist()
     if not chain:
         return "<root>"
-    return _start(paths.snapshot, chain[0], edges[0]) + spell_hops(paths.snapshot, chain[0], edges[1:], keys, counts)
+    path = _start(paths.snapshot, chain[0], edges[0]) + spell_hops(paths.snapshot, chain[0], edges[1:], keys, counts)
+    return path.removeprefix("static data -> ")
 
 
 def spell_edge(paths: Paths, edge: int) -> str:
@@ -93,12 +94,14 @@ def _hop(snapshot: Snapshot, holder: int, edge: int, previous: Kind, keys: bool)
             return "" if previous in (Kind.CELL, Kind.LOCAL) else ".cell_contents"
         case Kind.NAMESPACE | Kind.FRAME:
             return ""
+        case Kind.STATIC:
+            return f" -> {name} -> {snapshot.type_name(target)}"
         case Kind.ROOT:
             return f" -> {name}"
     if previous == Kind.FRAME:
         return f" -> {snapshot.type_name(target)} in use by {_function_name(snapshot, holder)}()"
     # With no name for the hop, say what is at both ends of it.
-    inside = "" if previous in (Kind.OPAQUE, Kind.ROOT) else f" -> {snapshot.type_name(holder)}"
+    inside = "" if previous in (Kind.OPAQUE, Kind.ROOT, Kind.STATIC) else f" -> {snapshot.type_name(holder)}"
     return f"{inside} -> {'probably ' if flags & Flag.POSSIBLE else ''}{snapshot.type_name(target)}"
 
 

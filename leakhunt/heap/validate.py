@@ -5,10 +5,11 @@ from dataclasses import asdict
 from typing import Any, get_args, get_origin, get_type_hints
 
 from leakhunt.heap.labels import Kind
-from leakhunt.heap.snapshot import COLUMNS, NO_TEXT, Array, Place, Snapshot
+from leakhunt.heap.snapshot import COLUMNS, NO_TEXT, Array, Place, Snapshot, Use
 
 OBJECT_LIMIT = EDGE_LIMIT = 2**31 - 2
 SIZE_LIMIT = 2**48
+SIZE_CLASSES = 32
 
 
 def validate(snapshot: Snapshot) -> None:
@@ -28,6 +29,9 @@ def validate(snapshot: Snapshot) -> None:
     _within("edge_label", snapshot.edge_label, 0, len(snapshot.labels))
     _within("labels", snapshot.labels["kind"], 0, len(Kind))
     _within("labels", snapshot.labels["flags"], 0, 8)
+    _require("footprint", len(snapshot.footprint) in (0, len(Use)))
+    _require("pools", snapshot.pools["chain_length"].sum() == len(snapshot.free_blocks))
+    _within("pools", snapshot.pools["size_class"], 0, SIZE_CLASSES)
     _within("code_names", snapshot.code_names, NO_TEXT, text_count)
     for name, dtype in COLUMNS.items():
         for part in dtype.names or ():

@@ -1,9 +1,11 @@
 """A verdict and its findings, as text and as JSON."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from leakhunt import units
-from leakhunt.diagnose.finding import Finding
+from leakhunt.diagnose import footprint
+from leakhunt.diagnose.finding import CrossCheck, Finding
 from leakhunt.diagnose.verdict import Diagnosis
 from leakhunt.report.terminal import print_json, say, say_labelled
 
@@ -18,6 +20,14 @@ STYLES = {
 }
 # The series is in the JSON. In the text, the heading sums it up.
 ONLY_IN_JSON = {"sizes"}
+SUMMARY_ROWS = {
+    "objects": [footprint.OBJECTS],
+    "garbage": [footprint.GARBAGE],
+    "native in use": [footprint.NATIVE, footprint.OTHER, footprint.STACKS],
+    "allocator free": [footprint.PYMALLOC_FREE, footprint.MALLOC_FREE],
+    "code and files": [footprint.FILES],
+    "shared": [footprint.SHARED],
+}
 
 
 def print_diagnosis(diagnosis: Diagnosis, as_json: bool) -> None:
@@ -31,7 +41,8 @@ def print_diagnosis(diagnosis: Diagnosis, as_json: bool) -> None:
     for note in diagnosis.notes:
         say(note)
     if diagnosis.censuses:
-        say(_summary(diagnosis), "dim")
+        for line in _summary(diagnosis):
+            say(line, "dim")
     return None
 
 
@@ -52,6 +63,7 @@ def document(diagnosis: Diagnosis) -> dict[str, Any]:
             for census in diagnosis.censuses
         ],
         "notes": diagnosis.notes,
+        "seconds_left": diagnosis.seconds_left,
         "slowest_detectable_bytes_per_second": diagnosis.slowest_detectable,
     }
 
@@ -74,8 +86,14 @@ def _finding_document(finding: Finding) -> dict[str, Any]:
         "cause": finding.advice.cause,
         "fix": finding.advice.fix,
         "evidence": [evidence._asdict() for evidence in finding.evidence],
+        "check": _check_document(finding.check) if finding.check else None,
         "fingerprint": finding.fingerprint,
     }
+
+
+def _check_document(check: CrossCheck) -> dict[str, Any]:
+    real = check.real._asdict() if check.real else None
+    return {"model": check.model._asdict(), "real": real, "doubtful": check.agrees is False}
 
 
 def _headline(diagnosis: Diagnosis) -> str:
@@ -115,16 +133,22 @@ def _contents(finding: Finding) -> str:
     shown = [f"{total.objects:,} {total.name}" for total in finding.types[:TYPES_SHOWN]]
     others = finding.objects - sum(total.objects for total in finding.types[:TYPES_SHOWN])
     listed = ", ".join(shown + ([f"{others:,} more"] if others and shown else []))
+    if finding.kind == "fragmentation":
+        return f"{units.size(finding.bytes)} free" + (f", pinned by {listed}" if listed else "")
     return units.size(finding.bytes) + (f": {listed}" if listed else "")
 
 
-def _summary(diagnosis: Diagnosis) -> str:
+def _summary(diagnosis: Diagnosis) -> Iterator[str]:
     processes = [census.process for census in diagnosis.censuses]
-    latest = {process.pid: census for process, census in zip(processes, diagnosis.censuses, strict=True)}.values()
+    latest = {census.process.pid: census.footprint for census in diagnosis.censuses}.values()
+    parts = {name: sum(each[row] for each in latest for row in rows) for name, rows in SUMMARY_ROWS.items()}
+    parts["unexplained"] = sum(each.unexplained for each in latest)
+    listed = ", ".join(f"{name} {size / 1e6:,.0f}" for name, size in parts.items() if abs(size) > 5e5)
+    yield f"RSS {sum(each.rss for each in latest) / 1e6:,.0f} MB: {listed}"
+    if diagnosis.seconds_left is not None:
+        limit = processes[-1].memory_limit
+        what = f"the limit of {units.size(limit)} is reached" if limit else "the machine's memory runs out"
+        yield f"At this rate {what} in {units.duration(diagnosis.seconds_left)}."
     across = f" of {len(latest)} processes" if len(latest) > 1 else ""
-    return (
-        f"RSS {units.size(sum(census.process.rss for census in latest))}, of which Python objects"
-        f" {units.size(sum(census.bytes for census in latest))}. {units.counted(len(processes), 'snapshot')}{across}"
-        f" in {units.duration(processes[-1].uptime - processes[0].uptime)},"
-        f" longest pause {max(process.pause_ms for process in processes):.0f} ms."
-    )
+    span, pause = processes[-1].uptime - processes[0].uptime, max(process.pause_ms for process in processes)
+    yield f"{units.counted(len(processes), 'snapshot')}{across} in {units.duration(span)}, longest pause {pause:.0f} ms"

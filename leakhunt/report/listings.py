@@ -40,7 +40,7 @@ def _totals(snapshot: Snapshot) -> dict[str, Any]:
         "pid": process.pid,
         "python": process.python,
         "objects": snapshot.object_count,
-        "bytes": int(snapshot.size.sum()),
+        "bytes": snapshot.object_bytes,
         "rss": process.rss,
         "pause_ms": process.pause_ms,
         "unreadable_objects": process.unreadable_objects,
@@ -52,7 +52,7 @@ def _describe(snapshot: Snapshot) -> str:
     unreadable = f", {process.unreadable_objects:,} of them unreadable" if process.unreadable_objects else ""
     return (
         f"{process.name} {process.pid}, CPython {process.python}: {snapshot.object_count:,} objects{unreadable},"
-        f" {units.size(int(snapshot.size.sum()))} of RSS {units.size(process.rss)}, paused {process.pause_ms:.0f} ms"
+        f" {units.size(snapshot.object_bytes)} of RSS {units.size(process.rss)}, paused {process.pause_ms:.0f} ms"
     )
 
 

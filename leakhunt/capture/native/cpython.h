@@ -28,6 +28,10 @@ static inline address str_data(address str) {
     return str + (str_is(str, L.str_mask_ascii) ? L.sizeof_ascii : L.sizeof_compact);
 }
 
+static inline uint32_t character_at(address data, int width, int64_t index) {
+    return width == 1 ? BYTE(data, index) : width == 2 ? FIELD(uint16_t, data, 2 * index) : FIELD(uint32_t, data, 4 * index);
+}
+
 static inline bool str_equals(address str, const char *text) {
     return str_is(str, L.str_mask_ascii) && (size_t)length_of(str) == text_length(text) &&
            same_text((const char *)str_data(str), text);

@@ -1,8 +1,9 @@
 #include "dicts.h"
 
+#include "sizes.h"
 #include "walk.h"
 
-enum { KEYS_GENERAL = 0, VALUES_CAPACITY = 0 };
+enum { KEYS_GENERAL = 0, VALUES_CAPACITY = 0, SMALLEST_INTERNED_TABLE = 500 };
 
 address interned_table;
 
@@ -63,6 +64,13 @@ address dict_lookup(address dict, const char *name) {
     for (address key, value; next_dict_entry(&cursor, &key, &value);)
         if (is_str(key) && str_equals(key, name)) return value;
     return 0;
+}
+
+void notice_interned_table(address object) {
+    if (interned_table || !is_dict(object) || NUMBER(object, L.dict_used) < SMALLEST_INTERNED_TABLE) return;
+    struct dict_cursor cursor = dict_entries(object);
+    address key, value;
+    if (next_dict_entry(&cursor, &key, &value) && key == value && is_str(key)) interned_table = object;
 }
 
 static int count_visit(address object __attribute__((unused)), void *count) {
@@ -138,21 +146,25 @@ int64_t keys_size(address keys) { return L.keys_indices + index_bytes(keys) + en
 
 static int64_t values_size(address values, address keys) {
     if (L.minor < 11) return 8 * entry_capacity(keys);
-    /* The order of insertion comes before the values, with its own size in its last byte. */
     if (L.minor < 13) return BYTE(values, -1) + 8 * (NUMBER(keys, L.keys_count) + NUMBER(keys, L.keys_usable));
     int64_t capacity = BYTE(values, VALUES_CAPACITY);
     return L.values_items + 8 * capacity + ((capacity + 7) & ~7l);
 }
 
+static int64_t claim_values(address owner, address values, address keys) {
+    if (L.minor >= 13 && BYTE(values, L.values_embedded)) return is_dict(owner) ? 0 : values_size(values, keys);
+    /* On 3.11 and 3.12 the order of insertion comes before the values, with its own size in its last byte. */
+    return claim(owner, L.minor == 11 || L.minor == 12 ? values - BYTE(values, -1) : values, values_size(values, keys));
+}
+
 int64_t dict_tables_size(address dict) {
     address keys = WORD(dict, L.dict_keys), values = WORD(dict, L.dict_values);
     /* Shared keys count towards their class, and the keys of an empty dict are static. */
-    int64_t size = NUMBER(keys, 0) == 1 ? keys_size(keys) : 0;
-    if (values && !(L.minor >= 13 && BYTE(values, L.values_embedded))) size += values_size(values, keys);
-    return size;
+    int64_t size = NUMBER(keys, 0) == 1 ? claim(dict, keys, keys_size(keys)) : 0;
+    return values ? size + claim_values(dict, values, keys) : size;
 }
 
 int64_t attribute_values_size(address object, const struct plan *plan) {
     address values = attribute_values(object, plan);
-    return values ? values_size(values, WORD(type_of(object), L.heap_type_keys)) : 0;
+    return values ? claim_values(object, values, WORD(type_of(object), L.heap_type_keys)) : 0;
 }

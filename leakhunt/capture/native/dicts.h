@@ -11,6 +11,8 @@ struct dict_cursor {
 
 /* The sys.intern table, whose entries own nothing. */
 extern address interned_table;
+/* Before 3.12 only a static variable has it, so it is recognised among the objects that nothing else leads to. */
+void notice_interned_table(address object);
 
 bool next_dict_entry(struct dict_cursor *cursor, address *key, address *value);
 struct dict_cursor dict_entries(address dict);

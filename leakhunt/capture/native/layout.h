@@ -12,13 +12,14 @@
     X(minor) \
     X(sizeof_type) X(sizeof_heap_type) X(type_name) X(type_basicsize) X(type_itemsize) X(type_flags) \
     X(type_traverse) X(type_weaklistoffset) X(type_methods) X(type_members) X(type_base) X(type_dict) \
-    X(type_dictoffset) X(type_is_gc) X(type_bases) X(type_mro) X(type_subclasses) X(type_del) \
+    X(type_dictoffset) X(type_is_gc) X(type_bases) X(type_mro) X(type_subclasses) X(type_del) X(type_clear) \
     X(heap_type_name) X(heap_type_qualname) X(heap_type_slots) X(heap_type_keys) \
     X(flag_managed_dict) X(flag_managed_weakref) X(flag_inline_values) \
     X(managed_dict) X(managed_values) X(values_items) X(values_embedded) X(values_valid) \
     X(sizeof_ascii) X(sizeof_compact) X(str_state) X(str_utf8) X(str_utf8_length) X(str_data) \
     X(str_mask_interned) X(str_mask_kind) X(str_mask_compact) X(str_mask_ascii) \
-    X(bytes_data) X(bytearray_allocated) X(tuple_items) X(list_allocated) X(set_mask) X(set_table) X(set_small) \
+    X(bytes_data) X(bytearray_data) X(bytearray_allocated) X(tuple_items) X(list_items) X(list_allocated) \
+    X(set_mask) X(set_table) X(set_small) \
     X(sizeof_dict) X(dict_used) X(dict_keys) X(dict_values) \
     X(keys_size) X(keys_log2_size) X(keys_log2_index_bytes) X(keys_kind) X(keys_usable) X(keys_count) X(keys_indices) \
     X(deque_maxlen) X(lru_maxsize) X(lru_cache) \
@@ -34,6 +35,7 @@
     X(sizeof_thread) X(thread_next) X(thread_interpreter) X(thread_frame) X(thread_cframe) X(cframe_frame) \
     X(thread_dict) X(thread_context) X(thread_ident) X(thread_native_id) \
     X(runtime_interpreters) X(runtime_main) X(runtime_gil_holder) \
+    X(runtime_gil_locks) X(interpreter_gil_locks) X(sizeof_gil_locks) X(interpreter_drop_request) X(thread_eval_breaker) \
     X(sizeof_interpreter) X(interpreter_threads) X(interpreter_modules) X(interpreter_sysdict) \
     X(interpreter_gil_holder) X(interpreter_interned) X(interpreter_gc) \
     X(interpreter_type_cache) X(sizeof_type_cache) X(atexit_list) X(atexit_array) X(atexit_count) \

@@ -2,8 +2,6 @@
 
 #include <linux/mman.h>
 
-#include "job.h"
-
 #define SLAB_SIZE (64 << 10)
 
 uint8_t **regions;
@@ -16,7 +14,8 @@ static void *mapped(long result) {
 }
 
 static void *map_pages(size_t size) {
-    return mapped(system_call(mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1));
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    return mapped(raw_system_call(__NR_mmap, 0, size, PROT_READ | PROT_WRITE, flags, -1, 0));
 }
 
 void *allocate(size_t size) {
@@ -27,20 +26,34 @@ void *allocate(size_t size) {
     return slab + slab_left;
 }
 
-bool is_readable(address start, size_t size) {
+const struct mapping *mapping_of(address at) {
     size_t low = 0, high = job.mapping_count;
     while (low < high) {
         size_t middle = (low + high) / 2;
-        if (mappings[middle].end <= start) low = middle + 1;
+        if (mappings[middle].end <= at) low = middle + 1;
         else high = middle;
     }
+    return low < (size_t)job.mapping_count && mappings[low].start <= at ? &mappings[low] : NULL;
+}
+
+bool is_readable(address start, size_t size) {
     /* What straddles two adjacent mappings is readable too. */
-    for (; low < (size_t)job.mapping_count && mappings[low].start <= start; low++) {
-        if (size <= mappings[low].end - start) return true;
-        size -= mappings[low].end - start;
-        start = mappings[low].end;
+    for (const struct mapping *mapping; (mapping = mapping_of(start)); start = mapping->end) {
+        if (size <= mapping->end - start) return true;
+        size -= mapping->end - start;
     }
     return false;
+}
+
+uint32_t count_met(address start, size_t size) {
+    uint32_t count = 0;
+    for (address at = start; at < start + size; at += 8 * 128) {
+        uint64_t bits = *(uint64_t *)marks_of(at);
+        bits -= bits >> 1 & 0x5555555555555555;
+        bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333);
+        count += ((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
+    }
+    return count;
 }
 
 void vector_grow(struct vector *vector) {

@@ -1,9 +1,18 @@
 /* The walk's own memory. It comes from mmap, because a thread that was not cloned may hold malloc's locks. */
 #pragma once
-#include "system.h"
+#include "job.h"
 
 void *allocate(size_t size); /* zeroed, and never freed */
+
+const struct mapping *mapping_of(address at); /* NULL unless it is readable */
 bool is_readable(address start, size_t size);
+
+/* Whether a word points to where an allocator may have put something. Most words fail the first test. */
+static inline bool is_heap(address word) {
+    if (word - job.lowest_heap >= job.highest_heap - job.lowest_heap) return false;
+    const struct mapping *mapping = mapping_of(word);
+    return mapping && (mapping->role == ROLE_ANONYMOUS || mapping->role == ROLE_STACK);
+}
 
 /* A list of words that grows. */
 struct vector {
@@ -36,17 +45,25 @@ static inline uint64_t table_get(const struct table *table, uint64_t key) {
     return table->capacity ? table_slot(table, key)->value : 0;
 }
 
-/* The objects met so far: a bit for every 16 bytes, as no object is smaller. */
+/* The objects met so far, and their buffers: a bit for every 16 bytes, as no block is smaller. */
 #define REGION_BITS 28
 #define ADDRESS_BITS 47
 extern uint8_t **regions;
 
-/* Returns true the first time only. */
-static inline bool meet(address object) {
-    uint8_t **region = &regions[object >> REGION_BITS & ((1 << (ADDRESS_BITS - REGION_BITS)) - 1)];
+static inline uint8_t *marks_of(address at) {
+    uint8_t **region = &regions[at >> REGION_BITS & ((1 << (ADDRESS_BITS - REGION_BITS)) - 1)];
     if (!*region) *region = allocate(1 << (REGION_BITS - 7));
-    uint8_t *byte = *region + (object >> 7 & ((1 << (REGION_BITS - 7)) - 1)), bit = 1 << (object >> 4 & 7);
-    if (*byte & bit) return false;
-    *byte |= bit;
+    return *region + (at >> 7 & ((1 << (REGION_BITS - 7)) - 1));
+}
+
+static inline bool has_met(address at) { return *marks_of(at) >> (at >> 4 & 7) & 1; }
+
+/* Returns true the first time only. */
+static inline bool meet(address at) {
+    uint8_t *marks = marks_of(at), bit = 1 << (at >> 4 & 7);
+    if (*marks & bit) return false;
+    *marks |= bit;
     return true;
 }
+
+uint32_t count_met(address start, size_t size); /* both multiples of 1024 */

@@ -28,8 +28,15 @@ void put_bytes(enum column column, address start, size_t count) {
     for (size_t i = 0; i < count; i++) PUT(column, uint8_t, BYTE(start, i));
 }
 
-void finish_output(enum outcome outcome) {
+bool is_output_buffer(address at) { return at - (address)chunks < COLUMN_COUNT * sizeof *chunks; }
+
+void send_outcome(enum outcome outcome) {
     PUT_ROW(OUTCOME, outcome, unreadable_objects);
-    for (int column = 0; column < COLUMN_COUNT; column++) flush(column);
+    for (int column = 0; column < COLUMN_COUNT; column++)
+        if (chunks[column].used) flush(column);
+}
+
+void give_up(enum outcome outcome) {
+    send_outcome(outcome);
     end_clone(0);
 }

@@ -5,7 +5,7 @@
 enum column {
     OBJECT_ADDRESS, OBJECT_SIZE, OBJECT_TYPE, OBJECT_REFCOUNT, OBJECT_FLAGS, OBJECT_EDGE_END, EDGE_TARGET, EDGE_LABEL,
     LABELS, TYPES, TEXT_BYTES, TEXT_ENDS, CODES, CODE_NAMES, CODE_BYTES, MODULES, SLACK, BOUNDS, VALUES, COLLECTOR,
-    PAUSE_ADDRESS, OUTCOME, COLUMN_COUNT
+    BUFFERS, ARENAS, POOLS, FREE_BLOCKS, FOOTPRINT, STATIC_WORDS, ANSWER, PAUSE_ADDRESS, OUTCOME, COLUMN_COUNT
 };
 
 enum outcome { OUTCOME_COMPLETE, OUTCOME_NO_SANDBOX, OUTCOME_CRASHED, OUTCOME_TOO_LARGE };
@@ -20,7 +20,9 @@ extern uint64_t unreadable_objects;
 
 void open_output(address pause);
 void flush(enum column column);
-_Noreturn void finish_output(enum outcome outcome);
+bool is_output_buffer(address at);
+void send_outcome(enum outcome outcome); /* after all else that is waiting */
+_Noreturn void give_up(enum outcome outcome);
 
 /* The room for one record. Work its values out first: a fault halfway would leave it in the stream unfinished. */
 static inline void *reserve(enum column column, size_t size) {
@@ -37,7 +39,7 @@ static inline void *reserve(enum column column, size_t size) {
 
 #define PUT_ROW(column, ...) do { \
         int64_t row[] = {__VA_ARGS__}; \
-        memcpy(reserve(column, sizeof row), row, sizeof row); \
+        __builtin_memcpy(reserve(column, sizeof row), row, sizeof row); \
     } while (0)
 
 void put_bytes(enum column column, address start, size_t count);

@@ -1,5 +1,6 @@
 #include "roots.h"
 
+#include "blocks.h"
 #include "dicts.h"
 #include "frames.h"
 #include "output.h"
@@ -42,6 +43,8 @@ static void send_root(void) {
     if (L.atexit_array != ABSENT) refer_to_pseudo_object(ATEXIT_TABLE, spelled(EDGE_ROOT, "atexit callbacks"));
     refer(interned_table, with(spelled(EDGE_ROOT, "interned strings"), OWNS));
     refer_to_pseudo_object(INTERPRETER, spelled(EDGE_ROOT, "interpreter"));
+    refer_to_pseudo_object(STATIC_DATA, spelled(EDGE_ROOT, "static data"));
+    refer_to_pseudo_object(NATIVE_STACKS, spelled(EDGE_ROOT, "native stacks"));
     send_pseudo_object(ROOT, type);
 }
 
@@ -99,5 +102,6 @@ void walk_heap(address own_thread) {
     send_interpreter();
     walk_waiting_objects();
     for_each_tracked_object(walk);
+    walk_allocators();
     send_labels();
 }

@@ -5,12 +5,13 @@
 #include <linux/prctl.h>
 #include <linux/seccomp.h>
 
+#include "experiments.h"
 #include "job.h"
 #include "output.h"
 #include "roots.h"
 
 enum { SIGILL = 4, SIGBUS = 7, SIGFPE = 8, SIGSEGV = 11, SIGALRM = 14, SIGSYS = 31 };
-enum { SIG_SETMASK = 2, SA_NODEFER = 0x40000000, RLIMIT_NOFILE = 7, EPERM = 1 };
+enum { SIG_SETMASK = 2, SA_NODEFER = 0x40000000, RLIMIT_NOFILE = 7, EPERM = 1, FUTEX_COMMAND = 0x7f, FUTEX_WAKE = 1 };
 #ifndef __NR_close_range
 #define __NR_close_range 436
 #endif
@@ -19,6 +20,7 @@ extern char globals_start[], globals_end[];
 struct job job;
 struct recipe *recipes;
 struct mapping *mappings;
+address *registers;
 static void **way_back;
 
 bool guarded(void (*work)(address), address argument) {
@@ -60,7 +62,7 @@ static void close_descriptors(void) {
     for (uint64_t descriptor = 0; descriptor < limits[0]; descriptor++) system_call(close, descriptor);
 }
 
-static void receive(void *buffer, size_t count) {
+void receive(void *buffer, size_t count) {
     for (size_t done = 0; done < count;) {
         long got = system_call(read, JOB_READER, (char *)buffer + done, count - done);
         if (got <= 0) end_clone(1);
@@ -68,15 +70,20 @@ static void receive(void *buffer, size_t count) {
     }
 }
 
+static void *receive_array(size_t size) {
+    void *array = allocate(size);
+    receive(array, size);
+    return array;
+}
+
 static void receive_job(void) {
     receive(&job, sizeof job);
     system_call(close, JOB_WRITER);
     /* From here on, a write fails as soon as leakhunt is gone. */
     system_call(close, DATA_READER);
-    recipes = allocate(job.recipe_count * sizeof *recipes);
-    receive(recipes, job.recipe_count * sizeof *recipes);
-    mappings = allocate((job.mapping_count + job.shared_count) * sizeof *mappings);
-    receive(mappings, (job.mapping_count + job.shared_count) * sizeof *mappings);
+    recipes = receive_array(job.recipe_count * sizeof *recipes);
+    mappings = receive_array((job.mapping_count + job.shared_count) * sizeof *mappings);
+    registers = receive_array(job.register_count * sizeof *registers);
 }
 
 static bool protect_shared_mappings(void) {
@@ -90,15 +97,23 @@ static bool protect_shared_mappings(void) {
 #define IF_EQUAL(value, skip_otherwise) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, skip_otherwise)
 #define RETURN(action) BPF_STMT(BPF_RET | BPF_K, action)
 #define ALLOW(name) IF_EQUAL(__NR_##name, 1), RETURN(SECCOMP_RET_ALLOW)
+#define ALLOW_IF(name, argument, value) \
+    IF_EQUAL(__NR_##name, 3), LOAD(args[argument]), IF_EQUAL(value, 1), RETURN(SECCOMP_RET_ALLOW), LOAD(nr)
 
+/* The target's own code, such as a finalizer in an experiment, can change the clone's memory and nothing else. */
 static bool forbid_system_calls(void) {
     struct sock_filter rules[] = {
         LOAD(arch), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SECCOMP_ARCHITECTURE, 1, 0), RETURN(SECCOMP_RET_KILL),
-        LOAD(nr), ALLOW(mmap), ALLOW(mremap), ALLOW(munmap), ALLOW(alarm), ALLOW(exit_group),
-        /* The thread that holds the lock was not cloned, so a wait would never end. */
-        IF_EQUAL(__NR_futex, 1), RETURN(SECCOMP_RET_TRAP),
-        IF_EQUAL(__NR_write, 3), LOAD(args[0]), IF_EQUAL(DATA_WRITER, 1), RETURN(SECCOMP_RET_ALLOW),
-        RETURN(SECCOMP_RET_ERRNO | EPERM),
+        LOAD(nr), ALLOW(mmap), ALLOW(mremap), ALLOW(munmap), ALLOW(brk), ALLOW(exit_group),
+        ALLOW_IF(madvise, 2, MADV_DONTNEED),
+        /* This is closed, but for one experiment that makes it a pipe. */
+        ALLOW_IF(write, 0, STANDARD_ERROR),
+        /* The thread that holds the lock was not cloned, so a wait would never end. A wake has nobody to wake. */
+        IF_EQUAL(__NR_futex, 5), LOAD(args[1]), BPF_STMT(BPF_ALU | BPF_AND | BPF_K, FUTEX_COMMAND),
+        IF_EQUAL(FUTEX_WAKE, 1), RETURN(SECCOMP_RET_ERRNO | 0), RETURN(SECCOMP_RET_TRAP),
+        LOAD(args[5]), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SANDBOX_KEY, 1, 0), RETURN(SECCOMP_RET_ERRNO | EPERM),
+        LOAD(nr), ALLOW(read), ALLOW(write), ALLOW(alarm), ALLOW(mincore), ALLOW(clone), ALLOW(wait4), ALLOW(poll),
+        ALLOW(kill), ALLOW(pipe2), ALLOW(close), RETURN(SECCOMP_RET_ERRNO | EPERM),
     };
     struct sock_fprog program = {COUNT(rules), rules};
     return system_call(prctl, PR_SET_NO_NEW_PRIVS, 1) == 0 &&
@@ -121,6 +136,10 @@ void run_clone(char *name, address pause) {
     system_call(alarm, PATIENCE_SECONDS);
     /* A core dump would hold every secret of the target. */
     system_call(prctl, PR_SET_DUMPABLE, 0);
-    if (!protect_shared_mappings() || !forbid_system_calls()) finish_output(OUTCOME_NO_SANDBOX);
-    finish_output(guarded(walk_heap, target.PyGILState_GetThisThreadState()) ? OUTCOME_COMPLETE : OUTCOME_CRASHED);
+    if (!protect_shared_mappings() || !forbid_system_calls()) give_up(OUTCOME_NO_SANDBOX);
+    address thread = target.PyGILState_GetThisThreadState();
+    if (!guarded(walk_heap, thread)) give_up(OUTCOME_CRASHED);
+    send_outcome(OUTCOME_COMPLETE);
+    if (job.stays_for_experiments) serve_experiments(thread);
+    end_clone(0);
 }

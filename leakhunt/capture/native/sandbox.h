@@ -4,12 +4,16 @@
 
 /* Its only descriptors. leakhunt opens the other ends through /proc. */
 enum { JOB_READER, JOB_WRITER, DATA_READER, DATA_WRITER };
+#define STANDARD_ERROR 2
 
 /* How long the clone may wait for its job, and then go without writing, before its alarm ends it. */
 #define JOB_PATIENCE_SECONDS 3
 #define PATIENCE_SECONDS 30
 
 _Noreturn void run_clone(char *name, address pause);
+
+/* Reads from leakhunt, and ends the clone if it has hung up. */
+void receive(void *buffer, size_t count);
 
 /* Runs `work`, and returns false if it crashed or waited for a lock. */
 bool guarded(void (*work)(address), address argument);

@@ -5,9 +5,12 @@
 #include "frames.h"
 #include "output.h"
 
-enum { DOMAIN_OBJECT = 2, SET_ENTRY_SIZE = 16, SLACK_WORTH_SENDING = 1024 };
+enum { SET_ENTRY_SIZE = 16, SLACK_WORTH_SENDING = 1024, LARGEST_SMALL_BLOCK = 512 };
+/* No header has these. A deque's blocks and an OrderedDict's nodes are linked lists. */
+enum { DEQUE_FIRST = 24, DEQUE_LAST = 32, DEQUE_BLOCK_NEXT = 520, DEQUE_BLOCK_SIZE = 528, NODE_NEXT = 16, NODE_SIZE = 32 };
 
 static uint64_t scratch[16];
+static struct allocator real_allocator;
 
 static void *scratch_malloc(void *context __attribute__((unused)), size_t size) {
     return size <= sizeof scratch ? scratch : NULL;
@@ -16,44 +19,67 @@ static void *scratch_malloc(void *context __attribute__((unused)), size_t size) 
 static void *refuse(void) { return NULL; }
 
 void replace_allocator(void) {
-    /* PyMemAllocatorEx: a context, then malloc, calloc, realloc and free. */
-    void *volatile allocator[5];
-    allocator[0] = NULL;
-    allocator[1] = scratch_malloc;
-    allocator[2] = allocator[3] = allocator[4] = refuse;
-    target.PyMem_SetAllocator(DOMAIN_OBJECT, (void *)allocator);
+    struct allocator pretence = {NULL, scratch_malloc, refuse, refuse, (void *)refuse};
+    target.PyMem_GetAllocator(DOMAIN_OBJECT, &real_allocator);
+    target.PyMem_SetAllocator(DOMAIN_OBJECT, &pretence);
+}
+
+void restore_allocator(void) { target.PyMem_SetAllocator(DOMAIN_OBJECT, &real_allocator); }
+
+int64_t claim(address owner, address buffer, int64_t size) {
+    if (buffer && meet(buffer) && size <= LARGEST_SMALL_BLOCK) PUT_ROW(BUFFERS, owner, buffer);
+    return size;
+}
+
+/* A type that knows its own size has counted whatever blocks it points to. */
+static void claim_all_blocks(address object, const struct plan *plan) {
+    const struct recipe *recipe = plan->recipe;
+    for (int64_t offset = OBJECT_HEAD; offset < plan->basicsize; offset += 8) {
+        address word = WORD(object, offset);
+        if (offset == recipe->array.data && !holds(&recipe->array.is_owned, object)) continue;
+        if (word % 16 == 0 && is_heap(word) && !looks_like_object(word)) claim(object, word, 0);
+    }
+    if (plan->form == FORM_DEQUE)
+        for (address block = WORD(object, DEQUE_FIRST); block != WORD(object, DEQUE_LAST); block = WORD(block, DEQUE_BLOCK_NEXT))
+            claim(object, block, DEQUE_BLOCK_SIZE);
+    if (plan->form == FORM_ORDERED_DICT)
+        for (address node = WORD(object, L.sizeof_dict); node; node = WORD(node, NODE_NEXT)) claim(object, node, NODE_SIZE);
 }
 
 static int64_t str_size(address str, const struct plan *plan) {
     bool ascii = str_is(str, L.str_mask_ascii);
     int64_t size = (length_of(str) + 1) * str_width(str);
-    size += !str_is(str, L.str_mask_compact) ? plan->fixed_size : ascii ? L.sizeof_ascii : L.sizeof_compact;
-    return size + (!ascii && WORD(str, L.str_utf8) ? NUMBER(str, L.str_utf8_length) + 1 : 0);
+    if (str_is(str, L.str_mask_compact)) size += ascii ? L.sizeof_ascii : L.sizeof_compact;
+    else size = plan->fixed_size + claim(str, str_data(str), size);
+    if (ascii || !WORD(str, L.str_utf8)) return size;
+    return size + claim(str, WORD(str, L.str_utf8), NUMBER(str, L.str_utf8_length) + 1);
 }
 
 /* A buffer grows in steps. What it has in reserve is sent too, so that growth between the steps can be seen. */
-static int64_t with_slack(address object, int64_t allocated, int64_t used) {
+static int64_t with_slack(address object, int64_t pointer, int64_t allocated, int64_t used) {
     if (allocated - used >= SLACK_WORTH_SENDING) PUT_ROW(SLACK, object, allocated - used);
-    return allocated > 0 ? allocated : 0;
+    return allocated > 0 ? claim(object, WORD(object, pointer), allocated) : 0;
 }
 
 static int64_t class_size(address type, const struct plan *plan) {
     if (!has_flag(type, FLAG_HEAP_TYPE)) return L.sizeof_type;
     address keys = WORD(type, L.heap_type_keys);
-    return plan->fixed_size + (length_of(type) + 1) * plan->itemsize + (keys ? keys_size(keys) : 0);
+    return plan->fixed_size + (length_of(type) + 1) * plan->itemsize + (keys ? claim(type, keys, keys_size(keys)) : 0);
 }
 
 static int64_t own_size(address object, const struct plan *plan) {
-    if (plan->true_sizeof)
+    if (plan->true_sizeof) {
+        claim_all_blocks(object, plan);
         return plan->fixed_size - plan->basicsize + target.PyLong_AsSsize_t(plan->true_sizeof(object, 0));
+    }
     switch (plan->form) {
     case FORM_STR: return str_size(object, plan);
     case FORM_INT: return plan->fixed_size + (digit_count(object) ? digit_count(object) : 1) * plan->itemsize;
-    case FORM_LIST: return plan->fixed_size + with_slack(object, 8 * NUMBER(object, L.list_allocated), 8 * length_of(object));
-    case FORM_BYTEARRAY: return plan->fixed_size + with_slack(object, NUMBER(object, L.bytearray_allocated), length_of(object));
+    case FORM_LIST: return plan->fixed_size + with_slack(object, L.list_items, 8 * NUMBER(object, L.list_allocated), 8 * length_of(object));
+    case FORM_BYTEARRAY: return plan->fixed_size + with_slack(object, L.bytearray_data, NUMBER(object, L.bytearray_allocated), length_of(object));
     case FORM_SET:
         if (WORD(object, L.set_table) == object + L.set_small) return plan->fixed_size;
-        return plan->fixed_size + (NUMBER(object, L.set_mask) + 1) * SET_ENTRY_SIZE;
+        return plan->fixed_size + claim(object, WORD(object, L.set_table), (NUMBER(object, L.set_mask) + 1) * SET_ENTRY_SIZE);
     case FORM_DICT: return plan->fixed_size + dict_tables_size(object);
     case FORM_TYPE: return class_size(object, plan);
     case FORM_FRAME: case FORM_GENERATOR:

@@ -10,9 +10,11 @@
 
 #include "x86_64.h"
 
-#define SIX_ARGUMENTS(number, a, b, c, d, e, f, ...) \
-    raw_system_call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
-#define system_call(name, ...) SIX_ARGUMENTS(__NR_##name, __VA_ARGS__, 0, 0, 0, 0, 0, 0)
+/* Passed as a spare argument, this tells the stub's own calls from those of the target's code in an experiment. */
+#define SANDBOX_KEY 0x6c65616b
+#define FIVE_ARGUMENTS(number, a, b, c, d, e, ...) \
+    raw_system_call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), SANDBOX_KEY)
+#define system_call(name, ...) FIVE_ARGUMENTS(__NR_##name, __VA_ARGS__, 0, 0, 0, 0, 0)
 
 typedef uint64_t address;
 #define FIELD(type, base, offset) (*(type *)((base) + (offset)))
@@ -20,6 +22,7 @@ typedef uint64_t address;
 #define NUMBER(base, offset) FIELD(int64_t, base, offset)
 #define INT(base, offset) FIELD(int32_t, base, offset)
 #define BYTE(base, offset) FIELD(uint8_t, base, offset)
+#define LEAST(a, b) ((a) < (b) ? (a) : (b))
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
 /* What the stub uses from the target. leakhunt looks these names up and writes the addresses into the image. */
@@ -33,6 +36,21 @@ typedef uint64_t address;
     X(address, PyGILState_GetThisThreadState, (void)) \
     X(void, PyMem_SetAllocator, (int, void *)) \
     X(int64_t, PyLong_AsSsize_t, (address)) \
+    X(void, PyMem_GetAllocator, (int, void *)) \
+    X(void, PyObject_GetArenaAllocator, (void *)) \
+    X(void, PyObject_SetArenaAllocator, (void *)) \
+    X(int64_t, PyGC_Collect, (void)) \
+    X(void, Py_IncRef, (address)) \
+    X(void, Py_DecRef, (address)) \
+    X(int, PyDict_SetItem, (address, address, address)) \
+    X(int, PyObject_GenericSetAttr, (address, address, address)) \
+    X(int, PyCell_Set, (address, address)) \
+    X(address, PyUnicode_InternFromString, (const char *)) \
+    X(void, PyErr_Clear, (void)) \
+    X(address, PySys_GetObject, (const char *)) \
+    X(address, PyObject_CallNoArgs, (address)) \
+    X(char, _PyRuntime, ) \
+    X(char, _Py_NoneStruct, ) \
     X(char, PyType_Type, ) \
     X(char, PyDict_Type, )
 

@@ -26,8 +26,7 @@ static int64_t end_text(void) {
 }
 
 static int64_t send_characters(address data, int width, int64_t count) {
-    for (int64_t i = 0; i < count; i++)
-        put_character(width == 1 ? BYTE(data, i) : width == 2 ? FIELD(uint16_t, data, 2 * i) : FIELD(uint32_t, data, 4 * i));
+    for (int64_t i = 0; i < count; i++) put_character(character_at(data, width, i));
     return end_text();
 }
 
@@ -54,6 +53,14 @@ static void put_decimal(uint64_t number) {
     put_byte('0' + number % 10);
 }
 
+int64_t send_byte_count(const char *prefix, uint64_t count) {
+    while (*prefix) put_byte(*prefix++);
+    put_decimal(count);
+    put_byte(' ');
+    put_byte('B');
+    return end_text();
+}
+
 static int64_t send_integer(address integer) {
     const uint32_t *digits = (const uint32_t *)(integer + OBJECT_HEAD + 8);
     uint64_t magnitude = 0;
@@ -64,7 +71,7 @@ static int64_t send_integer(address integer) {
 }
 
 void send_value(address object, enum form form) {
-    int64_t count = length_of(object) < VALUE_LIMIT ? length_of(object) : VALUE_LIMIT;
+    int64_t count = form == FORM_STR || form == FORM_BYTES ? LEAST(length_of(object), VALUE_LIMIT) : 0;
     if (form == FORM_STR) PUT_ROW(VALUES, object, send_characters(str_data(object), str_width(object), count));
     if (form == FORM_BYTES) PUT_ROW(VALUES, object, send_characters(object + L.bytes_data, 1, count));
     if (form == FORM_INT && digit_count(object) <= 2) PUT_ROW(VALUES, object, send_integer(object));

@@ -10,7 +10,7 @@
 /* The same as in heap/labels.py. */
 enum edge_kind {
     EDGE_OPAQUE, EDGE_ITEM, EDGE_KEY, EDGE_VALUE, EDGE_ATTRIBUTE, EDGE_NAMESPACE, EDGE_CLASS, EDGE_CODE, EDGE_LOCAL,
-    EDGE_CELL, EDGE_DEFAULT, EDGE_CONTENTS, EDGE_FRAME, EDGE_MODULE, EDGE_ROOT, EDGE_INTERNED, EDGE_WEAK,
+    EDGE_CELL, EDGE_DEFAULT, EDGE_CONTENTS, EDGE_FRAME, EDGE_MODULE, EDGE_ROOT, EDGE_INTERNED, EDGE_WEAK, EDGE_STATIC,
 };
 enum edge_flags { SEEN = 1, OWNS = 2, POSSIBLE = 4 };
 
@@ -33,4 +33,5 @@ void send_labels(void);
 
 int64_t send_name(address str); /* NO_TEXT for anything but a str */
 int64_t send_c_string(const char *text);
+int64_t send_byte_count(const char *prefix, uint64_t count);
 void send_value(address object, enum form form);

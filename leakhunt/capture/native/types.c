@@ -61,12 +61,22 @@ static void apply_recipe(struct plan *plan, address type) {
             plan->true_sizeof = method->function;
 }
 
+/* What comes before an object in its block: a managed dict and weak references, and the collector's links. */
+static int64_t header_size(address type) {
+    return 16 * has_flag(type, L.flag_managed_dict | L.flag_managed_weakref) + GC_HEAD * has_flag(type, FLAG_GC);
+}
+
 static uint32_t send_type(address type, int64_t module, int64_t name) {
-    PUT_ROW(TYPES, type, module, name, type && WORD(type, L.type_del));
+    PUT_ROW(TYPES, type, module, name, type && WORD(type, L.type_del), type ? header_size(type) : 0,
+            type && is_python_class(type));
     return type_count++;
 }
 
 uint32_t send_pseudo_type(const char *name) { return send_type(0, NO_TEXT, send_c_string(name)); }
+
+uint32_t send_sized_pseudo_type(const char *prefix, uint64_t size) {
+    return send_type(0, NO_TEXT, send_byte_count(prefix, size));
+}
 
 static uint32_t send_real_type(address type) {
     if (!has_flag(type, FLAG_HEAP_TYPE)) return send_type(type, NO_TEXT, send_c_string(name_of(type)));
@@ -81,10 +91,8 @@ const struct plan *make_plan(address type) {
     plan->itemsize = NUMBER(type, L.type_itemsize);
     plan->weaklistoffset = NUMBER(type, L.type_weaklistoffset);
     plan->dictoffset = plan->flags & L.flag_managed_dict ? 0 : NUMBER(type, L.type_dictoffset);
-    plan->fixed_size = plan->basicsize;
-    if (plan->flags & (L.flag_managed_dict | L.flag_managed_weakref)) plan->fixed_size += 16;
+    plan->fixed_size = header_size(type) + plan->basicsize;
     if (plan->flags & FLAG_GC) {
-        plan->fixed_size += GC_HEAD;
         plan->traverse = (traverser)WORD(type, L.type_traverse);
         plan->is_gc = (int (*)(address))WORD(type, L.type_is_gc);
     }
@@ -93,7 +101,8 @@ const struct plan *make_plan(address type) {
 
     address native = type;
     while (is_python_class(native)) native = base_of(native);
-    if (plan->form == FORM_PLAIN || plan->form == FORM_CODE) plan->scan_end = NUMBER(native, L.type_basicsize);
+    if (plan->form == FORM_PLAIN || plan->form == FORM_CODE || plan->form == FORM_MODULE)
+        plan->scan_end = NUMBER(native, L.type_basicsize);
     bool is_atom = plan->form == FORM_STR || plan->form == FORM_BYTES || plan->form == FORM_INT || plan->form == FORM_OPAQUE;
     plan->is_leaf = is_atom && !(plan->flags & (FLAG_GC | FLAG_HEAP_TYPE)) && !plan->field_count && !plan->dictoffset;
     plan->number = send_real_type(type);
@@ -112,7 +121,11 @@ static bool looks_like_type(address word) {
 
 bool looks_like_object(address word) {
     if (word % 8 || word < PAGE_SIZE || !is_readable(word, OBJECT_HEAD)) return false;
-    /* A freed block starts with zero or with a pointer, and no refcount has bits 32 to 47 set. */
+    /* A freed block starts with zero or with a pointer, and so does much else. No refcount has bits 32 to 47 set. */
     if (INT(word, 0) == 0 || FIELD(uint16_t, word, 4)) return false;
-    return table_get(&plans, type_of(word)) || looks_like_type(type_of(word));
+    if (!table_get(&plans, type_of(word)) && !looks_like_type(type_of(word))) return false;
+    if (has_met(word)) return true;
+    /* Every tracked object has been met, so this one would have to be untracked. */
+    bool has_links = has_flag(type_of(word), FLAG_GC) && !has_flag(type_of(word), FLAG_TYPE_SUBCLASS);
+    return !mapping_of(WORD(word, 0)) && (!has_links || (is_readable(word - GC_HEAD, 8) && !WORD(word, -GC_HEAD)));
 }

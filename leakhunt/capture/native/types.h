@@ -31,6 +31,7 @@ static inline const struct plan *plan_of(address object) { return plan_for_insta
 
 /* A type for what holds references without being an object, such as a thread. */
 uint32_t send_pseudo_type(const char *name);
+uint32_t send_sized_pseudo_type(const char *prefix, uint64_t size);
 
 /* Whether a word that may be anything points to a live object. */
 bool looks_like_object(address word);

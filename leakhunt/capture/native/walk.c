@@ -4,6 +4,7 @@
 #include "dicts.h"
 #include "frames.h"
 #include "output.h"
+#include "residence.h"
 #include "sandbox.h"
 #include "sizes.h"
 
@@ -25,7 +26,7 @@ static struct {
 } current;
 
 static void send_object(address object, uint32_t type, int64_t size, uint32_t refcount, int flags, uint64_t edge_end) {
-    if (++object_count >= COUNT_LIMIT || edge_count >= COUNT_LIMIT) finish_output(OUTCOME_TOO_LARGE);
+    if (++object_count >= COUNT_LIMIT || edge_count >= COUNT_LIMIT) give_up(OUTCOME_TOO_LARGE);
     PUT(OBJECT_ADDRESS, uint64_t, object);
     PUT(OBJECT_SIZE, int64_t, size);
     PUT(OBJECT_TYPE, uint32_t, type);
@@ -44,6 +45,23 @@ static void close_object(address object, uint32_t type, int64_t size, uint32_t r
 
 void send_pseudo_object(address identity, uint32_t type) { close_object(identity, type, 0, 0, PLACE_PSEUDO); }
 
+/* Its count of one stands for whoever is to free it. */
+void send_native_block(address block, uint32_t type, int64_t size) { close_object(block, type, size, 1, PLACE_NATIVE); }
+
+uint64_t next_edge_number(void) { return edge_count; }
+
+static bool points_into_heap(address start, int64_t size) {
+    for (address at = start; at + 8 <= start + size; at += 8)
+        if (is_heap(WORD(at, 0))) return true;
+    return false;
+}
+
+/* A bytes object is a leaf unless it may hold a pointer. */
+static bool is_leaf(address object, const struct plan *plan) {
+    if (plan->form != FORM_BYTES) return plan->is_leaf;
+    return plan->is_leaf && length_of(object) <= 2 * PAGE_SIZE && !points_into_heap(object + L.bytes_data, length_of(object));
+}
+
 void refer_to_pseudo_object(address identity, label full) {
     uint32_t number = label_number(full);
     PUT(EDGE_TARGET, uint64_t, identity);
@@ -58,7 +76,7 @@ void refer(address object, label full) {
     if (!meet(object)) return;
     const struct plan *plan = plan_of(object);
     /* The first object must be the root, so nothing is sent while it is open. */
-    if (!plan->is_leaf || !object_count) return vector_push(&waiting, object);
+    if (!is_leaf(object, plan) || !object_count) return vector_push(&waiting, object);
     int flags = PLACE_UNTRACKED | (is_immortal(object) ? IMMORTAL : 0);
     send_object(object, plan->number, size_of(object, plan), INT(object, 0), flags, closed_edges);
     if (job.with_values) send_value(object, plan->form);
@@ -76,10 +94,18 @@ void scan(address start, address end, address skipped_word) {
         address word = WORD(at, 0);
         size_t i = 0;
         while (i < current.recent_count && current.recent[i] != word) i++;
-        if (i == current.recent_count && at != skipped_word && looks_like_object(word))
-            refer(word, with(unnamed(EDGE_OPAQUE), POSSIBLE));
+        if (i < current.recent_count || at == skipped_word) continue;
+        if (looks_like_object(word)) refer(word, with(unnamed(EDGE_OPAQUE), POSSIBLE));
+        else if (is_heap(word) && !has_met(word)) refer_to_pseudo_object(word, with(unnamed(EDGE_OPAQUE), POSSIBLE));
     }
 }
+
+void scan_for_blocks(address start, address end) {
+    for (address at = (start + 7) & ~7ul; at + 8 <= end; at += 8)
+        if (is_heap(WORD(at, 0))) refer_to_pseudo_object(WORD(at, 0), with(unnamed(EDGE_OPAQUE), POSSIBLE));
+}
+
+static void scan_buffer(address start, int64_t size) { for_each_resident_span(start, start + size, scan_for_blocks); }
 
 static bool holds_items(enum form form) {
     return form == FORM_SEQUENCE || form == FORM_LIST || form == FORM_SET || form == FORM_DEQUE || form == FORM_LRU_CACHE;
@@ -105,17 +131,12 @@ static void send_unreported(void) {
         if (expected[i + 2] & OWNS) refer(expected[i], with(expected[i + 1], OWNS));
 }
 
-static bool holds(const struct recipe_condition *condition, address object) {
-    address base = condition->pointer ? WORD(object, condition->pointer) : object;
-    return (BYTE(base, condition->offset) & condition->mask) == condition->value;
-}
-
 static void send_object_array(address object, const struct recipe *recipe) {
-    for (size_t i = 0; i < COUNT(recipe->array_conditions); i++)
-        if (!holds(&recipe->array_conditions[i], object)) return;
+    if (!holds(&recipe->array.is_owned, object) || !holds(&recipe->array.holds_objects, object)) return;
+    address items = WORD(object, recipe->array.data), shape = WORD(object, recipe->array.shape);
     int64_t count = 1;
-    for (int axis = 0; axis < INT(object, recipe->array_rank); axis++) count *= NUMBER(WORD(object, recipe->array_shape), 8 * axis);
-    for (int64_t i = 0; i < count; i++) refer(WORD(WORD(object, recipe->array_data), 8 * i), with(unnamed(EDGE_ITEM), OWNS));
+    for (int axis = 0; axis < INT(object, recipe->array.rank); axis++) count *= NUMBER(shape, 8 * axis);
+    for (int64_t i = 0; i < count; i++) refer(WORD(items, 8 * i), with(unnamed(EDGE_ITEM), OWNS));
 }
 
 static void send_module(address module) {
@@ -137,8 +158,9 @@ static void send_class(address type) {
 
 static void describe_by_form(address object, const struct plan *plan) {
     switch (plan->form) {
-    case FORM_STR: case FORM_BYTES: case FORM_INT: if (job.with_values) send_value(object, plan->form); break;
-    case FORM_DICT: current.entries = send_dict_entries(object); break;
+    case FORM_BYTES: scan_buffer(object + L.bytes_data, length_of(object)); break;
+    case FORM_BYTEARRAY: scan_buffer(WORD(object, L.bytearray_data), length_of(object)); break;
+    case FORM_DICT: case FORM_ORDERED_DICT: current.entries = send_dict_entries(object); break;
     case FORM_DEQUE: if (NUMBER(object, L.deque_maxlen) >= 0) PUT_ROW(BOUNDS, object, length_of(object), NUMBER(object, L.deque_maxlen)); break;
     case FORM_LRU_CACHE: PUT_ROW(BOUNDS, object, NUMBER(WORD(object, L.lru_cache), L.dict_used), NUMBER(object, L.lru_maxsize)); break;
     case FORM_TYPE: send_class(object); break;
@@ -147,7 +169,7 @@ static void describe_by_form(address object, const struct plan *plan) {
     case FORM_FRAME: case FORM_GENERATOR: expect_frame_contents(frame_inside(object, plan->form)); break;
     case FORM_MODULE: send_module(object); break;
     case FORM_WEAKREF: if (looks_like_object(WORD(object, OBJECT_HEAD))) refer(WORD(object, OBJECT_HEAD), unnamed(EDGE_WEAK)); break;
-    default: if (plan->recipe && plan->recipe->array_data) send_object_array(object, plan->recipe);
+    default: if (plan->recipe && plan->recipe->array.data) send_object_array(object, plan->recipe);
     }
 }
 
@@ -157,6 +179,7 @@ static void send_edges(address object) {
     current.expected.count = current.first_expected = 0;
     current.entries = (struct dict_cursor){0};
 
+    if (job.with_values) send_value(object, plan->form);
     describe_by_form(object, plan);
     for (size_t i = 0; i < plan->field_count; i++) expect(WORD(object, plan->fields[i].offset), plan->fields[i].name, OWNS);
     expect_attributes(object, plan);
@@ -164,7 +187,8 @@ static void send_edges(address object) {
 
     if (plan->traverse && (!plan->is_gc || plan->is_gc(object))) plan->traverse(object, visit, NULL);
     send_unreported();
-    if (plan->scan_end > OBJECT_HEAD) scan(object + OBJECT_HEAD, object + plan->scan_end, object + plan->weaklistoffset);
+    int64_t scan_end = plan->form == FORM_TYPE && has_flag(object, FLAG_HEAP_TYPE) ? L.sizeof_heap_type : plan->scan_end;
+    if (scan_end > OBJECT_HEAD) scan(object + OBJECT_HEAD, object + scan_end, object + plan->weaklistoffset);
 }
 
 static void walk_one(address object, enum place place) {

@@ -3,13 +3,15 @@
 #include "types.h"
 
 /* The low bits of an object's flags are its place, the same as in heap/snapshot.py. */
-enum place { PLACE_FROZEN = 3, PLACE_UNTRACKED, PLACE_PSEUDO };
+enum place { PLACE_FROZEN = 3, PLACE_UNTRACKED, PLACE_PSEUDO, PLACE_NATIVE };
 enum object_flags { IMMORTAL = 8, FINALIZED = 16 };
 
 /* Sends an edge to an object, and sees to it that the object is walked too. */
 void refer(address object, label full);
 void refer_to_pseudo_object(address identity, label full);
 void send_pseudo_object(address identity, uint32_t type);
+void send_native_block(address block, uint32_t type, int64_t size);
+uint64_t next_edge_number(void);
 
 /* Names a reference that tp_traverse may go on to report. With OWNS in `flags`, it is sent even if not reported;
  * with BORROWED, it is known to own nothing.
@@ -17,8 +19,10 @@ void send_pseudo_object(address identity, uint32_t type);
 #define BORROWED 8
 void expect(address object, label name, int flags);
 
-/* Sends the words that look like references as possible edges, but for those that the object has sent already. */
+/* Sends as possible edges the words that point to an object or into the heap, but for those already sent. */
 void scan(address start, address end, address skipped_word);
+/* The same for raw data, where a word is trusted to be nothing. */
+void scan_for_blocks(address start, address end);
 
 /* Walks an object, and then whatever it leads to that is on none of the collector's lists. */
 void walk(address object, enum place place);

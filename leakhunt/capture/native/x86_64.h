@@ -14,9 +14,10 @@ struct signal_action {
 };
 #define SIGNAL_HAS_RESTORER 0x04000000
 
+/* The sixth argument's register is cleared afterwards, so that no later call passes the sandbox's key by chance. */
 static inline long raw_system_call(long number, long a, long b, long c, long d, long e, long f) {
     register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
-    __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
-                     : "rcx", "r11", "memory");
+    __asm__ volatile("syscall; xor %%r9d, %%r9d" : "+a"(number), "+r"(r9) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8)
+                     : "rcx", "r11", "memory", "cc");
     return number;
 }

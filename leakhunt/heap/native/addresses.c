@@ -16,6 +16,7 @@ struct block {
 struct index {
     struct block *blocks;
     uint32_t *slots; /* a hash table of block numbers, with twice the room that `blocks` has; block 0 is empty */
+    uint32_t *row_by_rank;
     size_t count, capacity;
 };
 
@@ -71,17 +72,29 @@ static bool build(struct index *index, uint64_t count, const uint64_t *addresses
     return true;
 }
 
-/* An address that is no object's becomes the root, which nothing can hold. */
-bool find_rows(uint64_t count, const uint64_t *addresses, uint64_t wanted_count, const uint64_t *wanted, uint32_t *rows) {
-    struct index index = {0};
-    FREED_ON_RETURN uint32_t *row_by_rank = allocate_zeroed(count, sizeof *row_by_rank);
-    bool built = row_by_rank && build(&index, count, addresses);
-    for (uint64_t i = 0; built && i < count; i++) row_by_rank[rank_of(&index, addresses[i])] = i;
-    for (uint64_t i = 0; built && i < wanted_count; i++) {
-        uint32_t rank = rank_of(&index, wanted[i]);
-        rows[i] = rank == NONE ? ROOT : row_by_rank[rank];
+void release_index(struct index *index) {
+    free(index->blocks);
+    free(index->slots);
+    free(index->row_by_rank);
+    free(index);
+}
+
+/* Returns NULL when out of memory. */
+struct index *index_addresses(uint64_t count, const uint64_t *addresses) {
+    struct index *index = calloc(1, sizeof *index);
+    if (!index) return NULL;
+    if (!(index->row_by_rank = allocate_zeroed(count, sizeof *index->row_by_rank)) || !build(index, count, addresses)) {
+        release_index(index);
+        return NULL;
     }
-    free(index.blocks);
-    free(index.slots);
-    return built;
+    for (uint64_t i = 0; i < count; i++) index->row_by_rank[rank_of(index, addresses[i])] = i;
+    return index;
+}
+
+bool find_rows(const struct index *index, uint64_t count, const uint64_t *wanted, uint32_t *rows) {
+    for (uint64_t i = 0; i < count; i++) {
+        uint32_t rank = rank_of(index, wanted[i]);
+        rows[i] = rank == NONE ? ROOT : index->row_by_rank[rank];
+    }
+    return true;
 }

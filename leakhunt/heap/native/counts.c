@@ -59,3 +59,22 @@ bool inherit_marks(uint64_t count, const uint32_t *order, const uint32_t *parent
         if (!marks[order[i]]) marks[order[i]] = marks[parent[order[i]]];
     return true;
 }
+
+/* Frees the `dying` objects, and all whose `counts` that brings to zero. A possible edge gives up a reference only
+ * while its target has `unexplained` ones.
+ */
+bool release(const struct graph *graph, const bool *owning, const bool *possible, int32_t *counts, int32_t *unexplained,
+             const bool *dying, bool *freed) {
+    FREED_ON_RETURN uint32_t *queue = allocate_zeroed(graph->count, sizeof *queue);
+    if (!queue) return false;
+    size_t tail = 0;
+    for (uint32_t object = 0; object < graph->count; object++)
+        if (dying[object]) freed[queue[tail++] = object] = true;
+    for (size_t head = 0; head < tail; head++)
+        FOR_EACH_EDGE(edge, graph, queue[head]) {
+            uint32_t target = graph->edge_target[edge], label = graph->edge_label[edge];
+            if (!owning[label] && !(possible[label] && unexplained[target] > 0 && unexplained[target]--)) continue;
+            if (--counts[target] == 0 && !freed[target]) freed[queue[tail++] = target] = true;
+        }
+    return true;
+}

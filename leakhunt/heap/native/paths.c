@@ -1,9 +1,9 @@
 /* The tree of most telling paths: a breadth-first search that admits worse and worse kinds of edge. See paths.py. */
 #include "graph.h"
 
-enum { TIER_THREADS = 2, TIER_POSSIBLE = 4, TIER_INTERNED = 5 };
+enum { TIER_THREADS = 2, TIER_POSSIBLE = 4, TIER_STACKS = 5, TIER_INTERNED = 6 };
 enum { UNOWNED = NONE - 1, GARBAGE = NONE - 2 };
-enum { UNEXPLAINED = 1, OWNED_ELSEWHERE = 2, MAY_HOLD = 4 }; /* an object's traits */
+enum { UNEXPLAINED = 1, OWNED_ELSEWHERE = 2, MAY_HOLD = 4, IS_PYTHON = 8 }; /* an object's traits */
 enum { UNSEEN = 0xff, PLACED = 0xfe }; /* otherwise an object's state is the tier that it waits for */
 
 struct search {
@@ -89,9 +89,9 @@ bool find_paths(const struct graph *graph, const uint8_t *label_tier, const uint
     struct search search = {graph, label_tier, traits, state, reserved, parent, parent_edge, order, 0, 0};
     parent[ROOT] = ROOT;
     place(&search, ROOT);
-    for (uint8_t tier = 0; tier <= TIER_POSSIBLE; tier++) search_tier(&search, tier);
+    for (uint8_t tier = 0; tier <= TIER_STACKS; tier++) search_tier(&search, tier);
     adopt(&search, MAY_HOLD | OWNED_ELSEWHERE, UNOWNED);
-    adopt(&search, MAY_HOLD, GARBAGE);
+    adopt(&search, MAY_HOLD | IS_PYTHON, GARBAGE);
     search_tier(&search, TIER_INTERNED);
     while (search.tail < graph->count) {
         adopt(&search, 0, UNOWNED);

@@ -1,0 +1,12 @@
+/* pymalloc's arenas and pools, found without symbols. */
+#pragma once
+#include "job.h"
+
+void find_arenas(void);
+address end_of_arena_at(address start); /* 0 if none starts there */
+
+/* Calls `act` for each block in use, in the pools where the walk has not met them all. */
+void for_each_unmet_small_block(void (*act)(address block, int64_t size));
+
+/* Sends the arenas, their pools and the chains of free blocks. Counts every block in use as an object's. */
+void send_arenas(void);

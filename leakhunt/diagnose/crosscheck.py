@@ -1,0 +1,141 @@
+"""Checks a finding: the model says what giving up its references frees, and a clone, where there is one, tries it."""
+
+from collections import Counter
+from typing import Protocol
+
+import numpy as np
+
+from leakhunt import units
+from leakhunt.diagnose.finding import CrossCheck, Evidence, Figures, Finding
+from leakhunt.heap.analysis import Heap
+from leakhunt.heap.cuts import Cut, Freed, How
+from leakhunt.heap.labels import Kind
+from leakhunt.heap.paths import GARBAGE
+from leakhunt.heap.snapshot import ROOT, Array, Place, Snapshot
+from leakhunt.model.release import Simulation
+
+CHECKED_FINDINGS = 5
+TOLERANCE = 0.01
+# Callbacks and finalizers free a few small objects that the model does not foresee.
+NEGLIGIBLE = 4096
+MOST = 0.9
+CONTAINERS = {"list", "dict", "set", "collections.deque", "functools._lru_cache_wrapper"}
+WRITABLE_IN_C = {"tb_next", "__traceback__", "__context__", "__cause__"}
+TRACED_SAMPLE = 500
+FRAMES_SHOWN = 4
+
+
+class Experiments(Protocol):
+    """A clone that has stayed at the instant of the snapshot. Each answer is None where it could not be had."""
+
+    def free_by_cutting(self, cuts: list[Cut]) -> Freed | None: ...
+    def trimmed_bytes(self) -> int | None: ...
+    def allocation_stacks(self, objects: Array) -> list[tuple[tuple[str, int], ...]]: ...
+
+
+def plan_cuts(heap: Heap, containers: Array, others: Array) -> list[Cut]:
+    """Empties the containers, and for each other object cuts the nearest reference on its path that can be set."""
+    snapshot, paths = heap.snapshot, heap.paths
+    examples = np.unique(snapshot.type[containers], return_index=True)
+    clearable = [
+        number for number, first in zip(*examples, strict=True) if snapshot.base_names(containers[first]) & CONTAINERS
+    ]
+    is_container = np.isin(snapshot.type[containers], clearable)
+    cuts = {Cut(How.CLEAR, obj) for obj in containers[is_container].tolist()}
+    waiting = {*others.tolist(), *containers[~is_container].tolist()}
+    while waiting := {obj for obj in waiting if paths.parent[obj] != ROOT and paths.parent_edge[obj] < GARBAGE}:
+        found = {obj: _cut_of(snapshot, int(paths.parent[obj]), int(paths.parent_edge[obj])) for obj in waiting}
+        cuts.update(filter(None, found.values()))
+        waiting = {int(paths.parent[obj]) for obj, cut in found.items() if not cut}
+    return sorted(cuts)
+
+
+def _cut_of(snapshot: Snapshot, holder: int, edge: int) -> Cut | None:
+    kind, _, name = snapshot.label(edge)
+    if kind == Kind.VALUE:
+        return Cut(How.SET_ITEM, holder, edge, key=int(snapshot.edge_target[edge + 1]))
+    if kind == Kind.CONTENTS:
+        return Cut(How.SET_CELL, holder, edge)
+    if (
+        kind == Kind.ATTRIBUTE
+        and name
+        and (name in WRITABLE_IN_C or snapshot.types["is_python_class"][snapshot.type[holder]])
+    ):
+        return Cut(How.SET_ATTRIBUTE, holder, edge, name=name)
+    if kind in (Kind.ITEM, Kind.KEY) and snapshot.type_name(holder) in CONTAINERS:
+        return Cut(How.CLEAR, holder)
+    return None
+
+
+def cross_check(heap: Heap, findings: list[Finding], clone: Experiments | None) -> None:
+    simulation = None
+    for finding in findings[:CHECKED_FINDINGS]:
+        if finding.kind == "fragmentation" and clone and (trimmed := clone.trimmed_bytes()) is not None:
+            finding.evidence.append(
+                Evidence("measured", "checked", f"Tried in a clone, malloc_trim(0) returns {units.size(trimmed)}.")
+            )
+        if clone and finding.members is not None:
+            finding.evidence += _allocation_stack(heap, finding.members, clone)
+        if finding.cuts is None:
+            continue
+        if not finding.cuts and finding.kind != "cycle":
+            finding.evidence.append(
+                Evidence("modelled", "checked", "Nothing can be cut: a running thread or C code holds these.")
+            )
+            continue
+        simulation = simulation or Simulation(heap.snapshot)
+        model = _figures(heap.snapshot, simulation.free_by_cutting(finding.cuts))
+        real = _figures(heap.snapshot, freed) if clone and (freed := clone.free_by_cutting(finding.cuts)) else None
+        agrees = None if real is None else abs(model.bytes - real.bytes) <= max(TOLERANCE * real.bytes, NEGLIGIBLE)
+        finding.check = CrossCheck(model, real, agrees)
+        finding.evidence.append(
+            Evidence("measured" if real else "modelled", "checked", _describe(heap.snapshot, finding, finding.check))
+        )
+
+
+def _figures(snapshot: Snapshot, freed: Freed) -> Figures:
+    return Figures(int(np.count_nonzero(freed.objects)), int(snapshot.size.sum(where=freed.objects)), freed.arenas)
+
+
+def _describe(snapshot: Snapshot, finding: Finding, check: CrossCheck) -> str:
+    cuts, model, real = finding.cuts or [], check.model, check.real
+    action = (
+        "A full collection"
+        if not cuts
+        else "Emptying it"
+        if all(cut.how == How.CLEAR for cut in cuts)
+        else "Dropping these references"
+    )
+    if real and not check.agrees:
+        sizes = f"{units.size(model.bytes)} in the model, but {units.size(real.bytes)} with the real collector"
+        return f"DOUBTFUL. {action} frees {sizes}."
+    figures = real or model
+    in_python = (
+        snapshot.size[finding.members[snapshot.is_object[finding.members]]].sum() if finding.members is not None else 0
+    )
+    if figures.bytes < (1 - MOST) * in_python:
+        others = "something else, such as a running thread, holds the rest"
+        outcome = f"Nothing can be cut here. {action} frees only {units.size(figures.bytes)}, as {others}"
+    else:
+        arenas = f" and returns {units.counted(figures.arenas, 'arena')} to the system" if figures.arenas else ""
+        rest = ", and other references hold the rest" if figures.bytes < MOST * in_python else ""
+        outcome = f"{action} frees {units.size(figures.bytes)}{arenas}{rest}"
+    return f"{outcome}: " + ("the model and the real collector agree." if real else "this is the model's figure alone.")
+
+
+def _allocation_stack(heap: Heap, members: Array, clone: Experiments) -> list[Evidence]:
+    """Where tracemalloc saw most of the bytes allocated, if it is on in the target."""
+    snapshot = heap.snapshot
+    members = members[snapshot.place[members] < Place.PSEUDO]
+    if not len(members):
+        return []
+    ends = np.cumsum(snapshot.size[members])
+    sample = members[
+        np.searchsorted(ends, np.linspace(0, ends[-1], TRACED_SAMPLE, endpoint=False), side="right").clip(
+            max=len(members) - 1
+        )
+    ]
+    return [
+        Evidence("measured", "allocated", " <- ".join(f"{file}:{line}" for file, line in stack[:FRAMES_SHOWN]))
+        for stack, _ in Counter(clone.allocation_stacks(sample)).most_common(1)
+    ]

@@ -1,0 +1,84 @@
+"""Findings about memory that grows outside any Python object."""
+
+import numpy as np
+
+from leakhunt import units
+from leakhunt.diagnose import footprint
+from leakhunt.diagnose.finding import Advice, Evidence, Finding
+from leakhunt.diagnose.history import History
+from leakhunt.diagnose.situation import Situation
+from leakhunt.heap.labels import Kind
+from leakhunt.heap.snapshot import Place
+
+# Native memory is told apart by a conservative scan, which is noisier than the object graph.
+NOISE_FACTOR = 16
+SMALLEST_UNATTRIBUTED = 1_000_000
+INTERPRETER = "python: "
+
+
+def is_native(situation: Situation) -> bool:
+    """Where Python objects pile up too, native memory belongs to their finding."""
+    places = situation.heap.snapshot.place
+    return bool(all(places[hop.obj] == Place.NATIVE for hop in situation.below or situation.above[-1:]))
+
+
+def is_interpreters_own(finding: Finding) -> bool:
+    """The interpreter's tables, such as tracemalloc's, grow along with any leak of objects."""
+    return finding.kind == "native" and (finding.path or "").startswith((INTERPRETER, "interpreter"))
+
+
+def explain(finding: Finding, situation: Situation) -> None:
+    finding.kind, finding.cuts = "native", None
+    snapshot = situation.heap.snapshot
+    variable = next((hop.name for hop in situation.hops if hop.kind == Kind.STATIC), None)
+    owner = next((hop for hop in reversed(situation.hops) if snapshot.place[hop.obj] < Place.PSEUDO), None)
+    if situation.hops[0].kind is None and not owner:
+        finding.path, finding.identity = None, "lost"
+        finding.advice = Advice(
+            "C code allocates these blocks and loses them: nothing in the process points to them.",
+            "Find the extension, or the ctypes or cffi call, that allocates this size,"
+            " and free the block or upgrade it.",
+        )
+        return
+    holder = owner.type if owner else variable or "a thread's native stack"
+    finding.identity = holder
+    finding.advice = Advice(
+        f"C code keeps adding to memory that {holder} points to.",
+        "Close or reset that object now and then, or limit its cache."
+        if owner
+        else "Limit or clear that library's cache, or upgrade it.",
+    )
+    finding.evidence.append(
+        Evidence("inferred", "owner", "Found by a conservative scan, which a stale pointer can mislead.")
+    )
+
+
+def unattributed(history: History, found: list[Finding]) -> list[Finding]:
+    """Growth that the resident pages show and no holder does. Beside another leak, it is likely part of that."""
+    if any(finding.is_leak for finding in found) or history.censuses[-1].footprint.not_walked:
+        return []
+    causes = {
+        footprint.NATIVE: "C code allocates more than it frees, in no one place that can be named.",
+        footprint.OTHER: "Memory is mapped with mmap(), outside malloc, and never unmapped.",
+    }
+    findings = []
+    for row, cause in causes.items():
+        series = np.array([census.footprint[row] for census in history.censuses])
+        if history.timeline.grows(series, max(SMALLEST_UNATTRIBUTED, history.smallest_leak)):
+            finding = Finding(
+                kind="native",
+                pid=history.pid,
+                path=None,
+                identity=row,
+                types=[],
+                objects=0,
+                bytes=int(series[-1]),
+                bytes_per_second=float(history.timeline.rate(series)),
+                trend=history.timeline.describe(series),
+                advice=Advice(
+                    cause, "Run the program under a native allocation tracer, such as heaptrack, to find the call."
+                ),
+                evidence=[Evidence("measured", "sizes", ", ".join(map(units.size, series[-8:])))],
+            )
+            findings.append(finding)
+    return findings

@@ -1,0 +1,67 @@
+"""The model beside reality, for one live snapshot. The model is given the snapshot, and never the real answer."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from leakhunt.diagnose.allocator_replay import check_stats
+from leakhunt.diagnose.check import Check
+from leakhunt.diagnose.holders import type_totals
+from leakhunt.heap.analysis import Heap
+from leakhunt.heap.snapshot import Array, Snapshot, Use
+from leakhunt.model.pools import Pools
+from leakhunt.model.pymalloc import Pymalloc, parse_debugmallocstats
+
+
+def check_unreachable(heap: Heap, real: Array) -> Check:
+    predicted = heap.snapshot.address[heap.unreachable]
+    differing = np.setxor1d(predicted, real)
+    note = (
+        f"{len(differing):,} differ, one at {int(differing[0]):#x}"
+        if len(differing)
+        else "the same objects, by address"
+    )
+    return Check("unreachable objects", len(predicted), len(real), not len(differing), note)
+
+
+def check_pools(snapshot: Snapshot, debugmallocstats: str) -> list[Check]:
+    pools = Pools(snapshot)
+    model = Pymalloc(pools.geometry, map_arena=int, release_arena=int, state=pools.state())
+    return check_stats(model.stats(), parse_debugmallocstats(debugmallocstats))
+
+
+def check_malloc(snapshot: Snapshot, mallinfo: Mapping[str, int]) -> list[Check]:
+    compared = (
+        ("malloc: free bytes", Use.MALLOC_BINNED, "fordblks"),
+        ("malloc: mapped bytes", Use.MALLOC_MAPPED, "hblkhd"),
+    )
+    return [
+        Check(
+            name,
+            int(snapshot.footprint[use]),
+            mallinfo[field],
+            bool(snapshot.footprint[use] == mallinfo[field]),
+            f"mallinfo2's {field}",
+        )
+        for name, use, field in compared
+    ]
+
+
+def check_census(heap: Heap, counts: Mapping[str, int], sizes: Mapping[int, int]) -> list[Check]:
+    """Against objgraph's count of each type, and pympler's size of each structure, which is given by address."""
+    snapshot = heap.snapshot
+    ours = {total.name: total.objects for total in type_totals(snapshot)}
+    wrong = [name for name, count in counts.items() if ours.get(name, 0) != count]
+    retained = {address: int(heap.dominators.retained[snapshot.address == address].sum()) for address in sizes}
+    return [
+        Check(
+            "objects by type",
+            sum(ours.get(name, 0) for name in counts),
+            sum(counts.values()),
+            not wrong,
+            f"{wrong[0]} differs" if wrong else f"objgraph, {len(counts)} types",
+        ),
+        Check(
+            "sizes", sum(retained.values()), sum(sizes.values()), retained == sizes, f"pympler, {len(sizes)} structures"
+        ),
+    ]

@@ -1,0 +1,73 @@
+"""What a whole heap gives back when references are cut and the collector runs, worked out on a snapshot's columns."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from leakhunt.heap import loops
+from leakhunt.heap.cuts import Cut, Freed, How, cut_edges
+from leakhunt.heap.cycles import unreachable
+from leakhunt.heap.labels import Flag
+from leakhunt.heap.paths import unexplained_references
+from leakhunt.heap.snapshot import ROOT, Array, Place, Snapshot
+from leakhunt.model.pools import Pools
+from leakhunt.model.pymalloc import arenas_released
+
+
+class Simulation:
+    """Finalizers and weak references' callbacks are taken to change nothing, as the graph cannot tell what they do."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        # A possible edge is taken to own a reference while its target has some that nothing else explains.
+        self._unexplained = unexplained_references(snapshot)
+        self._pools = Pools(snapshot)
+        self._counts = np.minimum(snapshot.refcount, 2**31 - 1).view(np.int32)
+        self._garbage = np.zeros(len(snapshot), bool)
+        self._collect(snapshot, self._counts, self._unexplained, self._garbage)
+
+    def free_by_cutting(self, cuts: list[Cut]) -> Freed:
+        """What the cuts free, once the garbage that was already there is gone. With no cuts: that garbage."""
+        snapshot = self._snapshot
+        if not cuts:
+            return Freed(
+                self._garbage & snapshot.is_object, self._arenas(np.zeros_like(self._garbage), self._garbage, [])
+            )
+        counts, unexplained, freed = self._counts.copy(), self._unexplained.copy(), self._garbage.copy()
+        edges = cut_edges(snapshot, cuts)
+        after = replace(snapshot, edge_target=snapshot.edge_target.copy())
+        after.edge_target[edges] = ROOT
+        np.subtract.at(counts, snapshot.edge_target[edges], 1)
+        let_go = np.zeros(len(snapshot), bool)
+        let_go[snapshot.edge_target[edges]] = True
+        self._release(after, counts, unexplained, freed, let_go & (counts == 0) & ~freed)
+        self._collect(after, counts, unexplained, freed)
+        emptied = [cut.holder for cut in cuts if cut.how == How.CLEAR]
+        return Freed(freed & ~self._garbage & snapshot.is_object, self._arenas(self._garbage, freed, emptied))
+
+    @staticmethod
+    def _release(snapshot: Snapshot, counts: Array, unexplained: Array, freed: Array, dying: Array) -> None:
+        """Each object that dies gives up its references, and any whose count that brings to zero dies too."""
+        loops.release(
+            snapshot,
+            snapshot.labels_with(Flag.OWNS),
+            snapshot.labels_with(Flag.POSSIBLE),
+            counts,
+            unexplained,
+            dying,
+            freed,
+        )
+
+    def _collect(self, snapshot: Snapshot, counts: Array, unexplained: Array, freed: Array) -> None:
+        flags = np.where(freed, np.uint8(Place.UNTRACKED), snapshot.flags)
+        garbage = unreachable(replace(snapshot, refcount=np.maximum(counts, 0).view(np.uint32), flags=flags))
+        # What has a legacy tp_del goes to gc.garbage instead, with all that it leads to.
+        legacy = garbage & snapshot.types["has_tp_del"].astype(bool)[snapshot.type]
+        if legacy.any():
+            garbage &= loops.spread(snapshot, snapshot.labels_with(Flag.SEEN), legacy, garbage) == 0
+        self._release(snapshot, counts, unexplained, freed, garbage)
+
+    def _arenas(self, freed_before: Array, freed_after: Array, emptied: list[int]) -> int:
+        pools = self._pools
+        before, after = pools.free_pools(freed_before, []), pools.free_pools(freed_after, emptied)
+        return arenas_released(pools.pools_in_arenas.tolist(), before.tolist(), after.tolist()).at_least
