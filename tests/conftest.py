@@ -1,4 +1,9 @@
+import functools
+import os
+import subprocess
+
 import pytest
+from harness import FIXTURES, Target
 from hypothesis import settings
 from interpreters import INTERPRETERS
 
@@ -10,3 +15,32 @@ settings.load_profile("seeded")
 def python(request):
     """Each interpreter in turn."""
     return request.param
+
+
+@pytest.fixture
+def start():
+    """Starts a command and waits until it is ready. It is killed after the test."""
+    targets = []
+
+    def start(*command, **options):
+        targets.append(Target(command, **options))
+        return targets[-1]
+
+    yield start
+    for target in targets:
+        target.stop()
+
+
+@pytest.fixture(scope="session")
+def extension(tmp_path_factory):
+    """Builds fixtures/leaky.c for an interpreter, and returns an environment in which that can import it."""
+
+    @functools.cache
+    def build(python):
+        folder = tmp_path_factory.mktemp("extension")
+        headers = subprocess.check_output([python, "-c", "import sysconfig; print(sysconfig.get_path('include'))"])
+        flags = ["-shared", "-fPIC", "-O1", "-Wall", "-Werror", b"-I" + headers.strip()]
+        subprocess.run(["cc", *flags, FIXTURES / "leaky.c", "-o", folder / "leaky.so"], check=True)
+        return os.environ | {"PYTHONPATH": str(folder)}
+
+    return build

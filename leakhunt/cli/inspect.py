@@ -55,10 +55,11 @@ def ps(as_json: bool) -> None:
 @json_option
 def snapshot(pid: int, output: Path, with_values: bool, as_json: bool) -> None:
     """Save one snapshot of a process."""
+    from leakhunt.files import check_writable
     from leakhunt.heap import file
     from leakhunt.report.listings import print_saved
 
-    file.check_writable(output)
+    check_writable(output)
     taken = open_heap(pid, with_values).snapshot
     file.save(taken, output)
     print_saved(taken, output, as_json)

@@ -31,6 +31,7 @@ class Diagnosis:
     censuses: list[Census]
     notes: list[str]
     slowest_detectable: float | None  # bytes per second
+    histories: list[History] = field(default_factory=list)
 
     @property
     def seconds_left(self) -> float | None:
@@ -88,7 +89,7 @@ class Investigation:
             (census for history in histories for census in history.censuses), key=lambda census: census.process.uptime
         )
         slowest = self.smallest_leak / min(history.timeline.span for history in judged) if judged else None
-        return Diagnosis(verdict, findings, censuses, self.notes + doubts, slowest)
+        return Diagnosis(verdict, findings, censuses, self.notes + doubts, slowest, histories)
 
     def _doubts(self, judged: list[History], still_running: Collection[int] | None) -> list[str]:
         checked = {history.pid for history in judged}

@@ -1,8 +1,6 @@
 """The snapshot file: a zip of a JSON manifest and one member for each column. docs/snapshots.md has the format."""
 
 import json
-import os
-import tempfile
 import zipfile
 import zlib
 from dataclasses import asdict
@@ -12,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from leakhunt.errors import LeakhuntError
+from leakhunt.files import replacing
 from leakhunt.heap.snapshot import COLUMNS, Array, Collector, Process, Snapshot
 from leakhunt.heap.validate import validate
 
@@ -23,7 +22,6 @@ STORED_AS_DIFFERENCES = {"address", "edge_start", "edge_target", "text_ends", "b
 
 
 def save(snapshot: Snapshot, path: Path) -> None:
-    """Replaces the file in one step, readable by its owner only."""
     manifest = {
         "format": FORMAT,
         "version": VERSION,
@@ -31,30 +29,10 @@ def save(snapshot: Snapshot, path: Path) -> None:
         "collector": asdict(snapshot.collector),
         "sections": {name: len(getattr(snapshot, name)) for name in COLUMNS},
     }
-    check_writable(path)
-    path = path.resolve()
-    try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".leakhunt-") as scratch:
-            draft = Path(scratch, "draft")
-            draft.touch(0o600)
-            with draft.open("wb") as file:
-                with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-                    archive.writestr(MANIFEST, json.dumps(manifest))
-                    for name in COLUMNS:
-                        archive.writestr(name, _encode(name, getattr(snapshot, name)))
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-    except OSError as error:
-        raise LeakhuntError(f"Cannot write {path}: {error.strerror}.", "Choose another place for it.") from error
-
-
-def check_writable(path: Path) -> None:
-    if not path.parent.is_dir():
-        raise LeakhuntError(f"There is no folder {path.parent}.", "Create it, or choose another place.")
-    # Renaming onto a device such as /dev/null would replace the device.
-    if path.exists() and not path.is_file():
-        raise LeakhuntError(f"{path} is not a regular file.", "Give the name of a file to write.")
+    with replacing(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr(MANIFEST, json.dumps(manifest))
+        for name in COLUMNS:
+            archive.writestr(name, _encode(name, getattr(snapshot, name)))
 
 
 def load(path: Path) -> Snapshot:
