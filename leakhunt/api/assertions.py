@@ -1,0 +1,160 @@
+"""Assertions that code keeps no memory, lets go of an object, or leaves no cycles."""
+
+import gc
+import os
+import sys
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from leakhunt import units
+from leakhunt.api.views import Holders, collector_paused, holders_of_boxed
+from leakhunt.capture.attach import take_snapshot
+from leakhunt.diagnose import cycles
+from leakhunt.diagnose.finding import Finding
+from leakhunt.diagnose.program import Program
+from leakhunt.errors import LeakhuntError
+from leakhunt.gate.counters import settle
+from leakhunt.gate.function import calling
+from leakhunt.gate.ownership import Ownership
+from leakhunt.gate.series import leaks, recorded_series
+from leakhunt.gate.sizes import parse_size
+from leakhunt.gate.trial import Trial
+from leakhunt.heap.analysis import Heap
+from leakhunt.heap.snapshot import ROOT, Place
+from leakhunt.report import ci
+from leakhunt.report.terminal import plain
+
+CYCLES_SHOWN = 5
+
+
+class LeakError(AssertionError):
+    """One of leakhunt's assertions does not hold. `leaks` has the details, if it is about growth."""
+
+    def __init__(self, message: str, leaks: list[ci.Leak] | None = None) -> None:
+        super().__init__(message)
+        self.leaks = leaks or []
+
+
+def assert_no_leaks(function: Callable[[], object], *, repeats: int | None = None, max_growth: int | str = 0) -> None:
+    """Calls the function again and again, and raises LeakError if memory grows by over `max_growth` for each call."""
+    __tracebackhide__ = True
+    name, budget = getattr(function, "__name__", "the callable"), parse_size(max_growth)
+    with calling(function) as call:
+        result = Trial(name, repeats, lambda: {id(function): name}).run(call)
+    _require_within(budget, result)
+
+
+def repeats(count: int | None = None, *, max_growth: int | str = 0) -> Iterator[None]:
+    """assert_no_leaks for the body of a loop, which may await: `for _ in leakhunt.repeats(): ...`"""
+    __tracebackhide__ = True
+    trial, budget = Trial("the loop", count), parse_size(max_growth)
+    yield from trial.steps()
+    _require_within(budget, trial.result)
+
+
+def _require_within(budget: int, result: ci.Result) -> None:
+    __tracebackhide__ = True
+    if not result.is_checked:
+        raise LeakhuntError(f"The check is inconclusive: {result.reason}.", "Run it in a loop under `leakhunt run`.")
+    if sum(leak.bytes_per_run for leak in result.leaks) > budget:
+        raise LeakError(ci.describe(result), result.leaks)
+
+
+@contextmanager
+def no_leaks(*, allow: int | str = "16kB") -> Iterator[None]:
+    """Raises LeakError if one run of the block adds more than `allow` to any holder.
+
+    What it imports, and what it assigns to variables, does not count. `repeats` finds far smaller leaks.
+    """
+    __tracebackhide__ = True
+    smallest = parse_size(allow) + 1
+    with recorded_series() as series:
+        settle()
+        series.take()
+        imported = set(sys.modules)
+        yield
+        settle()
+        series.take()
+        new_modules = set(sys.modules) - imported
+        diagnosis, heap = series.diagnose(interval=1, smallest_leak=smallest)
+    findings = Ownership(heap, {}).of_the_code(diagnosis.findings)
+    if kept := [finding for finding in findings if _is_left_behind(heap, finding, new_modules)]:
+        result = ci.Result("the block", "leak", leaks=leaks(diagnosis, kept, seconds_per_run=1))
+        raise LeakError(ci.describe(result), result.leaks)
+
+
+def _is_left_behind(heap: Heap, finding: Finding, new_modules: set[str]) -> bool:
+    """One run cannot tell what nothing holds from the allocator's own ups and downs, so only holders count."""
+    if finding.kind != "retained" or finding.holders is None or not len(finding.holders):
+        return False
+    holder = int(finding.holders[0])
+    if holder == ROOT or heap.snapshot.type_name(holder) in ("thread", "running frame", "coroutine", "module"):
+        return False
+    module = heap.paths.modules.names.get(heap.paths.ancestry(holder)[0])
+    return module not in new_modules and not (new_modules and module == "sys")
+
+
+class Watch:
+    """Holds an object until assert_gone() is called, weakly if the object allows it."""
+
+    def __init__(self, obj: object) -> None:
+        self._weak: weakref.ref[object] | None = None
+        self._box: list[object] = []
+        # An object that has no weak references is let go of by the first check, whose answer then stands.
+        self._holders: Holders | None = None
+        try:
+            self._weak = obj if isinstance(obj, weakref.ref) else weakref.ref(obj)
+        except TypeError:
+            self._box = [obj]
+
+    def assert_gone(self) -> None:
+        """Raises LeakError, which says what holds the object, if anything still does."""
+        __tracebackhide__ = True
+        gc.collect()
+        if self._weak and self._weak() is not None:
+            holders = holders_of_boxed([self._weak()])
+            if self._weak() is not None:
+                raise LeakError(
+                    repr(holders if holders else replace(holders, paths=["a cycle that is never collected"]))
+                )
+        elif self._box:
+            self._holders = holders_of_boxed(self._box)
+        if self._holders:
+            raise LeakError(repr(self._holders))
+
+
+def watch(obj: object) -> Watch:
+    """Notes an object, or the target of a weak reference, that is meant to be freed later."""
+    return Watch(obj)
+
+
+@contextmanager
+def no_cycles() -> Iterator[None]:
+    """Raises LeakError if the block leaves garbage that only the collector can free."""
+    __tracebackhide__ = True
+    gc.collect()
+    with collector_paused():
+        yield
+        # Frozen, the block's garbage can be told from any that taking the snapshot makes.
+        gc.freeze()
+        try:
+            heap = Heap(take_snapshot(os.getpid()))
+        finally:
+            gc.unfreeze()
+    loops = [loop for loop in heap.garbage.loops if (heap.snapshot.place[loop.sample] == Place.FROZEN).any()]
+    if loops:
+        program = Program(heap)
+        raise LeakError("\n\n".join(_describe(cycles.describe(heap, program, loop)) for loop in loops[:CYCLES_SHOWN]))
+
+
+def _describe(cycle: cycles.Cycle) -> str:
+    lines = [
+        f"CYCLE  {cycle.path}",
+        f"  holds      {units.size(cycle.bytes)} in {units.counted(cycle.count, 'cycle')}",
+        *([f"  made at    {cycle.source}   (inferred)"] if cycle.source else []),
+        f"  cause      {cycle.advice.cause}",
+        f"  fix        {cycle.advice.fix}",
+    ]
+    return "\n".join(plain(line).plain for line in lines)

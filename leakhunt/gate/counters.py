@@ -1,0 +1,95 @@
+"""How much memory this process has in use, by counters that take microseconds to read."""
+
+import ctypes
+import gc
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import NamedTuple
+
+from leakhunt.errors import LeakhuntError
+
+STATISTICS_SIZE = 8192
+IN_BLOCKS = re.compile(rb"bytes in allocated blocks\s*=\s*([\d,]+)")
+
+
+class Counters(NamedTuple):
+    blocks: int  # handed out by Python's allocator: about one for each object
+    small: int  # bytes in pymalloc, which also sees a short list or buffer get longer
+    allocated: int  # bytes in pymalloc and malloc together
+    mapped: int  # bytes of private, writable address space
+
+    def since(self, earlier: "Counters") -> "Counters":
+        return Counters(*(now - then for now, then in zip(self, earlier, strict=True)))
+
+
+class _MallocInfo(ctypes.Structure):
+    _fields_ = tuple(
+        (name, ctypes.c_size_t)
+        for name in "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost".split()  # noqa: SIM905
+    )
+
+
+class Meter:
+    def __init__(self) -> None:
+        self._libc = ctypes.CDLL(None)
+        self._libc.fmemopen.restype = ctypes.c_void_p
+        self._text = ctypes.create_string_buffer(STATISTICS_SIZE)
+        self._stream = ctypes.c_void_p(self._libc.fmemopen(self._text, ctypes.c_size_t(STATISTICS_SIZE), b"w"))
+        self._print_statistics = getattr(ctypes.pythonapi, "_PyObject_DebugMallocStats", None)
+        # musl, and glibc before 2.33, have none. There only `mapped` sees native memory.
+        self._mallinfo = getattr(self._libc, "mallinfo2", None)
+        if self._mallinfo:
+            self._mallinfo.restype = _MallocInfo
+
+    def read(self) -> Counters:
+        settle()
+        small = self._small()
+        return Counters(sys.getallocatedblocks(), small, small + self._large(), self._mapped())
+
+    def _small(self) -> int:
+        """sys._debugmallocstats() has the same figure, but can only print it to stderr."""
+        self._libc.rewind(self._stream)
+        if not (self._print_statistics and self._print_statistics(self._stream)):
+            return 0
+        self._libc.fflush(self._stream)
+        found = IN_BLOCKS.search(self._text.value)
+        return int(found[1].replace(b",", b"")) if found else 0
+
+    def _large(self) -> int:
+        info = self._mallinfo() if self._mallinfo else _MallocInfo()
+        return int(info.uordblks + info.hblkhd)
+
+    def _mapped(self) -> int:
+        with open("/proc/self/statm", "rb", buffering=0) as file:
+            return int(file.read(256).split()[5]) * os.sysconf("SC_PAGESIZE")
+
+
+@cache
+def meter() -> Meter:
+    if sys.platform != "linux":
+        raise LeakhuntError("Checking for leaks needs Linux on x86-64.", "Run the check there, as in a container.")
+    return Meter()
+
+
+def open_files() -> int:
+    return len(os.listdir("/proc/self/fd"))
+
+
+def settle() -> None:
+    """Frees what would go by itself: garbage, free lists, and the names that the method cache keeps."""
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
+    gc.collect()
+
+
+@contextmanager
+def only_new_objects_collected() -> Iterator[None]:
+    """A full collection then takes microseconds, however large the heap is."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()

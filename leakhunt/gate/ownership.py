@@ -1,0 +1,111 @@
+"""Tells what the checked code keeps from what its tools keep. Who holds an object decides, never its type."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from leakhunt.diagnose.finding import Finding
+from leakhunt.heap.analysis import Heap
+from leakhunt.heap.labels import Kind
+from leakhunt.heap.snapshot import ROOT
+from leakhunt.heap.spelling import spell_hops, spell_path
+
+TOOLS = {
+    *("_pytest", "pytest", "pluggy", "xdist", "execnet", "pytest_asyncio", "pytest_cov", "coverage"),
+    *("hypothesis", "_hypothesis_pytestplugin", "leakhunt", "leakhunt_plugins"),
+}
+# What a tool holds under these names, it holds for the tests: a fixture's value, a test's class or instance.
+ON_BEHALF = {"cached_result", "_obj", "_instance", "funcargs"}
+# The holders in which a mock records its calls.
+CALL_LISTS = ("unittest.mock._CallList", "mock.mock._CallList")
+# Caches of the standard library that evict by hand, so that no snapshot shows their bound.
+BOUNDED = ("re._cache", "re._cache2", "urllib.parse._parse_cache", "_strptime._regex_cache")
+# These have no say in what is put in them.
+CONTAINERS = {"collections", "_collections", "weakref", "_weakrefset", "functools", "contextlib", "_io", "_thread"}
+# Below these, in bytes per run, growth that nothing holds is the interpreter's and the allocator's own.
+SMALLEST_OWNERLESS = {"interned strings": 1000, "native": 64}
+
+
+@dataclass(frozen=True)
+class Ownership:
+    heap: Heap
+    names: dict[int, str]  # by address
+
+    def of_the_code(self, findings: list[Finding]) -> list[Finding]:
+        """The leaks that are the checked code's, with paths that do not start inside its runner."""
+        found = (self._claim(finding) for finding in findings if finding.is_leak and not _is_background(finding))
+        return [finding for finding in found if finding]
+
+    def _claim(self, finding: Finding) -> Finding | None:
+        if finding.kind != "retained" or finding.holders is None or not len(finding.holders):
+            return finding
+        # One holder of each shape, the finding's own first.
+        by_shape = {int(self.heap.shapes.of[obj]): obj for obj in finding.holders.tolist()}
+        first, *_ = holders = list(by_shape.values())
+        holder = next((obj for obj in holders if not self._is_excused(obj)), None)
+        if holder is None:
+            return None
+        if holder != first:
+            # A mock or a log has these objects too, and the diagnosis told of that holder.
+            path = spell_path(self.heap.paths, holder, counts=False)
+            finding = replace(finding, path=f"{path}[*]", identity=path, source=None, evidence=[])
+        return self._renamed(finding, holder)
+
+    def _is_excused(self, holder: int) -> bool:
+        """Whether the nearest owner up the path is a tool."""
+        chain = self.heap.paths.ancestry(holder)
+        if not chain or spell_path(self.heap.paths, holder) in BOUNDED:
+            return bool(chain)
+        if any(self.heap.snapshot.type_name(obj) in CALL_LISTS for obj in chain):
+            return True
+        for obj in reversed(chain):
+            if package := self._package(obj):
+                return package in TOOLS
+            if self._edge_name(obj) in ON_BEHALF or self._address(obj) in self.names:
+                return False
+        return False
+
+    def _renamed(self, finding: Finding, holder: int) -> Finding:
+        """The way through a runner differs from run to run, and tells nothing."""
+        paths = self.heap.paths
+        chain = paths.ancestry(holder)
+        for depth, obj in reversed(list(enumerate(chain))):
+            name = self.names.get(self._address(obj))
+            if name and finding.path and any(self._package(above) in TOOLS for above in chain[:depth]):
+                below = spell_hops(
+                    self.heap.snapshot, obj, paths.parent_edge[chain[depth + 1 :]].tolist(), counts=False
+                )
+                return replace(
+                    finding, path=name + finding.path.removeprefix(spell_path(paths, obj)), identity=name + below
+                )
+        return finding
+
+    def _package(self, obj: int) -> str | None:
+        """Whose module, running code or instance this is. None for a plain container."""
+        snapshot, paths = self.heap.snapshot, self.heap.paths
+        if snapshot.type_name(obj) in ("running frame", "frame", "generator", "coroutine"):
+            code = snapshot.code(obj)
+            return self._packages_by_file.get(code.filename if code else "", "__main__")
+        if paths.parent[obj] == ROOT and obj in paths.modules.names:
+            return paths.modules.names[obj].partition(".")[0]
+        package, dot, _ = (snapshot.class_names.get(obj) or snapshot.type_name(obj)).partition(".")
+        return package if dot and package not in CONTAINERS else None
+
+    @cached_property
+    def _packages_by_file(self) -> dict[str | None, str]:
+        text = self.heap.snapshot.text
+        return {
+            text(file): (text(name) or "").partition(".")[0] for _, name, file in self.heap.snapshot.modules.tolist()
+        }
+
+    def _edge_name(self, obj: int) -> str | None:
+        snapshot, edge = self.heap.snapshot, int(self.heap.paths.parent_edge[obj])
+        label = snapshot.label(edge) if edge < len(snapshot.edge_target) else None
+        return label.name if label and label.kind in (Kind.ATTRIBUTE, Kind.VALUE) else None
+
+    def _address(self, obj: int) -> int:
+        return int(self.heap.snapshot.address[obj])
+
+
+def _is_background(finding: Finding) -> bool:
+    floor = SMALLEST_OWNERLESS.get(finding.identity) or SMALLEST_OWNERLESS.get(finding.kind, 0)
+    return finding.bytes_per_second < floor

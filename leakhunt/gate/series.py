@@ -1,0 +1,88 @@
+"""Snapshots of this process between runs of the code, and what hunt's diagnosis makes of them."""
+
+import json
+import linecache
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from typing import IO
+
+import numpy as np
+
+from leakhunt.capture.attach import take_snapshot
+from leakhunt.diagnose.finding import Finding
+from leakhunt.diagnose.retained import FINDING_LIMIT
+from leakhunt.diagnose.verdict import Diagnosis, Investigation
+from leakhunt.gate.ownership import Ownership
+from leakhunt.heap.analysis import Heap
+from leakhunt.heap.snapshot import COLUMNS, Collector, Process, Snapshot
+from leakhunt.report.ci import Leak, Result
+from leakhunt.report.findings import document
+
+# One small object on one run in ten comes to more than this for each run.
+SMALLEST_LEAK_PER_RUN = 2
+QUOTE_LIMIT = 200
+
+
+@dataclass
+class Series:
+    """Snapshots wait in a file, and are analysed only after the last, so that none of them holds another."""
+
+    spool: IO[bytes]
+    count: int = 0
+
+    def take(self) -> None:
+        """heap.file would spend longer on compressing a snapshot than it takes to capture one."""
+        snapshot = take_snapshot(os.getpid())
+        self.spool.write(json.dumps([asdict(snapshot.process), asdict(snapshot.collector)]).encode() + b"\n")
+        for name in COLUMNS:
+            np.save(self.spool, getattr(snapshot, name), allow_pickle=False)
+        self.count += 1
+
+    def _read_next(self, uptime: int) -> Snapshot:
+        process, collector = json.loads(self.spool.readline())
+        columns = {name: np.load(self.spool) for name in COLUMNS}
+        return Snapshot(Process(**process | {"uptime": uptime}), Collector(**collector), **columns)
+
+    def diagnose(self, interval: int, smallest_leak: int) -> tuple[Diagnosis, Heap]:
+        """Runs take the place of seconds, so the findings' rates are bytes per run."""
+        investigation = Investigation(smallest_leak=smallest_leak)
+        self.spool.seek(0)
+        for number in range(self.count):
+            investigation.add(self._read_next(uptime=number * interval))
+        (history,) = investigation.histories.values()
+        return investigation.conclude(), history.heap
+
+    def judge(self, subject: str, names: dict[int, str], interval: int, seconds_per_run: float) -> Result:
+        diagnosis, heap = self.diagnose(interval, SMALLEST_LEAK_PER_RUN * interval * (self.count - 1))
+        findings = Ownership(heap, names).of_the_code(diagnosis.findings)
+        result = Result(subject, "leak" if findings else "clean", snapshots=document(diagnosis)["snapshots"])
+        result.leaks = leaks(diagnosis, findings, seconds_per_run)
+        if not findings and diagnosis.verdict == "inconclusive":
+            result.verdict, result.reason = "inconclusive", "memory grows, and no object explains it"
+        if not findings and len(diagnosis.findings) >= FINDING_LIMIT:
+            result.verdict, result.reason = "inconclusive", "the test tools keep so much that a leak could hide in it"
+        return result
+
+
+@contextmanager
+def recorded_series() -> Iterator[Series]:
+    with tempfile.TemporaryFile(prefix="leakhunt-") as spool:
+        yield Series(spool)
+
+
+def leaks(diagnosis: Diagnosis, findings: list[Finding], seconds_per_run: float) -> list[Leak]:
+    timed = [
+        replace(
+            finding,
+            bytes_per_second=finding.bytes_per_second / seconds_per_run,
+            source_text=linecache.getline(*finding.source).strip()[:QUOTE_LIMIT] or None if finding.source else None,
+        )
+        for finding in findings
+    ]
+    return [
+        Leak(finding.identity, round(finding.bytes_per_second), described)
+        for finding, described in zip(findings, document(replace(diagnosis, findings=timed))["findings"], strict=True)
+    ]

@@ -1,0 +1,146 @@
+"""Decides how often to run the code: until the counters show that it keeps nothing, or snapshots show what it keeps."""
+
+import statistics
+import time
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from leakhunt.errors import LeakhuntError
+from leakhunt.gate.counters import Counters, meter, only_new_objects_collected, open_files, settle
+from leakhunt.report.ci import Result
+
+# Seconds for a run, up to which it gets that many repeats. Ten still show a leak on one call in ten.
+REPEATS_BY_COST = ((0.002, 30), (0.05, 10))
+FEWEST_REPEATS = 3
+SECOND_WARM_UP_UNDER_SECONDS = 0.25
+WINDOWS = 3
+# A cache that evicts by hand looks like a leak until it is full, so code that grows gets time to level off.
+PATIENCE_RUNS, PATIENCE_SECONDS, PATIENCE_BYTES = 1000, 2.0, 64_000_000
+LONGEST_STRETCH = 240
+# The fewest for a verdict. The counters have shown already that the growth goes on.
+SNAPSHOTS = 3
+INTERVAL_RUNS, INTERVAL_SECONDS, INTERVAL_BYTES = 100, 0.1, 16_000_000
+
+Steps = Generator[None, None, None]
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Some runs in a row, and what each third of them added to the counters."""
+
+    runs: int
+    windows: list[Counters]
+
+    @property
+    def total(self) -> Counters:
+        return Counters(*map(sum, zip(*self.windows, strict=True)))
+
+    @property
+    def bytes(self) -> int:
+        return max(self.total.allocated, self.total.mapped)
+
+    @property
+    def growing(self) -> set[str]:
+        """The counters that rose in all, or in most windows: one large release must not hide a small leak."""
+        noise = Counters(blocks=0, small=self.runs, allocated=4 * self.runs, mapped=0)
+        return {
+            name
+            for name, rises, floor in zip(Counters._fields, zip(*self.windows, strict=True), noise, strict=True)
+            if max(sum(rises), statistics.median(rises) * len(rises)) > floor
+        }
+
+    @property
+    def is_steady(self) -> bool:
+        return all(Stretch(1, [window]).bytes * 2 * WINDOWS > self.bytes for window in self.windows)
+
+
+@dataclass
+class Trial:
+    """The caller runs the code once for each of `steps()`, so it may be a function, a coroutine or a block."""
+
+    subject: str
+    repeats: int | None = None
+    # Names for objects that the code reaches only through its runner, by their ids.
+    names: Callable[[], dict[int, str]] = dict
+    result: Result = field(init=False)
+    _runs: int = 0
+
+    def run(self, function: Callable[[], object]) -> Result:
+        with closing(self.steps()) as steps:
+            for _ in steps:
+                function()
+        return self.result
+
+    def steps(self) -> Steps:
+        if self.repeats is not None and self.repeats < 1:
+            raise LeakhuntError(f"repeats is {self.repeats}.", "Make it 1 or more.")
+        with only_new_objects_collected():
+            cost = yield from self._warm_up()
+            repeats = self.repeats or next((count for most, count in REPEATS_BY_COST if cost <= most), FEWEST_REPEATS)
+            interval = yield from self._screen(repeats, cost)
+        if interval:
+            yield from self._investigate(interval, cost)
+        else:
+            self.result = Result(self.subject, "clean", self._runs)
+
+    def _repeat(self, count: int) -> Iterator[None]:
+        for _ in range(count):
+            self._runs += 1
+            yield
+
+    def _warm_up(self) -> Generator[None, None, float]:
+        """Returns the seconds that a run takes."""
+        costs = []
+        for _ in self._repeat(2):
+            start = time.perf_counter()
+            yield
+            costs.append(time.perf_counter() - start)
+            if costs[0] > SECOND_WARM_UP_UNDER_SECONDS:
+                break
+        return min(costs)
+
+    def _stretch(self, runs: int) -> Generator[None, None, Stretch]:
+        windows = min(WINDOWS, runs)
+        # Readings are kept in a buffer, since as objects they would count as growth themselves.
+        readings = memoryview(bytearray(8 * len(Counters._fields) * (windows + 1))).cast("q")
+        for window in range(windows + 1):
+            yield from self._repeat((runs + window - 1) // windows if window else 0)
+            _store(meter().read(), readings[window :: windows + 1])
+        counters = [Counters(*readings[window :: windows + 1]) for window in range(windows + 1)]
+        return Stretch(runs, [after.since(before) for before, after in pairwise(counters)])
+
+    def _screen(self, repeats: int, cost: float) -> Generator[None, None, int | None]:
+        """Returns how many runs to put between snapshots, or None if the counters stop growing."""
+        files, deadline = open_files(), time.perf_counter() + PATIENCE_SECONDS
+        stretch = yield from self._stretch(repeats)
+        growing, runs, kept = stretch.growing, stretch.runs, stretch.bytes
+        while growing:
+            # Going on for long would use up the memory or the descriptors that other tests need.
+            if kept > PATIENCE_BYTES and stretch.is_steady:
+                return min(max(INTERVAL_BYTES * runs // kept, 1), repeats)
+            if (kept > PATIENCE_BYTES and runs > repeats) or open_files() - files >= max(runs // 10, 3):
+                return min(repeats, 10)
+            if runs > repeats and (runs >= PATIENCE_RUNS or time.perf_counter() + runs * cost / 2 > deadline):
+                affordable = min(INTERVAL_RUNS, INTERVAL_SECONDS / cost, INTERVAL_BYTES * runs / max(kept, 1))
+                return max(int(affordable) // 10 * 10, repeats)
+            stretch = yield from self._stretch(max(min(runs, LONGEST_STRETCH), repeats))
+            growing, runs, kept = growing & stretch.growing, runs + stretch.runs, kept + stretch.bytes
+        return None
+
+    def _investigate(self, interval: int, cost: float) -> Steps:
+        from leakhunt.gate.series import recorded_series
+
+        with recorded_series() as series:
+            for number in range(SNAPSHOTS):
+                yield from self._repeat(interval if number else 0)
+                settle()
+                series.take()
+            self.result = series.judge(self.subject, self.names(), interval, seconds_per_run=cost)
+        self.result.runs = self._runs
+
+
+def _store(counters: Counters, into: memoryview) -> None:
+    for position, value in enumerate(counters):
+        into[position] = value

@@ -1,0 +1,69 @@
+"""The pytest plugin's options, markers and fixture. Every pytest run loads this, so it imports the rest on demand."""
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from .pytest_checks import Checks
+
+CHECKS = "leakhunt-checks"
+VALUE_OPTIONS = {
+    "repeats": ("N", "runs of each test to measure (default: 3 to 30, by its cost)"),
+    "max-growth": ("SIZE", "steady growth to allow for each run (default: 0)"),
+    "baseline": ("FILE", "fail only on a leak that is not in this file, or has grown"),
+    "tolerance": ("AMOUNT", "how much a known leak may grow (default: 25%%)"),
+    "junit": ("FILE", "write the leak checks as JUnit XML"),
+    "markdown": ("FILE", "write a Markdown summary"),
+}
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add: Callable[..., None] = parser.getgroup("leakhunt", "memory leaks").addoption
+    add("--leakhunt", action="store_true", help="repeat each test, and fail it if its memory keeps growing")
+    add("--leakhunt-update-baseline", action="store_true", help="check every test, and accept the leaks found")
+    for name, (metavar, explanation) in VALUE_OPTIONS.items():
+        add(f"--leakhunt-{name}", metavar=metavar, help=explanation)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "no_leaks(repeats=None): check this test for leaks, even without --leakhunt")
+    config.addinivalue_line("markers", "leaks_ok(reason): do not repeat this test or check it for leaks")
+    if any(value for name, value in vars(config.option).items() if name.startswith("leakhunt")):
+        _checks(config)
+    else:
+        config.pluginmanager.register(_WaitForMarker(config))
+
+
+def _checks(config: pytest.Config) -> "Checks":
+    from .pytest_checks import Checks
+
+    if not config.pluginmanager.has_plugin(CHECKS):
+        config.pluginmanager.register(Checks(config), CHECKS)
+    checks = config.pluginmanager.get_plugin(CHECKS)
+    assert isinstance(checks, Checks)
+    return checks
+
+
+class _WaitForMarker:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if any(item.get_closest_marker("no_leaks") for item in session.items):
+            _checks(self._config)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """xdist's controller collects nothing, and learns of the marker from a worker's report."""
+        if hasattr(report, "leakhunt") and not self._config.pluginmanager.has_plugin(CHECKS):
+            _checks(self._config).pytest_runtest_logreport(report)
+
+
+@pytest.fixture
+def leakhunt() -> ModuleType:
+    """leakhunt's API: assert_no_leaks, repeats, no_leaks, watch, no_cycles and why."""
+    from leakhunt import api
+
+    return api
