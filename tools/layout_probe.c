@@ -141,6 +141,7 @@ static void probe_code(void) {
     AT(code_variables, PyCodeObject, co_varnames);
     AT(code_cell_variables, PyCodeObject, co_cellvars);
     AT(code_free_variables, PyCodeObject, co_freevars);
+    AT(code_spare_frame, PyCodeObject, co_zombieframe);
     AT(code_bytecode, PyCodeObject, co_code);
 #endif
 #if MINOR >= 10

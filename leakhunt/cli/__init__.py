@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from leakhunt import __version__
-from leakhunt.cli import hunt, inspect, verify
+from leakhunt.cli import check, export, hunt, inspect, tune, verify
 from leakhunt.errors import LeakhuntError
 
 COULD_NOT = 3
@@ -51,6 +51,9 @@ class Commands(click.Group):
         inspect.gc,
         inspect.memory,
         verify.verify,
+        tune.tune,
+        check.check,
+        export.export,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

@@ -6,17 +6,17 @@ from typing import Any
 
 import click
 
-from leakhunt.cli.options import DURATION, PID, command_to_run, json_option, values_option
+from leakhunt.cli.options import DURATION, PID, command_to_run, html_option, json_option, values_option
 
 
 def hunt_options(command: Callable[..., None]) -> Callable[..., None]:
     options = [
         click.option(
             "--rounds",
-            type=click.IntRange(min=1),
+            type=click.IntRange(min=0),
             default=5,
             metavar="N",
-            help="How many snapshots to take. [default: 5]",
+            help="How many snapshots to take; 0 goes on until Ctrl-C. [default: 5]",
         ),
         click.option("--every", type=DURATION, default="3s", show_default=True, help="The average time between them."),
         click.option(
@@ -26,6 +26,7 @@ def hunt_options(command: Callable[..., None]) -> Callable[..., None]:
             help="Keep the snapshots in this folder.",
         ),
         values_option,
+        html_option,
         json_option,
     ]
     for option in reversed(options):
@@ -36,15 +37,15 @@ def hunt_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.command()
 @click.argument("pid", type=PID)
 @hunt_options
-def hunt(pid: int, as_json: bool, **settings: Any) -> None:
+def hunt(pid: int, as_json: bool, html: Path | None, **settings: Any) -> None:
     """Find out whether a process leaks, and what holds the memory.
 
     Covers its Python descendants too. Ctrl-C reports on the rounds so far.
     """
     from leakhunt.capture.processes import Family
-    from leakhunt.cli.rounds import Settings, conclude, hunt_in
+    from leakhunt.cli.rounds import Hunt, Settings, conclude
 
-    conclude(hunt_in(Family(pid), Settings(**settings)), as_json)
+    conclude(Hunt(Family(pid), Settings(**settings)).run(), as_json, html)
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -56,27 +57,28 @@ def hunt(pid: int, as_json: bool, **settings: Any) -> None:
 @click.option(
     "--trace", is_flag=True, help="Turn tracemalloc on, to show where leaked objects were made. Slows the program."
 )
-def run(command: tuple[str, ...], wait: bool, trace: bool, as_json: bool, **settings: Any) -> None:
+def run(command: tuple[str, ...], wait: bool, trace: bool, as_json: bool, html: Path | None, **settings: Any) -> None:
     """Start a script or a command, and hunt in it."""
     from leakhunt.capture.program import started
-    from leakhunt.cli.rounds import Settings, conclude, hunt_in
+    from leakhunt.cli.rounds import Hunt, Settings, conclude
 
     chosen = Settings(**settings)
     with started(command_to_run(command), output_to_stderr=as_json, trace=trace) as program:
-        diagnosis = hunt_in(program.family, chosen, program)
+        diagnosis = Hunt(program.family, chosen, program).run()
         if wait:
             program.wait_for_end()
-    conclude(diagnosis, as_json)
+    conclude(diagnosis, as_json, html)
 
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
+@html_option
 @json_option
-def report(files: tuple[Path, ...], as_json: bool) -> None:
+def report(files: tuple[Path, ...], as_json: bool, html: Path | None) -> None:
     """Give the same verdict as hunt, from saved snapshots.
 
     A folder stands for the snapshots that --save put in it.
     """
     from leakhunt.cli.rounds import conclude, diagnose_files
 
-    conclude(diagnose_files(files), as_json)
+    conclude(diagnose_files(files), as_json, html)

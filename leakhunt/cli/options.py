@@ -9,6 +9,8 @@ from pathlib import Path
 
 import click
 
+from leakhunt.files import check_writable
+
 LARGEST_PID = 2**22
 SECONDS_IN = {
     **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 0.001),
@@ -61,6 +63,21 @@ class Source(click.ParamType[int | Path]):
 DURATION, PID, SOURCE = Duration(), ProcessId(), Source()
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+
+
+def _writable(_context: click.Context, _parameter: click.Parameter, path: Path | None) -> Path | None:
+    """Finds out before a hunt, rather than after it, that its report cannot be written."""
+    if path:
+        check_writable(path)
+    return path
+
+
+html_option = click.option(
+    "--html",
+    type=click.Path(dir_okay=False, path_type=Path),
+    callback=_writable,
+    help="Also write a report for a browser.",
+)
 values_option = click.option(
     "--values", "with_values", is_flag=True, help="Also record dict keys and short values. They may hold secrets."
 )

@@ -1,9 +1,10 @@
 """Takes a hunt's snapshots, or loads them, and hands them to the diagnosis."""
 
+import itertools
 import random
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,9 +16,11 @@ from leakhunt.capture.headroom import volunteer_for_oom_killer
 from leakhunt.capture.processes import Family
 from leakhunt.capture.program import Program
 from leakhunt.capture.sources import quote_line
+from leakhunt.diagnose.retained import fastest_growing
 from leakhunt.diagnose.verdict import Diagnosis, Investigation
 from leakhunt.errors import LeakhuntError, NotPython, ProcessGone
 from leakhunt.heap import file
+from leakhunt.heap.readers import open_process, open_snapshot
 from leakhunt.report.findings import print_diagnosis
 from leakhunt.report.progress import Progress
 
@@ -25,6 +28,8 @@ EXIT_STATUS = {"clean": 0, "waste": 0, "leak": 1, "inconclusive": 3}
 SUFFIX = ".leakhunt"
 JITTER = 0.45
 START_UP_SECONDS = 1.0
+ENDLESS = 0
+GROWERS_SHOWN = 3
 
 
 @dataclass(frozen=True)
@@ -41,86 +46,86 @@ class Settings:
         except OSError as error:
             raise LeakhuntError(f"Cannot make {self.save}: {error.strerror}.", "Give --save another folder.") from error
 
-    def waits(self) -> list[float]:
+    def waits(self) -> Iterator[float]:
         """They differ, so that a batch cannot seem to grow by being seen a little later in its cycle each time."""
-        count = self.rounds - 1
+        count = 4 if self.rounds == ENDLESS else self.rounds - 1
         spread = [self.every * (1 + JITTER * (2 * index + 1 - count) / max(count - 1, 1)) for index in range(count)]
-        return random.sample(spread, count)
+        yield from random.sample(spread, count)
+        while self.rounds == ENDLESS:
+            yield from random.sample(spread, count)
 
 
-def hunt_in(family: Family, settings: Settings, program: Program | None = None) -> Diagnosis:
-    volunteer_for_oom_killer()
-    investigation = Investigation()
-    first_wait = min(settings.every, START_UP_SECONDS) if program else 0
-    with Progress(animated=not program) as progress:
-        try:
-            due = time.monotonic()
-            for number, wait in enumerate([first_wait, *settings.waits()], 1):
-                progress.doing(f"Waiting for round {number} of {settings.rounds}")
-                # However long a round took, the target gets a rest.
-                family.wait(max(due + wait - time.monotonic(), wait / 2))
-                if program and number == 1:
-                    family.wait_for_python()
-                due = time.monotonic()
-                progress.doing(f"Round {number} of {settings.rounds}")
-                if not _take_round(
-                    family, settings, number, investigation, progress, must_succeed=number == 1 and not program
-                ):
-                    investigation.notes.append(_describe_end(family.root, program, number - 1))
-                    break
-        except KeyboardInterrupt:
-            if not investigation.histories:
-                raise
-            investigation.notes.append("The hunt was interrupted.")
-        if not investigation.histories and investigation.failures:
-            raise next(iter(investigation.failures.values()))
-        progress.doing("Looking for what grew")
-        return investigation.conclude(still_running=family.running())
+class Hunt:
+    def __init__(self, family: Family, settings: Settings, program: Program | None = None) -> None:
+        self._family, self._settings, self._program = family, settings, program
+        self._investigation = Investigation()
+        self._progress = Progress(animated=not program)
+        self._not_python: LeakhuntError = ProcessGone(family.root)
 
+    def run(self) -> Diagnosis:
+        volunteer_for_oom_killer()
+        investigation = self._investigation
+        with self._progress:
+            try:
+                self._take_rounds()
+            except KeyboardInterrupt:
+                if not investigation.histories:
+                    raise
+                investigation.notes += [] if self._settings.rounds == ENDLESS else ["The hunt was interrupted."]
+            if not investigation.histories and (investigation.failures or not self._program):
+                raise next(iter(investigation.failures.values()), self._not_python)
+            self._progress.doing("Looking for what grew")
+            return investigation.conclude(still_running=self._family.running())
 
-def _take_round(
-    family: Family,
-    settings: Settings,
-    number: int,
-    investigation: Investigation,
-    progress: Progress,
-    must_succeed: bool,
-) -> bool:
-    """Returns False if there is no process left to look at."""
-    members = family.running()
-    skipped: LeakhuntError = ProcessGone(family.root)
-    for pid in members:
+    def _take_rounds(self) -> None:
+        settings, family = self._settings, self._family
+        first_wait = min(settings.every, START_UP_SECONDS) if self._program else 0
+        began = time.monotonic()
+        for number, wait in enumerate(itertools.chain([first_wait], settings.waits()), 1):
+            title = f"Round {number}" + ("" if settings.rounds == ENDLESS else f" of {settings.rounds}")
+            self._progress.doing(f"Waiting for {title.lower()}")
+            # However long a round took, the target gets a rest.
+            family.wait(max(began + wait - time.monotonic(), wait / 2))
+            if self._program and number == 1:
+                family.wait_for_python()
+            began = time.monotonic()
+            if not (running := family.running()):
+                self._investigation.notes.append(self._describe_end(number - 1))
+                return
+            self._progress.doing(title)
+            for pid in running:
+                self._look_at(pid, number, title)
+            if not (self._investigation.histories or self._program):
+                return
+            self._investigation.forget_ended(running)
+
+    def _look_at(self, pid: int, number: int, title: str) -> None:
+        settings = self._settings
         with ExitStack() as stack:
             try:
-                taken = stack.enter_context(
-                    capture(pid, with_values=settings.with_values, for_experiments=number == settings.rounds)
-                )
+                is_last = number == settings.rounds
+                taken = stack.enter_context(capture(pid, with_values=settings.with_values, for_experiments=is_last))
             except (NotPython, ProcessGone) as error:
-                skipped = error if pid == family.root else skipped
-                continue
+                self._not_python = error if pid == self._family.root else self._not_python
+                return
             except LeakhuntError as error:
-                investigation.failures[pid] = error
-                progress.done(f"Round {number}, process {pid}: {error.problem}")
-                continue
-            investigation.add(taken.snapshot, taken.laboratory)
-        process = taken.snapshot.process
+                self._investigation.failures[pid] = error
+                if self._investigation.histories:
+                    self._progress.done(f"{title}: {error.problem}")
+                return
+            history = self._investigation.add(taken.snapshot, taken.laboratory)
         if settings.save:
-            stamp = time.strftime("%Y%m%dT%H%M%S", time.localtime(process.taken))
+            stamp = time.strftime("%Y%m%dT%H%M%S", time.localtime(taken.snapshot.process.taken))
             file.save(taken.snapshot, settings.save / f"{pid}-{stamp}-{number:03}{SUFFIX}")
-        progress.done(
-            f"Round {number} of {settings.rounds}, process {pid}: {taken.snapshot.object_count:,} objects,"
-            f" RSS {units.size(process.rss)}, paused {process.pause_ms:.0f} ms"
-        )
-    if must_succeed and not investigation.histories:
-        raise next(iter(investigation.failures.values()), skipped)
-    return bool(members)
+        growers = fastest_growing(history, GROWERS_SHOWN) if settings.rounds == ENDLESS else None
+        self._progress.round_done(title, history.censuses, growers)
 
-
-def _describe_end(pid: int, program: Program | None, rounds: int) -> str:
-    after = f"after {units.counted(rounds, 'round')}"
-    if not program:
-        return f"Process {pid} ended {after}."
-    return f"The program {program.describe_end()} {after}. For a short program, try --every 200ms."
+    def _describe_end(self, rounds: int) -> str:
+        after = f"after {units.counted(rounds, 'round')}"
+        if not self._program:
+            return f"Process {self._family.root} ended {after}."
+        advice = " For a short program, try --every 200ms." if rounds < 3 else ""
+        return f"The program {self._program.describe_end()} {after}.{advice}"
 
 
 def diagnose_files(paths: Iterable[Path]) -> Diagnosis:
@@ -131,18 +136,22 @@ def diagnose_files(paths: Iterable[Path]) -> Diagnosis:
             raise LeakhuntError(f"{path} has no {SUFFIX} files in it.", "Name the snapshot files themselves.")
         files += found
     # The same snapshot given twice counts once.
-    by_process = {file.load_process(path): path for path in files}
+    by_process = {open_process(path): path for path in files}
     investigation = Investigation()
     with Progress() as progress:
         for process in sorted(by_process, key=lambda process: process.uptime):
             progress.doing(f"Reading {by_process[process]}")
-            investigation.add(file.load(by_process[process]))
+            investigation.add(open_snapshot(by_process[process]))
         return investigation.conclude()
 
 
-def conclude(diagnosis: Diagnosis, as_json: bool) -> NoReturn:
+def conclude(diagnosis: Diagnosis, as_json: bool, html: Path | None) -> NoReturn:
     for finding in diagnosis.findings:
         if finding.source:
             finding.source_text = quote_line(diagnosis.process(finding.pid), *finding.source)
     print_diagnosis(diagnosis, as_json)
+    if html:
+        from leakhunt.report.html import write_html
+
+        write_html(diagnosis, html)
     sys.exit(EXIT_STATUS[diagnosis.verdict])

@@ -33,12 +33,15 @@ def blame(program: Program, situation: Situation, holders: Array) -> tuple[Sourc
     sites = _special_sites(program, situation)
     if sites is None:
         sites = _writers(program, situation, holders)
+    sites = [site for site in sites if program.signs_of_running(site)] or sites
     sources = list(dict.fromkeys(site.source for site in sites))
     of_user = [source for source in sources[1:] if program.heap.paths.modules.is_user_file(source.filename)]
     evidence = [Evidence("inferred", "also at", str(source)) for source in of_user[:SHOWN]]
     if not sites or not program.is_users(sites[0].code):
-        callers = _callers(program, sites[0].code.name) if sites else []
-        evidence += [Evidence("inferred", "called at", str(site.source)) for site in callers if len(callers) <= SHOWN]
+        callers = [caller for name in {site.code.name for site in sites} for caller in _callers(program, name)]
+        callers = [caller for caller in callers if program.signs_of_running(caller)] or callers
+        called_at = sorted({caller.source for caller in callers})
+        evidence += [Evidence("inferred", "called at", str(source)) for source in called_at if len(called_at) <= SHOWN]
         evidence += _definitions(program, situation)
     return next(iter(sources), None), evidence
 
@@ -93,10 +96,13 @@ def _writers(program: Program, situation: Situation, holders: Array) -> list[Sit
         return _matching(program, referent, _replaced)
     if not situation.holder_swells:
         link = next((hop.name for hop in situation.below if hop.kind != Kind.NAMESPACE), None)
-        setters = _matching(program, referent.referents(link), _replaced) if link else []
-        # A chain that grows at its head is added to where the head is replaced, and not in the links' __init__.
-        sites = [site for site in setters if site.code.name not in SET_UP] or _matching(program, referent, _replaced)
-        return [site for site in sites if site.code.name != "<module>"] or _up_the_path(program, situation)
+        # A chain grows where a link is set, or else where its head is replaced. Every __init__ sets a link.
+        links = referent.referents(link) if link else referent
+        for written, by_name in ((links, False), (referent, False), (links, True)):
+            sites = _matching(program, written, _replaced, by_name)
+            if sites := [site for site in sites if site.code.name not in SET_UP]:
+                return sites
+        return _up_the_path(program, situation)
     sites = _matching(program, referent, _added_to)
     if sites and program.is_users(sites[0].code):
         return sites
@@ -137,7 +143,9 @@ def _replaced_by_more(statement: Statement) -> Expression | None:
     return statement.target if statement.action == "augment" else None
 
 
-def _matching(program: Program, referent: Referent, written: Callable[[Statement], Expression | None]) -> list[Site]:
+def _matching(
+    program: Program, referent: Referent, written: Callable[[Statement], Expression | None], by_name: bool = True
+) -> list[Site]:
     """The statements that write to the referent, best first."""
     names = referent.names or referent.owners("[]").names or referent.owners("[]").owners("[]").names
     scored = []
@@ -148,8 +156,19 @@ def _matching(program: Program, referent: Referent, written: Callable[[Statement
     likely = [site for certainty, site in scored if certainty == LIKELY]
     # A match by name alone counts only where it is the only one of its kind.
     of_user = [site for site in likely if program.is_users(site.code)]
-    sites = sure + (of_user if len({site.source for site in of_user}) == 1 else [])
-    return sorted(sites, key=lambda site: (not program.is_users(site.code), site.code.name in SET_UP, site not in sure))
+    sites = sure + (of_user if by_name and len({site.source for site in of_user}) == 1 else [])
+
+    def rank(site: Site) -> tuple[bool, bool, bool, int, Source]:
+        is_set_up = site.code.name in SET_UP
+        return (
+            not program.is_users(site.code),
+            is_set_up,
+            site not in sure,
+            -program.signs_of_running(site),
+            site.source,
+        )
+
+    return sorted(sites, key=rank)
 
 
 def _callers(program: Program, function: str) -> list[Site]:

@@ -32,8 +32,7 @@ def cached_function(situation: Situation) -> int | None:
     attributes = snapshot.referent(cache.obj, Kind.NAMESPACE) if cache else None
     if not cache or not attributes:
         return None
-    held = snapshot.edge_target[snapshot.edges(attributes)].tolist()
-    return next((obj for obj in held if snapshot.type_name(obj) == "function"), None)
+    return snapshot.referent(attributes, Kind.VALUE, "__wrapped__")
 
 
 def lru_cache(situation: Situation) -> Advice | None:
@@ -236,6 +235,15 @@ def backlog(situation: Situation) -> Advice | None:
     )
 
 
+def memory_views(situation: Situation) -> Advice | None:
+    if not situation.holds("memoryview"):
+        return None
+    return Advice(
+        f"{situation.holder_name} keeps memoryviews, and each memoryview keeps the whole buffer that it was cut from.",
+        "Store bytes(view) instead, and remove it when it is done with.",
+    )
+
+
 def growing_buffer(situation: Situation) -> Advice | None:
     if situation.holder_type not in BUFFERS:
         return None
@@ -298,6 +306,7 @@ RULES: list[Rule] = [
     unfinished_generators,
     listeners,
     classes_made_at_run_time,
+    memory_views,
     growing_buffer,
     growing_chain,
     unbounded_mapping,

@@ -17,7 +17,7 @@ from leakhunt.model.release import Simulation
 CHECKED_FINDINGS = 5
 TOLERANCE = 0.01
 # Callbacks and finalizers free a few small objects that the model does not foresee.
-NEGLIGIBLE = 4096
+NEGLIGIBLE = 16_000
 MOST = 0.9
 CONTAINERS = {"list", "dict", "set", "collections.deque", "functools._lru_cache_wrapper"}
 WRITABLE_IN_C = {"tb_next", "__traceback__", "__context__", "__cause__"}

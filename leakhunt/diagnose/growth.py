@@ -17,6 +17,8 @@ MOSTLY = 0.6
 # Growth that no one container shows takes more proof.
 SMALLEST_DIFFUSE_LEAK = 128_000
 SAMPLE_SIZE = 2000
+CANDIDATE_LIMIT = 40
+SECOND_HOLDER_SHARE = 64
 ENDING_LENGTH = 6
 # Two of these that have an attribute of the same name have nothing to do with each other.
 UNRELATED_OWNERS = ("root", "module", "dict", "type", "function", "frame", "running frame", "generator", "coroutine")
@@ -33,6 +35,7 @@ class Growth:
     series: Array  # bytes in each snapshot
     bulk: int  # where most of the growth is
     size_when_full: int | None = None
+    is_enough: bool = True  # to be a leak by itself; less may still be a second holder of another leak's objects
     shared_with: list["Growth"] = field(default_factory=list)
 
     def shapes(self, heap: Heap) -> Array:
@@ -48,8 +51,10 @@ def find_growth(history: History) -> list[Growth]:
     """Fastest first."""
     search = _Search(history)
     found = [growth for growth in search.at_holders() if not _is_harmless(growth)] + search.diffuse()
-    found.sort(key=lambda growth: -history.timeline.rate(growth.series))
-    return _merge_shared(history.heap, found)
+    found.sort(key=lambda growth: (not growth.is_enough, -history.timeline.rate(growth.series)))
+    if not found or not found[0].is_enough:
+        return []
+    return [growth for growth in _merge_shared(history.heap, found[:CANDIDATE_LIMIT]) if growth.is_enough]
 
 
 def _is_harmless(growth: Growth) -> bool:
@@ -87,12 +92,11 @@ class _Search:
             series = self.total[:, items].sum(axis=1) + swells * self.series["used"][:, holder]
             # A dict or a set grows in rare, large steps, but its references tell what is coming.
             weight = series + swells * REFERENCE_SIZE * self.series["references"][:, holder]
-            if weight[-1] - weight[0] >= self.smallest and self.timeline.grows(weight, self.smallest):
+            if weight[-1] - weight[0] >= self.smallest / SECOND_HOLDER_SHARE and self.timeline.grows(weight):
                 series = series if self.timeline.grows(series) else weight
+                bulk, full = self._bulk(holder, items, series), self._size_when_full(holder)
                 found.append(
-                    Growth(
-                        holder, items, swells, series, self._bulk(holder, items, series), self._size_when_full(holder)
-                    )
+                    Growth(holder, items, swells, series, bulk, full, bool(self.timeline.grows(weight, self.smallest)))
                 )
         return found
 

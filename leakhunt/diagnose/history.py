@@ -11,6 +11,7 @@ from leakhunt.model.pools import Pools
 # For each shape. `used` is its objects' bytes without their buffers' slack; `length` and `limit` are the sums over its
 # bounded containers.
 MEASURES = np.dtype([("key", "u8"), *((name, "i8") for name in ("entries", "used", "references", "length", "limit"))])
+CENSUS_LIMIT = 48
 
 
 class Census:
@@ -48,8 +49,13 @@ class History:
 
     def add(self, snapshot: Snapshot) -> None:
         heap = Heap(snapshot)
+        censuses = [*self.censuses, Census(heap)]
+        if len(censuses) > CENSUS_LIMIT:
+            # Leaving out the one whose neighbours are closest keeps the rest evenly spread over a long hunt.
+            times = np.array([census.process.uptime for census in censuses])
+            del censuses[1 + int((times[2:] - times[:-2]).argmin())]
         # One assignment, so that Ctrl-C cannot come between the two.
-        self.heap, self.censuses = heap, [*self.censuses, Census(heap)]
+        self.heap, self.censuses = heap, censuses
 
     @property
     def pid(self) -> int:

@@ -6,7 +6,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from leakhunt.diagnose.bytecode import Expression, Statement, statements
+from leakhunt.diagnose.bytecode import Expression, Statement, statements, warm_lines
 from leakhunt.diagnose.finding import Source
 from leakhunt.heap.analysis import Heap
 from leakhunt.heap.code import Code
@@ -60,6 +60,20 @@ class Program:
     def sites(self, code_objects: set[int]) -> Iterator[Site]:
         for code_object in sorted(code_objects):
             yield from self.sites_in(code_object)
+
+    def signs_of_running(self, site: Site) -> int:
+        """2 if its line has run, 1 if its function has, and 0 if nothing shows that."""
+        lines = warm_lines(site.code, self.snapshot.release[:2])
+        has_returned = self.snapshot.codes["has_returned"][self.snapshot.codes["object"] == site.code_object].any()
+        return (
+            2 if site.statement.line in lines else int(bool(lines) or has_returned or site.code_object in self._running)
+        )
+
+    @cached_property
+    def _running(self) -> set[int]:
+        snapshot = self.snapshot
+        edges = snapshot.edges_of(np.flatnonzero(snapshot.of_types("running frame", "frame")))
+        return set(np.unique(snapshot.edge_target[edges[snapshot.kinds(edges) == Kind.CODE]]).tolist())
 
     def is_users(self, code: Code) -> bool:
         return self.heap.paths.modules.is_user_file(code.filename)
@@ -158,7 +172,7 @@ class Referent:
             self._holders(hop[1:], Kind.ATTRIBUTE),
             in_dicts._holders("", Kind.NAMESPACE) if len(in_dicts.objects) else np.empty(0, int),
         ]
-        found = np.concatenate(owners)
+        found = np.concatenate([*owners, self._thread_locals(in_dicts.objects)])
         # An attribute of a class is also one of its instances.
         classes = [obj for obj in found[:SAMPLE_SIZE].tolist() if obj in self._snapshot.class_names]
         instances = (
@@ -167,6 +181,12 @@ class Referent:
             else found[:0]
         )
         return Referent(self._program, np.concatenate([found, instances]))
+
+    def _thread_locals(self, dicts: Array) -> Array:
+        """A threading.local keeps each thread's attributes in a dict, within a dict of its own."""
+        parent = self._program.heap.paths.parent
+        above = np.unique(np.concatenate([parent[dicts], parent[parent[dicts]]])).tolist()
+        return np.array([obj for obj in above if "_thread._local" in self._snapshot.base_names(obj)], int)
 
     def match(self, site: Site, expression: Expression, depth: int = 0) -> int:
         """SURE if the heap shows that the expression refers to one of the objects, LIKELY if only its start is open."""

@@ -21,7 +21,8 @@ from leakhunt.heap.spelling import spell_path
 FINDING_LIMIT = 10
 SUSPECT_LIMIT = 5
 SMALLEST_SUSPECT = 1_000_000
-EXAMPLES = 3
+EXAMPLES = OTHERS_SHOWN = 3
+STREAMS, STREAM_DEPTH = ("_io.BytesIO", "_io.StringIO"), 3
 
 
 def findings(history: History, program: Program) -> list[Finding]:
@@ -29,6 +30,14 @@ def findings(history: History, program: Program) -> list[Finding]:
     floor = native.NOISE_FACTOR * history.smallest_leak / history.timeline.span
     found = [finding for finding in found if finding.kind != "native" or finding.bytes_per_second >= floor]
     return [finding for finding in found if not native.is_interpreters_own(finding)] or found
+
+
+def fastest_growing(history: History, limit: int) -> list[tuple[str, float]]:
+    """Paths and bytes per second, for a look at a hunt that is still going."""
+    return [
+        (spell_path(history.heap.paths, _example(history.heap, growth)), float(history.timeline.rate(growth.series)))
+        for growth in find_growth(history)[:limit]
+    ]
 
 
 def _describe(history: History, program: Program, growth: Growth) -> Finding:
@@ -40,7 +49,8 @@ def _describe(history: History, program: Program, growth: Growth) -> Finding:
         else growth.members(heap)
     )
     situation = _situation(heap, growth, members)
-    holders = _fullest(heap, growth.holder)
+    is_stream = situation.holder_type in STREAMS
+    holders = np.array([situation.holder]) if is_stream else _fullest(heap, growth.holder)
     series = np.sum([each.series for each in everything], axis=0)
     is_chain = bool(growth.items) and not growth.holder_swells
     finding = Finding(
@@ -61,7 +71,7 @@ def _describe(history: History, program: Program, growth: Growth) -> Finding:
         cuts=[cut for each in everything for cut in _cuts(heap, each)],
     )
     finding.evidence.append(Evidence("measured", "sizes", ", ".join(map(units.size, series[-8:]))))
-    for other in growth.shared_with:
+    for other in growth.shared_with[:OTHERS_SHOWN]:
         finding.evidence.append(Evidence("measured", "also in", spell_path(heap.paths, _example(heap, other))))
     finding.evidence += _examples(heap, holders)
     _attribute(finding, program, situation, holders)
@@ -108,10 +118,15 @@ def _fullest(heap: Heap, shape: int) -> Array:
 
 def _situation(heap: Heap, growth: Growth, members: Array) -> Situation:
     example = _example(heap, growth)
-    holder = next((obj for obj in heap.paths.ancestry(example) if heap.shapes.of[obj] == growth.holder), ROOT)
-    return Situation(
-        heap, holder, example, type_totals(heap.snapshot, members), growth.holder_swells, growth.size_when_full
-    )
+    chain = heap.paths.ancestry(example)
+    position = next((index for index, obj in enumerate(chain) if heap.shapes.of[obj] == growth.holder), None)
+    holder = ROOT if position is None else chain[position]
+    # How a stream keeps its contents is its own business, and differs between releases.
+    for obj in chain[: position or 0][-STREAM_DEPTH:]:
+        if heap.snapshot.type_name(obj) in STREAMS:
+            holder = example = obj
+    types = type_totals(heap.snapshot, members)
+    return Situation(heap, holder, example, types, growth.holder_swells, growth.size_when_full)
 
 
 def _examples(heap: Heap, holders: Array) -> list[Evidence]:

@@ -19,6 +19,7 @@ from leakhunt.heap.snapshot import Process, Snapshot
 Verdict = Literal["clean", "waste", "leak", "inconclusive"]
 
 ENOUGH_SNAPSHOTS = 3
+ENDED_KEPT = 8
 SMALLEST_UNEXPLAINED = 1_000_000
 # Objects take more than they ask for, in rounding and in pools that are partly used.
 ALLOCATOR_OVERHEAD = 1.5
@@ -37,7 +38,9 @@ class Diagnosis:
     def seconds_left(self) -> float | None:
         """Until the leaks use up the memory that was left at the last snapshot."""
         rate = sum(finding.bytes_per_second for finding in self.findings if finding.is_leak)
-        return max(self.censuses[-1].process.memory_room, 0) / rate if self.verdict == "leak" and rate > 0 else None
+        if self.verdict != "leak" or rate <= 0 or self.censuses[-1].process.runtime:
+            return None
+        return max(self.censuses[-1].process.memory_room, 0) / rate
 
     def process(self, pid: int) -> Process:
         return next(census.process for census in reversed(self.censuses) if census.process.pid == pid)
@@ -52,16 +55,25 @@ class Investigation:
 
     _examined: dict[Census, list[Finding]] = field(default_factory=dict)
 
-    def add(self, snapshot: Snapshot, clone: Experiments | None = None) -> None:
+    def add(self, snapshot: Snapshot, clone: Experiments | None = None) -> History:
         """With a process's last snapshot may come its clone, in which the findings are then checked."""
         identity = (snapshot.process.boot, snapshot.process.pid, snapshot.process.started)
         if identity in self.histories:
             self.histories[identity].add(snapshot)
         else:
             self.histories[identity] = History(snapshot, self.smallest_leak)
+        history = self.histories[identity]
         if clone:
-            history = self.histories[identity]
             self._examined[history.censuses[-1]] = _findings(history, clone)
+        return history
+
+    def forget_ended(self, running: Collection[int]) -> None:
+        """Bounds the memory of a long hunt in which workers come and go. The largest of those that ended are kept."""
+        ended = [identity for identity, history in self.histories.items() if history.pid not in running]
+        for identity in sorted(ended, key=lambda identity: self.histories[identity].censuses[-1].process.rss)[
+            :-ENDED_KEPT
+        ]:
+            del self.histories[identity]
 
     def _findings_of(self, history: History) -> list[Finding]:
         examined = self._examined.get(history.censuses[-1])
@@ -108,7 +120,8 @@ def _findings(history: History, clone: Experiments | None) -> list[Finding]:
     kept = retained.findings(history, program) if len(history.censuses) > 1 else retained.suspects(history, program)
     found = kept + cycles.findings(history, program)
     found = sorted(found + native.unattributed(history, found) + fragmentation.findings(history), key=_seriousness)
-    cross_check(history.heap, found, clone)
+    if not history.heap.snapshot.process.runtime:
+        cross_check(history.heap, found, clone)
     return found
 
 

@@ -102,7 +102,7 @@ def find_paths(snapshot: Snapshot, label_tier: Array, traits: Array, parent_edge
 
 
 def find_shapes(
-    snapshot: Snapshot, tree: tuple[Array, Array, Array], steps: tuple[Array, Array, int]
+    snapshot: Snapshot, tree: tuple[Array, Array, Array], steps: tuple[Array, Array, int, Array]
 ) -> tuple[Array, Array]:
     """Returns the shapes, and each object's shape."""
     shape_of, count = np.empty(len(snapshot), np.uint32), np.zeros(1, np.uint64)

@@ -9,10 +9,11 @@ from functools import cached_property
 import numpy as np
 
 from leakhunt.heap import loops
-from leakhunt.heap.labels import Kind
+from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.paths import Paths
 from leakhunt.heap.snapshot import NO_TEXT, Array, Snapshot
 
+ITEM_KINDS = (Kind.ITEM, Kind.VALUE, Kind.OPAQUE)
 SAME_SHAPE = 0
 NAMED = 1  # the low bit of a step
 
@@ -48,7 +49,8 @@ def label_steps(snapshot: Snapshot) -> Array:
 class Shapes:
     """`table` has a row for each shape, after its parent's. `of` gives each object's row.
 
-    A row's `entries` are the objects at the end of its path. Its `objects` and `bytes` also count their `__dict__`s.
+    A row's `entries` are the objects at the end of its path. Its `objects` and `bytes` also count their `__dict__`s,
+    and its `references` are the items that they have.
     """
 
     def __init__(self, paths: Paths) -> None:
@@ -56,7 +58,14 @@ class Shapes:
         snapshot = self.snapshot = paths.snapshot
         type_steps = np.array([named_step(f"<unowned {name}>") for name in snapshot.type_names], np.uint64)
         tree = (paths.order, paths.parent, paths.parent_edge)
-        self.table, self.of = loops.find_shapes(snapshot, tree, (label_steps(snapshot), type_steps, GARBAGE_STEP))
+        is_item = (
+            snapshot.labels_with(Flag.OWNS)
+            & (snapshot.labels["text"] == NO_TEXT)
+            & np.isin(snapshot.labels["kind"], ITEM_KINDS)
+        )
+        self.table, self.of = loops.find_shapes(
+            snapshot, tree, (label_steps(snapshot), type_steps, GARBAGE_STEP, is_item)
+        )
         self._order = np.arange(len(self.table), dtype=np.uint32)
 
     def totals(self, amounts: Array) -> Array:

@@ -59,6 +59,11 @@ class Process:
     malloc: str  # whose it is: glibc, musl, jemalloc, tcmalloc, mimalloc or unknown
     memory_limit: int | None  # of its tightest cgroup
     memory_room: int  # how much more it could have taken, under that limit and on the machine
+    runtime: str | None = None  # for a dump of another runtime, such as "Ruby 3.1.2"; `python` is then "0.0.0"
+
+    @property
+    def interpreter(self) -> str:
+        return self.runtime or f"CPython {self.python}"
 
 
 @dataclass(frozen=True)
@@ -105,8 +110,8 @@ class Snapshot:
     values: Array = table("object text")  # only with --values
     codes: Array = table(
         "object name_text qualname_text file_text first_line argument_count local_count free_count"
-        " first_name name_count variable_count first_byte bytecode_size line_table_size"
-    )
+        " first_name name_count variable_count first_byte bytecode_size line_table_size has_returned"
+    )  # `has_returned` is known only before 3.11
     buffers: Array = table("object address")  # the small blocks that an object owns besides its own
     arenas: Array = table("base first_empty_pool next_usable")
     pools: Array = table("address arena size_class next_offset chain_length next")

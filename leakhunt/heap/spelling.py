@@ -78,6 +78,8 @@ def _hop(snapshot: Snapshot, holder: int, edge: int, previous: Kind, keys: bool)
             return "[*]"
         case Kind.KEY:
             return ".keys()[*]"
+        case Kind.ATTRIBUTE if name in ("gi_frame", "cr_frame", "ag_frame"):
+            return ""
         case Kind.ATTRIBUTE:
             return f".{name or '*'}"
         case Kind.CLASS:
@@ -101,8 +103,12 @@ def _hop(snapshot: Snapshot, holder: int, edge: int, previous: Kind, keys: bool)
     if previous == Kind.FRAME:
         return f" -> {snapshot.type_name(target)} in use by {_function_name(snapshot, holder)}()"
     # With no name for the hop, say what is at both ends of it.
-    inside = "" if previous in (Kind.OPAQUE, Kind.ROOT, Kind.STATIC) else f" -> {snapshot.type_name(holder)}"
-    return f"{inside} -> {'probably ' if flags & Flag.POSSIBLE else ''}{snapshot.type_name(target)}"
+    inside = "" if previous in (Kind.OPAQUE, Kind.ROOT, Kind.STATIC) else f" -> {_class_name(snapshot, holder)}"
+    return f"{inside} -> {'probably ' if flags & Flag.POSSIBLE else ''}{_class_name(snapshot, target)}"
+
+
+def _class_name(snapshot: Snapshot, obj: int) -> str:
+    return short_name(snapshot.type_name(obj))
 
 
 def _function_name(snapshot: Snapshot, holder: int) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from leakhunt.heap import loops
 from leakhunt.heap.cuts import Cut, Freed, How, cut_edges
 from leakhunt.heap.cycles import unreachable
-from leakhunt.heap.labels import Flag
+from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.paths import unexplained_references
 from leakhunt.heap.snapshot import ROOT, Array, Place, Snapshot
 from leakhunt.model.pools import Pools
@@ -15,7 +15,7 @@ from leakhunt.model.pymalloc import arenas_released
 
 
 class Simulation:
-    """Finalizers and weak references' callbacks are taken to change nothing, as the graph cannot tell what they do."""
+    """Finalizers are taken to change nothing, as the graph cannot tell what they do."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
@@ -24,7 +24,8 @@ class Simulation:
         self._pools = Pools(snapshot)
         self._counts = np.minimum(snapshot.refcount, 2**31 - 1).view(np.int32)
         self._garbage = np.zeros(len(snapshot), bool)
-        self._collect(snapshot, self._counts, self._unexplained, self._garbage)
+        self._collected = replace(snapshot, edge_target=snapshot.edge_target.copy())
+        self._collect(self._collected, self._counts, self._unexplained, self._garbage)
 
     def free_by_cutting(self, cuts: list[Cut]) -> Freed:
         """What the cuts free, once the garbage that was already there is gone. With no cuts: that garbage."""
@@ -34,16 +35,19 @@ class Simulation:
                 self._garbage & snapshot.is_object, self._arenas(np.zeros_like(self._garbage), self._garbage, [])
             )
         counts, unexplained, freed = self._counts.copy(), self._unexplained.copy(), self._garbage.copy()
-        edges = cut_edges(snapshot, cuts)
-        after = replace(snapshot, edge_target=snapshot.edge_target.copy())
-        after.edge_target[edges] = ROOT
-        np.subtract.at(counts, snapshot.edge_target[edges], 1)
-        let_go = np.zeros(len(snapshot), bool)
-        let_go[snapshot.edge_target[edges]] = True
-        self._release(after, counts, unexplained, freed, let_go & (counts == 0) & ~freed)
+        after = replace(snapshot, edge_target=self._collected.edge_target.copy())
+        self._cut(after, cut_edges(snapshot, cuts), counts, unexplained, freed)
         self._collect(after, counts, unexplained, freed)
         emptied = [cut.holder for cut in cuts if cut.how == How.CLEAR]
         return Freed(freed & ~self._garbage & snapshot.is_object, self._arenas(self._garbage, freed, emptied))
+
+    def _cut(self, snapshot: Snapshot, edges: Array, counts: Array, unexplained: Array, freed: Array) -> None:
+        targets = snapshot.edge_target[edges]
+        snapshot.edge_target[edges] = ROOT
+        np.subtract.at(counts, targets, 1)
+        dying = np.zeros(len(snapshot), bool)
+        dying[targets] = True
+        self._release(snapshot, counts, unexplained, freed, dying & (counts == 0) & ~freed)
 
     @staticmethod
     def _release(snapshot: Snapshot, counts: Array, unexplained: Array, freed: Array, dying: Array) -> None:
@@ -66,8 +70,30 @@ class Simulation:
         if legacy.any():
             garbage &= loops.spread(snapshot, snapshot.labels_with(Flag.SEEN), legacy, garbage) == 0
         self._release(snapshot, counts, unexplained, freed, garbage)
+        self._cut(snapshot, _dead_entries(snapshot, freed), counts, unexplained, freed)
 
     def _arenas(self, freed_before: Array, freed_after: Array, emptied: list[int]) -> int:
         pools = self._pools
         before, after = pools.free_pools(freed_before, []), pools.free_pools(freed_after, emptied)
         return arenas_released(pools.pools_in_arenas.tolist(), before.tolist(), after.tolist()).at_least
+
+
+def _dead_entries(snapshot: Snapshot, freed: Array) -> Array:
+    """The edges that weak containers and a class's table of subclasses drop, once their referents are freed.
+
+    A weak reference that has a callback is taken to be in such a container, as nearly all are.
+    """
+    weak = np.flatnonzero((snapshot.labels["kind"] == Kind.WEAK)[snapshot.edge_label])
+    weak = weak[freed[snapshot.edge_target[weak]]]
+    references = snapshot.holder_of(weak)
+    has_callback = np.diff(snapshot.edge_start)[references] > 1 if len(weak) else False
+    to_class = np.isin(snapshot.edge_target[weak], snapshot.types["object"])
+    if not len(references := references[(has_callback | to_class) & ~freed[references]]):
+        return weak[:0]
+    edges = snapshot.edges_to(references)
+    edges = edges[~freed[snapshot.holder_of(edges)]]
+    kinds = snapshot.kinds(edges)
+    # A dict's entry goes whole: the edge to its value, and the next, to its key.
+    values = np.union1d(edges[kinds == Kind.VALUE], edges[kinds == Kind.KEY] - 1)
+    dropped = np.concatenate([edges[kinds == Kind.ITEM], values, values + 1])
+    return np.asarray(dropped[snapshot.labels_with(Flag.OWNS)[snapshot.edge_label[dropped]]])

@@ -34,14 +34,14 @@ def print_diagnosis(diagnosis: Diagnosis, as_json: bool) -> None:
     if as_json:
         return print_json(document(diagnosis))
     if diagnosis.verdict in ("clean", "inconclusive"):
-        say(_headline(diagnosis), STYLES[diagnosis.verdict.upper()])
+        say(headline(diagnosis), STYLES[diagnosis.verdict.upper()])
         say()
     for finding in diagnosis.findings:
         _print_finding(diagnosis, finding)
     for note in diagnosis.notes:
         say(note)
     if diagnosis.censuses:
-        for line in _summary(diagnosis):
+        for line in summary(diagnosis):
             say(line, "dim")
     return None
 
@@ -96,7 +96,7 @@ def _check_document(check: CrossCheck) -> dict[str, Any]:
     return {"model": check.model._asdict(), "real": real, "doubtful": check.agrees is False}
 
 
-def _headline(diagnosis: Diagnosis) -> str:
+def headline(diagnosis: Diagnosis) -> str:
     if diagnosis.verdict == "inconclusive" or not diagnosis.slowest_detectable:
         return "INCONCLUSIVE" + ("  What follows are suspects, not proven leaks." if diagnosis.findings else "")
     return (
@@ -106,30 +106,37 @@ def _headline(diagnosis: Diagnosis) -> str:
 
 
 def _print_finding(diagnosis: Diagnosis, finding: Finding) -> None:
+    word, rest = heading(diagnosis, finding)
+    say(f"{word}  {rest}", STYLES[word])
+    say()
+    if finding.path:
+        say(f"  {finding.path}", "bold")
+    say(f"  {contents(finding)}")
+    for label, text in details(finding):
+        say_labelled(label, text)
+    say()
+
+
+def heading(diagnosis: Diagnosis, finding: Finding) -> tuple[str, str]:
     word = "SUSPECT" if finding.is_suspect else "LEAK" if finding.is_leak else "WASTE"
     process = diagnosis.process(finding.pid)
     pids = ", ".join(map(str, [finding.pid, *finding.other_pids]))
     speed = f"+{units.rate(finding.bytes_per_second)}, " if finding.bytes_per_second else ""
-    say(
-        f"{word}  {speed}{finding.trend}    {finding.kind} in {process.name} {pids}, CPython {process.python}",
-        STYLES[word],
-    )
-    say()
-    if finding.path:
-        say(f"  {finding.path}", "bold")
-    say(f"  {_contents(finding)}")
+    return word, f"{speed}{finding.trend}    {finding.kind} in {process.name} {pids}, {process.interpreter}"
+
+
+def details(finding: Finding) -> list[tuple[str, str]]:
+    lines = [("cause", finding.advice.cause), ("fix", finding.advice.fix)]
     if finding.source:
         quoted = f"   {finding.source_text}" if finding.source_text else ""
-        say_labelled("grows at" if finding.kind == "retained" else "made at", f"{finding.source}{quoted}   (inferred)")
-    say_labelled("cause", finding.advice.cause)
-    say_labelled("fix", finding.advice.fix)
-    for evidence in finding.evidence:
-        if evidence.topic not in ONLY_IN_JSON:
-            say_labelled(evidence.topic, evidence.text + ("   (inferred)" if evidence.basis == "inferred" else ""))
-    say()
+        lines.insert(
+            0, ("grows at" if finding.kind == "retained" else "made at", f"{finding.source}{quoted}   (inferred)")
+        )
+    shown = [each for each in finding.evidence if each.topic not in ONLY_IN_JSON]
+    return lines + [(each.topic, each.text + "   (inferred)" * (each.basis == "inferred")) for each in shown]
 
 
-def _contents(finding: Finding) -> str:
+def contents(finding: Finding) -> str:
     shown = [f"{total.objects:,} {total.name}" for total in finding.types[:TYPES_SHOWN]]
     others = finding.objects - sum(total.objects for total in finding.types[:TYPES_SHOWN])
     listed = ", ".join(shown + ([f"{others:,} more"] if others and shown else []))
@@ -138,17 +145,20 @@ def _contents(finding: Finding) -> str:
     return units.size(finding.bytes) + (f": {listed}" if listed else "")
 
 
-def _summary(diagnosis: Diagnosis) -> Iterator[str]:
+def summary(diagnosis: Diagnosis) -> Iterator[str]:
     processes = [census.process for census in diagnosis.censuses]
     latest = {census.process.pid: census.footprint for census in diagnosis.censuses}.values()
     parts = {name: sum(each[row] for each in latest for row in rows) for name, rows in SUMMARY_ROWS.items()}
     parts["unexplained"] = sum(each.unexplained for each in latest)
     listed = ", ".join(f"{name} {size / 1e6:,.0f}" for name, size in parts.items() if abs(size) > 5e5)
-    yield f"RSS {sum(each.rss for each in latest) / 1e6:,.0f} MB: {listed}"
+    is_measured = not processes[-1].runtime
+    if is_measured:
+        yield f"RSS {sum(each.rss for each in latest) / 1e6:,.0f} MB: {listed}"
     if diagnosis.seconds_left is not None:
         limit = processes[-1].memory_limit
         what = f"the limit of {units.size(limit)} is reached" if limit else "the machine's memory runs out"
         yield f"At this rate {what} in {units.duration(diagnosis.seconds_left)}."
     across = f" of {len(latest)} processes" if len(latest) > 1 else ""
     span, pause = processes[-1].uptime - processes[0].uptime, max(process.pause_ms for process in processes)
-    yield f"{units.counted(len(processes), 'snapshot')}{across} in {units.duration(span)}, longest pause {pause:.0f} ms"
+    paused = f", longest pause {pause:.0f} ms" if is_measured else ""
+    yield f"{units.counted(len(processes), 'snapshot')}{across} in {units.duration(span)}{paused}"

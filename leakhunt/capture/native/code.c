@@ -37,7 +37,7 @@ void send_code(address code) {
     PUT_ROW(CODES, code, send_name(WORD(code, L.code_name)), send_name(WORD(code, L.code_qualname)),
             send_name(WORD(code, L.code_filename)), INT(code, L.code_first_line), INT(code, L.code_argument_count),
             INT(code, L.code_local_count), free_count(code), first_name, length_of(names), variable_count(code),
-            first_byte, bytecode_size, length_of(lines));
+            first_byte, bytecode_size, length_of(lines), L.code_spare_frame != ABSENT && WORD(code, L.code_spare_frame));
 }
 
 void send_captured_variables(address function) {

@@ -33,8 +33,6 @@ void expect_frame_contents(address frame) {
     if (L.minor >= 11) {
         expect_reference(WORD(frame, L.frame_code), unnamed(EDGE_CODE));
         expect_reference(WORD(frame, L.frame_function), spelled(EDGE_ATTRIBUTE, "f_func"));
-    } else {
-        expect(WORD(frame, L.frame_globals), spelled(EDGE_ATTRIBUTE, "f_globals"), 0);
     }
     expect(WORD(frame, L.frame_locals), spelled(EDGE_ATTRIBUTE, "f_locals"), 0);
     for (int64_t i = 0; i < count; i++) expect_reference(variable(frame, i), named(EDGE_LOCAL, variable_name(code, i)));
@@ -55,7 +53,9 @@ static void list_frames(address thread) {
 
 void refer_to_running_frames(address thread) {
     list_frames(thread);
-    for (size_t i = stack.count; i--;) (L.minor < 11 ? refer : refer_to_pseudo_object)(stack.items[i], unnamed(EDGE_FRAME));
+    for (size_t i = stack.count; i--;)
+        if (L.minor < 11) refer(stack.items[i], unnamed(EDGE_FRAME));
+        else refer_to_pseudo_object(pseudo(stack.items[i]), unnamed(EDGE_FRAME));
 }
 
 static void send_running_frame(address frame, uint32_t type) {
@@ -75,7 +75,7 @@ static void send_running_frame(address frame, uint32_t type) {
     /* Only the running evaluation loop knows how deep its stack is, so the slots may be stale. */
     address slots = frame + L.frame_variables + 8 * count;
     scan(slots, slots + 8 * INT(code, L.code_stack_size), 0);
-    send_pseudo_object(frame, type);
+    send_pseudo_object(pseudo(frame), type);
 }
 
 void send_running_frames(address thread) {

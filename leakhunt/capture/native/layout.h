@@ -25,7 +25,7 @@
     X(deque_maxlen) X(lru_maxsize) X(lru_cache) \
     X(sizeof_code) X(code_name) X(code_qualname) X(code_filename) X(code_first_line) X(code_argument_count) \
     X(code_local_count) X(code_stack_size) X(code_free_count) X(code_names) X(code_variables) X(code_cell_variables) \
-    X(code_free_variables) X(code_bytecode) X(code_line_table) \
+    X(code_free_variables) X(code_bytecode) X(code_line_table) X(code_spare_frame) \
     X(sizeof_function) X(function_code) X(function_defaults) X(function_kwdefaults) X(function_closure) \
     X(function_annotations) X(method_self) X(module_dict) X(traceback_next) \
     X(exception_args) X(exception_traceback) X(exception_context) X(exception_cause) \

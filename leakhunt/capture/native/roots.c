@@ -36,7 +36,7 @@ static void refer_to_modules(void) {
 static void send_root(void) {
     uint32_t type = send_pseudo_type("root");
     refer_to_modules();
-    for (size_t i = threads.count; i--;) refer_to_pseudo_object(threads.items[i], spelled(EDGE_ROOT, "thread"));
+    for (size_t i = threads.count; i--;) refer_to_pseudo_object(pseudo(threads.items[i]), spelled(EDGE_ROOT, "thread"));
     refer(WORD(collector, L.gc_garbage), with(spelled(EDGE_ROOT, "gc.garbage"), OWNS));
     refer(WORD(collector, L.gc_callbacks), with(spelled(EDGE_ROOT, "gc.callbacks"), OWNS));
     if (L.atexit_list != ABSENT) refer(WORD(interpreter, L.atexit_list), with(spelled(EDGE_ROOT, "atexit callbacks"), OWNS));
@@ -56,7 +56,7 @@ static void send_threads(void) {
         refer(WORD(thread, L.thread_dict), with(spelled(EDGE_ROOT, "thread-local state"), OWNS));
         refer(WORD(thread, L.thread_context), with(spelled(EDGE_ROOT, "context"), OWNS));
         scan(thread, thread + L.sizeof_thread, 0);
-        send_pseudo_object(thread, type);
+        send_pseudo_object(pseudo(thread), type);
         send_running_frames(thread);
     }
 }

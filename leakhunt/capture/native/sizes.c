@@ -61,6 +61,17 @@ static int64_t with_slack(address object, int64_t pointer, int64_t allocated, in
     return allocated > 0 ? claim(object, WORD(object, pointer), allocated) : 0;
 }
 
+/* Zero has a digit too. From 3.11 an int of one digit gets the whole padded struct, which has room for two. */
+static int64_t int_digits(address integer) {
+    return digit_count(integer) > 1 ? digit_count(integer) : L.minor >= 11 ? 2 : 1;
+}
+
+static int64_t bytearray_size(address object) {
+    int64_t size = with_slack(object, L.bytearray_data, NUMBER(object, L.bytearray_allocated), length_of(object));
+    /* From 3.15 the buffer is a bytes object that nothing else sees. */
+    return size && L.minor >= 15 ? size + L.bytes_data + 1 : size;
+}
+
 static int64_t class_size(address type, const struct plan *plan) {
     if (!has_flag(type, FLAG_HEAP_TYPE)) return L.sizeof_type;
     address keys = WORD(type, L.heap_type_keys);
@@ -74,9 +85,9 @@ static int64_t own_size(address object, const struct plan *plan) {
     }
     switch (plan->form) {
     case FORM_STR: return str_size(object, plan);
-    case FORM_INT: return plan->fixed_size + (digit_count(object) ? digit_count(object) : 1) * plan->itemsize;
+    case FORM_INT: return plan->fixed_size + int_digits(object) * plan->itemsize;
     case FORM_LIST: return plan->fixed_size + with_slack(object, L.list_items, 8 * NUMBER(object, L.list_allocated), 8 * length_of(object));
-    case FORM_BYTEARRAY: return plan->fixed_size + with_slack(object, L.bytearray_data, NUMBER(object, L.bytearray_allocated), length_of(object));
+    case FORM_BYTEARRAY: return plan->fixed_size + bytearray_size(object);
     case FORM_SET:
         if (WORD(object, L.set_table) == object + L.set_small) return plan->fixed_size;
         return plan->fixed_size + claim(object, WORD(object, L.set_table), (NUMBER(object, L.set_mask) + 1) * SET_ENTRY_SIZE);

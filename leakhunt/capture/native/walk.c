@@ -183,7 +183,8 @@ static void send_edges(address object) {
     describe_by_form(object, plan);
     for (size_t i = 0; i < plan->field_count; i++) expect(WORD(object, plan->fields[i].offset), plan->fields[i].name, OWNS);
     expect_attributes(object, plan);
-    if (plan->flags & FLAG_HEAP_TYPE) expect(type_of(object), unnamed(EDGE_CLASS), OWNS);
+    /* An lru_cache reports the references of its links, even those to their class. */
+    if (plan->flags & FLAG_HEAP_TYPE && (plan->form != FORM_OPAQUE || plan->traverse)) expect(type_of(object), unnamed(EDGE_CLASS), OWNS);
 
     if (plan->traverse && (!plan->is_gc || plan->is_gc(object))) plan->traverse(object, visit, NULL);
     send_unreported();

@@ -6,6 +6,9 @@
 enum place { PLACE_FROZEN = 3, PLACE_UNTRACKED, PLACE_PSEUDO, PLACE_NATIVE };
 enum object_flags { IMMORTAL = 8, FINALIZED = 16 };
 
+/* An identity for the pseudo-object that stands for a struct, which no object or block at that address can have. */
+static inline address pseudo(address structure) { return structure | 1ul << 62; }
+
 /* Sends an edge to an object, and sees to it that the object is walked too. */
 void refer(address object, label full);
 void refer_to_pseudo_object(address identity, label full);

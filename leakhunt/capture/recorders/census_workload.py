@@ -31,14 +31,14 @@ instances = [
     [Mapping(number=number) for number in range(1300)],
     [Failure(number) for number in range(1400)],
 ]
-# pympler cannot see the attributes that an instance keeps inline, so sizes are compared on built-in types.
-numbers = range(10**6, 10**6 + 500)
+# pympler adds up sys.getsizeof, which is too low for instances, small ints and some bytearrays. These have none.
+numbers = range(10**12, 10**12 + 500)
 structures = [
     [f"text {number}" * (number % 7 + 1) for number in numbers],
     [chr(number % 50_000 + 1000) * 3 for number in numbers],
     {number: number / 7 for number in numbers},
     {bytes(number % 1000 + 2) for number in numbers},
-    [(number << 70, bytearray(number % 700), [number + 1]) for number in numbers],
+    [(number << 70, [number + 1]) for number in numbers],
     collections.deque(number * 3 for number in numbers),
 ]
 counts = {

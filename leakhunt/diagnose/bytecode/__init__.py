@@ -3,5 +3,6 @@
 from leakhunt.diagnose.bytecode.flow import statements
 from leakhunt.diagnose.bytecode.lines import line_at
 from leakhunt.diagnose.bytecode.model import Expression, Statement
+from leakhunt.diagnose.bytecode.warmth import warm_lines
 
-__all__ = ["Expression", "Statement", "line_at", "statements"]
+__all__ = ["Expression", "Statement", "line_at", "statements", "warm_lines"]

@@ -86,7 +86,7 @@ static inline uint64_t step_to(const struct graph *graph, const struct tree *tre
 
 /* Returns the shapes, for release_shapes, or NULL when out of memory. */
 struct shape *find_shapes(const struct graph *graph, const uint32_t *order, const uint32_t *parent, const uint32_t *parent_edge,
-                          const uint64_t *label_steps, const uint64_t *type_steps, uint64_t garbage_step, const uint32_t *type,
+                          const uint64_t *label_steps, const uint64_t *type_steps, uint64_t garbage_step, const bool *is_item, const uint32_t *type,
                           const int64_t *size, uint32_t *shape_of, uint64_t *shape_count) {
     const struct tree tree = {order, parent, parent_edge};
     const struct steps steps = {label_steps, type_steps, garbage_step};
@@ -110,7 +110,7 @@ struct shape *find_shapes(const struct graph *graph, const uint32_t *order, cons
         struct shape *shape = &grouping.shapes[shape_of[object]];
         shape->objects++;
         shape->bytes += size[object];
-        shape->references += graph->edge_start[object + 1] - graph->edge_start[object];
+        FOR_EACH_EDGE(edge, graph, object) shape->references += is_item[graph->edge_label[edge]];
     }
     free(grouping.transitions);
     if (!fine) free(grouping.shapes);

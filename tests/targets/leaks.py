@@ -1,0 +1,337 @@
+"""leaks.py NAME: each function here leaks in one way, or looks as if it did. A comment marks the line to blame."""
+
+import abc
+import asyncio
+import atexit
+import collections
+import contextlib
+import contextvars
+import functools
+import gc
+import heapq
+import io
+import itertools
+import logging
+import queue
+import sys
+import threading
+import weakref
+
+from answering import answer
+
+CALLS_A_ROUND = 60
+serial = itertools.count(1000)
+
+
+def payload():
+    return bytes(2000 + next(serial) % 2)
+
+
+class Item:
+    def __init__(self, data=None, previous=None):
+        self.data = data
+        self.previous = previous
+
+
+class Store:
+    everything = []  # noqa: RUF012
+
+    def __init__(self):
+        self.items = []
+        self.by_key = collections.defaultdict(list)
+        self.text = ""
+        self.head = None
+        self.log = io.StringIO()
+
+    def add(self, item):
+        self.items.append(item)  # method
+
+    def write(self, text):
+        self.text += text  # text
+
+    def push(self):
+        self.head = Item(payload(), self.head)  # chain
+
+    @functools.lru_cache(maxsize=None)  # noqa: B019, UP033  # cached_method
+    def look_up(self, key):
+        return key
+
+
+class Unrelated:
+    def __init__(self):
+        self.items = []
+
+    def add(self, item):
+        self.items.append(item)
+        self.items.clear()
+
+
+store, unrelated = Store(), Unrelated()
+cache, everything, heap_of_timers, callbacks, errors, readers, futures, tasks = {}, [], [], [], [], [], {}, set()
+in_order, by_number, views, handlers, records, numbers, classes = [], {}, [], [], [], [], []
+jobs, local, current = queue.Queue(), threading.local(), contextvars.ContextVar("current")
+loop = asyncio.new_event_loop()
+live = weakref.WeakSet()
+TIMED_OUT = TimeoutError()
+
+
+def method():
+    unrelated.add(payload())
+    store.add(payload())
+
+
+def class_attribute():
+    store.everything.append(payload())  # class_attribute
+
+
+def nested():
+    store.by_key[next(serial) % 3].append(payload())  # nested
+
+
+def alias():
+    target = everything
+    target.append(payload())  # alias
+
+
+def text():
+    store.write("x" * 2000)
+
+
+def string_io():
+    store.log.write("x" * 2000 + str(next(serial)))  # string_io
+
+
+def chain():
+    store.push()
+
+
+def unbounded_cache():
+    cache[next(serial)] = payload()  # unbounded_cache
+
+
+def priority_queue():
+    heapq.heappush(heap_of_timers, (next(serial), payload()))  # priority_queue
+
+
+def same_object():
+    numbers.extend([7] * 100)  # same_object
+
+
+def shared():
+    item = Item(payload())
+    by_number[next(serial)] = item
+    in_order.append(item)
+
+
+def mirrored():
+    for _ in range(5):
+        everything.append(item := Item(payload()))  # mirrored
+        live.add(item)
+
+
+@functools.cache  # cached_function
+def render(key):
+    return payload()
+
+
+def cached_function():
+    render(next(serial))
+
+
+def cached_method():
+    instance = Store()
+    instance.items.append(payload())
+    instance.look_up(1)
+
+
+@functools.lru_cache(maxsize=100_000)  # large_bound
+def large(key):
+    return payload()
+
+
+def large_bound():
+    large(next(serial))
+
+
+def closure():
+    body = payload()
+    callbacks.append(lambda: len(body))  # closure
+
+
+def bound_method():
+    instance = Store()
+    instance.text = "x" * (2000 + next(serial) % 2)
+    handlers.append(instance.push)  # bound_method
+
+
+def fail(body):
+    raise ValueError(len(body))
+
+
+def stored_exception():
+    try:
+        fail(payload())
+    except ValueError as error:
+        errors.append(error)  # stored_exception
+
+
+def time_out(body):
+    raise TIMED_OUT  # raised_again
+
+
+def raised_again():
+    with contextlib.suppress(TimeoutError):
+        time_out(payload())
+
+
+def read(page):
+    yield from page
+
+
+def generator():
+    next(reader := read(payload()))
+    readers.append(reader)  # generator
+
+
+async def wait_for_ever(body):
+    await loop.create_future()
+
+
+def task():
+    tasks.add(loop.create_task(wait_for_ever(payload())))  # task
+    loop.run_until_complete(asyncio.sleep(0))
+
+
+def future():
+    made = futures[next(serial)] = loop.create_future()  # future
+    made.set_result(payload())
+
+
+def context():
+    current.set(payload())
+    loop.call_later(3600, print)
+
+
+def thread_local():
+    if not hasattr(local, "seen"):
+        local.seen = []
+    local.seen.append(payload())  # thread_local
+
+
+def idle(body):
+    threading.Event().wait()
+
+
+def thread():
+    if next(serial) % 3 == 0:
+        threading.Thread(target=idle, args=(bytes(20_000),), daemon=True).start()  # thread
+
+
+def logger():
+    logging.getLogger(f"job{next(serial)}")
+
+
+def log_handler():
+    logging.getLogger().addHandler(logging.StreamHandler(io.BytesIO(payload())))
+
+
+def exit_handler():
+    atexit.register(len, payload())  # exit_handler
+
+
+def mutable_default(seen=[]):  # noqa: B006
+    seen.append(payload())  # mutable_default
+
+
+def made_class():
+    classes.append(type(f"Made{next(serial)}", (Item,), {}))  # made_class
+
+
+def backlog():
+    jobs.put(payload())  # backlog
+
+
+def memory_view():
+    views.append(memoryview(bytes(20_000))[:4])  # memory_view
+
+
+class Base(abc.ABC):  # noqa: B024
+    pass
+
+
+subclasses = [type("Subclass", (Base,), {}) for _ in range(20)]
+strangers = [type("Stranger", (), {}) for _ in range(500)] if "abc_cache" in sys.argv else []
+
+
+def abc_cache():
+    issubclass(strangers[next(serial) % 500], Base)
+
+
+def exception_cycle():
+    gc.disable()
+    body = payload()
+    try:
+        fail(body)
+    except ValueError as error:
+        last_error = error  # exception_cycle
+    return last_error is None
+
+
+def inner_function():
+    gc.disable()
+    body = payload()
+
+    def visit(depth):  # inner_function
+        return visit(depth - 1) if depth else len(body)
+
+    visit(1)
+
+
+recent = collections.deque(maxlen=5000)
+
+
+def healthy_deque():
+    recent.append(payload())
+
+
+@functools.lru_cache(maxsize=5000)
+def small(key):
+    return payload()
+
+
+def healthy_lru_cache():
+    small(next(serial))
+
+
+def healthy_batch():
+    records.append(payload())
+    if len(records) == 140:
+        records.clear()
+
+
+def healthy_steady_cache():
+    cache[next(serial) % 50] = payload()
+
+
+def healthy_cache_that_fills_up():
+    if len(cache) < 150:
+        cache[next(serial)] = payload()
+
+
+def healthy_cycles():
+    for _ in range(50):
+        item = Item()
+        item.previous = item
+
+
+def healthy_one_jump():
+    if next(serial) == 1100:
+        everything.append(bytes(5_000_000))
+
+
+def work():
+    for _ in range(CALLS_A_ROUND):
+        globals()[sys.argv[1]]()
+
+
+answer(globals())

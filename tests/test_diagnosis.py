@@ -1,0 +1,113 @@
+"""Each known way to leak, on each interpreter: one finding, with the right holder, line and cause."""
+
+import pytest
+from harness import TARGETS, line_marked
+
+LEAKS = TARGETS / "leaks.py"
+IN_A_LIBRARY, ONE_OF_TWO = object(), object()
+
+# The scenario, part of its path, part of its cause, and why no line is marked for it, if none is.
+RETAINED = [
+    ("method", "__main__.store.items[*]", "Items are added to items"),
+    ("class_attribute", "__main__.Store.everything[*]", "Items are added to everything"),
+    ("nested", "__main__.store.by_key[*][*]", "Items are added to by_key"),
+    ("alias", "__main__.everything[*]", "Items are added to everything"),
+    ("text", "__main__.store.text", "One str, text, is added to"),
+    ("string_io", "__main__.store.log", "One StringIO, log, is added to"),
+    ("chain", "__main__.store.head.previous x 239 .data", "through `previous`"),
+    ("unbounded_cache", "__main__.cache[*]", "a cache with no size limit"),
+    ("priority_queue", "__main__.heap_of_timers[*][*]", "Items are added to heap_of_timers"),
+    ("same_object", "__main__.numbers", "Items are added to numbers"),
+    ("shared", "[*].data", "faster than they are removed", ONE_OF_TWO),
+    ("mirrored", "__main__.everything[*].data", "Items are added to everything"),
+    ("cached_function", "__main__.render", "The cache on render has no size limit"),
+    ("cached_method", "__main__.Store.look_up", "has `self` in its keys"),
+    ("large_bound", "__main__.large", "is bounded, but at this rate it will hold 2"),
+    ("closure", "__main__.callbacks[*] -> closure of <lambda> -> cell 'body'", "captures `body`"),
+    ("bound_method", "__main__.handlers[*].__self__", "Bound methods are added to handlers"),
+    (
+        "stored_exception",
+        "__main__.errors[*].__traceback__.tb_next.tb_frame -> fail() -> local 'body'",
+        "are kept in errors",
+    ),
+    ("raised_again", "__main__.TIMED_OUT.__traceback__.tb_next x ", "raised again and again"),
+    ("generator", "__main__.readers[*] -> read() -> local 'page'", "Generators of read()"),
+    ("task", "__main__.tasks[*]", "Tasks pile up in tasks"),
+    ("future", "__main__.futures[*]", "Futures pile up in futures"),
+    ("context", "__main__.loop._scheduled[*]._context", "A context outlives", IN_A_LIBRARY),
+    ("thread_local", "__main__.local", "A threading.local collects data"),
+    ("thread", "threading._active[*]._args[*]", "Threads are started and never end"),
+    ("logger", ".manager.loggerDict[*]", "Loggers are made with ever new names", IN_A_LIBRARY),
+    ("log_handler", "logging.root.handlers[*]", "Handlers are added to a logger", IN_A_LIBRARY),
+    ("exit_handler", "atexit", "registered with atexit"),
+    ("mutable_default", "__main__.mutable_default -> default of argument 'seen'[*]", "The default of `seen`"),
+    ("made_class", "__main__.classes[*]", "Classes are made as the program runs"),
+    ("backlog", "__main__.jobs.queue[*]", "put in a queue faster"),
+    ("memory_view", "__main__.views[*]", "each memoryview keeps"),
+    ("abc_cache", "__main__.subclasses[*]._abc_impl", "fails against an ABC", IN_A_LIBRARY),
+]
+CYCLES = [
+    ("exception_cycle", "exception_cycle() -> local 'last_error'", "keeps an exception in its local `last_error`"),
+    ("inner_function", "closure of visit -> cell 'visit' -> visit", "which also captures body"),
+]
+HEALTHY = ["deque", "lru_cache", "batch", "steady_cache", "cache_that_fills_up", "cycles", "one_jump"]
+
+
+@pytest.mark.parametrize("case", RETAINED + CYCLES, ids=lambda case: case[0])
+def test_a_leak_gives_one_finding_with_its_holder_line_and_cause(start, python, case):
+    name, path, cause, *line = case
+    diagnosis = start(python, LEAKS, name).diagnose()
+    assert [finding.path for finding in diagnosis.findings[1:]] == []
+    assert diagnosis.verdict == "leak"
+    (finding,) = diagnosis.findings
+    assert finding.kind == ("cycle" if case in CYCLES else "retained")
+    assert path in finding.path
+    assert cause in finding.advice.cause
+    if not line:
+        assert str(finding.source) == line_marked(LEAKS, name)
+    elif line == [IN_A_LIBRARY]:
+        assert finding.source is None or finding.source.filename != str(LEAKS)
+    if finding.check:
+        assert finding.check.agrees, finding.check
+
+
+@pytest.mark.parametrize("name", HEALTHY)
+def test_what_only_looks_like_a_leak_is_clean(start, python, name):
+    diagnosis = start(python, LEAKS, f"healthy_{name}").diagnose(rounds=5)
+    assert (diagnosis.verdict, [finding.path for finding in diagnosis.findings]) == ("clean", [])
+
+
+def test_a_finding_has_the_size_and_rate_that_were_leaked(start, python):
+    (finding,) = start(python, LEAKS, "method").diagnose().findings
+    assert finding.types[0][:2] == ("bytes", 240)
+    assert finding.bytes == pytest.approx(240 * 2042, rel=0.01)
+    assert finding.bytes_per_second == pytest.approx(60 * 2042, rel=0.01)
+    assert finding.check.real.bytes == pytest.approx(finding.bytes, rel=0.01)
+
+
+def test_two_containers_of_the_same_objects_are_both_named_and_both_cut(start, python):
+    (finding,) = start(python, LEAKS, "shared").diagnose().findings
+    named = " ".join([finding.path, *(each.text for each in finding.evidence if each.topic == "also in")])
+    assert "__main__.in_order" in named
+    assert "__main__.by_number" in named
+    assert finding.check.real.bytes > 0.9 * finding.bytes
+
+
+def test_a_holder_in_a_library_points_to_the_users_call(start, python):
+    (finding,) = start(python, LEAKS, "logger").diagnose().findings
+    callers = [each.text for each in finding.evidence if each.topic == "called at"]
+    assert callers
+    assert all("getLogger(f" in LEAKS.read_text().splitlines()[int(each.rpartition(":")[2]) - 1] for each in callers)
+
+
+def test_a_fingerprint_survives_another_run_and_a_shift_of_lines(start, python, tmp_path):
+    (tmp_path / "answering.py").symlink_to(TARGETS / "answering.py")
+    (tmp_path / "leaks.py").write_text("\n" * 7 + LEAKS.read_text())
+
+    def fingerprint(script, name, rounds):
+        return start(python, script, name).diagnose(rounds).findings[0].fingerprint
+
+    names = ("chain", "closure", "inner_function")
+    first = [fingerprint(LEAKS, name, 3) for name in names]
+    assert [fingerprint(tmp_path / "leaks.py", name, 4) for name in names] == first
+    assert len(set(first)) == len(names)

@@ -1,0 +1,131 @@
+"""The C loops, against brute force on random graphs and on shapes that would overflow a recursive one."""
+
+from dataclasses import replace
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from leakhunt.heap import file, loops
+from leakhunt.heap.analysis import Heap
+from leakhunt.heap.labels import Flag, Kind
+from leakhunt.heap.snapshot import COLUMNS, Collector, Place, Process, Snapshot
+from leakhunt.heap.spelling import spell_path
+from leakhunt.heap.validate import validate
+
+PROCESS = Process(1, 0.0, "boot", "test", "3.12.0", 0.0, 0.0, 0, 0, 0.0, 0, "glibc", None, 0)
+COLLECTOR = Collector(True, 0, False, [700, 10, 10], [0, 0, 0], [[0, 0, 0]] * 3, 0, 0, None)
+
+
+def snapshot_of(count, sources, targets):
+    """Object 0 is the root, and every other object has exactly the references that are its edges."""
+    order = np.argsort(sources, kind="stable")
+    sources, targets = np.array(sources, int)[order], np.array(targets, int)[order]
+    columns = {
+        "address": np.arange(count) * 16,
+        "size": np.arange(count) % 1000,
+        "type": np.zeros(count),
+        "refcount": np.bincount(targets, minlength=count),
+        "flags": np.array([Place.PSEUDO] + [0] * (count - 1)),
+        "edge_start": np.searchsorted(sources, np.arange(count + 1)),
+        "edge_target": targets,
+        "edge_label": sources > 0,
+        "labels": [(kind, Flag.SEEN | Flag.OWNS, 0) for kind in (Kind.ROOT, Kind.ATTRIBUTE)],
+        "types": [(0, -1, 0, 0, 16, 1)],
+        "text_ends": [4],
+        "text_bytes": list(b"next"),
+    }
+    snapshot = Snapshot(
+        PROCESS, COLLECTOR, **{name: np.array(columns.get(name, []), dtype) for name, dtype in COLUMNS.items()}
+    )
+    validate(snapshot)
+    return snapshot
+
+
+@st.composite
+def graphs(draw):
+    count = draw(st.integers(2, 24))
+    edges = draw(st.lists(st.tuples(st.integers(0, count - 1), st.integers(1, count - 1)), max_size=3 * count))
+    return count, edges
+
+
+def reached(edges, starts, without=None):
+    found = set(starts) - {without}
+    while more := {target for source, target in edges if source in found and target != without} - found:
+        found |= more
+    return found
+
+
+def heap_of(count, edges):
+    return Heap(snapshot_of(count, [source for source, _ in edges], [target for _, target in edges]))
+
+
+@settings(max_examples=500)
+@given(graphs())
+def test_an_object_retains_what_is_unreachable_without_it(graph):
+    count, edges = graph
+    heap = heap_of(count, edges)
+    # What no root reaches hangs from the root, at the objects that the paths chose.
+    edges = edges + [(0, obj) for obj in range(1, count) if heap.paths.parent[obj] == 0]
+    everything = set(range(count))
+    assert reached(edges, [0]) == everything
+    dominated = {obj: everything - reached(edges, [0], without=obj) for obj in range(1, count)}
+    for obj, below in dominated.items():
+        assert heap.dominators.retained[obj] == sum(below)
+        above = [other for other in dominated if obj in dominated[other] and other != obj]
+        assert heap.dominators.dominator[obj] == min(above, key=lambda other: len(dominated[other]), default=0)
+
+
+@given(graphs())
+def test_garbage_is_what_no_root_reaches_and_paths_to_the_rest_are_shortest(graph):
+    count, edges = graph
+    heap, alive = heap_of(count, edges), reached(edges, [0])
+    assert set(np.flatnonzero(heap.unreachable)) == set(np.flatnonzero(heap.garbage.dead)) == set(range(count)) - alive
+    level, depth = {0}, 0
+    seen = set()
+    while level := {target for source, target in edges if source in level} - seen:
+        depth, seen = depth + 1, seen | level
+        assert all(len(heap.paths.ancestry(obj)) == depth for obj in level)
+
+
+@given(graphs())
+def test_components_are_the_objects_that_reach_each_other(graph):
+    count, edges = graph
+    snapshot = heap_of(count, edges).snapshot
+    component = loops.find_components(snapshot, np.ones(2, bool), np.ones(count, bool))
+    reach = [reached(edges, [obj]) for obj in range(count)]
+    for one in range(count):
+        assert {other for other in reach[one] if one in reach[other]} == set(
+            np.flatnonzero(component == component[one])
+        )
+
+
+@given(st.sets(st.integers(1, 2**20) | st.integers(1, 2**43), min_size=1), st.lists(st.integers(1, 2**20)))
+def test_addresses_find_their_rows(cells, others):
+    addresses = np.array([0, *cells], np.uint64) * np.uint64(16)
+    wanted = np.concatenate([addresses, np.array(others, np.uint64) * np.uint64(16)])
+    rows = {address: row for row, address in enumerate(addresses.tolist())}
+    assert loops.find_rows(addresses, [wanted])[0].tolist() == [rows.get(address, 0) for address in wanted.tolist()]
+
+
+@settings(max_examples=25)
+@given(graph=graphs(), seed=st.integers(0, 2**32))
+def test_a_saved_snapshot_comes_back_the_same(tmp_path_factory, graph, seed):
+    snapshot, path = heap_of(*graph).snapshot, tmp_path_factory.mktemp("saved") / "file"
+    snapshot = replace(snapshot, address=np.random.default_rng(seed).integers(0, 2**64, len(snapshot), np.uint64))
+    file.save(snapshot, path)
+    loaded = file.load(path)
+    assert (loaded.process, loaded.collector) == (snapshot.process, snapshot.collector)
+    assert all(np.array_equal(getattr(loaded, name), getattr(snapshot, name)) for name in COLUMNS)
+
+
+def test_a_doubly_linked_chain_a_million_deep_needs_no_recursion():
+    count = 1_000_001
+    forward = np.arange(count - 1)
+    heap = Heap(
+        snapshot_of(count, np.concatenate([forward, forward[2:]]), np.concatenate([forward + 1, forward[1:-1]]))
+    )
+    assert heap.dominators.retained[1] == heap.snapshot.size.sum()
+    assert spell_path(heap.paths, count - 1) == "next.next x 999,999"
+    assert len(heap.shapes.table) == 3
+    assert loops.find_components(heap.snapshot, np.ones(2, bool), np.ones(count, bool)).max() == 3
