@@ -16,6 +16,7 @@ from leakhunt.heap.readers import Reader
 from leakhunt.heap.snapshot import ROOT, Array
 
 HOLDS = Flag.SEEN | Flag.OWNS
+MISSING_SHARE = 0.01
 GLOBALS = "global variables"
 ROOT_NAMES = {"global_tbl": GLOBALS, "machine_context": "native stacks"}
 CONTAINERS = ("Array", "Hash", "Set", "String", "Thread::Queue")
@@ -47,6 +48,8 @@ def _graph(records: Records) -> Graph:
         address, [from_roots, np.asarray(records.references), np.asarray(records.klass)]
     )
     targets = np.concatenate([rooted, referred])
+    if (missing := np.count_nonzero(targets == ROOT)) > MISSING_SHARE * len(targets):
+        raise ValueError(f"it is cut short: {missing:,} of its references lead to objects that are not in it")
     # Paths avoid the kind ROOT where they can. So they go by the program's own objects, and not by inline caches.
     labels = [Label(Kind.ROOT if name.startswith("(") else Kind.OPAQUE, HOLDS, name) for name in type_names]
     groups = np.arange(1, root_count)

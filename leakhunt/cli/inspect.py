@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from leakhunt.cli.options import PID, SOURCE, json_option, values_option
+from leakhunt.errors import LeakhuntError
 
 if TYPE_CHECKING:
     from leakhunt.heap.analysis import Heap
@@ -18,14 +19,21 @@ limit_option = click.option(
     help="How many rows to show. [default: 10; all types in JSON]",
 )
 DEFAULT_LIMIT = 10
+PICTURES = (".svg", ".png", ".pdf", ".dot")
+
+
+def _picture_name(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path | None:
+    if path and path.suffix.lower() not in PICTURES:
+        raise click.BadParameter(f"Give a name that ends in one of {', '.join(PICTURES)}.")
+    return path
 
 
 def open_heap(source: int | Path, with_values: bool = False) -> "Heap":
-    from leakhunt.heap import file
     from leakhunt.heap.analysis import Heap
+    from leakhunt.heap.readers import open_snapshot
 
     if isinstance(source, Path):
-        return Heap(file.load(source))
+        return Heap(open_snapshot(source))
     from leakhunt.capture.attach import take_snapshot
     from leakhunt.capture.headroom import volunteer_for_oom_killer
     from leakhunt.report.progress import Progress
@@ -86,18 +94,32 @@ def top(source: int | Path, limit: int | None, with_values: bool, as_json: bool)
 @click.command()
 @click.argument("source", type=SOURCE)
 @click.argument("what", metavar="TYPE-OR-ADDRESS")
+@click.option(
+    "--graph",
+    type=click.Path(dir_okay=False, path_type=Path),
+    callback=_picture_name,
+    help="Also draw the paths, in a .svg, .png, .pdf or .dot file.",
+)
 @limit_option
 @values_option
 @json_option
-def why(source: int | Path, what: str, limit: int | None, with_values: bool, as_json: bool) -> None:
+def why(source: int | Path, what: str, graph: Path | None, limit: int | None, with_values: bool, as_json: bool) -> None:
     """Show the paths that keep objects alive.
 
     SOURCE is a process id or a snapshot file. Name a type (Order, shop.models.Order), or give one object's id().
     """
+    from leakhunt.diagnose.referrer_graph import referrer_graph
     from leakhunt.diagnose.referrers import explain
+    from leakhunt.report.graph import check_drawable, write_graph
     from leakhunt.report.listings import print_why
 
-    print_why(explain(open_heap(source, with_values), what, limit or DEFAULT_LIMIT), as_json)
+    if graph:
+        check_drawable(graph)
+    heap = open_heap(source, with_values)
+    explanation = explain(heap, what, limit or DEFAULT_LIMIT)
+    if graph:
+        write_graph(referrer_graph(heap, explanation), graph)
+    print_why(explanation, as_json)
 
 
 @click.command()
@@ -111,7 +133,13 @@ def gc(source: int | Path, as_json: bool) -> None:
     from leakhunt.diagnose.collector import describe_collector
     from leakhunt.report.collector import print_collector
 
-    print_collector(describe_collector(open_heap(source)), as_json)
+    heap = open_heap(source)
+    if runtime := heap.snapshot.process.runtime:
+        raise LeakhuntError(
+            f"`leakhunt gc` is about CPython's collector, and this is a dump of {runtime}.",
+            "`leakhunt memory` counts its garbage.",
+        )
+    print_collector(describe_collector(heap), as_json)
 
 
 @click.command()
@@ -126,10 +154,14 @@ def memory(source: int | Path, as_json: bool) -> None:
     from leakhunt.capture.attach import capture, check_platform
     from leakhunt.diagnose.memory import describe_memory
     from leakhunt.heap.analysis import Heap
-    from leakhunt.report.memory import LiveFigures, print_memory
+    from leakhunt.heap.dump import Dump
+    from leakhunt.report.memory import LiveFigures, print_memory, print_pages
 
     if isinstance(source, Path):
-        return print_memory(describe_memory(open_heap(source)), LiveFigures(), as_json)
+        heap = open_heap(source)
+        if isinstance(heap.snapshot, Dump):
+            return print_pages(heap.snapshot, as_json)
+        return print_memory(describe_memory(heap), LiveFigures(), as_json)
     check_platform()
     with procfs.explaining_failures(source):
         shared = procfs.shared_bytes(source)

@@ -28,6 +28,7 @@ class Group:
     value: str | None
     also_held_by: list[str]
     example: int
+    members: Array
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ def explain(heap: Heap, what: str, limit: int) -> Explanation:
                 snapshot.value(example),
                 others,
                 example,
+                members,
             )
         )
     names = sorted({snapshot.type_names[number] for number in np.unique(snapshot.type[objects]).tolist()})
@@ -77,7 +79,7 @@ def select(snapshot: Snapshot, what: str) -> Array:
         return found
     what = what.removeprefix("builtins.")
     known = set(snapshot.type_names)
-    names = {what} & known or {name for name in known if name.endswith(f".{what}")}
+    names = {what} & known or {name for name in known if name.endswith((f".{what}", f":{what}"))}
     if not names:
         short = {name.rpartition(".")[2].lower(): name for name in sorted(known)}
         close = [short[name] for name in difflib.get_close_matches(what.rpartition(".")[2].lower(), short)]

@@ -38,7 +38,8 @@ def _totals(snapshot: Snapshot) -> dict[str, Any]:
     process = snapshot.process
     return {
         "pid": process.pid,
-        "python": process.python,
+        "python": None if process.runtime else process.python,
+        "runtime": process.interpreter,
         "objects": snapshot.object_count,
         "bytes": snapshot.object_bytes,
         "rss": process.rss,
@@ -49,6 +50,8 @@ def _totals(snapshot: Snapshot) -> dict[str, Any]:
 
 def _describe(snapshot: Snapshot) -> str:
     process = snapshot.process
+    if process.runtime:
+        return f"{process.name}, {process.runtime}: {snapshot.object_count:,} live objects, {units.size(snapshot.object_bytes)}"
     unreadable = f", {process.unreadable_objects:,} of them unreadable" if process.unreadable_objects else ""
     return (
         f"{process.name} {process.pid}, CPython {process.python}: {snapshot.object_count:,} objects{unreadable},"
@@ -85,13 +88,13 @@ def print_top(snapshot: Snapshot, types: list[TypeTotal], holders: list[Holder],
     )
 
 
-def _without(record: Any, field: str) -> dict[str, Any]:
-    return {name: value for name, value in asdict(record).items() if name != field}
+def _without(record: Any, *fields: str) -> dict[str, Any]:
+    return {name: value for name, value in vars(record).items() if name not in fields}
 
 
 def print_why(explanation: Explanation, as_json: bool) -> None:
     if as_json:
-        paths = [_without(group, "example") for group in explanation.groups]
+        paths = [_without(group, "example", "members") for group in explanation.groups]
         return print_json(
             {
                 "types": explanation.types,

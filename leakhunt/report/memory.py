@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass
 from leakhunt import units
 from leakhunt.diagnose.finding import TypeTotal
 from leakhunt.diagnose.memory import MemoryReport
+from leakhunt.diagnose.pages import page_rows
+from leakhunt.heap.dump import Dump
 from leakhunt.report.terminal import print_json, say, show, table
 
 # Less than this is what any interpreter has, so the text leaves it out.
@@ -57,6 +59,30 @@ def print_memory(report: MemoryReport, live: LiveFigures, as_json: bool) -> None
     _print_section("Native blocks that nothing points to", list(map(_as_row, report.lost_blocks)))
     _print_section("Objects with no known owner", list(map(_as_row, report.ownerless)))
     _print_section("Strings that interning made immortal", [_as_row(report.immortal_strings)])
+
+
+def print_pages(dump: Dump, as_json: bool) -> None:
+    """What there is to say about the memory of another runtime, whose dump knows its pages but not its RSS."""
+    rows = page_rows(dump)
+    if as_json:
+        return print_json(
+            {
+                "pid": dump.process.pid,
+                "runtime": dump.process.runtime,
+                "rss": None,
+                "rows": [row._asdict() for row in rows],
+                "unexplained": None,
+                "pages": [each._asdict() for each in dump.pages],
+            }
+        )
+    say(f"{dump.process.name}, {dump.process.runtime}: {units.size(sum(row.bytes for row in rows))}", "bold")
+    say()
+    show(table(("SIZE", "WHAT"), ((units.size(size), name) for name, size in rows), numeric=(0,)))
+    say()
+    counts = [(f"{slot} B", f"{page:,} B", *(f"{count:,}" for count in rest)) for slot, page, *rest in dump.pages]
+    show(table(("SLOT", "PAGE", "PAGES", "LIVE SLOTS", "GARBAGE", "FREE"), counts, numeric=range(6)))
+    say()
+    return say("A dump has nothing on the rest of the process's memory.")
 
 
 def _as_row(total: TypeTotal) -> tuple[int, int, str]:

@@ -1,0 +1,40 @@
+"""The command that writes a snapshot for other tools."""
+
+from importlib import import_module
+from pathlib import Path
+
+import click
+
+from leakhunt.cli.inspect import open_heap
+from leakhunt.cli.options import SOURCE
+from leakhunt.errors import LeakhuntError
+
+FORMATS = ("heapsnapshot", "folded", "parquet")
+
+
+@click.command()
+@click.argument("source", type=SOURCE)
+@click.option("--format", "format_", type=click.Choice(FORMATS), required=True, help="See below.")
+@click.option(
+    "-o", "--output", type=click.Path(path_type=Path), required=True, help="The file to write; for parquet, the folder."
+)
+def export(source: int | Path, format_: str, output: Path) -> None:
+    """Write a snapshot in another tool's format.
+
+    SOURCE is a process id or a snapshot file.
+
+    \b
+    heapsnapshot  for Chrome DevTools and memlab
+    folded        for flamegraph.pl and speedscope
+    parquet       objects.parquet and edges.parquet, for DuckDB and Spark
+    """
+    from leakhunt.files import check_writable
+    from leakhunt.report.terminal import say
+
+    writer = import_module(f"leakhunt.report.exports.{format_}")
+    if not (format_ == "parquet" and output.is_dir()):
+        check_writable(output)
+    if isinstance(source, Path) and source.exists() and output.exists() and output.samefile(source):
+        raise LeakhuntError(f"{output} is the snapshot itself.", "Give -o another name.")
+    writer.write(open_heap(source), output)
+    say(f"Wrote {output}.", stderr=True)

@@ -1,0 +1,73 @@
+"""A folder with two Parquet tables, objects and edges. docs/exports.md describes their columns."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from leakhunt.errors import LeakhuntError
+from leakhunt.files import replacing
+from leakhunt.heap.analysis import Heap
+from leakhunt.heap.labels import Flag, Kind
+from leakhunt.heap.snapshot import ROOT, Array
+
+try:
+    import pyarrow
+    import pyarrow.parquet
+except ImportError as missing:
+    raise LeakhuntError(
+        "The parquet format needs pyarrow, which is not installed.",
+        "Install leakhunt's `parquet` extra, or run `pip install pyarrow`.",
+    ) from missing
+
+PLACES = ["generation 0", "generation 1", "generation 2", "frozen", "untracked", "root", "native"]
+ROWS_AT_ONCE = 1 << 20
+
+
+def write(heap: Heap, folder: Path) -> None:
+    try:
+        folder.mkdir(0o700, exist_ok=True)
+    except OSError as error:
+        raise LeakhuntError(f"Cannot make {folder}: {error.strerror}.", "Choose another place for it.") from error
+    # Neither file is replaced until both are written.
+    with replacing(folder / "objects.parquet") as objects, replacing(folder / "edges.parquet") as edges:
+        for file, columns in ((objects, _objects), (edges, _edges)):
+            table = pyarrow.table(columns(heap))
+            pyarrow.parquet.write_table(table, file, row_group_size=ROWS_AT_ONCE, compression="zstd")
+
+
+def _objects(heap: Heap) -> dict[str, Any]:
+    snapshot, rows = heap.snapshot, np.arange(len(heap.snapshot), dtype=np.int32)
+    return {
+        "id": rows,
+        "address": snapshot.address.view(np.int64),
+        "type": _named(snapshot.type, list(snapshot.type_names)),
+        "is_object": snapshot.is_object,
+        "place": _named(snapshot.place, list(PLACES)),
+        "size": snapshot.size,
+        "retained": heap.dominators.retained,
+        "refcount": snapshot.refcount.astype(np.int64),
+        "parent": pyarrow.array(heap.paths.parent.view(np.int32), mask=rows == ROOT),
+        "dominator": pyarrow.array(heap.dominators.dominator.view(np.int32), mask=rows == ROOT),
+    }
+
+
+def _edges(heap: Heap) -> dict[str, Any]:
+    snapshot = heap.snapshot
+    is_real = snapshot.edge_target != ROOT
+    labels = snapshot.edge_label[is_real]
+    holders = np.repeat(np.arange(len(snapshot), dtype=np.int32), np.diff(snapshot.edge_start))
+    return {
+        "holder": holders[is_real],
+        "target": snapshot.edge_target[is_real].view(np.int32),
+        "kind": _named(labels, [Kind(kind).name.lower() for kind in snapshot.labels["kind"].tolist()]),
+        "name": _named(labels, [snapshot.text(text) for text in snapshot.labels["text"].tolist()]),
+        "owns": snapshot.labels_with(Flag.OWNS)[labels],
+        "seen_by_collector": snapshot.labels_with(Flag.SEEN)[labels],
+        "is_guess": snapshot.labels_with(Flag.POSSIBLE)[labels],
+    }
+
+
+def _named(numbers: Array, names: list[str | None]) -> Any:
+    """A column of text that stores each name once."""
+    return pyarrow.array(names, pyarrow.string()).dictionary_encode().take(numbers)

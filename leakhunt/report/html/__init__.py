@@ -1,0 +1,37 @@
+"""A diagnosis as one web page that needs nothing else. The scripts build it from JSON, and set names only as text."""
+
+import base64
+import hashlib
+import json
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+
+from leakhunt.diagnose.verdict import Diagnosis
+from leakhunt.files import replacing
+from leakhunt.report.html.content import content
+
+SCRIPTS = ("common.js", "growth.js", "flame.js", "memory.js", "arenas.js", "types.js", "page.js")
+# With none of these in it, nothing in the JSON can end its element or start a comment.
+JSON_ESCAPES = {ord(each): f"\\u{ord(each):04x}" for each in "<>&"}
+
+
+def write_html(diagnosis: Diagnosis, path: Path) -> None:
+    style, script = _asset("page.css"), "\n".join(map(_asset, SCRIPTS))
+    page = Template(_asset("page.html")).substitute(
+        style=style,
+        style_hash=_hash(style),
+        script=script,
+        script_hash=_hash(script),
+        content=json.dumps(content(diagnosis), separators=(",", ":"), ensure_ascii=False).translate(JSON_ESCAPES),
+    )
+    with replacing(path) as file:
+        file.write(page.encode(errors="replace"))
+
+
+def _asset(name: str) -> str:
+    return files(__name__).joinpath(name).read_text("utf-8")
+
+
+def _hash(text: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
