@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from leakhunt.heap import file, loops
 from leakhunt.heap.analysis import Heap
+from leakhunt.heap.dominators import retained_by
 from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.snapshot import COLUMNS, Collector, Place, Process, Snapshot
 from leakhunt.heap.spelling import spell_path
@@ -72,6 +73,7 @@ def test_an_object_retains_what_is_unreachable_without_it(graph):
     dominated = {obj: everything - reached(edges, [0], without=obj) for obj in range(1, count)}
     for obj, below in dominated.items():
         assert heap.dominators.retained[obj] == sum(below)
+        assert retained_by(heap.paths, [obj]).tolist() == [sum(below)]
         above = [other for other in dominated if obj in dominated[other] and other != obj]
         assert heap.dominators.dominator[obj] == min(above, key=lambda other: len(dominated[other]), default=0)
 

@@ -7,13 +7,16 @@ import numpy as np
 from leakhunt.diagnose.finding import TypeTotal
 from leakhunt.heap import loops
 from leakhunt.heap.analysis import Heap
-from leakhunt.heap.labels import Kind
+from leakhunt.heap.dominators import retained_by
+from leakhunt.heap.labels import Kind, Label
 from leakhunt.heap.snapshot import ROOT, Array, Place, Snapshot
 from leakhunt.heap.spelling import spell_path
 
 WORTH_LISTING = 0.001
 NEARLY_ALL = 0.8
 A_REAL_PART = 0.005
+
+Hop = tuple[Label, str]  # and the type that it leads from
 
 
 @dataclass(frozen=True)
@@ -47,36 +50,40 @@ def largest_holders(heap: Heap, limit: int) -> list[Holder]:
     large = np.flatnonzero(under >= under[ROOT] * WORTH_LISTING)[1:]
     large = large[np.argsort(paths.parent[large], kind="stable")]
     parents = paths.parent[large]
-    found, waiting = [], [ROOT]
+    found: list[int] = []
+    waiting: list[tuple[int, frozenset[Hop]]] = [(ROOT, frozenset())]
     while waiting:
-        obj = waiting.pop()
+        obj, taken = waiting.pop()
         children = large[slice(*parents.searchsorted(np.array([obj, obj + 1], parents.dtype)))].tolist()
-        parts = [child for child in children if _is_part(heap, obj, child, under[child] / max(under[obj], 1))]
+        parts = [
+            child
+            for child in children
+            if obj == ROOT or _is_part(heap, child, under[child] / max(under[obj], 1), taken)
+        ]
         if obj == ROOT or (parts and under[parts].sum() >= NEARLY_ALL * under[obj]):
-            waiting += parts
+            waiting += [(part, taken if obj == ROOT else taken | {_hop_to(heap, part)}) for part in parts]
         else:
             found.append(obj)
-    retained = heap.dominators.retained
+    found = sorted(found, key=lambda obj: -under[obj])[:limit]
+    totals = under[found].tolist()
     return [
         Holder(
-            obj=obj,
-            path=spell_path(paths, obj, keys=True),
-            type=snapshot.type_name(obj),
-            address=int(snapshot.address[obj]),
-            bytes=int(retained[obj]),
-            shared_bytes=int(under[obj] - retained[obj]),
+            obj,
+            spell_path(paths, obj, keys=True),
+            snapshot.type_name(obj),
+            int(snapshot.address[obj]),
+            retained,
+            total - retained,
         )
-        for obj in sorted(found, key=lambda obj: -under[obj])[:limit]
+        for obj, total, retained in zip(found, totals, retained_by(paths, found).tolist(), strict=True)
     ]
 
 
-def _is_part(heap: Heap, obj: int, child: int, share: float) -> bool:
+def _hop_to(heap: Heap, obj: int) -> Hop:
+    return heap.snapshot.label(heap.paths.parent_edge[obj]), heap.snapshot.type_name(heap.paths.parent[obj])
+
+
+def _is_part(heap: Heap, child: int, share: float, taken: frozenset[Hop]) -> bool:
     """Whether the child is a thing of its own, and not one of many items or the next link of a chain."""
-    if obj == ROOT:
-        return True
-    kind, _, name = heap.snapshot.label(heap.paths.parent_edge[child])
-    if kind in (Kind.NAMESPACE, Kind.FRAME):
-        return True
-    depth = heap.shapes.table["depth"]
-    goes_on = depth[heap.shapes.of[child]] > depth[heap.shapes.of[obj]]
-    return bool(goes_on and share >= (A_REAL_PART if name else NEARLY_ALL))
+    hop = (kind, _, name), _ = _hop_to(heap, child)
+    return kind in (Kind.NAMESPACE, Kind.FRAME) or (hop not in taken and share >= (A_REAL_PART if name else NEARLY_ALL))

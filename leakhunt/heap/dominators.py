@@ -22,3 +22,29 @@ class Dominators:
         holding = holding_labels(snapshot)
         self.dominator, self.order = loops.find_dominators(snapshot, holding, paths.parent, paths.parent_edge)
         self.retained = loops.subtree_sums(self.order, self.dominator, snapshot.size)
+
+
+def retained_by(paths: Paths, holders: list[int]) -> Array:
+    """The retained sizes of a few objects, none on the path of another, in a fraction of the time that all take.
+
+    An object dominates what is below it in the tree of paths, but for what can be reached there by a side entrance.
+    """
+    snapshot, holding = paths.snapshot, holding_labels(paths.snapshot)
+    group = np.zeros(len(snapshot), np.uint32)
+    group[holders] = np.arange(1, len(holders) + 1)
+    group = loops.inherit(paths.order, paths.parent, group)
+    inside = group != 0
+    inside[holders] = False
+    shared = loops.entered_from_outside(snapshot, holding, group) & inside
+    while (count := np.count_nonzero(shared)) and count < np.count_nonzero(
+        shared := _spread(paths, holding, shared, inside)
+    ):
+        pass
+    group[shared] = 0
+    return loops.count_and_sum(group, snapshot.size, len(holders) + 1)[1][1:]
+
+
+def _spread(paths: Paths, holding: Array, marked: Array, within: Array) -> Array:
+    """Along the edges that hold, which include those of the tree whatever their label."""
+    reached = loops.spread(paths.snapshot, holding, marked, within)
+    return np.asarray(loops.inherit(paths.order, paths.parent, reached).astype(bool))

@@ -2,11 +2,13 @@
 
 import ctypes
 import importlib.util
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from leakhunt.heap.snapshot import Array, Snapshot
 
+PIECE = 1 << 20
 SHAPE = np.dtype(
     [(name, "u8") for name in ("key", "step")]
     + [(name, "u4") for name in ("parent", "depth", "unnamed_run", "holder_type", "first_object", "last_object")]
@@ -46,8 +48,15 @@ def find_rows(addresses: Array, wanted: list[Array]) -> list[Array]:
     index = _call("index_addresses", len(addresses), addresses, result=ctypes.c_void_p)
     try:
         found = [np.empty(len(each), np.uint32) for each in wanted]
-        for each, rows in zip(wanted, found, strict=True):
-            _call("find_rows", index, len(each), np.ascontiguousarray(each, np.uint64), rows)
+        pieces = [
+            (np.ascontiguousarray(each[start : start + PIECE], np.uint64), rows[start : start + PIECE])
+            for each, rows in zip(wanted, found, strict=True)
+            for start in range(0, len(each), PIECE)
+        ]
+        with ThreadPoolExecutor(2) as pool:
+            # The pool starts no thread until it is used, and a small heap is not worth one.
+            run = pool.map if len(addresses) > PIECE else map
+            list(run(lambda piece: _call("find_rows", index, len(piece[0]), *piece), pieces))
         return found
     finally:
         _library.release_index(ctypes.c_void_p(index))
@@ -66,6 +75,12 @@ def spread(snapshot: Snapshot, labels: Array, marks: Array, within: Array) -> Ar
     marked = marks.astype(np.uint32)
     _call("spread_marks", snapshot, labels, within, marked)
     return marked
+
+
+def entered_from_outside(snapshot: Snapshot, labels: Array, group: Array) -> Array:
+    entered = np.zeros(len(snapshot), bool)
+    _call("mark_entered", snapshot, labels, group, entered)
+    return entered
 
 
 def release(

@@ -14,6 +14,7 @@ enum outcome { OUTCOME_COMPLETE, OUTCOME_NO_SANDBOX, OUTCOME_CRASHED, OUTCOME_TO
 struct chunk {
     uint32_t column, used;
     char bytes[CHUNK_SIZE];
+    char padding[312]; /* or the columns that fill in step would compete for the same lines of the cache */
 };
 extern struct chunk *chunks;
 extern uint64_t unreadable_objects;

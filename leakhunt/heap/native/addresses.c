@@ -48,8 +48,10 @@ static inline uint32_t count_bits(uint64_t bits) {
     return ((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
 }
 
-static inline uint32_t rank_of(const struct index *index, uint64_t address) {
-    const struct block *block = &index->blocks[*slot_for(index, address >> BLOCK_BITS)];
+/* Successive addresses are mostly in the same block, so `last` is tried first. */
+static inline uint32_t rank_of(const struct index *index, const struct block **last, uint64_t address) {
+    if (*last == index->blocks || (*last)->key != address >> BLOCK_BITS) *last = &index->blocks[*slot_for(index, address >> BLOCK_BITS)];
+    const struct block *block = *last;
     uint64_t bits = block->bits[word_of(address)];
     return bits & bit_of(address) ? block->rank[word_of(address)] + count_bits(bits & (bit_of(address) - 1)) : NONE;
 }
@@ -87,13 +89,15 @@ struct index *index_addresses(uint64_t count, const uint64_t *addresses) {
         release_index(index);
         return NULL;
     }
-    for (uint64_t i = 0; i < count; i++) index->row_by_rank[rank_of(index, addresses[i])] = i;
+    const struct block *last = index->blocks;
+    for (uint64_t i = 0; i < count; i++) index->row_by_rank[rank_of(index, &last, addresses[i])] = i;
     return index;
 }
 
 bool find_rows(const struct index *index, uint64_t count, const uint64_t *wanted, uint32_t *rows) {
+    const struct block *last = index->blocks;
     for (uint64_t i = 0; i < count; i++) {
-        uint32_t rank = rank_of(index, wanted[i]);
+        uint32_t rank = rank_of(index, &last, wanted[i]);
         rows[i] = rank == NONE ? ROOT : index->row_by_rank[rank];
     }
     return true;

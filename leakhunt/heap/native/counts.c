@@ -78,3 +78,13 @@ bool release(const struct graph *graph, const bool *owning, const bool *possible
         }
     return true;
 }
+
+/* Marks the objects that are in one group, and have an edge with a chosen label from outside it. */
+bool mark_entered(const struct graph *graph, const bool *labels, const uint32_t *group, bool *entered) {
+    for (uint32_t object = 0; object < graph->count; object++)
+        FOR_EACH_EDGE(edge, graph, object) {
+            uint32_t target = graph->edge_target[edge];
+            if (group[target] != group[object] && labels[graph->edge_label[edge]]) entered[target] = true;
+        }
+    return true;
+}
