@@ -11,6 +11,7 @@ from _pytest.runner import call_and_report
 
 from leakhunt.errors import LeakhuntError
 from leakhunt.gate.policy import Policy
+from leakhunt.gate.precedents import Precedents
 from leakhunt.gate.settings import Settings, load_settings, parse_repeats
 from leakhunt.gate.sizes import parse_size, parse_tolerance
 from leakhunt.gate.trial import Trial
@@ -46,6 +47,7 @@ class Checks:
         except LeakhuntError as error:
             raise pytest.UsageError(str(error)) from error
         self._checks_all = config.getoption("leakhunt") or self._policy.settings.update_baseline
+        self._precedents = Precedents(self._policy.fails_at_any_size)
         self._results: list[Result] = []
         self._published: list[str] = []
 
@@ -86,7 +88,7 @@ class Checks:
         gc.collect(1)
         try:
             with Repeater(item) as repeater:
-                trial = Trial(item.nodeid, repeats and parse_repeats(repeats), repeater.fixture_names)
+                trial = Trial(item.nodeid, repeats and parse_repeats(repeats), repeater.fixture_names, self._precedents)
                 result = trial.run(repeater.run)
         except (RepeatFailed, LeakhuntError) as error:
             return _not_checked(item, str(error))

@@ -1,10 +1,12 @@
 """Runs a test again, with new function-scoped fixtures, and leaves no trace of it in pytest's reports."""
 
 import logging
+import os
 import shutil
 import sys
 import threading
 import warnings
+import zipimport
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
@@ -16,6 +18,7 @@ from _pytest.tmpdir import tmppath_result_key
 OUTCOMES = (Exception, SystemExit, pytest.fail.Exception, pytest.skip.Exception)
 # pytest's own bookkeeping around each phase costs several times as much as a quick test.
 BOOKKEEPERS = {"capturemanager", "logging-plugin", "skipping", "unraisableexception", "threadexception", "assertion"}
+IMPORT_CACHES: list[dict[str, Any]] = [sys.path_importer_cache, getattr(zipimport, "_zip_directory_cache", {})]
 
 
 class RepeatFailed(Exception):
@@ -56,6 +59,10 @@ class Repeater(ExitStack):
         # Each run would add to these.
         self._records: list[list[Any]] = [item._report_sections, item.user_properties, item.own_markers]
         self._lengths = list(map(len, self._records))
+        # Assertion rewriting notes the name of every module that is imported.
+        self._module_names = getattr(item.config.pluginmanager.rewrite_hook, "_marked_for_rewrite_cache", {})
+        self._module_name_count = len(self._module_names)
+        self._import_cache_lengths = list(map(len, IMPORT_CACHES))
 
     def __enter__(self) -> "Repeater":
         session = self._item.session
@@ -139,9 +146,19 @@ class Repeater(ExitStack):
         # A wider fixture keeps a finalizer for each narrower one that has used it, even after that one has ended.
         for fixture, length in zip(self._wider_fixtures, finalizers, strict=True):
             fixture._finalizers[length:] = [each for each in fixture._finalizers[length:] if not _is_spent(each)]
+        while len(self._module_names) > self._module_name_count:
+            self._module_names.popitem()
+        self._remove_temporary_folders()
+
+    def _remove_temporary_folders(self) -> None:
         # pytest numbers a new folder by listing all the others.
-        if self._has_tmp_path and (folder := item.funcargs.get("tmp_path")):
+        if self._has_tmp_path and (folder := self._item.funcargs.get("tmp_path")):
             shutil.rmtree(str(folder), ignore_errors=True)
+        # The import system remembers each folder and archive that it has searched, even once it is gone.
+        for known, length in zip(IMPORT_CACHES, self._import_cache_lengths, strict=True):
+            for path in list(known)[length:]:
+                if not os.path.exists(path):
+                    known.pop(path, None)
 
 
 def _is_spent(finalizer: object) -> bool:

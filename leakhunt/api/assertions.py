@@ -81,7 +81,7 @@ def no_leaks(*, allow: int | str = "16kB") -> Iterator[None]:
         diagnosis, heap = series.diagnose(interval=1, smallest_leak=smallest)
     findings = Ownership(heap, {}).of_the_code(diagnosis.findings)
     if kept := [finding for finding in findings if _is_left_behind(heap, finding, new_modules)]:
-        result = ci.Result("the block", "leak", leaks=leaks(diagnosis, kept, seconds_per_run=1))
+        result = ci.Result("the block", "leak", leaks=leaks(diagnosis, heap, kept, seconds_per_run=1))
         raise LeakError(ci.describe(result), result.leaks)
 
 

@@ -5,6 +5,7 @@ import gc
 import os
 import re
 import sys
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -13,6 +14,7 @@ from typing import NamedTuple
 from leakhunt.errors import LeakhuntError
 
 STATISTICS_SIZE = 8192
+CACHED_SIZES = [size for size in range(24, 1033, 16) for _ in range(8)]
 IN_BLOCKS = re.compile(rb"bytes in allocated blocks\s*=\s*([\d,]+)")
 
 
@@ -35,7 +37,8 @@ class _MallocInfo(ctypes.Structure):
 
 class Meter:
     def __init__(self) -> None:
-        self._libc = ctypes.CDLL(None)
+        self._libc = ctypes.PyDLL(None)
+        self._libc.malloc.restype, self._libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
         self._libc.fmemopen.restype = ctypes.c_void_p
         self._text = ctypes.create_string_buffer(STATISTICS_SIZE)
         self._stream = ctypes.c_void_p(self._libc.fmemopen(self._text, ctypes.c_size_t(STATISTICS_SIZE), b"w"))
@@ -60,7 +63,11 @@ class Meter:
         return int(found[1].replace(b",", b"")) if found else 0
 
     def _large(self) -> int:
-        info = self._mallinfo() if self._mallinfo else _MallocInfo()
+        if not self._mallinfo:
+            return 0
+        # The chunks in glibc's thread cache count as in use, and would look like a leak as it slowly fills. So fill it.
+        deque(map(self._libc.free, list(map(self._libc.malloc, CACHED_SIZES))), maxlen=0)
+        info = self._mallinfo()
         return int(info.uordblks + info.hblkhd)
 
     def _mapped(self) -> int:

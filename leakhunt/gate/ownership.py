@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from leakhunt.diagnose.finding import Finding
 from leakhunt.heap.analysis import Heap
 from leakhunt.heap.labels import Kind
@@ -48,6 +50,7 @@ class Ownership:
             # A mock or a log has these objects too, and the diagnosis told of that holder.
             path = spell_path(self.heap.paths, holder, counts=False)
             finding = replace(finding, path=f"{path}[*]", identity=path, source=None, evidence=[])
+            finding.holders = np.array([holder])
         return self._renamed(finding, holder)
 
     def _is_excused(self, holder: int) -> bool:

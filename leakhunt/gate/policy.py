@@ -9,7 +9,7 @@ from leakhunt.gate import files
 from leakhunt.gate.baseline import Baseline, load_baseline
 from leakhunt.gate.settings import Settings
 from leakhunt.report import ci
-from leakhunt.report.ci import Result
+from leakhunt.report.ci import Leak, Result
 
 
 class Policy:
@@ -40,6 +40,11 @@ class Policy:
                 self._baseline.compare(result.subject, leak, settings.tolerance)
         if self._baseline:
             result.fixed = self._baseline.fixed_in(result)
+
+    def fails_at_any_size(self, subject: str, leak: Leak) -> bool:
+        settings = self.settings
+        is_ignored = any(rule.matches(subject, leak) for rule in settings.ignore)
+        return not (is_ignored or settings.baseline or settings.max_growth)
 
     def publish(self, results: Sequence[Result]) -> list[str]:
         """Writes the files that were asked for, and returns the lines to print."""

@@ -59,7 +59,7 @@ class Series:
         diagnosis, heap = self.diagnose(interval, SMALLEST_LEAK_PER_RUN * interval * (self.count - 1))
         findings = Ownership(heap, names).of_the_code(diagnosis.findings)
         result = Result(subject, "leak" if findings else "clean", snapshots=document(diagnosis)["snapshots"])
-        result.leaks = leaks(diagnosis, findings, seconds_per_run)
+        result.leaks = leaks(diagnosis, heap, findings, seconds_per_run)
         if not findings and diagnosis.verdict == "inconclusive":
             result.verdict, result.reason = "inconclusive", "memory grows, and no object explains it"
         if not findings and len(diagnosis.findings) >= FINDING_LIMIT:
@@ -73,7 +73,7 @@ def recorded_series() -> Iterator[Series]:
         yield Series(spool)
 
 
-def leaks(diagnosis: Diagnosis, findings: list[Finding], seconds_per_run: float) -> list[Leak]:
+def leaks(diagnosis: Diagnosis, heap: Heap, findings: list[Finding], seconds_per_run: float) -> list[Leak]:
     timed = [
         replace(
             finding,
@@ -83,6 +83,11 @@ def leaks(diagnosis: Diagnosis, findings: list[Finding], seconds_per_run: float)
         for finding in findings
     ]
     return [
-        Leak(finding.identity, round(finding.bytes_per_second), described)
+        Leak(finding.identity, round(finding.bytes_per_second), described, _holder_address(heap, finding))
         for finding, described in zip(findings, document(replace(diagnosis, findings=timed))["findings"], strict=True)
     ]
+
+
+def _holder_address(heap: Heap, finding: Finding) -> int | None:
+    holders = [] if finding.holders is None else finding.holders[:1].tolist()
+    return int(heap.snapshot.address[holders[0]]) if holders else None

@@ -1,6 +1,5 @@
 """Decides how often to run the code: until the counters show that it keeps nothing, or snapshots show what it keeps."""
 
-import statistics
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
@@ -9,13 +8,14 @@ from itertools import pairwise
 
 from leakhunt.errors import LeakhuntError
 from leakhunt.gate.counters import Counters, meter, only_new_objects_collected, open_files, settle
+from leakhunt.gate.precedents import Precedents
+from leakhunt.gate.stretch import WINDOWS, Stretch
 from leakhunt.report.ci import Result
 
 # Seconds for a run, up to which it gets that many repeats. Ten still show a leak on one call in ten.
-REPEATS_BY_COST = ((0.002, 30), (0.05, 10))
+REPEATS_BY_COST = ((0.001, 30), (0.05, 10))
 FEWEST_REPEATS = 3
 SECOND_WARM_UP_UNDER_SECONDS = 0.25
-WINDOWS = 3
 # A cache that evicts by hand looks like a leak until it is full, so code that grows gets time to level off.
 PATIENCE_RUNS, PATIENCE_SECONDS, PATIENCE_BYTES = 1000, 2.0, 64_000_000
 LONGEST_STRETCH = 240
@@ -26,36 +26,6 @@ INTERVAL_RUNS, INTERVAL_SECONDS, INTERVAL_BYTES = 100, 0.1, 16_000_000
 Steps = Generator[None, None, None]
 
 
-@dataclass(frozen=True)
-class Stretch:
-    """Some runs in a row, and what each third of them added to the counters."""
-
-    runs: int
-    windows: list[Counters]
-
-    @property
-    def total(self) -> Counters:
-        return Counters(*map(sum, zip(*self.windows, strict=True)))
-
-    @property
-    def bytes(self) -> int:
-        return max(self.total.allocated, self.total.mapped)
-
-    @property
-    def growing(self) -> set[str]:
-        """The counters that rose in all, or in most windows: one large release must not hide a small leak."""
-        noise = Counters(blocks=0, small=self.runs, allocated=4 * self.runs, mapped=0)
-        return {
-            name
-            for name, rises, floor in zip(Counters._fields, zip(*self.windows, strict=True), noise, strict=True)
-            if max(sum(rises), statistics.median(rises) * len(rises)) > floor
-        }
-
-    @property
-    def is_steady(self) -> bool:
-        return all(Stretch(1, [window]).bytes * 2 * WINDOWS > self.bytes for window in self.windows)
-
-
 @dataclass
 class Trial:
     """The caller runs the code once for each of `steps()`, so it may be a function, a coroutine or a block."""
@@ -64,6 +34,7 @@ class Trial:
     repeats: int | None = None
     # Names for objects that the code reaches only through its runner, by their ids.
     names: Callable[[], dict[int, str]] = dict
+    precedents: Precedents = field(default_factory=Precedents)
     result: Result = field(init=False)
     _runs: int = 0
 
@@ -79,11 +50,15 @@ class Trial:
         with only_new_objects_collected():
             cost = yield from self._warm_up()
             repeats = self.repeats or next((count for most, count in REPEATS_BY_COST if cost <= most), FEWEST_REPEATS)
-            interval = yield from self._screen(repeats, cost)
+            lengths, files = self.precedents.lengths(), open_files()
+            first = yield from self._stretch(repeats)
+            known = self.precedents.recall(self.subject, first, lengths) if first.is_suspect else []
+            interval = (yield from self._wait_for_plateau(first, cost, files)) if first.is_suspect and not known else 0
+        self.result = Result(self.subject, "leak" if known else "clean", leaks=known)
         if interval:
             yield from self._investigate(interval, cost)
-        else:
-            self.result = Result(self.subject, "clean", self._runs)
+            self.precedents.add(self.result, first)
+        self.result.runs = self._runs
 
     def _repeat(self, count: int) -> Iterator[None]:
         for _ in range(count):
@@ -111,10 +86,9 @@ class Trial:
         counters = [Counters(*readings[window :: windows + 1]) for window in range(windows + 1)]
         return Stretch(runs, [after.since(before) for before, after in pairwise(counters)])
 
-    def _screen(self, repeats: int, cost: float) -> Generator[None, None, int | None]:
-        """Returns how many runs to put between snapshots, or None if the counters stop growing."""
-        files, deadline = open_files(), time.perf_counter() + PATIENCE_SECONDS
-        stretch = yield from self._stretch(repeats)
+    def _wait_for_plateau(self, stretch: Stretch, cost: float, files: int) -> Generator[None, None, int]:
+        """Returns how many runs to put between snapshots, or 0 if the counters stop growing."""
+        repeats, deadline = stretch.runs, time.perf_counter() + PATIENCE_SECONDS
         growing, runs, kept = stretch.growing, stretch.runs, stretch.bytes
         while growing:
             # Going on for long would use up the memory or the descriptors that other tests need.
@@ -127,9 +101,10 @@ class Trial:
                 return max(int(affordable) // 10 * 10, repeats)
             stretch = yield from self._stretch(max(min(runs, LONGEST_STRETCH), repeats))
             growing, runs, kept = growing & stretch.growing, runs + stretch.runs, kept + stretch.bytes
-        return None
+        return 0
 
     def _investigate(self, interval: int, cost: float) -> Steps:
+        # This loads numpy, which a run with no suspect never needs.
         from leakhunt.gate.series import recorded_series
 
         with recorded_series() as series:
@@ -138,7 +113,6 @@ class Trial:
                 settle()
                 series.take()
             self.result = series.judge(self.subject, self.names(), interval, seconds_per_run=cost)
-        self.result.runs = self._runs
 
 
 def _store(counters: Counters, into: memoryview) -> None:

@@ -22,6 +22,7 @@ class Leak:
     holder: str  # the finding's identity
     bytes_per_run: int
     finding: dict[str, Any]  # as in the JSON of `hunt`
+    address: int | None = None  # of the holder
     status: Status = "leak"
     remark: str = ""  # why it has that status
 
