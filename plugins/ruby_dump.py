@@ -42,7 +42,8 @@ class Records:
 
     def __init__(self, path: Path) -> None:
         self.roots: dict[str, list[int]] = {}
-        self.address, self.memsize, self.slot_size, self.klass, self.references = (array("Q") for _ in range(5))
+        self.address, self.klass, self.references = array("Q"), array("Q"), array("Q")
+        self.memsize, self.slack, self.slot_size = array("Q"), array("Q"), array("Q")
         self.reference_count, self.structure = array("I"), array("I")
         self.structures: dict[str, int] = {}  # such as "STRING" or "IMEMO iseq", numbered as they turn up
         self.free_address, self.free_slot_size = array("Q"), array("Q")  # only with `full: true`
@@ -78,6 +79,7 @@ class Records:
         address = int(record["address"], 16)
         self.address.append(address)
         self.memsize.append(record.get("memsize", 0))
+        self.slack.append(max(record.get("capacity", 0) - record.get("bytesize", 0), 0))
         self.slot_size.append(record.get("slot_size", 0))
         # The interpreter's own objects keep other things where a class would be.
         self.klass.append(0 if kind == "IMEMO" else int(record.get("class", "0"), 16))

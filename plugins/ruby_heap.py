@@ -4,8 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from leakhunt_plugins.ruby_dump import Records, read_process, recognises
-from leakhunt_plugins.ruby_pages import count_pages
+
+from .ruby_dump import Records, read_process, recognises
+from .ruby_pages import count_pages
 
 from leakhunt.diagnose.finding import Advice
 from leakhunt.diagnose.situation import Situation
@@ -40,7 +41,8 @@ def _graph(records: Records) -> Graph:
     """A dump has no names for references. Each is named after what it leads to, which tells a holder's parts apart."""
     root_count = 1 + len(records.roots)
     types, type_names = _types(records)
-    address, size, types = (np.pad(each, (root_count, 0)) for each in (records.address, records.memsize, types))
+    columns = records.address, records.memsize, np.minimum(records.slack, records.memsize), types
+    address, size, slack, types = (np.pad(each, (root_count, 0)) for each in columns)
     objects = np.arange(root_count, len(address))
     from_roots = np.array([target for targets in records.roots.values() for target in targets], np.uint64)
     counts = np.concatenate([[0], [len(targets) for targets in records.roots.values()], records.reference_count])
@@ -63,7 +65,7 @@ def _graph(records: Records) -> Graph:
     labels.append(Label(Kind.ROOT, HOLDS, "its class"))
     for name in (ROOT_NAMES.get(root, root) for root in records.roots):
         labels.append(Label(Kind.MODULE if name == GLOBALS else Kind.ROOT, HOLDS, name))
-    return Graph(root_count, address, size, types, type_names, edges, labels)
+    return Graph(root_count, address, size, slack, types, type_names, edges, labels)
 
 
 def _types(records: Records) -> tuple[Array, list[str]]:

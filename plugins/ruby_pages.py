@@ -6,7 +6,7 @@ from leakhunt.heap.dump import Pages
 from leakhunt.heap.snapshot import Array
 
 PAGE_HEADER = 8  # a pointer
-PAGE_SIZES = [2**bits for bits in range(12, 25)]
+PAGE_SIZES = [1 << bits for bits in range(12, 25)]
 
 
 def count_pages(address: Array, slot_size: Array, is_live: Array, is_garbage: Array) -> list[Pages]:

@@ -109,7 +109,7 @@ def _closing_link(heap: Heap, edge: int) -> Link:
 
 
 def _on_the_way(heap: Heap, groups: list[Group], also: Array) -> tuple[dict[int, Array], Array]:
-    """For each shape, its objects that lead to the groups' members or to `also`, and the bytes that are held through them."""
+    """For each shape, its objects that lead to the groups' members or to `also`, and the bytes held that way."""
     paths, shapes = heap.paths, heap.shapes
     is_member = np.zeros(len(heap.snapshot), bool)
     for group in groups:

@@ -58,6 +58,7 @@ class Graph:
     root_count: int
     address: Array
     size: Array
+    slack: Array  # the part of its size that a buffer has not used yet
     type: Array  # positions in `type_names`
     type_names: list[str]
     edges: Array  # of EDGE, in any order
@@ -68,7 +69,9 @@ class Graph:
         row = np.cumsum(kept) - 1
         edges = self.edges[kept[self.edges["holder"]] & kept[self.edges["target"]]]
         edges["holder"], edges["target"] = row[edges["holder"]], row[edges["target"]]
-        return replace(self, address=self.address[kept], size=self.size[kept], type=self.type[kept], edges=edges)
+        return replace(
+            self, edges=edges, **{name: getattr(self, name)[kept] for name in ("address", "size", "slack", "type")}
+        )
 
     def reachable(self) -> Array:
         """A mask of what a collector would mark."""
@@ -88,6 +91,7 @@ class Graph:
             "type": self.type,
             "refcount": np.bincount(edges["target"], minlength=count),
             "flags": np.where(np.arange(count) < self.root_count, Place.PSEUDO, Place.UNTRACKED),
+            "slack": np.rec.fromarrays([np.flatnonzero(self.slack), self.slack[self.slack > 0]], COLUMNS["slack"]),
             "edge_start": np.searchsorted(edges["holder"], np.arange(count + 1)),
             "edge_target": edges["target"],
             "edge_label": edges["label"],

@@ -18,7 +18,7 @@ ZIP_MAGIC = b"PK"
 class Reader:
     """An item of the entry point leakhunt.readers. For a damaged file, its functions raise ValueError."""
 
-    format: str  # as in "a Ruby heap dump"
+    format: str  # for errors, with its article
     recognises: Callable[[bytes], bool]  # given the start of a file
     process: Callable[[Path], Process]  # without reading the heap
     snapshot: Callable[[Path], Snapshot]

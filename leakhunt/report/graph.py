@@ -55,7 +55,7 @@ def _drawing(graph: ReferrerGraph) -> graphviz.Digraph:
     drawing = graphviz.Digraph(
         "referrers",
         graph_attr={**FONT, "fontcolor": FAINT, "pad": "0.2", "ranksep": "0.3", "label": _caption(graph)},
-        node_attr={**FONT, "shape": "box", "style": "rounded,filled", "color": FAINT, "margin": "0.12,0.04"},
+        node_attr={**FONT, "shape": "box", "style": "rounded,filled", "color": FAINT, "margin": "0.12,0.03"},
         edge_attr={**FONT, "color": FAINT, "fontcolor": INK, "arrowsize": "0.8"},
     )
     if sum(node.is_asked_about for node in graph.nodes.values()) > PATHS_SIDE_BY_SIDE:
@@ -96,7 +96,7 @@ def _link_label(link: Link) -> str:
         lines.insert(0, f"{units.counted(link.skipped_hops, 'more hop')}, then")
     if link.is_cut:
         lines.append("<B>cut here</B>")
-    return _label(*(f"&#160; {line}&#160;" for line in lines))
+    return _label(*lines)
 
 
 def _text(name: str) -> str:
@@ -106,4 +106,4 @@ def _text(name: str) -> str:
 def _label(*lines: str) -> str:
     """Rows of a table, because plain lines are so close that underscores run into the next."""
     rows = "".join(f"<TR><TD>{line}</TD></TR>" for line in lines)
-    return f'<<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="2">{rows}</TABLE>>'
+    return f'<<TABLE BORDER="0" CELLSPACING="4" CELLPADDING="0">{rows}</TABLE>>'

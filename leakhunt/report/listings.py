@@ -51,7 +51,8 @@ def _totals(snapshot: Snapshot) -> dict[str, Any]:
 def _describe(snapshot: Snapshot) -> str:
     process = snapshot.process
     if process.runtime:
-        return f"{process.name}, {process.runtime}: {snapshot.object_count:,} live objects, {units.size(snapshot.object_bytes)}"
+        live = units.counted(snapshot.object_count, "live object")
+        return f"{process.name}, {process.runtime}: {live}, {units.size(snapshot.object_bytes)}"
     unreadable = f", {process.unreadable_objects:,} of them unreadable" if process.unreadable_objects else ""
     return (
         f"{process.name} {process.pid}, CPython {process.python}: {snapshot.object_count:,} objects{unreadable},"

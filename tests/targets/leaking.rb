@@ -1,6 +1,6 @@
 # Leaks orders, and writes three dumps to a folder. For each it prints GC.stat, as it was when the dump began.
 #
-#     leaking.rb FOLDER [fixed] [full] [header]
+#     leaking.rb FOLDER [fixed] [buffer] [full] [header]
 require "json"
 require "objspace"
 
@@ -11,6 +11,8 @@ class Order
 end
 
 class Receipt; end
+
+TRANSCRIPT = String.new(capacity: 1_000_000)
 
 module Shop
   class Ledger
@@ -24,6 +26,7 @@ end
 
 def work
   2000.times { |number| Shop::LEDGER.record(Order.new(number)) }
+  TRANSCRIPT << "x" * 50_000 if ARGV.include?("buffer")
   Shop::LEDGER.clear if ARGV.include?("fixed")
 end
 

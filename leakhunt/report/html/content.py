@@ -14,7 +14,7 @@ from leakhunt.diagnose.tree import branches, trends, weightiest
 from leakhunt.diagnose.verdict import Diagnosis
 from leakhunt.heap.analysis import Heap
 from leakhunt.heap.dump import Dump
-from leakhunt.heap.snapshot import ROOT, Snapshot
+from leakhunt.heap.snapshot import ROOT, Array, Snapshot
 from leakhunt.model.pools import Pools
 from leakhunt.report import findings
 from leakhunt.report.names import printable
@@ -86,7 +86,7 @@ def _captured(history: History, sharing: int) -> dict[str, Any]:
     }
 
 
-def _tree(history: History, limit: int) -> list[tuple[int, str, str, int, int, int, int]]:
+def _tree(history: History, limit: int) -> list[tuple[object, ...]]:
     """Rows of parent row, step, title, objects, bytes, change, and the sum of all the gains below."""
     heap, shapes = history.heap, history.heap.shapes
     first, last = (history.censuses[index].measures(shapes.table["key"])["used"] for index in (0, -1))
@@ -136,7 +136,7 @@ def _arenas(snapshot: Snapshot, limit: int) -> dict[str, Any]:
     classes[pools.arena_of_pool, position] = pools.table["size_class"]
     used = np.bincount(pools.arena_of_pool, pools.blocks_in_use * pools.block_size, len(bases))
 
-    def characters(numbers: Any) -> str:
+    def characters(numbers: Array) -> str:
         return bytes(numbers + FIRST_CHARACTER).decode()
 
     return {
