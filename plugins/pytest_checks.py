@@ -14,7 +14,7 @@ from leakhunt.gate.policy import Policy
 from leakhunt.gate.precedents import Precedents
 from leakhunt.gate.settings import Settings, load_settings, parse_repeats
 from leakhunt.gate.sizes import parse_size, parse_tolerance
-from leakhunt.gate.trial import Trial
+from leakhunt.gate.trial import QUICK_SECONDS, Trial
 from leakhunt.report import ci
 from leakhunt.report.ci import Result
 from leakhunt.report.terminal import plain
@@ -22,6 +22,8 @@ from leakhunt.report.terminal import plain
 from .pytest_repeat import OUTCOMES, Repeater, RepeatFailed
 
 LISTED_WITHOUT_VERBOSE = 20
+# The more tests there are, the quicker one must be to get the most repeats. That keeps a suite under ten plain runs.
+QUICK_SUITE_SECONDS, ALWAYS_QUICK_SECONDS = 0.15, 0.0005
 
 
 def _settings(config: pytest.Config) -> Settings:
@@ -84,11 +86,14 @@ class Checks:
     def _check(self, item: pytest.Function) -> Result:
         marker = item.get_closest_marker("no_leaks")
         repeats = (marker and marker.kwargs.get("repeats")) or self._policy.settings.repeats
+        quick = min(max(QUICK_SUITE_SECONDS / len(item.session.items), ALWAYS_QUICK_SECONDS), QUICK_SECONDS)
         # What the test left for the collector is finalized while pytest still listens for warnings.
         gc.collect(1)
         try:
             with Repeater(item) as repeater:
-                trial = Trial(item.nodeid, repeats and parse_repeats(repeats), repeater.fixture_names, self._precedents)
+                trial = Trial(
+                    item.nodeid, repeats and parse_repeats(repeats), repeater.fixture_names, self._precedents, quick
+                )
                 result = trial.run(repeater.run)
         except (RepeatFailed, LeakhuntError) as error:
             return _not_checked(item, str(error))
@@ -148,6 +153,8 @@ def _left_alone(item: pytest.Item) -> Result | None:
         return Result(item.nodeid, "exempt", reason=str(marker.kwargs.get("reason", next(iter(marker.args), ""))))
     if not isinstance(item, pytest.Function):
         return _not_checked(item, "it is not a test function")
+    if getattr(item.obj, "is_hypothesis_test", False):
+        return _not_checked(item, "Hypothesis runs other examples each time")
     if item.get_closest_marker("flaky"):
         return _not_checked(item, "it is marked flaky")
     return None

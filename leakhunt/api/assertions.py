@@ -12,13 +12,13 @@ from leakhunt import units
 from leakhunt.api.views import Holders, collector_paused, holders_of_boxed
 from leakhunt.capture.attach import take_snapshot
 from leakhunt.diagnose import cycles
-from leakhunt.diagnose.finding import Finding
+from leakhunt.diagnose.growth import find_growth
 from leakhunt.diagnose.program import Program
 from leakhunt.errors import LeakhuntError
 from leakhunt.gate.counters import settle
 from leakhunt.gate.function import calling
 from leakhunt.gate.ownership import Ownership
-from leakhunt.gate.series import leaks, recorded_series
+from leakhunt.gate.series import first_holder, leaks, recorded_series
 from leakhunt.gate.sizes import parse_size
 from leakhunt.gate.trial import Trial
 from leakhunt.heap.analysis import Heap
@@ -78,21 +78,31 @@ def no_leaks(*, allow: int | str = "16kB") -> Iterator[None]:
         settle()
         series.take()
         new_modules = set(sys.modules) - imported
-        diagnosis, heap = series.diagnose(interval=1, smallest_leak=smallest)
-    findings = Ownership(heap, {}).of_the_code(diagnosis.findings)
-    if kept := [finding for finding in findings if _is_left_behind(heap, finding, new_modules)]:
+        investigation, history = series.investigate(interval=1, smallest_leak=smallest)
+    heap = history.heap
+    # Explaining all that an import has made would take many seconds.
+    grown = (int(heap.shapes.entries(growth.holder)[0]) for growth in find_growth(history))
+    if not any(_outlives_block(heap, holder, new_modules) for holder in grown):
+        return
+    diagnosis = investigation.conclude()
+    kept = [
+        finding
+        for finding in Ownership(heap, {}).of_the_code(diagnosis.findings)
+        if finding.kind == "retained" and _outlives_block(heap, first_holder(finding), new_modules)
+    ]
+    if kept:
         result = ci.Result("the block", "leak", leaks=leaks(diagnosis, heap, kept, seconds_per_run=1))
         raise LeakError(ci.describe(result), result.leaks)
 
 
-def _is_left_behind(heap: Heap, finding: Finding, new_modules: set[str]) -> bool:
+def _outlives_block(heap: Heap, holder: int, new_modules: set[str]) -> bool:
     """One run cannot tell what nothing holds from the allocator's own ups and downs, so only holders count."""
-    if finding.kind != "retained" or finding.holders is None or not len(finding.holders):
-        return False
-    holder = int(finding.holders[0])
     if holder == ROOT or heap.snapshot.type_name(holder) in ("thread", "running frame", "coroutine", "module"):
         return False
-    module = heap.paths.modules.names.get(heap.paths.ancestry(holder)[0])
+    start = heap.paths.ancestry(holder)[0]
+    module = heap.paths.modules.names.get(start)
+    if module is None:
+        return heap.snapshot.type_name(start) in ("thread", "list", "atexit table")
     return module not in new_modules and not (new_modules and module == "sys")
 
 

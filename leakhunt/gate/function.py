@@ -10,13 +10,13 @@ import time
 import tracemalloc
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
 
-from leakhunt.capture.attach import take_snapshot
 from leakhunt.errors import LeakhuntError
-from leakhunt.gate.counters import settle
+from leakhunt.gate.counters import meter
 from leakhunt.gate.settings import Settings
 from leakhunt.gate.trial import Trial
 from leakhunt.report.ci import Budget, Result
@@ -119,21 +119,14 @@ def _refuse_running_loop(awaitable: Awaitable[object]) -> None:
 
 
 def check_function(subject: str, function: Function, settings: Settings) -> Result:
+    trial = Trial(subject, settings.repeats, lambda: {id(function): subject})
     with calling(function) as call:
-        budgets = []
-        before = _bytes_in_use() if settings.max_retained is not None else 0
-        if settings.max_peak is not None:
-            budgets.append(Budget("peak", _peak(call), settings.max_peak))
-        result = Trial(subject, settings.repeats, lambda: {id(function): subject}).run(call)
-        if settings.max_retained is not None:
-            budgets.append(Budget("retained", max(_bytes_in_use() - before, 0), settings.max_retained))
-    result.budgets = budgets
-    return result
-
-
-def _bytes_in_use() -> int:
-    settle()
-    return int(take_snapshot(os.getpid()).size.sum())
+        before = meter().read().allocated
+        budgets = [] if settings.max_peak is None else [Budget("peak", _peak(call), settings.max_peak)]
+        result = trial.run(call)
+    if settings.max_retained is not None:
+        budgets.append(Budget("retained", max(trial.allocated - before, 0), settings.max_retained))
+    return replace(result, budgets=budgets)
 
 
 def _peak(call: Callable[[], None]) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from leakhunt.diagnose.finding import Finding
 from leakhunt.heap.analysis import Heap
 from leakhunt.heap.labels import Kind
-from leakhunt.heap.snapshot import ROOT
+from leakhunt.heap.snapshot import ROOT, Array
 from leakhunt.heap.spelling import spell_hops, spell_path
 
 TOOLS = {
@@ -23,8 +23,9 @@ CALL_LISTS = ("unittest.mock._CallList", "mock.mock._CallList")
 BOUNDED = ("re._cache", "re._cache2", "urllib.parse._parse_cache", "_strptime._regex_cache")
 # These have no say in what is put in them.
 CONTAINERS = {"collections", "_collections", "weakref", "_weakrefset", "functools", "contextlib", "_io", "_thread"}
-# Below these, in bytes per run, growth that nothing holds is the interpreter's and the allocator's own.
-SMALLEST_OWNERLESS = {"interned strings": 1000, "native": 64}
+# Below these, in bytes per run, growth is the platform's: CPython 3.12 keeps every name that it has interned, such as
+# those of temporary files, and glibc keeps every value that setenv() was given.
+BACKGROUND = {"interned strings": 1000, "libc.so": 4000}
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,7 @@ class Ownership:
     def _claim(self, finding: Finding) -> Finding | None:
         if finding.kind != "retained" or finding.holders is None or not len(finding.holders):
             return finding
-        # One holder of each shape, the finding's own first.
-        by_shape = {int(self.heap.shapes.of[obj]): obj for obj in finding.holders.tolist()}
-        first, *_ = holders = list(by_shape.values())
+        first, *_ = holders = self._fullest_of_each_shape(finding.holders)
         holder = next((obj for obj in holders if not self._is_excused(obj)), None)
         if holder is None:
             return None
@@ -52,6 +51,13 @@ class Ownership:
             finding = replace(finding, path=f"{path}[*]", identity=path, source=None, evidence=[])
             finding.holders = np.array([holder])
         return self._renamed(finding, holder)
+
+    def _fullest_of_each_shape(self, objects: Array) -> list[int]:
+        """In their order, so the finding's own holder is the first."""
+        shapes, sizes = self.heap.shapes.of[objects], self.heap.snapshot.size[objects]
+        return [
+            int(objects[np.argmax(np.where(shapes == shape, sizes, -1))]) for shape in dict.fromkeys(shapes.tolist())
+        ]
 
     def _is_excused(self, holder: int) -> bool:
         """Whether the nearest owner up the path is a tool."""
@@ -110,5 +116,9 @@ class Ownership:
 
 
 def _is_background(finding: Finding) -> bool:
-    floor = SMALLEST_OWNERLESS.get(finding.identity) or SMALLEST_OWNERLESS.get(finding.kind, 0)
-    return finding.bytes_per_second < floor
+    starts = (finding.identity, finding.path or "") if finding.kind in ("native", "refcount") else ()
+    return any(
+        start.startswith(name) and finding.bytes_per_second < floor
+        for name, floor in BACKGROUND.items()
+        for start in starts
+    )

@@ -11,7 +11,7 @@ from leakhunt.report.ci import Leak, Result
 
 CONTAINERS = (dict, list, set, deque)
 # Tests that share a holder and put different things in it each get a diagnosis of their own.
-TIMES_SEEN_ALIKE = 3
+TIMES_SEEN_ALIKE = 2
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,12 @@ import numpy as np
 
 from leakhunt.capture.attach import take_snapshot
 from leakhunt.diagnose.finding import Finding
+from leakhunt.diagnose.history import History
 from leakhunt.diagnose.retained import FINDING_LIMIT
 from leakhunt.diagnose.verdict import Diagnosis, Investigation
 from leakhunt.gate.ownership import Ownership
 from leakhunt.heap.analysis import Heap
-from leakhunt.heap.snapshot import COLUMNS, Collector, Process, Snapshot
+from leakhunt.heap.snapshot import COLUMNS, ROOT, Collector, Process, Snapshot
 from leakhunt.report.ci import Leak, Result
 from leakhunt.report.findings import document
 
@@ -46,17 +47,18 @@ class Series:
         columns = {name: np.load(self.spool) for name in COLUMNS}
         return Snapshot(Process(**process | {"uptime": uptime}), Collector(**collector), **columns)
 
-    def diagnose(self, interval: int, smallest_leak: int) -> tuple[Diagnosis, Heap]:
+    def investigate(self, interval: int, smallest_leak: int) -> tuple[Investigation, History]:
         """Runs take the place of seconds, so the findings' rates are bytes per run."""
         investigation = Investigation(smallest_leak=smallest_leak)
         self.spool.seek(0)
         for number in range(self.count):
             investigation.add(self._read_next(uptime=number * interval))
         (history,) = investigation.histories.values()
-        return investigation.conclude(), history.heap
+        return investigation, history
 
     def judge(self, subject: str, names: dict[int, str], interval: int, seconds_per_run: float) -> Result:
-        diagnosis, heap = self.diagnose(interval, SMALLEST_LEAK_PER_RUN * interval * (self.count - 1))
+        investigation, history = self.investigate(interval, SMALLEST_LEAK_PER_RUN * interval * (self.count - 1))
+        diagnosis, heap = investigation.conclude(), history.heap
         findings = Ownership(heap, names).of_the_code(diagnosis.findings)
         result = Result(subject, "leak" if findings else "clean", snapshots=document(diagnosis)["snapshots"])
         result.leaks = leaks(diagnosis, heap, findings, seconds_per_run)
@@ -83,11 +85,15 @@ def leaks(diagnosis: Diagnosis, heap: Heap, findings: list[Finding], seconds_per
         for finding in findings
     ]
     return [
-        Leak(finding.identity, round(finding.bytes_per_second), described, _holder_address(heap, finding))
+        Leak(
+            finding.identity,
+            round(finding.bytes_per_second),
+            described,
+            int(heap.snapshot.address[first_holder(finding)]),
+        )
         for finding, described in zip(findings, document(replace(diagnosis, findings=timed))["findings"], strict=True)
     ]
 
 
-def _holder_address(heap: Heap, finding: Finding) -> int | None:
-    holders = [] if finding.holders is None else finding.holders[:1].tolist()
-    return int(heap.snapshot.address[holders[0]]) if holders else None
+def first_holder(finding: Finding) -> int:
+    return int(finding.holders[0]) if finding.holders is not None and len(finding.holders) else ROOT

@@ -37,7 +37,9 @@ class Stretch:
     def is_suspect(self) -> bool:
         """Whether a first stretch calls for more. In a long one, the first window is still warming up."""
         rest = Stretch(self.runs - self.runs // WINDOWS, self.windows[1:]) if self.runs >= 10 * WINDOWS else self
-        return bool(rest.growing - {"allocated"}) or rest.total.allocated > MALLOC_NOISE
+        # A buffer that outgrows pymalloc moves to malloc.
+        has_moved = rest.total.small < 0 and "allocated" in rest.growing
+        return bool(rest.growing - {"allocated"}) or rest.total.allocated > MALLOC_NOISE or has_moved
 
     @property
     def is_steady(self) -> bool:

@@ -12,15 +12,16 @@ from leakhunt.gate.precedents import Precedents
 from leakhunt.gate.stretch import WINDOWS, Stretch
 from leakhunt.report.ci import Result
 
-# Seconds for a run, up to which it gets that many repeats. Ten still show a leak on one call in ten.
-REPEATS_BY_COST = ((0.001, 30), (0.05, 10))
-FEWEST_REPEATS = 3
+# Ten repeats still show a leak on one call in ten.
+QUICK_REPEATS, MODERATE_REPEATS, SLOW_REPEATS = 30, 10, 3
+QUICK_SECONDS, SLOW_SECONDS = 0.01, 0.05
 SECOND_WARM_UP_UNDER_SECONDS = 0.25
 # A cache that evicts by hand looks like a leak until it is full, so code that grows gets time to level off.
-PATIENCE_RUNS, PATIENCE_SECONDS, PATIENCE_BYTES = 1000, 2.0, 64_000_000
+PATIENCE_RUNS, PATIENCE_SECONDS, PATIENCE_BYTES = 1000, 0.7, 64_000_000
+DEADLINE_SECONDS = 5.0
 LONGEST_STRETCH = 240
-# The fewest for a verdict. The counters have shown already that the growth goes on.
-SNAPSHOTS = 3
+# With three intervals, the median growth leaves out the one in which a dict was resized.
+SNAPSHOTS = 4
 INTERVAL_RUNS, INTERVAL_SECONDS, INTERVAL_BYTES = 100, 0.1, 16_000_000
 
 Steps = Generator[None, None, None]
@@ -35,7 +36,9 @@ class Trial:
     # Names for objects that the code reaches only through its runner, by their ids.
     names: Callable[[], dict[int, str]] = dict
     precedents: Precedents = field(default_factory=Precedents)
+    quick_seconds: float = QUICK_SECONDS
     result: Result = field(init=False)
+    allocated: int = 0  # as last read, which is before any snapshot
     _runs: int = 0
 
     def run(self, function: Callable[[], object]) -> Result:
@@ -49,7 +52,7 @@ class Trial:
             raise LeakhuntError(f"repeats is {self.repeats}.", "Make it 1 or more.")
         with only_new_objects_collected():
             cost = yield from self._warm_up()
-            repeats = self.repeats or next((count for most, count in REPEATS_BY_COST if cost <= most), FEWEST_REPEATS)
+            repeats = self.repeats or self._repeats_for(cost)
             lengths, files = self.precedents.lengths(), open_files()
             first = yield from self._stretch(repeats)
             known = self.precedents.recall(self.subject, first, lengths) if first.is_suspect else []
@@ -59,6 +62,11 @@ class Trial:
             yield from self._investigate(interval, cost)
             self.precedents.add(self.result, first)
         self.result.runs = self._runs
+
+    def _repeats_for(self, cost: float) -> int:
+        return (
+            QUICK_REPEATS if cost <= self.quick_seconds else MODERATE_REPEATS if cost <= SLOW_SECONDS else SLOW_REPEATS
+        )
 
     def _repeat(self, count: int) -> Iterator[None]:
         for _ in range(count):
@@ -74,7 +82,7 @@ class Trial:
             costs.append(time.perf_counter() - start)
             if costs[0] > SECOND_WARM_UP_UNDER_SECONDS:
                 break
-        return min(costs)
+        return max(min(costs), 1e-9)
 
     def _stretch(self, runs: int) -> Generator[None, None, Stretch]:
         windows = min(WINDOWS, runs)
@@ -84,11 +92,14 @@ class Trial:
             yield from self._repeat((runs + window - 1) // windows if window else 0)
             _store(meter().read(), readings[window :: windows + 1])
         counters = [Counters(*readings[window :: windows + 1]) for window in range(windows + 1)]
+        self.allocated = counters[-1].allocated
         return Stretch(runs, [after.since(before) for before, after in pairwise(counters)])
 
     def _wait_for_plateau(self, stretch: Stretch, cost: float, files: int) -> Generator[None, None, int]:
         """Returns how many runs to put between snapshots, or 0 if the counters stop growing."""
-        repeats, deadline = stretch.runs, time.perf_counter() + PATIENCE_SECONDS
+        # Counted in runs, so that a busy machine is as patient as an idle one. The deadline is a last resort.
+        patience, deadline = min(PATIENCE_RUNS, PATIENCE_SECONDS / cost), time.perf_counter() + DEADLINE_SECONDS
+        repeats = stretch.runs
         growing, runs, kept = stretch.growing, stretch.runs, stretch.bytes
         while growing:
             # Going on for long would use up the memory or the descriptors that other tests need.
@@ -96,7 +107,7 @@ class Trial:
                 return min(max(INTERVAL_BYTES * runs // kept, 1), repeats)
             if (kept > PATIENCE_BYTES and runs > repeats) or open_files() - files >= max(runs // 10, 3):
                 return min(repeats, 10)
-            if runs > repeats and (runs >= PATIENCE_RUNS or time.perf_counter() + runs * cost / 2 > deadline):
+            if runs > repeats and (runs >= patience or time.perf_counter() > deadline):
                 affordable = min(INTERVAL_RUNS, INTERVAL_SECONDS / cost, INTERVAL_BYTES * runs / max(kept, 1))
                 return max(int(affordable) // 10 * 10, repeats)
             stretch = yield from self._stretch(max(min(runs, LONGEST_STRETCH), repeats))

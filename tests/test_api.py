@@ -1,0 +1,106 @@
+"""The Python API, in this process and at a prompt."""
+
+import asyncio
+import gc
+import subprocess
+import sys
+
+import pytest
+
+import leakhunt
+from leakhunt.heap import file
+
+registry = []
+
+
+class Node:
+    def __init__(self, parent=None):
+        self.parent, self.children = parent, []
+        if parent:
+            parent.children.append(self)
+
+
+@pytest.fixture(autouse=True)
+def empty_registry():
+    yield
+    registry.clear()
+
+
+def test_importing_the_package_loads_no_numpy():
+    subprocess.run([sys.executable, "-c", "import leakhunt, sys; assert 'numpy' not in sys.modules"], check=True)
+
+
+def test_why_names_every_holder_and_none_of_its_own():
+    node = Node()
+    registry.append(node)
+    first, second = leakhunt.why(node).paths
+    assert first == "test_api.registry[*]"
+    assert second.endswith("local 'node'")
+    in_a_dead_cycle = leakhunt.why(Node(Node()))
+    assert not in_a_dead_cycle
+
+
+@pytest.mark.parametrize("make", [Node, dict], ids=["with weak references", "without"])
+def test_watch(make):
+    registry.append(make())
+    held, freed = leakhunt.watch(registry[0]), leakhunt.watch(make())
+    freed.assert_gone()
+    with pytest.raises(leakhunt.LeakError, match=r"is held by\n  test_api.registry\[\*\]$"):
+        held.assert_gone()
+
+
+def test_a_callable_that_leaks_fails_and_a_healthy_one_passes():
+    leakhunt.assert_no_leaks(lambda: Node(Node()))
+    with pytest.raises(leakhunt.LeakError) as raised:
+        leakhunt.assert_no_leaks(lambda: registry.append(Node()))
+    assert [leak.holder for leak in raised.value.leaks] == ["test_api.registry"]
+    assert gc.get_freeze_count() == 0
+
+
+def test_a_loop_may_await_and_what_a_local_keeps_is_a_leak():
+    async def serve():
+        with pytest.raises(leakhunt.LeakhuntError, match="An event loop is running"):
+            leakhunt.assert_no_leaks(serve)
+        replies = []
+        for _ in leakhunt.repeats():
+            replies.append(await asyncio.sleep(0, Node()))
+
+    with pytest.raises(leakhunt.LeakError, match="local 'replies'"):
+        asyncio.run(serve())
+
+
+def test_a_block_may_import_and_assign_but_not_store():
+    with leakhunt.no_leaks():
+        import xmlrpc.client  # noqa: F401
+
+        table = [bytes(1000) for _ in range(100)]
+    with pytest.raises(leakhunt.LeakError, match=r"test_api\.registry"), leakhunt.no_leaks():
+        registry.extend(bytes(1000) for _ in table)
+
+
+def test_no_cycles():
+    with leakhunt.no_cycles():
+        Node()
+    with pytest.raises(leakhunt.LeakError, match=r"Make Node\.parent a weak reference"), leakhunt.no_cycles():
+        Node(Node())
+    assert gc.isenabled()
+
+
+def test_a_snapshot_leaves_out_earlier_ones_and_can_be_saved(tmp_path):
+    earlier = leakhunt.snapshot()
+    earlier.holders()
+    registry.extend(Node() for _ in range(50))
+    now = leakhunt.snapshot()
+    largest = now.why(Node)[0]
+    assert (largest.path, largest.objects) == ("test_api.registry[*]", 50)
+    assert not [total for total in now.types(10_000) if total.name.startswith("leakhunt.")]
+    assert not [holder for holder in now.holders(100) if "earlier" in holder.path]
+    now.save(tmp_path / "now.leakhunt")
+    assert file.load(tmp_path / "now.leakhunt").of_types("test_api.Node").sum() >= 50
+
+
+@pytest.mark.parametrize("start", ["", "breakpoint()\n"], ids=["REPL", "pdb"])
+def test_at_a_prompt(start):
+    typed = f"import leakhunt\nitems = [bytearray(9)]\n{start}leakhunt.why(items[0])\n"
+    output = subprocess.run([sys.executable, "-i"], input=typed, capture_output=True, text=True).stdout
+    assert [line for line in output.splitlines() if line.startswith("  ")] == ["  __main__.items[*]"]

@@ -1,0 +1,130 @@
+"""`leakhunt check`, in real processes."""
+
+import json
+import os
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+JOBS = """\
+import asyncio, ctypes, functools, itertools, os, sys
+
+kept, serial, waiting = [], itertools.count(), set()
+SIZE = int(os.environ.get("SIZE", 2000))
+libc = ctypes.CDLL(None)
+
+def leak():
+    print("noise")
+    kept.append(bytes(SIZE))
+
+@functools.lru_cache(maxsize=20)
+def page(number):
+    return bytes(100_000)
+
+def healthy():
+    page(next(serial))
+    bytearray(5_000_000)
+
+async def abandon_a_task():
+    waiting.add(asyncio.create_task(asyncio.Event().wait()))
+
+def lose_a_block():
+    libc.malloc(3000)
+
+def leave_a_file_open():
+    kept.append(open(__file__))
+
+def give_up():
+    sys.exit(0)
+
+def needs(argument):
+    pass
+
+def generate():
+    yield
+"""
+
+
+@pytest.fixture
+def check(tmp_path):
+    (tmp_path / "jobs.py").write_text(JOBS)
+
+    def run(*words, **variables):
+        program = "from leakhunt.cli import check, main; main.add_command(check.check); main()"
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("GITHUB_")}
+        command = [sys.executable, "-c", program, "check", *words]
+        return subprocess.run(command, cwd=tmp_path, env=environment | variables, capture_output=True, text=True)
+
+    return run
+
+
+def test_a_leak_is_reported_in_every_format(check, tmp_path):
+    summary = tmp_path / "summary.md"
+    summary.write_text("earlier\n")
+    actions = {"GITHUB_ACTIONS": "true", "GITHUB_STEP_SUMMARY": str(summary)}
+    done = check("jobs:leak", "--json", "--junit", "out/junit.xml", "--markdown", str(summary), **actions)
+    document = json.loads(done.stdout)
+    (finding,) = document["findings"]
+    assert (done.returncode, document["schema"], document["verdict"]) == (1, 1, "leak")
+    assert (finding["kind"], finding["path"]) == ("retained", "jobs.kept[*]")
+    assert finding["source"].endswith("jobs.py:9")
+    assert 2000 <= finding["bytes_per_run"] <= 2100
+    assert {"pid", "objects", "rss", "pause_ms"} <= set(document["snapshots"][0])
+    assert "::error title=Leak in jobs%3Aleak,file=jobs.py,line=9::LEAK" in done.stderr
+    assert "jobs.kept[*]" in ElementTree.parse(tmp_path / "out/junit.xml").find("*/*/failure").get("message")
+    assert summary.read_text().startswith("earlier\n## leakhunt: 1 failed")
+
+
+def test_budgets_apply_to_healthy_code_too(check):
+    assert check("jobs.py:healthy", "--max-retained", "3MB", "--max-peak", "6 MB").returncode == 0
+    done = check("jobs.py:healthy", "--max-retained", "1MB", "--max-peak", "4MiB", "--json")
+    document = json.loads(done.stdout)
+    peak, retained = document["budgets"]
+    assert (done.returncode, document["verdict"], peak["ok"], retained["ok"]) == (1, "clean", False, False)
+    assert 5_000_000 < peak["bytes"] < 5_200_000
+    assert 2_000_000 < retained["bytes"] < 2_300_000
+
+
+def test_growth_within_its_budget_passes(check):
+    done = check("jobs:leak", "--max-growth", "3kB")
+    assert (done.returncode, "WITHIN BUDGET  +2.0 kB per run" in done.stdout) == (0, True)
+
+
+def test_a_known_leak_fails_once_it_is_past_the_tolerance(check):
+    assert check("jobs:leak", "--update-baseline", "--baseline", "known.json").returncode == 0
+    done = check("jobs:leak", "--baseline", "known.json", SIZE="3000")
+    assert (done.returncode, "GROWN LEAK  +3.0 kB" in done.stdout, "2.0 kB per run" in done.stdout) == (1, True, True)
+
+
+@pytest.mark.parametrize(
+    ("function", "kind", "holder"),
+    [
+        ("abandon_a_task", "retained", "jobs.waiting"),
+        ("lose_a_block", "native", "lost"),
+        ("leave_a_file_open", "retained", "jobs.kept"),
+    ],
+)
+def test_other_kinds_of_leak(check, function, kind, holder):
+    findings = json.loads(check(f"jobs:{function}", "--json").stdout)["findings"]
+    assert [(finding["kind"], finding["holder"]) for finding in findings] == [(kind, holder)]
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "message"),
+    [
+        (["jobs"], 2, "names no function"),
+        (["chores:run"], 2, "There is no module chores"),
+        (["jobs:leek"], 2, "jobs has no leek"),
+        (["jobs:needs"], 2, "cannot be called with no arguments"),
+        (["jobs:generate"], 2, "Calling a generator runs none of it"),
+        (["jobs:leak", "--max-peak", "ten"], 2, "'ten' is not a size"),
+        (["jobs:leak", "--baseline", "jobs.py", "--update-baseline"], 2, "is damaged"),
+        (["jobs:give_up"], 3, "raised SystemExit"),
+    ],
+)
+def test_what_cannot_be_checked_never_passes(check, tmp_path, words, status, message):
+    done = check(*words)
+    assert (done.returncode, message in done.stderr) == (status, True)
+    assert (tmp_path / "jobs.py").read_text() == JOBS

@@ -1,0 +1,165 @@
+"""Settings, sizes, baselines and the formats for CI."""
+
+import json
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+
+from leakhunt.errors import LeakhuntError
+from leakhunt.gate.baseline import load_baseline
+from leakhunt.gate.policy import Policy
+from leakhunt.gate.settings import IgnoreRule, Settings, load_settings
+from leakhunt.gate.sizes import Tolerance, parse_size
+from leakhunt.report import ci
+
+# As release 0.1.0 writes it. Every later release must read this.
+VERSION_1 = """{
+  "format": "leakhunt baseline",
+  "version": 1,
+  "leaks": {
+    "id of shop.cache": {
+      "kind": "retained",
+      "holder": "shop.cache",
+      "bytes_per_run": {
+        "test_a": 1000,
+        "test_b": 4000
+      },
+      "note": "until the rewrite"
+    }
+  }
+}
+"""
+
+
+def result(subject, *, source=None, **sizes):
+    def leak(name, size):
+        holder = name if "." in name else f"shop.{name}"
+        finding = {"kind": "retained", "path": f"{holder}[*]", "fingerprint": f"id of {holder}", "source": source}
+        finding |= {"source_text": None, "by_type": [], "bytes": size, "cause": name, "fix": name, "evidence": []}
+        return ci.Leak(holder, size, finding)
+
+    return ci.Result(subject, "leak" if sizes else "clean", leaks=[leak(*each) for each in sizes.items()])
+
+
+@pytest.fixture
+def baseline(tmp_path):
+    (tmp_path / "known.json").write_text(VERSION_1)
+    return tmp_path / "known.json"
+
+
+@pytest.mark.parametrize(
+    ("text", "size"),
+    [
+        (4096, 4096),
+        ("10MB", 10**7),
+        ("10 MiB", 10 * 2**20),
+        ("1.5g", 1_500_000_000),
+        (" 2\N{NO-BREAK SPACE}kb ", 2000),
+        ("1,000,000 bytes", 10**6),
+        ("64Ki", 65536),
+    ],
+)
+def test_sizes_as_people_type_them(text, size):
+    assert parse_size(text) == size
+
+
+@pytest.mark.parametrize("text", ["", "-1", "1.5", "1,5MB", "1,500 MB", "MB", "10 MBs", "nan", "9" * 400, True])
+def test_what_is_no_size_or_is_ambiguous_is_refused(text):
+    with pytest.raises(ValueError, match="is not a size"):
+        parse_size(text)
+
+
+def test_settings_come_from_the_nearest_file_and_options_override_them(tmp_path):
+    text = '[tool.leakhunt]\nrepeats = 7\nmax-peak = "1MB"\nbaseline = "known.json"\ntolerance = "10%"\n'
+    (tmp_path / "pyproject.toml").write_text(text, "utf-8-sig")
+    settings = load_settings(tmp_path / "tests", repeats=9, max_peak=None)
+    assert (settings.repeats, settings.max_peak, settings.tolerance) == (9, 10**6, Tolerance(share=0.1))
+    assert settings.baseline == tmp_path / "known.json"
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("max_peak = 1", "'max_peak'.*Did you mean max-peak"),
+        ("repeats = 0", "'repeats'.*above zero"),
+        ("tolerance = 0.1", "'tolerance'.*percentage"),
+        ("annotations = 'no'", "'annotations'.*neither true nor false"),
+        ("ignore = [{ pth = 'a' }]", "'ignore'.*Did you mean path"),
+        ("ignore = [{ reason = 'a' }]", "would ignore every leak"),
+        ("max-peak = 10MB", "Cannot read.*line 2"),
+    ],
+)
+def test_a_bad_setting_is_named(tmp_path, line, message):
+    (tmp_path / "pyproject.toml").write_text(f"[tool.leakhunt]\n{line}")
+    with pytest.raises(LeakhuntError, match=message):
+        load_settings(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("rule", "matches"),
+    [
+        (IgnoreRule(path="shop.cache"), True),
+        (IgnoreRule(path="shop.cache[*]"), True),
+        (IgnoreRule(path="shop.c"), False),
+        (IgnoreRule(path="shop.*", test="a.py::test_a"), True),
+        (IgnoreRule(path="shop.*", test="b.py::*"), False),
+    ],
+)
+def test_ignore_rules(rule, matches):
+    checked = result("a.py::test_a[1]", cache=1000)
+    Policy(Settings(ignore=(rule,))).apply(checked)
+    assert checked.fails != matches
+
+
+@pytest.mark.parametrize(
+    ("checked", "statuses", "fixed"),
+    [
+        (result("test_a", cache=1200), ["known"], []),
+        (result("test_a", cache=1300), ["grown"], []),
+        (result("test_new", cache=4000), ["known"], []),
+        (result("test_a", **{"alias.cache": 1000}), ["known"], []),
+        (result("test_a", queue=10), ["new"], ["shop.cache"]),
+        (ci.Result("test_a", "inconclusive"), [], []),
+    ],
+)
+def test_comparing_with_a_baseline(baseline, checked, statuses, fixed):
+    Policy(Settings(baseline=baseline)).apply(checked)
+    assert ([leak.status for leak in checked.leaks], checked.fixed) == (statuses, fixed)
+
+
+def test_an_update_changes_only_what_was_checked_and_has_moved(baseline):
+    def update(*results):
+        Policy(Settings(baseline=baseline, update_baseline=True, annotations=False)).publish(results)
+
+    update(result("test_a", cache=1100), ci.Result("test_b", "inconclusive"))
+    assert baseline.read_text() == VERSION_1
+    update(result("test_a"), result("test_b", cache=100))
+    assert json.loads(baseline.read_text())["leaks"]["id of shop.cache"]["bytes_per_run"] == {"test_b": 100}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"version": 1', '"version": 2', "later leakhunt"),
+        ("leakhunt baseline", "other", "not a leakhunt baseline"),
+        ("1000", '"much"', "'much' is not a size"),
+        ('"kind"', '<<<<<<< HEAD\n"kind"', "line 6.*merge conflict"),
+    ],
+)
+def test_a_bad_baseline_is_refused(baseline, old, new, message):
+    baseline.write_text(VERSION_1.replace(old, new))
+    with pytest.raises(LeakhuntError, match=message):
+        load_baseline(baseline)
+
+
+def test_names_stay_text_in_every_format():
+    name = "a.`|\\|<b>[x](y)\n::error::100%\x1b\x00\ud800"
+    results = [result(name, source="/project/a,b.py:3", **{name: 100})]
+    assert "<b>[x](y)" in ElementTree.fromstring(ci.junit(results).encode()).find("*/*/failure").text
+    html = MarkdownIt("commonmark").enable("table").render(ci.markdown(results))
+    assert (html.count("<td>"), "<b>" in html, "<a" in html) == (6, False, False)
+    (annotation,) = ci.annotations(results, Path("/project"))
+    assert annotation.isprintable()
+    assert ",file=a%2Cb.py,line=3::" in annotation
