@@ -39,7 +39,6 @@ structures = [
     {number: number / 7 for number in numbers},
     {bytes(number % 1000 + 2) for number in numbers},
     [(number << 70, [number + 1]) for number in numbers],
-    collections.deque(number * 3 for number in numbers),
 ]
 counts = {
     f"__main__.{cls.__name__}": objgraph.count(f"__main__.{cls.__name__}") for cls in (Plain, Slotted, Mapping, Failure)
