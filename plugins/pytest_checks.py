@@ -123,7 +123,7 @@ class Checks:
         except LeakhuntError as error:
             self._published, session.exitstatus = [str(error)], pytest.ExitCode.INTERNAL_ERROR
 
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         terminalreporter.section("leakhunt")
         for lines in _listings(self._results):
             shown = lines if self._config.get_verbosity() > 0 else lines[:LISTED_WITHOUT_VERBOSE]

@@ -52,9 +52,9 @@ def check(tmp_path):
     (tmp_path / "jobs.py").write_text(JOBS)
 
     def run(*words, **variables):
-        program = "from leakhunt.cli import check, main; main.add_command(check.check); main()"
+
         environment = {name: value for name, value in os.environ.items() if not name.startswith("GITHUB_")}
-        command = [sys.executable, "-c", program, "check", *words]
+        command = [sys.executable, "-m", "leakhunt", "check", *words]
         return subprocess.run(command, cwd=tmp_path, env=environment | variables, capture_output=True, text=True)
 
     return run

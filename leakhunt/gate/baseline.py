@@ -91,13 +91,13 @@ def load_baseline(path: Path) -> Baseline:
         document = json.loads(path.read_bytes())
         if not isinstance(document, dict) or document.get("format") != FORMAT:
             raise LeakhuntError(f"{path} is not a leakhunt baseline.", "Name another file. This one is left as it is.")
-        if document["version"] > VERSION:
+        if int(document["version"]) > VERSION:
             raise LeakhuntError(f"{path} was written by a later leakhunt.", "Upgrade leakhunt.")
         return Baseline({fingerprint: _known_leak(entry) for fingerprint, entry in document["leaks"].items()})
     except OSError as error:
         remedy = "Write one with --update-baseline, or under pytest --leakhunt-update-baseline."
         raise LeakhuntError(f"Cannot read the baseline {path}: {error.strerror}.", remedy) from error
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         problem = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         remedy = "Repair it (is there a merge conflict?), or delete it and write it again."
         raise LeakhuntError(f"The baseline {path} is damaged: {problem}.", remedy) from error
