@@ -5,9 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from .ruby_dump import Records, read_process, recognises
-from .ruby_pages import count_pages
-
 from leakhunt.diagnose.finding import Advice
 from leakhunt.diagnose.situation import Situation
 from leakhunt.heap import loops
@@ -15,6 +12,9 @@ from leakhunt.heap.dump import EDGE, Dump, Graph
 from leakhunt.heap.labels import Flag, Kind, Label
 from leakhunt.heap.readers import Reader
 from leakhunt.heap.snapshot import ROOT, Array
+
+from .ruby_dump import Records, read_process, recognises
+from .ruby_pages import count_pages
 
 HOLDS = Flag.SEEN | Flag.OWNS
 MISSING_SHARE = 0.01

@@ -89,7 +89,7 @@ def visiting(driver, path):
     page.requests()
     driver.get_log("browser")
     driver.get(path.as_uri())
-    page.one(".flames button")
+    page.one("body:not(:has(.flames:empty)) footer:not(:empty)")
     yield page
     assert driver.get_log("browser") == []
     assert page.requests() == [path.as_uri()]

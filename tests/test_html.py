@@ -192,6 +192,13 @@ def test_run_writes_a_page_for_a_clean_program(browser, tmp_path):
         assert "would need a longer hunt" in page.one("#headline").text
 
 
+def test_a_program_that_ends_at_once_gives_a_page_that_says_so(browser, tmp_path):
+    leakhunt("run", "--html", tmp_path / "none.html", "--", sys.executable, "-c", "", status=3)
+    with visiting(browser, tmp_path / "none.html") as page:
+        assert page.one("h1").text == "INCONCLUSIVE"
+        assert "No snapshot was taken." in page.texts("#notes li")
+
+
 def test_each_process_can_be_chosen(browser, start, tmp_path):
     investigation = Investigation()
     for orders in (3000, 7):

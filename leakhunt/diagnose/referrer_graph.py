@@ -143,13 +143,12 @@ def _links_to(heap: Heap, shape: int, objects: Array, drawn: set[int], is_cut: b
     above = _chain(heap, shape)[:-1][::-1]
     objects = objects[~is_namespace(heap, objects)]
     holders, examples = np.unique(heap.shapes.of[heap.paths.parent[objects]], return_index=True)
-    links = [
-        Link(holder, shape, bare(last_step(heap, example)))
+    names = {
+        holder: bare(last_step(heap, example))
         for holder, example in zip(holders.tolist(), objects[examples].tolist(), strict=True)
-        if holder >= shape and holder in drawn
-    ]
+    }
+    back = [Link(holder, shape, name) for holder, name in names.items() if holder >= shape and holder in drawn]
     for skipped, holder in enumerate(above):
         if holder in drawn:
-            name = bare(last_step(heap, int(heap.shapes.table["first_object"][shape])))
-            return [Link(holder, shape, name, skipped, is_cut), *links]
-    return links
+            return [Link(holder, shape, names[above[0]], skipped, is_cut), *back]
+    return back

@@ -14,6 +14,8 @@ from leakhunt.heap.spelling import spell_hops, spell_path
 
 WORTH_FOLLOWING = 0.02
 NEARLY_ALL = 0.8
+# A few objects, such as running frames, come and go anywhere. More are the items of a holder.
+A_FEW = 10
 
 
 class Branch(NamedTuple):
@@ -82,16 +84,15 @@ def trends(history: History, limit: int) -> list[Trend]:
     heap, measures = history.heap, history.by_shape()
     table = heap.shapes.table
     sizes = np.stack([heap.shapes.totals(row) for row in measures["used"]])
-    swing = np.ptp(sizes, axis=0)
+    swing, multiplies = np.ptp(sizes, axis=0), np.ptp(measures["entries"], axis=0) > A_FEW
     moving = np.flatnonzero(swing > WORTH_FOLLOWING * swing.max())
     moving = moving[moving != ROOT]
     found, waiting = [], moving[table["parent"][moving] == ROOT].tolist()
     while waiting:
         shape = waiting.pop()
         below = moving[table["parent"][moving] == shape]
-        parts = below[measures["entries"][:, below].max(axis=0) <= measures["entries"][:, shape].max()]
-        multiplies = np.ptp(measures["entries"][:, shape]) > 0
-        if not multiplies and swing[parts].sum() >= NEARLY_ALL * swing[shape]:
+        parts = below[~multiplies[below]]
+        if not multiplies[shape] and swing[parts].sum() >= NEARLY_ALL * swing[shape]:
             waiting += parts.tolist()
         else:
             found.append(shape)

@@ -91,7 +91,7 @@ def _node_label(node: Node) -> str:
 
 
 def _link_label(link: Link) -> str:
-    lines = [_text(link.name)]
+    lines = [f"&#160;{_text(link.name)}"]
     if link.skipped_hops:
         lines.insert(0, f"{units.counted(link.skipped_hops, 'more hop')}, then")
     if link.is_cut:
