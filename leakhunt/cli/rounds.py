@@ -5,12 +5,13 @@ import random
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
 from leakhunt import units
+from leakhunt.capture import procfs
 from leakhunt.capture.attach import capture
 from leakhunt.capture.headroom import volunteer_for_oom_killer
 from leakhunt.capture.processes import Family
@@ -93,13 +94,14 @@ class Hunt:
                 self._investigation.notes.append(self._describe_end(number - 1))
                 return
             self._progress.doing(title)
+            names = {pid: _name_of(pid) for pid in running}
             for pid in running:
-                self._look_at(pid, number, title)
+                self._look_at(pid, names[pid], number, title)
             if not (self._investigation.histories or self._program):
                 return
             self._investigation.forget_ended(running)
 
-    def _look_at(self, pid: int, number: int, title: str) -> None:
+    def _look_at(self, pid: int, name: str | None, number: int, title: str) -> None:
         settings = self._settings
         with ExitStack() as stack:
             try:
@@ -107,6 +109,9 @@ class Hunt:
                 taken = stack.enter_context(capture(pid, with_values=settings.with_values, for_experiments=is_last))
             except (NotPython, ProcessGone) as error:
                 self._not_python = error if pid == self._family.root else self._not_python
+                # It is too late to see whether it was Python, but a forked worker has its master's name.
+                if name in {history.censuses[-1].process.name for history in self._investigation.histories.values()}:
+                    self._investigation.missed.add(pid)
                 return
             except LeakhuntError as error:
                 self._investigation.failures[pid] = error
@@ -126,6 +131,12 @@ class Hunt:
             return f"Process {self._family.root} ended {after}."
         advice = " For a short program, try --every 200ms." if rounds < 3 else ""
         return f"The program {self._program.describe_end()} {after}.{advice}"
+
+
+def _name_of(pid: int) -> str | None:
+    with suppress(OSError):
+        return procfs.status(pid)["Name"]
+    return None
 
 
 def diagnose_files(paths: Iterable[Path]) -> Diagnosis:

@@ -11,7 +11,7 @@ from leakhunt.diagnose.holders import type_totals
 from leakhunt.diagnose.program import Program, Site
 from leakhunt.heap.analysis import Heap
 from leakhunt.heap.cycles import Loop
-from leakhunt.heap.labels import Kind
+from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.snapshot import FINALIZED, Place, Snapshot
 from leakhunt.heap.spelling import short_name, spell_hops
 
@@ -82,7 +82,9 @@ def _why_it_waits(heap: Heap, loop: Loop, cycle: Cycle, is_off: bool) -> str:
     if not cycle.is_collectable:
         if snapshot.place[loop.sample].max() == Place.FROZEN:
             return "gc.freeze() hid it from the collector."
-        hiding = loop.sample[snapshot.place[loop.sample] == Place.UNTRACKED]
+        edges = snapshot.edges_of(loop.sample)
+        is_hidden = ~snapshot.labels_with(Flag.SEEN)[snapshot.edge_label[edges]] & (snapshot.kinds(edges) != Kind.CELL)
+        hiding = snapshot.holder_of(edges[is_hidden & np.isin(snapshot.edge_target[edges], loop.sample)])
         name = snapshot.type_name(hiding[0]) if len(hiding) else "one of these objects"
         return f"The collector cannot see through {name}, so it will never free them."
     if is_off:

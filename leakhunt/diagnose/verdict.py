@@ -19,7 +19,7 @@ from leakhunt.heap.snapshot import Process, Snapshot
 Verdict = Literal["clean", "waste", "leak", "inconclusive"]
 
 ENOUGH_SNAPSHOTS = 3
-ENDED_KEPT = 8
+ENDED_KEPT = PIDS_SHOWN = 8
 SMALLEST_UNEXPLAINED = 1_000_000
 # Objects take more than they ask for, in rounding and in pools that are partly used.
 ALLOCATOR_OVERHEAD = 1.5
@@ -51,6 +51,7 @@ class Investigation:
     smallest_leak: int = SMALLEST_LEAK  # bytes, over all the snapshots
     histories: dict[tuple[str, int, float], History] = field(default_factory=dict)
     failures: dict[int, LeakhuntError] = field(default_factory=dict)
+    missed: set[int] = field(default_factory=set)  # Python processes that ended as they were about to be read
     notes: list[str] = field(default_factory=list)
 
     _examined: dict[Census, list[Finding]] = field(default_factory=dict)
@@ -68,11 +69,9 @@ class Investigation:
         return history
 
     def forget_ended(self, running: Collection[int]) -> None:
-        """Bounds the memory of a long hunt in which workers come and go. The largest of those that ended are kept."""
+        """Bounds the memory of a long hunt in which workers come and go. Those that were watched longest are kept."""
         ended = [identity for identity, history in self.histories.items() if history.pid not in running]
-        for identity in sorted(ended, key=lambda identity: self.histories[identity].censuses[-1].process.rss)[
-            :-ENDED_KEPT
-        ]:
+        for identity in sorted(ended, key=lambda identity: len(self.histories[identity].censuses))[:-ENDED_KEPT]:
             del self.histories[identity]
 
     def _findings_of(self, history: History) -> list[Finding]:
@@ -80,39 +79,54 @@ class Investigation:
         return _findings(history, None) if examined is None else examined
 
     def conclude(self, still_running: Collection[int] | None = None) -> Diagnosis:
-        """A process that ended too early to be judged leaks no more. Without `still_running`, none is known to have."""
+        """Without `still_running`, no process is known to have ended."""
         histories = list(self.histories.values())
         judged = [history for history in histories if len(history.censuses) >= ENOUGH_SNAPSHOTS]
-        findings = _merge([finding for history in judged or histories for finding in self._findings_of(history)])
-        doubts = self._doubts(judged, still_running)
-        has_leak = bool(judged) and any(finding.is_leak for finding in findings)
-        if not has_leak:
-            explained = {
-                pid
-                for finding in findings
-                if finding.kind == "fragmentation"
-                for pid in (finding.pid, *finding.other_pids)
-            }
+        brief = [history for history in histories if history not in judged]
+        findings = [finding for history in judged for finding in self._findings_of(history)]
+        doubts, notes = self._doubts(judged, brief, still_running)
+        verdict: Verdict = "leak"
+        if not any(finding.is_leak for finding in findings):
+            explained = {finding.pid for finding in findings if finding.kind == "fragmentation"}
             doubts += filter(None, (_unexplained_growth(history) for history in judged if history.pid not in explained))
-        verdict: Verdict = "leak" if has_leak else "inconclusive" if doubts else "waste" if findings else "clean"
-        for finding in findings:
-            finding.is_suspect = verdict == "inconclusive"
+            verdict = "inconclusive" if doubts else "waste" if findings else "clean"
+        if verdict == "inconclusive":
+            longest = max((len(history.censuses) for history in brief), default=0)
+            findings += [
+                each for history in brief if len(history.censuses) == longest for each in self._findings_of(history)
+            ]
+            findings = [replace(finding, is_suspect=True) for finding in findings]
         censuses = sorted(
-            (census for history in histories for census in history.censuses), key=lambda census: census.process.uptime
+            (each for history in histories for each in history.censuses), key=lambda each: each.process.uptime
         )
         slowest = self.smallest_leak / min(history.timeline.span for history in judged) if judged else None
-        return Diagnosis(verdict, findings, censuses, self.notes + doubts, slowest, histories)
+        return Diagnosis(verdict, _merge(findings), censuses, self.notes + doubts + notes, slowest, histories)
 
-    def _doubts(self, judged: list[History], still_running: Collection[int] | None) -> list[str]:
+    def _doubts(
+        self, judged: list[History], brief: list[History], still_running: Collection[int] | None
+    ) -> tuple[list[str], list[str]]:
+        """What stands in the way of a clean verdict, and what is only worth knowing."""
         checked = {history.pid for history in judged}
-        doubts = [f"{error.problem} {error.remedy}" for pid, error in self.failures.items() if pid not in checked]
-        for history in self.histories.values():
-            if history not in judged and (not judged or still_running is None or history.pid in still_running):
+        doubts = [str(error) for pid, error in self.failures.items() if pid not in checked]
+        notes = [f"A round was missed. {error.problem}" for pid, error in self.failures.items() if pid in checked]
+        ended = [
+            history for history in brief if judged and still_running is not None and history.pid not in still_running
+        ]
+        for history in brief:
+            if history not in ended:
                 taken = units.counted(len(history.censuses), "snapshot")
                 doubts.append(f"Process {history.pid} has {taken}, and a verdict needs {ENOUGH_SNAPSHOTS}.")
+        if unchecked := sorted(({history.pid for history in ended} | self.missed) - checked) if judged else []:
+            # One is a passing helper. More may be the very workers that leak.
+            pids = ", ".join(map(str, unchecked[:PIDS_SHOWN])) + " and others" * (len(unchecked) > PIDS_SHOWN)
+            (doubts if len(unchecked) > 1 else notes).append(
+                f"Not checked, because they ended before their third snapshot: {pids}."
+                " A shorter --every may catch them."
+            )
+        for history in self.histories.values():
             if unreadable := history.heap.snapshot.process.unreadable_objects:
                 doubts.append(f"{units.counted(unreadable, 'object')} of process {history.pid} could not be read.")
-        return doubts if self.histories or doubts else ["No snapshot was taken."]
+        return doubts if self.histories or doubts else ["No snapshot was taken."], notes
 
 
 def _findings(history: History, clone: Experiments | None) -> list[Finding]:

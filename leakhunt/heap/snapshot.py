@@ -59,7 +59,7 @@ class Process:
     malloc: str  # whose it is: glibc, musl, jemalloc, tcmalloc, mimalloc or unknown
     memory_limit: int | None  # of its tightest cgroup
     memory_room: int  # how much more it could have taken, under that limit and on the machine
-    runtime: str | None = None  # for a dump of another runtime, such as "Ruby 3.1.2"; `python` is then "0.0.0"
+    runtime: str | None = None  # for a dump of another runtime, its name and version; `python` is then "0.0.0"
 
     @property
     def interpreter(self) -> str:

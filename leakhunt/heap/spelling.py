@@ -70,10 +70,10 @@ def _hop(snapshot: Snapshot, holder: int, edge: int, previous: Kind, keys: bool)
     target = int(snapshot.edge_target[edge])
     match kind:
         case Kind.VALUE if previous == Kind.NAMESPACE:
-            return f".{name or '*'}"
+            key = _key(snapshot, edge) if keys and not name else None
+            return f".__dict__[{key}]" if key else f".{name or '*'}"
         case Kind.VALUE:
-            key = snapshot.value(int(snapshot.edge_target[edge + 1])) if keys and not name else None
-            return f"[{name!r}]" if name else f"[{key or '*'}]"
+            return f"[{name!r}]" if name else f"[{(keys and _key(snapshot, edge)) or '*'}]"
         case Kind.ITEM | Kind.INTERNED:
             return "[*]"
         case Kind.KEY:
@@ -105,6 +105,11 @@ def _hop(snapshot: Snapshot, holder: int, edge: int, previous: Kind, keys: bool)
     # With no name for the hop, say what is at both ends of it.
     inside = "" if previous in (Kind.OPAQUE, Kind.ROOT, Kind.STATIC) else f" -> {_class_name(snapshot, holder)}"
     return f"{inside} -> {'probably ' if flags & Flag.POSSIBLE else ''}{_class_name(snapshot, target)}"
+
+
+def _key(snapshot: Snapshot, edge: int) -> str | None:
+    has_key = edge + 1 < len(snapshot.edge_target)
+    return snapshot.value(int(snapshot.edge_target[edge + 1])) if has_key else None
 
 
 def _class_name(snapshot: Snapshot, obj: int) -> str:

@@ -120,9 +120,9 @@ def _print_finding(diagnosis: Diagnosis, finding: Finding) -> None:
 def heading(diagnosis: Diagnosis, finding: Finding) -> tuple[str, str]:
     word = "SUSPECT" if finding.is_suspect else "LEAK" if finding.is_leak else "WASTE"
     process = diagnosis.process(finding.pid)
-    pids = ", ".join(map(str, [finding.pid, *finding.other_pids]))
+    pids = ",".join(f" {pid}" for pid in (finding.pid, *finding.other_pids) if pid)
     speed = f"+{units.rate(finding.bytes_per_second)}, " if finding.bytes_per_second else ""
-    return word, f"{speed}{finding.trend}    {finding.kind} in {process.name} {pids}, {process.interpreter}"
+    return word, f"{speed}{finding.trend}    {finding.kind} in {process.name}{pids}, {process.interpreter}"
 
 
 def details(finding: Finding) -> list[tuple[str, str]]:

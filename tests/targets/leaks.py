@@ -24,7 +24,7 @@ serial = itertools.count(1000)
 
 
 def payload():
-    return bytes(2000 + next(serial) % 2)
+    return bytes(2000 + next(serial) % 2)  # payload
 
 
 class Item:

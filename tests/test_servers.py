@@ -1,0 +1,95 @@
+"""Real servers on loopback, under load."""
+
+import http.client
+import itertools
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import closing, contextmanager
+
+import pytest
+from harness import TARGETS, leakhunt_json, line_marked
+
+LEAKS = {"slice": 300_000, "exception": 200_000, "listener": 100_000}
+
+
+@contextmanager
+def gunicorn(*options):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        command = [sys.executable, "-m", "gunicorn", "--workers=2", f"--bind=fd://{listener.fileno()}", *options]
+        with subprocess.Popen([*command, "shop:app"], cwd=TARGETS, pass_fds=[listener.fileno()]) as master:
+            try:
+                yield master.pid, listener.getsockname()[1]
+            finally:
+                master.terminate()
+
+
+@contextmanager
+def load(port, routes):
+    """Yields the time, the route and the answer of each request so far, once the first have been answered."""
+    answers, stop, warm = [], threading.Event(), threading.Event()
+
+    def request_until_stopped():
+        for route in itertools.cycle(routes):
+            try:
+                with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+                    connection.request("GET", f"/{route}")
+                    answers.append((time.time(), route, connection.getresponse().read()))
+            except OSError as error:
+                answers.append((time.time(), route, error))
+            if len(answers) == 150:
+                warm.set()
+            if stop.wait(0.008):
+                return
+
+    client = threading.Thread(target=request_until_stopped)
+    client.start()
+    try:
+        assert warm.wait(120)
+        yield answers
+    finally:
+        stop.set()
+        client.join()
+
+
+def test_one_hunt_on_a_gunicorn_master_finds_its_workers_three_leaks():
+    with gunicorn() as (master, port), load(port, LEAKS) as answers:
+        document = leakhunt_json("hunt", master, "--every", "2s", status=1)
+    assert {answer for _, _, answer in answers} == {b"ok"}
+    assert len({snapshot["pid"] for snapshot in document["snapshots"]}) == 3
+    findings = document["findings"]
+    assert [finding["path"] for finding in findings] == [
+        "shop.latest[*].base",
+        "shop.failures[*].__traceback__.tb_next.tb_frame -> charge() -> local 'receipt'",
+        "shop.listeners[*] -> closure of on_paid -> cell 'body'",
+    ]
+    end = sum(snapshot["time"] for snapshot in document["snapshots"][-2:]) / 2
+    for finding, (name, size) in zip(findings, LEAKS.items(), strict=True):
+        assert finding["source"] == line_marked(TARGETS / "shop.py", name)
+        assert len(finding["pids"]) == 2
+        requests = sum(route == name and when < end for when, route, _ in answers)
+        assert finding["bytes"] == pytest.approx(requests * size, rel=0.1)
+
+
+def test_a_healthy_server_is_clean_and_its_workers_agree_with_the_model():
+    with gunicorn("--threads=4") as (master, port), load(port, ["healthy"]) as answers:
+        document = leakhunt_json("hunt", master, "--every", "1s")
+        checks = leakhunt_json("verify", document["snapshots"][-1]["pid"])["checks"]
+    assert (document["verdict"], {answer for _, _, answer in answers}) == ("clean", {b"ok"})
+    assert len(checks) > 5
+
+
+def test_workers_that_come_and_go_are_followed():
+    with gunicorn("--max-requests=400") as (master, port), load(port, ["listener"]) as answers:
+        document = leakhunt_json("hunt", master, "--every", "500ms", "--rounds", 20, status=1)
+    assert {answer for _, _, answer in answers} == {b"ok"}
+    assert len({snapshot["pid"] for snapshot in document["snapshots"]}) > 3
+    assert document["findings"][0]["path"].startswith("shop.listeners[*]")
+
+
+def test_workers_that_never_last_three_rounds_are_not_called_clean():
+    with gunicorn("--max-requests=50", "--preload") as (master, port), load(port, ["listener"]):
+        document = leakhunt_json("hunt", master, "--every", "1.5s", "--rounds", 4, status=3)
+    assert any("ended before" in note for note in document["notes"])
