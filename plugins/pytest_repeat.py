@@ -151,9 +151,13 @@ class Repeater(ExitStack):
         self._remove_temporary_folders()
 
     def _remove_temporary_folders(self) -> None:
-        # pytest numbers a new folder by listing all the others.
+        # Each run gets the same tmp_path, empty, so that nothing grows merely because its name differs.
         if self._has_tmp_path and (folder := self._item.funcargs.get("tmp_path")):
             shutil.rmtree(str(folder), ignore_errors=True)
+            next_numbers = getattr(vars(self._item.config)["_tmp_path_factory"], "_next_number", {})
+            for prefix, number in next_numbers.items():
+                if os.path.basename(str(folder)).lower() == f"{prefix}{number - 1}":
+                    next_numbers[prefix] = number - 1
         # The import system remembers each folder and archive that it has searched, even once it is gone.
         for known, length in zip(IMPORT_CACHES, self._import_cache_lengths, strict=True):
             for path in list(known)[length:]:
