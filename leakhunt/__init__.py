@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from leakhunt.api import LeakError, assert_no_leaks, no_cycles, no_leaks, repeats, snapshot, watch, why
     from leakhunt.errors import LeakhuntError
+    from leakhunt.listener import listen
 
 __version__ = "0.1.0"
 __all__ = [
     "LeakError",
     "LeakhuntError",
     "assert_no_leaks",
+    "listen",
     "no_cycles",
     "no_leaks",
     "repeats",
@@ -26,7 +28,8 @@ if not TYPE_CHECKING:
         """The API loads numpy, so it is imported when it is first used."""
         if name not in __all__:
             raise AttributeError(f"module 'leakhunt' has no attribute {name!r}")
-        return getattr(import_module("leakhunt.errors" if name == "LeakhuntError" else "leakhunt.api"), name)
+        module = {"LeakhuntError": "errors", "listen": "listener"}.get(name, "api")
+        return getattr(import_module(f"leakhunt.{module}"), name)
 
     def __dir__() -> list[str]:
         return [*globals(), *__all__]

@@ -17,3 +17,7 @@ class ProcessGone(LeakhuntError):
 
 class NotPython(LeakhuntError):
     """The process has no running CPython in it, or not yet."""
+
+
+class NotPermitted(LeakhuntError):
+    """leakhunt may not trace the process, and it does not listen."""

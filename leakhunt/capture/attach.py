@@ -1,7 +1,7 @@
 """Takes a snapshot of a running process."""
 
-import os
 import platform
+import struct
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,13 +10,16 @@ from dataclasses import dataclass
 import psutil
 
 from leakhunt.capture import procfs, stream, x86_64
+from leakhunt.capture.access import reach
 from leakhunt.capture.assemble import assemble
 from leakhunt.capture.clone import Clone, cloned
 from leakhunt.capture.experiments import Laboratory
 from leakhunt.capture.headroom import Headroom
 from leakhunt.capture.interpreter import Interpreter, find_interpreter
 from leakhunt.capture.job import pack_job
+from leakhunt.capture.limits import check_limits
 from leakhunt.capture.regions import Survey, survey
+from leakhunt.capture.rooted import local_user
 from leakhunt.errors import LeakhuntError, ProcessGone
 from leakhunt.heap.snapshot import Process, Snapshot
 from leakhunt.heap.validate import OBJECT_LIMIT, validate
@@ -52,18 +55,21 @@ def take_snapshot(pid: int, *, with_values: bool = False) -> Snapshot:
 def capture(pid: int, *, with_values: bool = False, for_experiments: bool = False) -> Iterator[Capture]:
     check_platform()
     with ExitStack() as stack:
-        with _explaining_failures(pid), procfs.open_memory(pid, os.O_RDWR) as memory:
-            interpreter = find_interpreter(pid, memory)
-            status = check_state(pid)
-            headroom = Headroom(pid)
+        with _explaining_failures(pid), reach(pid) as access:
+            interpreter = find_interpreter(pid, access.memory)
+            access.check(pid)
+            status = procfs.status(pid)
+            check_limits(pid, status)
+            headroom = Headroom(pid, status)
             heap, page_tables = procfs.size_in(status, "RssAnon"), procfs.size_in(status, "VmPTE")
             headroom.require(page_tables + int(heap * CLONE_SHARE_OF_HEAP), 0)
             stay = for_experiments and headroom.allows(2 * page_tables + int(heap * EXPERIMENT_SHARE_OF_HEAP), 2 * heap)
-            clone = stack.enter_context(cloned(interpreter))
-            surveyed = survey(interpreter, clone.pid)
             traceback = interpreter.python.find(TRACEBACK_FUNCTION)
-            job = pack_job(interpreter.layout, surveyed, with_values=with_values, stay=stay)
-            snapshot = _receive(interpreter, clone, job, surveyed, headroom)
+            clone = stack.enter_context(cloned(interpreter, access.lend))
+            with headroom.guarding(clone.kill):
+                surveyed = survey(interpreter, clone.pid)
+                job = pack_job(interpreter.layout, surveyed, with_values=with_values, stay=stay)
+                snapshot = _receive(interpreter, clone, job, surveyed, headroom)
         functions = surveyed.malloc_symbols | ({TRACEBACK_FUNCTION: traceback} if traceback else {})
         yield Capture(snapshot, Laboratory(clone, snapshot, functions, lambda: headroom.watch(0)) if stay else None)
 
@@ -75,7 +81,7 @@ def _explaining_failures(pid: int) -> Iterator[None]:
             yield
         except psutil.NoSuchProcess as error:
             raise ProcessGone(pid) from error
-        except (EOFError, ValueError, IndexError) as error:
+        except (EOFError, ValueError, IndexError, struct.error) as error:
             reason = str(error) or "it ended before it was done"
             raise LeakhuntError(
                 f"The clone of process {pid} failed: {reason}.", "The process is unharmed. Try again."
@@ -87,35 +93,9 @@ def check_platform() -> None:
         raise LeakhuntError("Attaching needs Linux on x86-64.", "Take snapshots there; they can be read anywhere.")
 
 
-def check_state(pid: int) -> dict[str, str]:
-    """Refuses a process that cannot be attached to as it is now, and returns its status."""
-    status = procfs.status(pid)
-    tracer = int(status["TracerPid"])
-    if status["Tgid"] != str(pid):
-        raise LeakhuntError(f"{pid} is a thread.", f"Give the id of its process, {status['Tgid']}.")
-    if status["State"].startswith("T"):
-        raise LeakhuntError(f"Process {pid} is stopped.", f"Let it go on with `kill -CONT {pid}`.")
-    if tracer and pid != os.getpid() and _stays_traced(pid):
-        raise LeakhuntError(f"Process {pid} is being traced by {tracer}.", "Detach that debugger or strace first.")
-    if status.get("Seccomp") == "1":
-        raise LeakhuntError(f"Process {pid} is in strict seccomp mode.", "Any attempt to attach would kill it.")
-    if "shstk" in status.get("x86_Thread_features", ""):
-        raise LeakhuntError(f"Process {pid} has a shadow stack.", "Restart it without glibc.cpu.hwcaps=SHSTK.")
-    return status
-
-
-def _stays_traced(pid: int) -> bool:
-    """Another leakhunt lets go within milliseconds."""
-    for _ in range(20):
-        time.sleep(0.01)
-        if procfs.status(pid)["TracerPid"] == "0":
-            return False
-    return True
-
-
 def _receive(interpreter: Interpreter, clone: Clone, job: bytes, surveyed: Survey, headroom: Headroom) -> Snapshot:
     pid = interpreter.pid
-    status, started = procfs.status(pid), procfs.start_time(pid)
+    status, started, user = procfs.status(pid), procfs.start_time(pid), local_user(pid)
     # The clone's private memory is the target's as it was at the instant of the snapshot.
     private = procfs.status(clone.pid)
     files, shared = procfs.size_in(status, "RssFile"), procfs.size_in(status, "RssShmem")
@@ -149,6 +129,7 @@ def _receive(interpreter: Interpreter, clone: Clone, job: bytes, surveyed: Surve
         malloc=surveyed.malloc,
         memory_limit=limit,
         memory_room=room,
+        local_user=user,
     )
     columns = assemble(pid, incoming, surveyed, [files + surveyed.private_file_bytes, shared])
     snapshot = Snapshot(process, incoming.collector(interpreter.layout), **columns)

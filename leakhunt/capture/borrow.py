@@ -8,32 +8,18 @@ import signal
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from leakhunt.capture import procfs, seccomp, x86_64
 from leakhunt.capture.interpreter import Interpreter
 from leakhunt.capture.ptrace import INTERRUPT_STOP, SYSTEM_CALL_STOP, Request, Tracee
+from leakhunt.capture.safepoints import SafePoints
 from leakhunt.capture.x86_64 import SYSTEM_CALLS
-from leakhunt.errors import LeakhuntError
-
-Result = TypeVar("Result")
+from leakhunt.errors import LeakhuntError, ProcessGone
 
 PATIENCE_SECONDS = 5.0
-# Waits that hold no libc lock and that the kernel resumes unnoticed, and then those that may end with EINTR.
-RESUMED = (
-    *("futex", "nanosleep", "clock_nanosleep", "restart_syscall", "select", "pselect6", "poll", "ppoll", "pause"),
-    *("rt_sigsuspend", "wait4", "waitid", "flock"),
-)
-INTERRUPTED = (
-    *("read", "readv", "accept", "accept4", "recvfrom", "recvmsg"),
-    *("epoll_wait", "epoll_pwait", "epoll_pwait2", "rt_sigtimedwait"),
-)
-WAITS = {SYSTEM_CALLS[name]: name for name in RESUMED + INTERRUPTED}
-FUTEX_COMMAND, FUTEX_WAIT, CONTENDED_LOCK, MSG_WAITALL = 0x7F, 0, 2, 0x100
-
 FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
-# The new thread inherits this mask. It must answer glibc's own two signals, or a setuid() would wait for it for ever.
-BLOCKED = 2**64 - 1 - sum(1 << number - 1 for number in (*FAULTS, 32, 33))
+# The new thread must answer libc's own signals, or a setuid() would wait for it.
+GLIBC_SIGNALS, MUSL_SIGNALS = (32, 33), (32, 33, 34)
 
 
 class Borrowed:
@@ -43,6 +29,9 @@ class Borrowed:
         self._memory, self._tracee, self._sigreturn = interpreter.memory, tracee, sigreturn
         self._registers, self._state, self._blocked = tracee.registers, tracee.extended_state, tracee.blocked_signals
         self.scratch = x86_64.scratch_address(self._registers)
+        is_musl = any("musl" in image.path for image in interpreter.libc)
+        let_through = (*FAULTS, *(MUSL_SIGNALS if is_musl else GLIBC_SIGNALS))
+        self._blocked_in_call = 2**64 - 1 - sum(1 << number - 1 for number in let_through)  # a new thread inherits it
 
     def call(self, function: int, *arguments: int) -> int:
         """Returns the result of the last system call that the function made."""
@@ -51,7 +40,7 @@ class Borrowed:
         self._memory.write(stack, frame)
         # The thread is whole if leakhunt dies after any of these lines. Their order matters.
         tracee.registers = self._registers.calling(function, arguments, stack)
-        tracee.blocked_signals = BLOCKED
+        tracee.blocked_signals = self._blocked_in_call
         result = self._follow_call(stack)
         tracee.extended_state = self._state
         tracee.blocked_signals = self._blocked
@@ -72,7 +61,7 @@ class Borrowed:
             passed_on = stop if stop < signal.NSIG else 0
             if stop == SYSTEM_CALL_STOP:
                 registers = tracee.registers
-                # Deeper in the stack, this would be the end of a handler for one of glibc's own signals.
+                # Deeper in the stack, this would be the end of a handler for one of libc's own signals.
                 if registers.system_call == SYSTEM_CALLS["rt_sigreturn"] and registers.stack > stack:
                     break
                 result = registers.result
@@ -83,75 +72,67 @@ class Borrowed:
         return result
 
 
-def with_borrowed_thread(interpreter: Interpreter, work: Callable[[Borrowed], Result]) -> tuple[Result, float]:
+def check_traceable(pid: int) -> None:
+    status = procfs.status(pid)
+    if status["TracerPid"] != "0" and _stays_traced(pid):
+        raise LeakhuntError(
+            f"Process {pid} is being traced by {status['TracerPid']}.", "Detach that debugger or strace first."
+        )
+    if status.get("Seccomp") == "1":
+        raise LeakhuntError(f"Process {pid} is in strict seccomp mode.", "Any attempt to attach would kill it.")
+    if "shstk" in status.get("x86_Thread_features", ""):
+        raise LeakhuntError(f"Process {pid} has a shadow stack.", "Restart it without glibc.cpu.hwcaps=SHSTK.")
+
+
+def _stays_traced(pid: int) -> bool:
+    """Another leakhunt lets go within milliseconds."""
+    for _ in range(100):
+        time.sleep(0.01)
+        if procfs.status(pid)["TracerPid"] == "0":
+            return False
+    return True
+
+
+def with_borrowed_thread(interpreter: Interpreter, work: Callable[[Borrowed], int]) -> tuple[int, float]:
     """Returns the result of `work`, and for how many seconds the thread was held."""
-    # The kernel lets go of a tracee when the tracing thread ends, whatever went wrong, and Ctrl-C never lands in it.
-    with ThreadPoolExecutor(1) as tracer:
-        return tracer.submit(_borrow, interpreter, work).result()
-
-
-def _borrow(interpreter: Interpreter, work: Callable[[Borrowed], Result]) -> tuple[Result, float]:
-    sigreturn = _find_sigreturn(interpreter)
-    # With an allocator linked in, the interpreter's own code is no longer sure to be outside malloc.
-    may_be_running = not interpreter.python.find("malloc")
+    pid, points = interpreter.pid, SafePoints(interpreter)
+    seccomp.rehearse(pid)
     deadline = time.monotonic() + PATIENCE_SECONDS
     while time.monotonic() < deadline:
-        for thread in _candidates(interpreter):
-            try:
-                tracee = Tracee(thread)
-                start = time.monotonic()
-                tracee.request(Request.INTERRUPT)
-                stop = tracee.wait(start + PATIENCE_SECONDS)
-            except (ProcessLookupError, PermissionError):
-                # It has ended, or another leakhunt has it for a moment.
-                continue
-            registers = tracee.registers
-            in_python = may_be_running and interpreter.python.runs(registers.instruction)
-            if stop == INTERRUPT_STOP and (
-                in_python
-                or _is_waiting(
-                    interpreter, registers.system_call, registers.system_call_arguments, registers.instruction
-                )
-            ):
-                seccomp.check(interpreter.pid, tracee)
-                result = work(Borrowed(interpreter, tracee, sigreturn))
-                tracee.request(Request.DETACH)
-                return result, time.monotonic() - start
-            tracee.request(Request.DETACH, data=stop if stop < signal.NSIG else 0)
+        for thread in points.candidates():
+            # The kernel lets go when the tracing thread ends, whatever went wrong, and Ctrl-C never lands in it.
+            with ThreadPoolExecutor(1) as tracer:
+                if outcome := tracer.submit(_try_thread, interpreter, points, thread, work).result():
+                    return outcome
+        if not procfs.is_running(pid):
+            raise ProcessGone(pid)
+        procfs.check_awake(pid)
         time.sleep(0.002)
     raise LeakhuntError(
-        f"No thread of process {interpreter.pid} came to a point where it is safe to stop in {PATIENCE_SECONDS:g} s.",
-        "They are busy in native code, or blocked in a write. Try again.",
+        f"No thread of process {pid} came to a point where it is safe to stop in {PATIENCE_SECONDS:g} s.",
+        "They are busy in native code, blocked in a write, or held by a debugger. Try again.",
     )
 
 
-def _find_sigreturn(interpreter: Interpreter) -> int:
-    for image in interpreter.libc:
-        for span in image.code:
-            if found := x86_64.SIGRETURN_CODE.search(image.read(span)):
-                return span.start + found.start()
-    raise LeakhuntError(f"Process {interpreter.pid} has no C library that leakhunt knows.", "It needs glibc or musl.")
-
-
-def _candidates(interpreter: Interpreter) -> list[int]:
-    """Threads that may be safe to stop, those that would notice least first."""
-    ranked = []
-    for thread, line in procfs.threads(interpreter.pid, "syscall").items():
-        number, *rest = line.split()
-        words = [int(word, 16) for word in rest]
-        if number in ("running", "-1"):
-            ranked.append((2, thread))
-        elif _is_waiting(interpreter, int(number), words[:6], words[-1]):
-            ranked.append((WAITS[int(number)] in INTERRUPTED, thread))
-    return [thread for _, thread in sorted(ranked)]
-
-
-def _is_waiting(interpreter: Interpreter, system_call: int, arguments: list[int], instruction: int) -> bool:
-    name = WAITS.get(system_call)
-    # Other runtimes, such as Go's, make their own system calls on stacks too small to borrow.
-    if not name or not any(image.runs(instruction) for image in interpreter.libc):
-        return False
-    if name == "futex":  # a thread that waits for one of libc's locks may hold another
-        return (arguments[1] & FUTEX_COMMAND, arguments[2] % 2**32) != (FUTEX_WAIT, CONTENDED_LOCK)
-    # Stopping this one would cut its read short.
-    return not (name in ("recvfrom", "recvmsg") and arguments[3 if name == "recvfrom" else 2] & MSG_WAITALL)
+def _try_thread(
+    interpreter: Interpreter, points: SafePoints, thread: int, work: Callable[[Borrowed], int]
+) -> tuple[int, float] | None:
+    try:
+        tracee = Tracee(thread)
+        start = time.monotonic()
+        tracee.request(Request.INTERRUPT)
+        stop = tracee.wait(start + PATIENCE_SECONDS)
+    except (ProcessLookupError, PermissionError):
+        return None  # it has ended, or another leakhunt has it for a moment
+    except TimeoutError as error:
+        raise LeakhuntError(
+            f"Thread {thread} of process {interpreter.pid} does not respond.",
+            "It is frozen, as by `docker pause`, or stuck in the kernel. Try again when it runs.",
+        ) from error
+    if stop != INTERRUPT_STOP or not points.is_safe(tracee):
+        tracee.request(Request.DETACH, data=stop if stop < signal.NSIG else 0)
+        return None
+    seccomp.check(interpreter.pid, tracee)
+    result = work(Borrowed(interpreter, tracee, points.sigreturns[0]))
+    tracee.request(Request.DETACH)
+    return result, time.monotonic() - start

@@ -4,21 +4,23 @@ import fcntl
 import os
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from io import FileIO
-from pathlib import Path
+from io import BufferedWriter, FileIO
 from typing import BinaryIO
 
 import psutil
 
 from leakhunt.capture import procfs, stub
+from leakhunt.capture.access import Lend
+from leakhunt.capture.headroom import volunteer_for_oom_killer
 from leakhunt.capture.interpreter import Interpreter
 from leakhunt.errors import LeakhuntError
 
 GIL_PATIENCE_SECONDS = 5.0
 CLONE_PATIENCE_SECONDS = 30.0
+START_PATIENCE_SECONDS = 2.0
 THREAD_PREFIX, CLONE_PREFIX = "leakhunt-", "leakhunt="
 JOB_WRITER, DATA_READER = 1, 2  # the clone's descriptors; see native/sandbox.h
 PIPE_SIZE = 1 << 20
@@ -37,6 +39,12 @@ class Clone:
         self.requests.write(request)
         self.requests.flush()
 
+    def kill(self) -> None:
+        """Frees its memory at once, where hanging up would wait for its next write."""
+        with suppress(psutil.Error):
+            if (process := psutil.Process(self.pid)).name().startswith(CLONE_PREFIX):
+                process.kill()
+
     def close(self) -> None:
         with suppress(BrokenPipeError):
             self.requests.close()
@@ -44,20 +52,30 @@ class Clone:
 
 
 @contextmanager
-def cloned(interpreter: Interpreter) -> Iterator[Clone]:
+def cloned(interpreter: Interpreter, lend: Lend) -> Iterator[Clone]:
     """The clone needs no killing: it exits when its pipe closes, or soon if no job comes."""
     _wait_for_other_captures(interpreter)
     tag = secrets.token_hex(3)
-    held = stub.launch(interpreter, tag, GIL_PATIENCE_SECONDS)
+    held = stub.launch(interpreter, lend, tag, GIL_PATIENCE_SECONDS)
     pid = _find_clone(interpreter, tag)
     taken, uptime = time.time(), time.clock_gettime(time.CLOCK_BOOTTIME)
-    with suppress(OSError):
-        Path(f"/proc/{pid}/oom_score_adj").write_text("1000")
-    with FileIO(f"/proc/{pid}/fd/{DATA_READER}") as data, open(f"/proc/{pid}/fd/{JOB_WRITER}", "wb") as requests:
+    volunteer_for_oom_killer(pid)
+    with _open_pipe(pid, DATA_READER, "r") as data, BufferedWriter(_open_pipe(pid, JOB_WRITER, "w")) as requests:
         with suppress(PermissionError):
             fcntl.fcntl(data, fcntl.F_SETPIPE_SZ, PIPE_SIZE)
         with closing(Clone(pid, requests, data, held, taken, uptime)) as clone:
             yield clone
+
+
+def _open_pipe(pid: int, number: int, mode: str) -> FileIO:
+    """The target may pass off any process as its clone, and must not get leakhunt to write to a file that way."""
+    found = os.open(f"/proc/{pid}/fd/{number}", os.O_PATH)
+    try:
+        if not os.readlink(path := f"/proc/self/fd/{found}").startswith("pipe:"):
+            raise ValueError("it has something else in place of its pipes")
+        return FileIO(path, mode)
+    finally:
+        os.close(found)
 
 
 def _helper_threads(pid: int) -> dict[int, str]:
@@ -68,20 +86,29 @@ def _helper_threads(pid: int) -> dict[int, str]:
     }
 
 
-def _clones(pid: int) -> dict[str, int]:
+def _clones(pid: int, threads: Iterable[int]) -> dict[str, int]:
+    """By name. The kernel's list of a thread's children is much the quicker, but not every kernel has it."""
     found = {}
-    for child in psutil.Process(pid).children():
-        with suppress(psutil.Error):
-            found[child.name()] = child.pid
+    with suppress(FileNotFoundError, ProcessLookupError):
+        if os.path.exists(f"/proc/{pid}/task/{pid}/children"):
+            children = [int(word) for thread in threads for word in procfs.read(pid, f"task/{thread}/children").split()]
+        else:
+            children = [child.pid for child in psutil.Process(pid).children()]
+        for child in children:
+            with suppress(FileNotFoundError, ProcessLookupError):
+                found[procfs.read(child, "comm").strip()] = child
     return {name: child for name, child in found.items() if name.startswith((THREAD_PREFIX, CLONE_PREFIX))}
 
 
 def _wait_for_other_captures(interpreter: Interpreter) -> None:
     """One clone at a time bounds the memory, and threads that wait for a stuck GIL do not pile up."""
-    start = time.monotonic()
-    while _helper_threads(interpreter.pid):
+    start = last_clone = time.monotonic()
+    while threads := _helper_threads(interpreter.pid):
+        procfs.check_awake(interpreter.pid)
         waited = time.monotonic() - start
-        if waited > GIL_PATIENCE_SECONDS and not _clones(interpreter.pid):
+        if _clones(interpreter.pid, threads):
+            last_clone = time.monotonic()
+        elif time.monotonic() - last_clone > GIL_PATIENCE_SECONDS:
             raise _gil_is_stuck(interpreter)
         if waited > CLONE_PATIENCE_SECONDS:
             raise LeakhuntError(f"Another leakhunt is reading process {interpreter.pid}.", "Try again when it is done.")
@@ -93,13 +120,14 @@ def _find_clone(interpreter: Interpreter, tag: str) -> int:
     # The thread names itself as it starts, and keeps the name until it has reaped the clone.
     thread = None
     while (waited := time.monotonic() - start) < CLONE_PATIENCE_SECONDS:
-        time.sleep(0.003)
+        time.sleep(0.001)
         thread = thread or next((number for number, name in _helper_threads(pid).items() if name.endswith(tag)), None)
-        clones = _clones(pid)
+        clones = _clones(pid, [thread] if thread else [])
         if clone := clones.get(CLONE_PREFIX + tag):
             return clone
+        procfs.check_awake(pid)
         is_alive = thread and os.path.exists(f"/proc/{pid}/task/{thread}")
-        if not is_alive and (thread or waited > 1):
+        if not is_alive and (thread or waited > START_PATIENCE_SECONDS):
             break
         # By now the thread knows that it is too late, and will not clone when the GIL comes.
         if waited > GIL_PATIENCE_SECONDS + 1 and THREAD_PREFIX + tag not in clones:

@@ -1,8 +1,14 @@
-"""How much more memory the target may use before the OOM killer comes. Its clone is charged to the same limits."""
+"""How much more memory the target may use before the OOM killer comes. Its clone is charged to the same limits.
+
+While the clone lives, each page that the target writes to is copied, at worst all of them. Where there is no room for
+that, a thread watches and kills the clone in time. If it is late, the kernel must pick the clone and nothing else.
+"""
 
 import os
+import threading
 import time
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,82 +16,81 @@ import psutil
 
 from leakhunt import units
 from leakhunt.capture import procfs
+from leakhunt.capture.cgroups import NO_LIMIT, Cgroup, cgroups_of
 from leakhunt.errors import LeakhuntError
 
 # Left untouched at all times, so that the target can go on allocating between two looks.
 RESERVE = 16_000_000
+# The same where the OOM killer might not stop at the clone, so that the watching thread must never be late.
+WIDE_RESERVE = 256_000_000
 LOOK_EVERY_SECONDS = 0.005
-NO_LIMIT = 2**60
+GUARD_EVERY_SECONDS = 0.001
+FIRST_TO_BE_KILLED = 1000
+
+# The files of both versions. Past memory.high the target is not killed, but it is slowed to a crawl.
+LIMITS = ("memory.limit_in_bytes", "memory.max", "memory.high")
+USAGES = ("memory.usage_in_bytes", "memory.current")
 
 
 @dataclass(frozen=True)
-class Files:
-    limits: tuple[str, ...]
-    usage: str
-    reclaimable: tuple[str, ...]
-
-
-# Past memory.high the target is not killed, but it is slowed to a crawl.
-VERSION_2 = Files(("memory.max", "memory.high"), "memory.current", ("inactive_file", "active_file"))
-VERSION_1 = Files(("memory.limit_in_bytes",), "memory.usage_in_bytes", ("total_inactive_file", "total_active_file"))
-
-
-@dataclass(frozen=True)
-class Cgroup:
-    folder: Path
-    files: Files
+class Budget:
+    cgroup: Cgroup | None  # None for the machine's memory
     limit: int
-
-    def room(self) -> int:
-        statistics = dict(line.split() for line in (self.folder / "memory.stat").read_text().splitlines())
-        reclaimable = sum(int(statistics.get(name, 0)) for name in self.files.reclaimable)
-        return self.limit - int((self.folder / self.files.usage).read_text()) + reclaimable
-
-    @property
-    def identity(self) -> int:
-        """The same through every mount."""
-        return self.folder.stat().st_ino
-
-
-@dataclass(frozen=True)
-class Room:
-    bytes: int
-    limit: int | None  # None for the machine's memory
     is_shared: bool  # whether leakhunt's own memory counts against it too
 
-    def needed(self, for_clone: int, for_leakhunt: int) -> int:
-        return RESERVE + for_clone + self.is_shared * for_leakhunt
+    def room(self, enough: int = NO_LIMIT) -> int:
+        """Counts the cache of files, which is slower to ask for, only if there is not `enough` without it."""
+        if not self.cgroup:
+            return psutil.virtual_memory().available
+        free = self.limit - self.cgroup.least(*USAGES, default=0)
+        words = self.cgroup.words("memory.stat") if free < enough else []
+        sizes = {name: int(size) for name, size in zip(words[::2], words[1::2], strict=False) if size.isdigit()}
+        return free + sum(
+            sizes.get(b"total_" + name, sizes.get(name, 0)) for name in (b"inactive_file", b"active_file")
+        )
 
 
 class Headroom:
-    def __init__(self, pid: int) -> None:
-        self._pid = pid
-        ours = {cgroup.identity for cgroup in limiting_cgroups(os.getpid())}
-        self._cgroups = [(cgroup, cgroup.identity in ours) for cgroup in limiting_cgroups(pid)]
-        self._next_look = 0.0
-
-    def _rooms(self) -> list[Room]:
-        rooms = [Room(cgroup.room(), cgroup.limit, shared) for cgroup, shared in self._cgroups]
-        return [*rooms, Room(psutil.virtual_memory().available, None, is_shared=True)]
+    def __init__(self, pid: int, status: dict[str, str]) -> None:
+        self._pid, self._next_look = pid, 0.0
+        ours = {cgroup.identity for cgroup in cgroups_of(os.getpid(), "memory")}
+        cgroups = cgroups_of(pid, "memory")
+        budgets = [Budget(cgroup, cgroup.least(*LIMITS), cgroup.identity in ours) for cgroup in cgroups]
+        budgets = [budget for budget in budgets if budget.limit < NO_LIMIT]
+        budgets.append(Budget(None, psutil.virtual_memory().total, is_shared=True))
+        at_worst = 2 * RESERVE + procfs.size_in(status, "RssAnon") + procfs.size_in(status, "VmPTE")
+        tight = [budget for budget in budgets if budget.room(at_worst) < at_worst]
+        dies_together = any(cgroup.least("memory.oom.group", default=0) for cgroup in cgroups)
+        self._is_tight = bool(tight)
+        self._reserves = dict.fromkeys(budgets, RESERVE) | {
+            budget: min(WIDE_RESERVE, at_worst)
+            for budget in tight
+            if dies_together or not _clone_dies_first(pid, status, budget)
+        }
 
     def limit_and_room(self) -> tuple[int | None, int]:
-        return min((cgroup.limit for cgroup, _ in self._cgroups), default=None), min(
-            room.bytes for room in self._rooms()
-        )
+        limit = min((budget.limit for budget in self._reserves if budget.cgroup), default=None)
+        return limit, min(budget.room() for budget in self._reserves)
 
-    def allows(self, for_clone: int, for_leakhunt: int) -> bool:
-        return all(room.bytes >= room.needed(for_clone, for_leakhunt) for room in self._rooms())
-
-    def require(self, for_clone: int, for_leakhunt: int) -> None:
-        for room in self._rooms():
-            if room.bytes < (needed := room.needed(for_clone, for_leakhunt)):
-                limit = f"its limit of {units.size(room.limit)}" if room.limit else "the machine's memory"
-                elsewhere = ", or run leakhunt from outside its container" if room.is_shared and room.limit else ""
-                raise LeakhuntError(
-                    f"Process {self._pid} is within {units.size(max(room.bytes, 0))} of {limit}, and a snapshot needs"
-                    f" {units.size(needed)} more. leakhunt gave up rather than get it killed.",
+    def _shortage(self, for_clone: int, for_leakhunt: int) -> LeakhuntError | None:
+        for budget, reserve in self._reserves.items():
+            needed = reserve + for_clone + budget.is_shared * for_leakhunt
+            if (room := budget.room(needed)) < needed:
+                limit = f"its limit of {units.size(budget.limit)}" if budget.cgroup else "the machine's memory"
+                elsewhere = ", or run leakhunt from outside its container" if budget.is_shared and budget.cgroup else ""
+                return LeakhuntError(
+                    f"Process {self._pid} is within {units.size(max(room, 0))} of {limit}, and a snapshot needs"
+                    f" {units.size(needed)} free. leakhunt gave up rather than get it killed.",
                     f"Make more memory available to it{elsewhere}.",
                 )
+        return None
+
+    def allows(self, for_clone: int, for_leakhunt: int) -> bool:
+        return not self._shortage(for_clone, for_leakhunt)
+
+    def require(self, for_clone: int, for_leakhunt: int) -> None:
+        if shortage := self._shortage(for_clone, for_leakhunt):
+            raise shortage
 
     def watch(self, for_leakhunt: int) -> None:
         """Cheap enough to call for every chunk that the clone sends."""
@@ -93,35 +98,44 @@ class Headroom:
             self.require(0, for_leakhunt)
             self._next_look = time.monotonic() + LOOK_EVERY_SECONDS
 
+    @contextmanager
+    def guarding(self, kill_clone: Callable[[], None]) -> Iterator[None]:
+        """Watches whatever the block is busy with, and reports a shortage in place of the failure that it causes."""
+        done, shortages = threading.Event(), []
 
-def limiting_cgroups(pid: int) -> list[Cgroup]:
-    """The cgroups of a process, and their ancestors, that have a memory limit."""
-    found = []
-    for line in procfs.read(pid, "cgroup").splitlines():
-        _, controllers, path = line.split(":", 2)
-        if controllers and "memory" not in controllers.split(","):
-            continue
-        files = VERSION_1 if controllers else VERSION_2
-        for folder in _folders(pid, path, files):
-            texts = [(folder / name).read_text().strip() for name in files.limits if (folder / name).exists()]
-            if (limit := min((int(text) for text in texts if text.isdigit()), default=NO_LIMIT)) < NO_LIMIT:
-                found.append(Cgroup(folder, files, limit))
-    return found
+        def guard() -> None:
+            with suppress(OSError):  # the target has ended, and its cgroup with it
+                while self._is_tight and not done.is_set():
+                    if shortage := self._shortage(0, 0):
+                        shortages.append(shortage)
+                        return kill_clone()
+                    done.wait(GUARD_EVERY_SECONDS)
+
+        thread = threading.Thread(target=guard)
+        thread.start()
+        try:
+            yield
+        except Exception as error:
+            if shortages:
+                raise shortages[0] from error
+            if self._is_tight and isinstance(error, EOFError | OSError):
+                raise LeakhuntError(
+                    f"The clone of process {self._pid} ended early, most likely for lack of memory.",
+                    "Make more memory available to the process.",
+                ) from error
+            raise
+        finally:
+            done.set()
+            thread.join()
 
 
-def _folders(pid: int, path: str, files: Files) -> list[Path]:
-    for line in procfs.read(os.getpid(), "mountinfo").splitlines():
-        mount, _, source = line.partition(" - ")
-        (root, point), (kind, *_, options) = mount.split()[3:5], source.split()
-        is_it = kind == "cgroup2" if files is VERSION_2 else kind == "cgroup" and "memory" in options.split(",")
-        if is_it and Path(path).is_relative_to(root) and ".." not in Path(path).parts:
-            inside = Path(path).relative_to(root)
-            return [Path(point, folder) for folder in (inside, *inside.parents)]
-    # From another container its cgroup is out of sight, but it has its own mounted.
-    return [Path(f"/proc/{pid}/root/sys/fs/cgroup", "" if files is VERSION_2 else "memory")]
+def _clone_dies_first(pid: int, status: dict[str, str], budget: Budget) -> bool:
+    """The kernel picks by resident size, plus a thousandth of the limit for each point of oom_score_adj."""
+    lead = (FIRST_TO_BE_KILLED - int(procfs.read(pid, "oom_score_adj"))) * budget.limit // 1000
+    return lead > procfs.size_in(status, "RssFile") + procfs.size_in(status, "RssShmem") + budget.room()
 
 
-def volunteer_for_oom_killer() -> None:
-    """If memory runs out after all, the kernel should end leakhunt rather than the target."""
+def volunteer_for_oom_killer(pid: int | None = None) -> None:
+    """If memory runs out after all, the kernel should end leakhunt or its clone rather than the target."""
     with suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("1000")
+        Path(f"/proc/{pid or 'self'}/oom_score_adj").write_text(str(FIRST_TO_BE_KILLED))

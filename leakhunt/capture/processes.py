@@ -9,12 +9,14 @@ from dataclasses import dataclass
 import psutil
 
 from leakhunt.capture import procfs
-from leakhunt.capture.attach import check_platform, check_state
+from leakhunt.capture.access import reach
+from leakhunt.capture.attach import check_platform
 from leakhunt.capture.clone import CLONE_PREFIX, THREAD_PREFIX
 from leakhunt.capture.interpreter import find_interpreter
-from leakhunt.errors import LeakhuntError, NotPython, ProcessGone
+from leakhunt.errors import LeakhuntError, NotPermitted, NotPython, ProcessGone
 
 POLL_SECONDS = 0.02
+LISTENER_START_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -43,23 +45,18 @@ def python_processes() -> list[Listed]:
 def _list(process: psutil.Process) -> Listed:
     version = reason = None
     try:
-        version = _python_version(process.pid)
-        with procfs.explaining_failures(process.pid):
-            check_state(process.pid)
+        with procfs.explaining_failures(process.pid), reach(process.pid) as access:
+            version = find_interpreter(process.pid, access.memory).version
+            access.check(process.pid)
     except (NotPython, ProcessGone):
         raise
     except LeakhuntError as error:
         # Another user's process can be told only by its name.
-        if isinstance(error.__cause__, PermissionError) and "python" not in "".join(process.cmdline()[:1]).lower():
+        if isinstance(error, NotPermitted) and "python" not in "".join(process.cmdline()[:1]).lower():
             raise NotPython("", "") from error
         reason = str(error)
     rss = process.memory_info().rss
     return Listed(process.pid, process.ppid(), process.username(), version, rss, _program(process), not reason, reason)
-
-
-def _python_version(pid: int) -> str:
-    with procfs.explaining_failures(pid), procfs.open_memory(pid) as memory:
-        return find_interpreter(pid, memory).version
 
 
 def _program(process: psutil.Process) -> str:
@@ -111,12 +108,20 @@ class Family:
             time.sleep(min(left, POLL_SECONDS))
 
     def wait_for_python(self) -> None:
-        """A launcher such as a shell script may take its time to start Python."""
+        """A launcher such as a shell script may take its time to start Python, and that to start listening."""
+        refused_since = None
         while pids := self.running():
             for pid in pids:
-                with suppress(NotPython, ProcessGone):
-                    _python_version(pid)
+                try:
+                    with procfs.explaining_failures(pid), reach(pid) as access:
+                        find_interpreter(pid, access.memory)
                     return
+                except (NotPython, ProcessGone):
+                    continue
+                except NotPermitted:
+                    refused_since = refused_since or time.monotonic()
+                    if time.monotonic() - refused_since > LISTENER_START_SECONDS:
+                        raise
             time.sleep(POLL_SECONDS)
 
     @staticmethod

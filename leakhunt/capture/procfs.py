@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from leakhunt.errors import LeakhuntError, ProcessGone
+from leakhunt.errors import LeakhuntError, NotPermitted, ProcessGone
 
 PAGE_SIZE = 4096
 YAMA_SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
@@ -58,6 +58,16 @@ def is_running(pid: int) -> bool:
         return False
 
 
+def check_awake(pid: int) -> None:
+    if status(pid)["State"].startswith("T"):
+        raise LeakhuntError(f"Process {pid} is stopped.", f"Let it go on with `kill -CONT {pid}`.")
+
+
+def shares_namespace(pid: int, kind: str) -> bool:
+    ours = f"/proc/self/ns/{kind}"
+    return not os.path.exists(ours) or os.path.samefile(f"/proc/{pid}/ns/{kind}", ours)
+
+
 def heap_start(pid: int) -> int:
     return int(read(pid, "stat").rpartition(")")[2].split()[44])
 
@@ -95,9 +105,18 @@ class Memory:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
 
+    @classmethod
+    def of(cls, pid: int) -> "Memory":
+        return cls(os.open(f"/proc/{pid}/mem", os.O_RDWR))
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+    def read_up_to(self, address: int, size: int) -> bytes:
+        return os.pread(self._descriptor, size, address) if 0 <= address < 2**63 - size else b""
+
     def read(self, address: int, size: int) -> bytes:
-        data = os.pread(self._descriptor, size, address) if 0 <= address < 2**63 - size else b""
-        if len(data) < size:
+        if len(data := self.read_up_to(address, size)) < size:
             raise OSError(f"cannot read the memory at {address:#x}")
         return data
 
@@ -110,15 +129,6 @@ class Memory:
     def write(self, address: int, data: bytes) -> None:
         if os.pwrite(self._descriptor, data, address) < len(data):
             raise OSError(f"cannot write the memory at {address:#x}")
-
-
-@contextmanager
-def open_memory(pid: int, mode: int = os.O_RDONLY) -> Iterator[Memory]:
-    descriptor = os.open(f"/proc/{pid}/mem", mode)
-    try:
-        yield Memory(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 @contextmanager
@@ -136,14 +146,15 @@ def explaining_failures(pid: int) -> Iterator[None]:
         raise
 
 
-def _not_permitted(pid: int) -> LeakhuntError:
+def _not_permitted(pid: int) -> NotPermitted:
     problem = f"Not permitted to attach to process {pid}."
     scope = YAMA_SCOPE.read_text().strip() if YAMA_SCOPE.exists() else "0"
     if scope == "3":
-        return LeakhuntError(problem, "kernel.yama.ptrace_scope is 3, which forbids all attaching until a reboot.")
-    if os.geteuid() == 0:
-        return LeakhuntError(
-            problem, "In a container, add the SYS_PTRACE capability (`docker run --cap-add SYS_PTRACE`)."
-        )
-    because = f" kernel.yama.ptrace_scope is {scope}, so even your own processes need that." if scope != "0" else ""
-    return LeakhuntError(problem, f"Run leakhunt with sudo.{because} Or start the program with `leakhunt run`.")
+        remedy = "kernel.yama.ptrace_scope is 3, which forbids all attaching until a reboot."
+    elif os.geteuid() == 0 or status(os.getpid()).get("Seccomp", "0") != "0":
+        remedy = "In a container, add the SYS_PTRACE capability (`docker run --cap-add SYS_PTRACE`)."
+    else:
+        because = f" kernel.yama.ptrace_scope is {scope}, so even your own processes need that."
+        remedy = "Run leakhunt with sudo." + (because if scope != "0" else "")
+    without = "Without ptrace, use `leakhunt run`, or call leakhunt.listen() in the program and hunt as its user."
+    return NotPermitted(problem, f"{remedy} {without}")

@@ -6,15 +6,18 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 
+from leakhunt.capture import ptrace
 from leakhunt.capture.attach import check_platform
 from leakhunt.capture.processes import Family
 from leakhunt.errors import LeakhuntError
 
 TRACED_FRAMES = 10
 GRACE_SECONDS = 10
+LISTENING_SITE = Path(__file__).with_name("site")
 
 
 class Program:
@@ -50,6 +53,8 @@ def started(command: list[str], *, output_to_stderr: bool, trace: bool) -> Itera
     environment = os.environ | ({"PYTHONTRACEMALLOC": str(TRACED_FRAMES)} if trace else {})
     # What it has buffered would be lost when it is stopped.
     environment.setdefault("PYTHONUNBUFFERED", "1")
+    if not ptrace.is_available():
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(LISTENING_SITE), os.environ.get("PYTHONPATH")]))
     try:
         program = Program(subprocess.Popen(command, stdout=sys.stderr if output_to_stderr else None, env=environment))
     except OSError as error:

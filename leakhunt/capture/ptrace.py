@@ -4,8 +4,11 @@ import ctypes
 import errno
 import os
 import signal
+import subprocess
+import sys
 import time
 from enum import IntEnum
+from functools import cache
 
 from leakhunt.capture.x86_64 import EXTENDED_STATE_LIMIT, EXTENDED_STATE_NOTE, Registers
 
@@ -33,6 +36,27 @@ class Request(IntEnum):
     GET_SECCOMP_FILTER = 0x420C
 
 
+TRACE_A_CHILD = f"""
+import ctypes, os
+reader, writer = os.pipe()
+if not (child := os.fork()):
+    os.close(writer)
+    os._exit(len(os.read(reader, 1)))
+try:
+    open(f"/proc/{{child}}/mem", "r+b").close()
+    assert ctypes.CDLL(None).ptrace({Request.SEIZE:d}, child, None, None) == 0
+finally:
+    os.close(writer)
+    os.wait()
+"""
+
+
+@cache
+def is_available() -> bool:
+    """Whether leakhunt may trace even its own children. Another process tries, as a seccomp filter may kill for it."""
+    return not subprocess.run([sys.executable, "-I", "-S", "-c", TRACE_A_CHILD], capture_output=True).returncode
+
+
 class Tracee:
     def __init__(self, thread: int) -> None:
         self.thread = thread
@@ -48,14 +72,19 @@ class Tracee:
     def wait(self, deadline: float) -> int:
         """Why it stopped: SYSTEM_CALL_STOP, INTERRUPT_STOP, a signal, or a signal with more bits for a group stop."""
         start = time.monotonic()
-        while not (outcome := os.waitpid(self.thread, os.WNOHANG | WAIT_FOR_THREADS))[0]:
+        while not (outcome := self._look()):
             if time.monotonic() > deadline:
                 raise TimeoutError(errno.ETIMEDOUT, f"thread {self.thread} does not respond")
             # The thread may hold the GIL, so every microsecond here can be part of the pause.
             os.sched_yield() if time.monotonic() - start < SPIN_SECONDS else time.sleep(0.0002)
-        if not os.WIFSTOPPED(outcome[1]):
-            raise ProcessLookupError(errno.ESRCH, f"thread {self.thread} has ended")
-        return outcome[1] >> 8
+        return outcome.si_status
+
+    def _look(self) -> "os.waitid_result | None":
+        """Never reaps: if leakhunt started the target, its exit status is wanted elsewhere."""
+        try:
+            return os.waitid(os.P_PID, self.thread, os.WSTOPPED | os.WNOHANG | WAIT_FOR_THREADS)
+        except ChildProcessError as error:
+            raise ProcessLookupError(errno.ESRCH, f"thread {self.thread} has ended") from error
 
     @property
     def registers(self) -> Registers:

@@ -47,9 +47,7 @@ class Survey:
 def survey(interpreter: Interpreter, clone: int) -> Survey:
     written = procfs.anonymous_bytes_by_mapping(clone)
     mappings = list(written)
-    waiting = [
-        [int(word, 16) for word in line.split()[1:]] for line in procfs.threads(interpreter.pid, "syscall").values()
-    ]
+    waiting = _registers_of_waiting_threads(interpreter.pid)
     stack_pointers = [words[-2] for words in waiting if words]
     regions: list[Region] = []
     images = {mapping.path: mapping for mapping in reversed(mappings) if mapping.offset == 0}
@@ -75,6 +73,14 @@ def survey(interpreter: Interpreter, clone: int) -> Survey:
         malloc=malloc,
         malloc_symbols=symbols,
     )
+
+
+def _registers_of_waiting_threads(pid: int) -> list[list[int]]:
+    """These take the same permission as ptrace. Without them, the whole of each stack counts as live."""
+    try:
+        return [[int(word, 16) for word in line.split()[1:]] for line in procfs.threads(pid, "syscall").values()]
+    except PermissionError:
+        return []
 
 
 def _is_anonymous(mapping: Mapping) -> bool:

@@ -4,7 +4,12 @@ import mmap
 import operator
 import os
 import struct
-from functools import lru_cache
+import subprocess
+import sys
+from contextlib import suppress
+from functools import cache, lru_cache
+
+import psutil
 
 from leakhunt.capture import procfs
 from leakhunt.capture.ptrace import Tracee
@@ -13,7 +18,7 @@ from leakhunt.errors import LeakhuntError
 
 ALLOW, LOG, TRACE, NOTIFY, ERRNO, KILL = 0x7FFF, 0x7FFC, 0x7FF0, 0x7FC0, 0x0005, 0
 ANONYMOUS = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
-THREAD_FLAGS = 0x3D0F00
+GLIBC_THREAD, MUSL_THREAD = 0x3D0F00, 0x7D0F00
 SET_DUMPABLE, SET_NAME, SET_SECCOMP, SET_NO_NEW_PRIVILEGES = 4, 15, 22, 38
 
 # Each call that a capture makes, with the arguments that filters are known to look at.
@@ -23,38 +28,42 @@ MUST_SUCCEED: list[tuple[str, tuple[int, ...]]] = [
     ("mmap", (0, 4096, mmap.PROT_READ | mmap.PROT_EXEC, ANONYMOUS)),
     ("mmap", (0, 4096, mmap.PROT_READ | mmap.PROT_WRITE, ANONYMOUS)),
     ("mprotect", (0, 4096, mmap.PROT_READ | mmap.PROT_WRITE)),
-    ("clone", (THREAD_FLAGS,)),
-    ("clone", (0,)),
+    *(("clone", (flags,)) for flags in (GLIBC_THREAD, MUSL_THREAD, 0)),
     *(("prctl", (option,)) for option in (SET_DUMPABLE, SET_NAME, SET_SECCOMP, SET_NO_NEW_PRIVILEGES)),
-    ("alarm", ()),
-    ("mremap", ()),
+    *((name, ()) for name in ("alarm", "mremap", "restart_syscall")),
 ]
 MAY_FAIL = (
-    "clone3",
-    "close_range",
-    "madvise",
-    "brk",
-    "sched_getaffinity",
-    "set_robust_list",
-    "rseq",
-    "mincore",
-    "poll",
-    "kill",
+    *("clone3", "close_range", "madvise", "brk", "sched_getaffinity", "set_robust_list", "rseq", "mincore", "poll"),
+    *("kill", "openat", "membarrier"),
 )
+REHEARSAL = "import os; from leakhunt.capture.attach import take_snapshot; take_snapshot(os.getpid())"
 
 ARITHMETIC = {0x00: operator.add, 0x10: operator.sub, 0x40: operator.or_, 0x50: operator.and_, 0x70: operator.rshift}
 COMPARISONS = {0x10: operator.eq, 0x20: operator.gt, 0x30: operator.ge, 0x40: operator.and_}
 
 
+def is_filtered(pid: int) -> bool:
+    return procfs.status(pid).get("Seccomp", "0") != "0"
+
+
+def rehearse(pid: int) -> None:
+    """Inside a container no filter can be read. But if leakhunt is under the same ones, it can try them on itself."""
+    if is_filtered(pid) and _same_as_ours(pid, pid) and not _survives_a_capture():
+        raise LeakhuntError(
+            f"The seccomp filter of process {pid}, which leakhunt is under too, did not let a trial capture through.",
+            "Allow the system calls that docs/attaching.md lists, and restart the service.",
+        )
+
+
 def check(pid: int, tracee: Tracee) -> None:
-    fields = procfs.status(tracee.thread)
-    if fields.get("Seccomp", "0") == "0":
+    """Each thread has its own filters, and they can be read only while it is stopped."""
+    if not is_filtered(tracee.thread):
         return
     filters = tracee.seccomp_filters()
-    if filters is None and not _same_as_ours(pid, fields):
+    if filters is None and not (_same_as_ours(pid, tracee.thread) and _survives_a_capture()):
         raise LeakhuntError(
             f"Process {pid} is under a seccomp filter that leakhunt may not read, and attaching might kill it.",
-            "Run leakhunt as root on the host, or inside the same container.",
+            "Run leakhunt as root on the host, or inside the same container, or call leakhunt.listen() in the program.",
         )
     if refused := sorted({name for program in filters or () for name in _refused_calls(program)}):
         raise LeakhuntError(
@@ -63,15 +72,36 @@ def check(pid: int, tracee: Tracee) -> None:
         )
 
 
-def _same_as_ours(pid: int, fields: dict[str, str]) -> bool:
-    """Inside a container no filter can be read. But a process of the same container that has added none to the
-    container's is under the same ones as leakhunt, which is alive after starting threads and using ptrace.
+@cache
+def _survives_a_capture() -> bool:
+    isolated = "-P" if sys.version_info >= (3, 11) else "-I"  # the current folder may be the target's
+    return subprocess.run([sys.executable, isolated, "-c", REHEARSAL], capture_output=True).returncode == 0
+
+
+def _same_as_ours(pid: int, thread: int) -> bool:
+    """Filters are inherited and never removed. So two tasks have the same if neither has added to a common origin's.
+
+    That is an ancestor of both, or else the first process of their container, whose filters `docker exec` repeats.
     """
-    ours = procfs.status(os.getpid())
-    same_container = os.readlink(f"/proc/{pid}/ns/pid") == os.readlink("/proc/self/ns/pid")
-    if "Seccomp_filters" not in ours:  # before Linux 5.9
-        same_container = same_container and procfs.read(pid, "cgroup") == procfs.read(os.getpid(), "cgroup")
-    return same_container and all(fields.get(name) == ours.get(name) for name in ("Seccomp", "Seccomp_filters"))
+    ours = _filter_count(os.getpid())
+    if _filter_count(thread) != ours:
+        return False
+    origins = _lineage(pid) & _lineage(os.getpid())
+    if procfs.shares_namespace(pid, "pid") and procfs.shares_namespace(pid, "mnt"):
+        origins.add(1)
+    return any(_filter_count(origin) == ours for origin in origins)
+
+
+def _filter_count(task: int) -> str | None:
+    """Before Linux 5.9 the kernel tells only whether there are any."""
+    with suppress(OSError):
+        fields = procfs.status(task)
+        return fields.get("Seccomp_filters", fields.get("Seccomp"))
+    return None
+
+
+def _lineage(pid: int) -> set[int]:
+    return {pid, *(parent.pid for parent in psutil.Process(pid).parents())}
 
 
 @lru_cache(maxsize=16)

@@ -1,31 +1,19 @@
 """Puts the stub in the target, unless it is there from an earlier capture, and starts it."""
 
-import ctypes
 import mmap
 import os
 import struct
 from pathlib import Path
 
 from leakhunt.capture import procfs
-from leakhunt.capture.borrow import Borrowed, with_borrowed_thread
+from leakhunt.capture.access import Lend, Thread
 from leakhunt.capture.interpreter import Interpreter
 from leakhunt.errors import LeakhuntError
 
 IMAGE = Path(__file__).with_name("stub.bin")
 
 
-class OwnThread:
-    """Stands in for a borrowed thread where a process looks at itself, which needs no ptrace."""
-
-    def __init__(self) -> None:
-        self._word = ctypes.c_long()
-        self.scratch = ctypes.addressof(self._word)
-
-    def call(self, function: int, *arguments: int) -> int:
-        return int(ctypes.CFUNCTYPE(ctypes.c_long, *[ctypes.c_long] * len(arguments))(function)(*arguments))
-
-
-def launch(interpreter: Interpreter, tag: str, patience: float) -> float:
+def launch(interpreter: Interpreter, lend: Lend, tag: str, patience: float) -> float:
     """Starts a thread named after the six letters of `tag`, which clones the target unless the GIL takes longer than
     `patience` seconds to get. Returns for how many seconds a thread of the target was held.
     """
@@ -34,10 +22,10 @@ def launch(interpreter: Interpreter, tag: str, patience: float) -> float:
     addresses = [interpreter.find(name) for name in image[names : image.index(0, names)].decode().split()]
     struct.pack_into(f"<{len(addresses)}Q", image, imports, *addresses)
     installed = _find_installed(interpreter, bytes(image), size)
-    map_memory = interpreter.find("mmap")
+    map_memory, unmap_memory = interpreter.find("mmap"), interpreter.find("munmap")
     (request,) = struct.unpack("<q", struct.pack("<6sH", tag.encode(), round(patience * 10)))
 
-    def start(thread: Borrowed | OwnThread) -> int:
+    def start(thread: Thread) -> int:
         base = installed
         if not base:
             # It is never writable for the target: /proc/PID/mem writes through that.
@@ -46,13 +34,18 @@ def launch(interpreter: Interpreter, tag: str, patience: float) -> float:
             )
             if base < 0:
                 return -base
-            interpreter.memory.write(base, bytes(image))
+            try:
+                interpreter.memory.write(base, bytes(image))
+            except OSError as error:
+                thread.call(unmap_memory, base, size)
+                raise LeakhuntError(
+                    f"The kernel does not let leakhunt write its stub into process {interpreter.pid}.",
+                    "Boot it with proc_mem.force_override=always.",
+                ) from error
         thread.call(base + entry, thread.scratch, request)
         return interpreter.memory.unpack("<i", thread.scratch)[0]
 
-    error, held = (
-        (start(OwnThread()), 0.0) if interpreter.pid == os.getpid() else with_borrowed_thread(interpreter, start)
-    )
+    error, held = lend(interpreter, start)
     if error:
         raise LeakhuntError(
             f"Process {interpreter.pid} cannot start a thread for leakhunt: {os.strerror(error)}.",

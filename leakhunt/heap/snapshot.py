@@ -60,6 +60,7 @@ class Process:
     memory_limit: int | None  # of its tightest cgroup
     memory_room: int  # how much more it could have taken, under that limit and on the machine
     runtime: str | None = None  # for a dump of another runtime, its name and version; `python` is then "0.0.0"
+    local_user: int | None = None  # its user, if it saw the same files as leakhunt did
 
     @property
     def interpreter(self) -> str:

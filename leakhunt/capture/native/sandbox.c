@@ -62,6 +62,15 @@ static void close_descriptors(void) {
     for (uint64_t descriptor = 0; descriptor < limits[0]; descriptor++) system_call(close, descriptor);
 }
 
+/* leakhunt sets this too, but may find the clone only after the target has filled its cgroup with copied pages. */
+static void volunteer_for_oom_killer(void) {
+    enum { AT_FDCWD = -100, O_WRONLY = 1 };
+    long file = system_call(openat, AT_FDCWD, "/proc/self/oom_score_adj", O_WRONLY);
+    if (file < 0) return;
+    system_call(write, file, "1000", 4);
+    system_call(close, file);
+}
+
 void receive(void *buffer, size_t count) {
     for (size_t done = 0; done < count;) {
         long got = system_call(read, JOB_READER, (char *)buffer + done, count - done);
@@ -122,6 +131,7 @@ static bool forbid_system_calls(void) {
 
 void run_clone(char *name, address pause) {
     close_descriptors();
+    volunteer_for_oom_killer();
     if (system_call(mprotect, globals_start, globals_end - globals_start, PROT_READ | PROT_WRITE)) end_clone(1);
     take_over_signals();
     int ends[2];
