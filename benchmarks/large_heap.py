@@ -69,6 +69,20 @@ def clone_memory(pid):
     return most
 
 
+def pause_beside_fork(pid, ask):
+    """The pause is the longest that a ticking thread in the target was held up."""
+    ask("start_ticking")
+    forks, pauses = [], []
+    for _ in range(REPEATS):
+        forks.append(ask("fork") * 1e3)
+        ask("pause")
+        leakhunt("top", pid)
+        pauses.append(ask("pause") * 1e3)
+    fork, each = statistics.median(forks), ", ".join(f"{pause:.1f}" for pause in pauses)
+    allowed = f"twice that plus 10 is {2 * fork + 10:.1f}"
+    return f"pause {statistics.median(pauses):.1f} ms ({each}); bare fork {fork:.1f} ms; {allowed}"
+
+
 def measure_leakhunt(instances):
     with target("big_heap.py", instances) as (pid, ask), tempfile.TemporaryDirectory() as folder:
         runs = [leakhunt("top", pid) for _ in range(REPEATS)]
@@ -86,19 +100,7 @@ def measure_leakhunt(instances):
         leakhunt("snapshot", pid, "-o", saved)
         print(f"file: {saved.stat().st_size / MB:.1f} MB, {saved.stat().st_size / objects:.1f} bytes an object")
 
-        ask("start_ticking")
-        forks, pauses = [], []
-        for _ in range(REPEATS):
-            forks.append(ask("fork"))
-            ask("pause")
-            leakhunt("top", pid)
-            pauses.append(ask("pause"))
-        fork, pause = statistics.median(forks), statistics.median(pauses)
-        each = ", ".join(f"{each * 1e3:.1f}" for each in pauses)
-        print(
-            f"pause: {pause * 1e3:.1f} ms ({each}); bare fork {fork * 1e3:.1f} ms; twice that plus 10 is"
-            f" {fork * 2e3 + 10:.1f}"
-        )
+        print(pause_beside_fork(pid, ask))
         measure_model(saved)
     return seconds
 

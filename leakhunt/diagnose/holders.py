@@ -13,6 +13,8 @@ from leakhunt.heap.snapshot import ROOT, Array, Place, Snapshot
 from leakhunt.heap.spelling import spell_path
 
 WORTH_LISTING = 0.001
+# Every interpreter has a few native tables of less than this, mostly never touched.
+WORTH_LISTING_IN_C = 1_000_000
 NEARLY_ALL = 0.8
 A_REAL_PART = 0.005
 
@@ -62,7 +64,7 @@ def largest_holders(heap: Heap, limit: int) -> list[Holder]:
         ]
         if obj == ROOT or (parts and under[parts].sum() >= NEARLY_ALL * under[obj]):
             waiting += [(part, taken if obj == ROOT else taken | {_hop_to(heap, part)}) for part in parts]
-        else:
+        elif snapshot.place[obj] < Place.PSEUDO or under[obj] >= WORTH_LISTING_IN_C:
             found.append(obj)
     found = sorted(found, key=lambda obj: -under[obj])[:limit]
     totals = under[found].tolist()

@@ -137,7 +137,7 @@ def details(finding: Finding) -> list[tuple[str, str]]:
 
 
 def contents(finding: Finding) -> str:
-    shown = [f"{total.objects:,} {total.name}" for total in finding.types[:TYPES_SHOWN]]
+    shown = [f"{total.objects:,} x {total.name}" for total in finding.types[:TYPES_SHOWN]]
     others = finding.objects - sum(total.objects for total in finding.types[:TYPES_SHOWN])
     listed = ", ".join(shown + ([f"{others:,} more"] if others and shown else []))
     if finding.kind == "fragmentation":

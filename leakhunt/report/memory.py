@@ -36,7 +36,7 @@ def print_memory(report: MemoryReport, live: LiveFigures, as_json: bool) -> None
     say(f"{process.name} {process.pid}, CPython {process.python}: RSS {units.size(footprint.rss)}{limit}", "bold")
     say()
     rows = [
-        (units.size(size), f"{size / max(footprint.rss, 1):.0%}", name)
+        (units.size(size), f"{abs(size) / max(footprint.rss, 1):.0%}", name)
         for name, size in (*footprint.rows, ("unexplained", footprint.unexplained))
     ]
     show(table(("SIZE", "SHARE", "WHAT"), rows, numeric=(0, 1)))
@@ -45,7 +45,7 @@ def print_memory(report: MemoryReport, live: LiveFigures, as_json: bool) -> None
         say(footprint.not_walked)
     if live.allocator_total is not None:
         say(f"{process.malloc} itself counts {units.size(live.allocator_total)} in use.")
-    if live.shared_with_others is not None:
+    if live.shared_with_others and live.shared_with_others >= WORTH_SHOWING:
         say(
             f"{units.size(live.shared_with_others)} of it is still shared with other processes,"
             " such as the one it was forked from."
