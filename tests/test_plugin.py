@@ -138,7 +138,7 @@ def test_fixtures_and_outcomes_are_as_in_a_plain_run(tmp_path):
             record_property("once", 1)
             print("said once")
     """
-    done = run_pytest(tmp_path, "--leakhunt", "--junitxml", "out.xml", "-rP", test_outcomes=suite)
+    done = run_pytest(tmp_path, "--leakhunt", "--junitxml=out.xml", "-ojunit_family=xunit1", "-rP", test_outcomes=suite)
     assert "1 failed, 2 passed, 1 skipped, 1 xfailed, 2 errors" in done.stdout
     assert "OSError: cannot close" in done.stdout
     assert "test_teardown_fails: its teardown failed" in done.stdout

@@ -26,6 +26,7 @@ CONTAINERS = {"collections", "_collections", "weakref", "_weakrefset", "functool
 # Below these, in bytes per run, growth is the platform's: CPython 3.12 keeps every name that it has interned, such as
 # those of temporary files, and glibc keeps every value that setenv() was given.
 BACKGROUND = {"interned strings": 1000, "libc.so": 4000}
+SAMPLE_SIZE = 20
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Ownership:
         return [finding for finding in found if finding]
 
     def _claim(self, finding: Finding) -> Finding | None:
+        if self._is_the_capture(finding):
+            return None
         if finding.kind != "retained" or finding.holders is None or not len(finding.holders):
             return finding
         first, *_ = holders = self._fullest_of_each_shape(finding.holders)
@@ -51,6 +54,13 @@ class Ownership:
             finding = replace(finding, path=f"{path}[*]", identity=path, source=None, evidence=[])
             finding.holders = np.array([holder])
         return self._renamed(finding, holder)
+
+    def _is_the_capture(self, finding: Finding) -> bool:
+        """CPython 3.10 hides a running frame's stack, so the `with` blocks that a snapshot is taken in have no owner."""
+        if finding.members is None or not (finding.path or "interpreter").startswith("interpreter"):
+            return False
+        generators = finding.members[self.heap.snapshot.of_types("generator")[finding.members]]
+        return any(self._package(obj) == "leakhunt" for obj in generators[:SAMPLE_SIZE].tolist())
 
     def _fullest_of_each_shape(self, objects: Array) -> list[int]:
         """In their order, so the finding's own holder is the first."""
