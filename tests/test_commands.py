@@ -272,3 +272,14 @@ def test_a_damaged_or_newer_file_is_refused_and_an_unknown_section_is_not(checko
 def test_importing_leakhunt_and_asking_for_help_load_no_numpy():
     program = "import sys, leakhunt, leakhunt.cli; print(sorted({'numpy', 'rich', 'psutil'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
+
+
+def test_on_another_system_snapshots_can_be_read_and_attaching_is_refused(checkout, tmp_path):
+    leakhunt("snapshot", checkout.pid, "-o", tmp_path / "saved")
+    elsewhere = "import platform; platform.machine = lambda: 'arm64'; from leakhunt.cli import main; main()"
+    read, attach, hunt = (
+        subprocess.run([sys.executable, "-c", elsewhere, *arguments], capture_output=True, text=True, cwd=tmp_path)
+        for arguments in (["top", "saved"], ["top", str(checkout.pid)], ["hunt", str(checkout.pid)])
+    )
+    assert "__main__.bus.listeners" in read.stdout
+    assert all("Attaching needs Linux on x86-64" in each.stderr for each in (attach, hunt))

@@ -34,7 +34,7 @@ RETAINED = [
     ("generator", "__main__.readers[*] -> read() -> local 'page'", "Generators of read()"),
     ("task", "__main__.tasks[*]", "Tasks pile up in tasks"),
     ("future", "__main__.futures[*]", "Futures pile up in futures"),
-    ("context", "__main__.loop._scheduled[*]._context", "A context outlives", IN_A_LIBRARY),
+    ("context", "__main__.loop._scheduled[*]._context", "A context outlives"),
     ("thread_local", "__main__.local", "A threading.local collects data"),
     ("thread", "threading._active[*]._args[*]", "Threads are started and never end"),
     ("logger", ".manager.loggerDict[*]", "Loggers are made with ever new names", IN_A_LIBRARY),
@@ -44,6 +44,14 @@ RETAINED = [
     ("made_class", "__main__.classes[*]", "Classes are made as the program runs"),
     ("backlog", "__main__.jobs.queue[*]", "put in a queue faster"),
     ("memory_view", "__main__.views[*]", "each memoryview keeps"),
+    ("new_module", "sys.modules", "Modules are loaded under ever new names"),
+    ("wrapped_again", "__main__.unrelated.add -> closure of <lambda> -> cell 'original' x ", "wrapped again and again"),
+    ("parameter", "__main__.passed[*]", "Items are added to passed"),
+    ("replaced", "__main__.history[*]", "history is replaced by an ever larger tuple"),
+    ("future_callback", "__main__.services.shutdown", "captures `body`"),
+    ("weak_keys", "__main__.notes.data[*]", "holds its values strongly"),
+    ("finalizer", "weakref.finalize._registry[*]", "weakref.finalize() keeps", IN_A_LIBRARY),
+    ("warning", "__main__.__warningregistry__", "Warnings are issued", IN_A_LIBRARY),
     ("abc_cache", "__main__.subclasses[*]._abc_impl", "fails against an ABC", IN_A_LIBRARY),
 ]
 CYCLES = [

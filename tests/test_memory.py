@@ -98,3 +98,10 @@ def test_another_malloc_is_named_and_asked_for_its_own_total(start, library, nam
     assert f"{name}'s heap cannot be walked" in document["not_walked"]
     assert abs(document["unexplained"]) < 2 * MB
     assert name == "mimalloc" or document["allocator_total"] == pytest.approx(105 * MB, rel=0.1)
+
+
+def test_references_that_no_owner_explains_are_counted(start, python):
+    target = start(python, TARGETS / "planting.py")
+    target.ask("lose_references")
+    overcounted = leakhunt_json("memory", target.pid)["overcounted"]
+    assert overcounted == [{"path": "__main__.kept[*]", "type": "bytearray", "unexplained": 25_000}]

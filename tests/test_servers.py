@@ -93,3 +93,13 @@ def test_workers_that_never_last_three_rounds_are_not_called_clean():
     with gunicorn("--max-requests=50", "--preload") as (master, port), load(port, ["listener"]):
         document = leakhunt_json("hunt", master, "--every", "1.5s", "--rounds", 4, status=3)
     assert any("ended before" in note for note in document["notes"])
+
+
+def test_a_multiprocessing_master_s_workers_give_one_finding(start):
+    with start(sys.executable, TARGETS / "pool_of_workers.py").process as master:
+        try:
+            (finding,) = leakhunt_json("hunt", master.pid, "--every", "1s", status=1)["findings"]
+        finally:
+            master.stdin.close()
+    assert (finding["path"], len(finding["pids"])) == ("__main__.results[*]", 2)
+    assert master.pid not in finding["pids"]

@@ -8,8 +8,8 @@ import numpy as np
 from leakhunt.diagnose.bytecode import Expression, Statement
 from leakhunt.diagnose.causes import cached_function, endless_threads
 from leakhunt.diagnose.finding import Evidence, Source
-from leakhunt.diagnose.program import LIKELY, SURE, Program, Referent, Site
-from leakhunt.diagnose.situation import Situation
+from leakhunt.diagnose.program import ALIAS_DEPTH, LIKELY, SURE, Program, Referent, Site
+from leakhunt.diagnose.situation import Hop, Situation
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import Array
 from leakhunt.heap.spelling import short_name
@@ -19,6 +19,7 @@ ADDING_METHODS = (
     *("put", "put_nowait", "write", "writelines", "frombytes", "fromlist"),
 )
 ADDING_FUNCTIONS = ("heappush", "insort", "insort_left", "insort_right", "setattr")
+ADDING_VERBS = ("add", "append", "put", "push", "write", "submit", "register", "subscribe", "connect", "call_", "set")
 SET_UP = ("<module>", "__init__", "__new__", "__post_init__")
 IMMUTABLE = ("str", "bytes", "tuple", "frozenset", "int")
 # How many objects up the path to look for the user's own line, where the holder is inside a library's container.
@@ -33,7 +34,10 @@ def blame(program: Program, situation: Situation, holders: Array) -> tuple[Sourc
     sites = _special_sites(program, situation)
     if sites is None:
         sites = _writers(program, situation, holders)
-    sites = [site for site in sites if program.signs_of_running(site)] or sites
+    # A tracer keeps code from showing such signs. A library has too many rare paths to be blamed without them.
+    sites = [site for site in sites if program.signs_of_running(site)] or [
+        site for site in sites if program.is_users(site.code)
+    ]
     sources = list(dict.fromkeys(site.source for site in sites))
     of_user = [source for source in sources[1:] if program.heap.paths.modules.is_user_file(source.filename)]
     evidence = [Evidence("inferred", "also at", str(source)) for source in of_user[:SHOWN]]
@@ -92,34 +96,75 @@ def _last_index(situation: Situation, name: str) -> int:
 
 def _writers(program: Program, situation: Situation, holders: Array) -> list[Site]:
     referent = Referent(program, holders)
-    if situation.holder_type in IMMUTABLE:
-        return _matching(program, referent, _replaced)
+    above = [hop for hop in situation.above if hop.kind != Kind.NAMESPACE]
+    # A str, a data frame or the head of a chain is not added to: a larger one takes its place.
+    replaced = situation.replaced
+    if situation.holder_type in IMMUTABLE or (replaced and not situation.holder_swells):
+        return _replacing(program, Referent(program, np.array([replaced.obj])) if replaced else referent)
     if not situation.holder_swells:
         link = next((hop.name for hop in situation.below if hop.kind != Kind.NAMESPACE), None)
-        # A chain grows where a link is set, or else where its head is replaced. Every __init__ sets a link.
-        links = referent.referents(link) if link else referent
-        for written, by_name in ((links, False), (referent, False), (links, True)):
-            sites = _matching(program, written, _replaced, by_name)
-            if sites := [site for site in sites if site.code.name not in SET_UP]:
-                return sites
-        return _up_the_path(program, situation)
-    sites = _matching(program, referent, _added_to)
+        setters = _replacing(program, referent.referents(link)) if link else []
+        # Otherwise the holders are items of a container, whose other items they replace.
+        has_container = len(above) > 1 and above[-1].kind in (Kind.ITEM, Kind.VALUE) and not above[-1].name
+        container = Referent(program, np.array([above[-2].obj])) if has_container else None
+        sites = [site for site in setters if site.code.name not in SET_UP]
+        return sites or (_matching(program, container, _added_to) if container else [])
+    sites = _matching(program, referent, _added_to) or _through_parameters(program, referent)
     if sites and program.is_users(sites[0].code):
         return sites
-    return (
-        [site for site in _up_the_path(program, situation) if program.is_users(site.code)]
-        or sites
-        or _matching(program, referent, _replaced_by_more)
-    )
+    by_user = _through_library(program, above, {site.code.name for site in sites})
+    return by_user or sites or (_replacing(program, Referent(program, np.array([replaced.obj]))) if replaced else [])
 
 
-def _up_the_path(program: Program, situation: Situation) -> list[Site]:
-    """What adds to the nearest container above the holder: a queue.Queue, say, for the deque inside it."""
-    above = [hop for hop in situation.above[:-1] if hop.kind != Kind.NAMESPACE][-REACH:]
-    for hop in reversed(above):
-        # A library's container wraps its storage in attributes. Past an item, it would be another container.
-        if sites := _matching(program, Referent(program, np.array([hop.obj])), _added_to):
-            return sites if not situation.holder_swells or hop.type not in ("dict", "list") else []
+def _replacing(program: Program, referent: Referent) -> list[Site]:
+    sites = _matching(program, referent, _replaced)
+    later = [site for site in sites if site.code.name not in SET_UP]
+    # A script may do all its work at module level, where the first assignment only sets the variable up.
+    return later or [site for site in sites if site.statement.action == "augment"] or sites[1:]
+
+
+def _through_parameters(program: Program, referent: Referent) -> list[Site]:
+    """Where the referent is passed to one of the user's functions, and that adds to the parameter."""
+    found = []
+    for call in program.sites(program.codes_using(*referent.names)):
+        statement = call.statement
+        if statement.action != "call" or not program.is_users(call.code):
+            continue
+        for position, value in enumerate(statement.values):
+            if referent.match(call, value) == SURE:
+                for site in program.sites(program.codes_named(_last_name(statement.target))):
+                    parameters = [
+                        name for name in site.code.variables[: site.code.argument_count] if name not in ("self", "cls")
+                    ]
+                    wanted = [Expression("local", name, ()) for name in parameters[position : position + 1]]
+                    found += [site] if _added_to(site.statement) in wanted and program.is_users(site.code) else []
+    return found
+
+
+def _through_library(program: Program, above: list[Hop], adding_functions: set[str]) -> list[Site]:
+    """The user's calls on a library's object that has the holder inside it: a queue.Queue, say, for its deque."""
+
+    def receiver(statement: Statement) -> Expression | None:
+        called = _last_name(statement.target)
+        if (
+            statement.action == "call"
+            and statement.target.hops
+            and (called in adding_functions or called.startswith(ADDING_VERBS))
+        ):
+            return replace(statement.target, hops=statement.target.hops[:-1])
+        return statement.target if statement.action == "set item" and "__setitem__" in adding_functions else None
+
+    for hop in reversed(above[-REACH:]):
+        referent = Referent(program, np.array([hop.obj]))
+        if sites := [site for site in _matching(program, referent, receiver) if program.is_users(site.code)]:
+            return sites
+        # Once the user's code has a name for it, what is further up is not a wrapper but something else.
+        if any(
+            program.is_users(site.code)
+            for site in program.sites(program.codes_using(*referent.names))
+            if referent.match(site, site.statement.target) == SURE
+        ):
+            break
     return []
 
 
@@ -139,24 +184,23 @@ def _replaced(statement: Statement) -> Expression | None:
     return statement.target if statement.action in ("assign", "augment") else None
 
 
-def _replaced_by_more(statement: Statement) -> Expression | None:
-    return statement.target if statement.action == "augment" else None
-
-
-def _matching(
-    program: Program, referent: Referent, written: Callable[[Statement], Expression | None], by_name: bool = True
-) -> list[Site]:
+def _matching(program: Program, referent: Referent, written: Callable[[Statement], Expression | None]) -> list[Site]:
     """The statements that write to the referent, best first."""
     names = referent.names or referent.owners("[]").names or referent.owners("[]").owners("[]").names
     scored = []
     for site in program.sites(program.codes_using(*names)):
-        if (expression := written(site.statement)) and (certainty := referent.match(site, expression)):
+        # Assigning to a local that is another name for the referent replaces nothing, so that gets no aliases.
+        if (expression := written(site.statement)) and (
+            certainty := referent.match(
+                site, expression, ALIAS_DEPTH * (site.statement.action == "assign" and not expression.hops)
+            )
+        ):
             scored.append((certainty, site))
     sure = [site for certainty, site in scored if certainty == SURE]
     likely = [site for certainty, site in scored if certainty == LIKELY]
     # A match by name alone counts only where it is the only one of its kind.
     of_user = [site for site in likely if program.is_users(site.code)]
-    sites = sure + (of_user if by_name and len({site.source for site in of_user}) == 1 else [])
+    sites = sure + (of_user if len({site.source for site in of_user}) == 1 else [])
 
     def rank(site: Site) -> tuple[bool, bool, bool, int, Source]:
         is_set_up = site.code.name in SET_UP

@@ -12,6 +12,7 @@ from leakhunt.plugins import provided
 
 Rule = Callable[[Situation], Advice | None]
 
+CHAIN_FROM = 3
 LRU_CACHE = "functools._lru_cache_wrapper"
 BUFFERS = ("bytearray", "bytes", "str", "array.array", "_io.BytesIO", "_io.StringIO")
 MAPPINGS = ("dict", "collections.defaultdict", "collections.OrderedDict", "collections.Counter")
@@ -108,6 +109,11 @@ def context_variables(situation: Situation) -> Advice | None:
         return None
     if situation.passes(*TASKS):
         return None
+    if any(total.name.endswith("ContextVar") and total.objects > CHAIN_FROM for total in situation.types):
+        return Advice(
+            "Context variables are made as the program runs, and a context keeps each one that was set in it.",
+            "Make each ContextVar once, at module level.",
+        )
     return Advice(
         "A context outlives the work that set its variables. Every timer, callback and task copies the current one.",
         "Schedule long-lived work with context=contextvars.Context(), and reset() each variable after use.",
@@ -158,10 +164,8 @@ def unfinished_generators(situation: Situation) -> Advice | None:
 
 
 def listeners(situation: Situation) -> Advice | None:
-    callback = next(
-        (hop for hop in situation.below[:3] if hop.type in ("function", "method", "functools.partial")), None
-    )
-    if not callback or situation.holds(*CLASSES):
+    callback = next((hop for hop in situation.below if hop.type not in ("tuple", "list", "dict", "set")), None)
+    if not callback or callback.type not in ("function", "method", "functools.partial"):
         return None
     cell = next((hop.name for hop in situation.below if hop.kind in (Kind.CELL, Kind.DEFAULT)), None)
     if callback.type == "method":
@@ -178,6 +182,56 @@ def listeners(situation: Situation) -> Advice | None:
         f"Callbacks are added to {situation.holder_name} and never removed, and {what}.",
         "Remove the callback when the work ends, or capture only what it needs.",
     )
+
+
+def wrappers(situation: Situation) -> Advice | None:
+    if situation.holder_swells or sum(hop.type == "function" for hop in situation.below) < CHAIN_FROM:
+        return None
+    return Advice(
+        "A function is wrapped again and again, and each wrapper keeps the one before.",
+        "Wrap it once, or put the original back when the work ends.",
+    )
+
+
+def new_modules(situation: Situation) -> Advice | None:
+    if [hop.name for hop in situation.above if hop.name] != ["sys", "modules"]:
+        return None
+    return Advice(
+        "Modules are loaded under ever new names, and sys.modules keeps each with all its globals.",
+        "Load each once, or delete it from sys.modules when it is done with.",
+    )
+
+
+def recording_mocks(situation: Situation) -> Advice | None:
+    if not any(hop.type.startswith("unittest.mock.") for hop in situation.above):
+        return None
+    return Advice(
+        "A mock records every call with its arguments.", "Call reset_mock(), or use a plain function instead."
+    )
+
+
+def warning_registries(situation: Situation) -> Advice | None:
+    if not situation.is_under("__warningregistry__"):
+        return None
+    return Advice(
+        "Warnings are issued with ever new texts, and the module remembers each so as to show it only once.",
+        "Keep what varies out of the text, or log it instead.",
+    )
+
+
+def weak_in_vain(situation: Situation) -> Advice | None:
+    if situation.holds("weakref.finalize._Info"):
+        return Advice(
+            "weakref.finalize() keeps each callback and its arguments until the object dies, and these objects do not.",
+            "Make sure that neither refers to the object: pass no bound method of it, and not the object itself.",
+        )
+    if any(hop.type == "weakref.WeakKeyDictionary" for hop in situation.above[-3:]):
+        return Advice(
+            "A WeakKeyDictionary holds its values strongly, so a value that refers to its key keeps the entry for"
+            " ever.",
+            "Have the value refer to its key weakly, or keep it as an attribute of the key.",
+        )
+    return None
 
 
 def mutable_default(situation: Situation) -> Advice | None:
@@ -255,11 +309,21 @@ def growing_buffer(situation: Situation) -> Advice | None:
 
 def growing_chain(situation: Situation) -> Advice | None:
     names = [hop.name for hop in situation.below if hop.name]
-    if not names or names.count(names[0]) < 3:
+    if not names or names.count(names[0]) < CHAIN_FROM or situation.holder_swells:
         return None
     return Advice(
         f"Each object keeps another through `{names[0]}`, so the first keeps the whole chain.",
         f"Set `{names[0]}` to None once the older object is not needed, or make it a weak reference.",
+    )
+
+
+def ever_larger_copies(situation: Situation) -> Advice | None:
+    if not (replaced := situation.replaced):
+        return None
+    return Advice(
+        f"{replaced.name} is replaced by an ever larger {short_name(replaced.type)},"
+        " which has all that the last one had.",
+        "Keep only its latest part, or write it out and start afresh.",
     )
 
 
@@ -297,6 +361,11 @@ RULES: list[Rule] = [
     loggers,
     endless_threads,
     context_variables,
+    new_modules,
+    recording_mocks,
+    warning_registries,
+    weak_in_vain,
+    wrappers,
     mutable_default,
     thread_locals,
     abc_caches,
@@ -309,5 +378,6 @@ RULES: list[Rule] = [
     memory_views,
     growing_buffer,
     growing_chain,
+    ever_larger_copies,
     unbounded_mapping,
 ]

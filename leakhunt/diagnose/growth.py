@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from leakhunt.heap.snapshot import ROOT, Array, Place
 
 HARMLESS_WHEN_FULL = 64_000_000
 REFERENCE_SIZE = 8
-MOSTLY = 0.6
+MOSTLY, NEARLY_ALL = 0.6, 0.8
 # Growth that no one container shows takes more proof.
 SMALLEST_DIFFUSE_LEAK = 128_000
 SAMPLE_SIZE = 2000
@@ -75,6 +76,18 @@ class _Search:
         self.swells = swells & ~self.in_items & ~self.garbage
         self.swells[ROOT] = False
 
+    @cached_property
+    def module_registry(self) -> int | None:
+        """The shape of sys.modules. Each module is a root of its own, so it does not hold them as others do."""
+        snapshot = self.shapes.snapshot
+        names = snapshot.referent(snapshot.referent(ROOT, Kind.MODULE, "sys") or ROOT, Kind.NAMESPACE)
+        registry = snapshot.referent(names, Kind.VALUE, "modules") if names else None
+        return int(self.shapes.of[registry]) if registry else None
+
+    def _new_modules(self) -> list[int]:
+        shapes = np.unique(self.shapes.of[list(self.shapes.snapshot.referents(ROOT, Kind.MODULE))])
+        return [int(shape) for shape in shapes[self.series["entries"][0, shapes] == 0]]
+
     def _totals(self, amounts: Array) -> Array:
         return np.stack([self.shapes.totals(row) for row in amounts])
 
@@ -88,13 +101,15 @@ class _Search:
         groups = [(ROOT, [shape]) for shape in from_root if shape not in lost] + [(ROOT, lost)] + list(items_of.items())
         found = []
         for holder, items in groups:
+            is_registry = holder == self.module_registry
+            items = items + self._new_modules() if is_registry else items
             swells = bool(self.swells[holder])
             series = self.total[:, items].sum(axis=1) + swells * self.series["used"][:, holder]
             # A dict or a set grows in rare, large steps, but its references tell what is coming.
             weight = series + swells * REFERENCE_SIZE * self.series["references"][:, holder]
             if weight[-1] - weight[0] >= self.smallest / SECOND_HOLDER_SHARE and self.timeline.grows(weight):
                 series = series if self.timeline.grows(series) else weight
-                bulk, full = self._bulk(holder, items, series), self._size_when_full(holder)
+                bulk, full = holder if is_registry else self._bulk(holder, items, series), self._size_when_full(holder)
                 found.append(
                     Growth(holder, items, swells, series, bulk, full, bool(self.timeline.grows(weight, self.smallest)))
                 )
@@ -119,7 +134,8 @@ class _Search:
 
     def _bulk(self, holder: int, items: list[int], series: Array) -> int:
         gained = self.total[-1] - self.total[0]
-        if not items:
+        own = self.series["used"][-1, holder] - self.series["used"][0, holder]
+        if not items or own >= NEARLY_ALL * (series[-1] - series[0]):
             return holder
         return self.shapes.heaviest_below(max(items, key=gained.__getitem__), gained, MOSTLY * (series[-1] - series[0]))
 
@@ -145,13 +161,25 @@ def _merge_shared(heap: Heap, found: list[Growth]) -> list[Growth]:
     leader = list(range(len(found)))
     for number, growth in enumerate(found):
         twins = [other for other in range(number) if endings[number] and endings[other] == endings[number]]
-        for other in _shares_with(heap, growth, owner) + twins:
+        around = [other for other, outer in enumerate(found) if _is_inside(heap, growth, outer)]
+        for other in _shares_with(heap, growth, owner) + twins + around:
             first, second = sorted((leader[number], leader[other]))
             leader = [first if each == second else each for each in leader]
     for number, growth in enumerate(found):
         if leader[number] != number:
             found[leader[number]].shared_with.append(growth)
     return [growth for number, growth in enumerate(found) if leader[number] == number]
+
+
+def _is_inside(heap: Heap, growth: Growth, outer: Growth) -> bool:
+    """The keys of a growing dict that happen to be names get shapes of their own, but are part of the same leak."""
+    table = heap.shapes.table
+    if not outer.holder_swells or heap.snapshot.type_name(table["first_object"][outer.holder]) != "dict":
+        return False
+    shape = growth.holder
+    while shape > outer.holder:
+        shape = table["parent"][shape]
+    return bool(shape == outer.holder)
 
 
 def _ending(heap: Heap, growth: Growth) -> tuple[int, ...] | None:

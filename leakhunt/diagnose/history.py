@@ -8,9 +8,12 @@ from leakhunt.heap.analysis import Heap
 from leakhunt.heap.snapshot import Array, Snapshot
 from leakhunt.model.pools import Pools
 
-# For each shape. `used` is its objects' bytes without their buffers' slack; `length` and `limit` are the sums over its
+# For each shape. `address` is its first object's; `used` is its objects' bytes without their buffers' slack; `length`
+# and `limit` are the sums over its
 # bounded containers.
-MEASURES = np.dtype([("key", "u8"), *((name, "i8") for name in ("entries", "used", "references", "length", "limit"))])
+MEASURES = np.dtype(
+    [("key", "u8"), ("address", "u8"), *((name, "i8") for name in ("entries", "used", "references", "length", "limit"))]
+)
 CENSUS_LIMIT = 48
 
 
@@ -26,6 +29,7 @@ class Census:
         measures = np.zeros(len(shapes.table), MEASURES)
         for name, column in (("key", "key"), ("entries", "entries"), ("used", "bytes"), ("references", "references")):
             measures[name] = shapes.table[column]
+        measures["address"] = snapshot.address[shapes.table["first_object"]]
         np.subtract.at(measures["used"], shapes.of[snapshot.slack["object"]], snapshot.slack["bytes"])
         bounded = snapshot.bounds[snapshot.bounds["limit"] >= 0]
         np.add.at(measures["length"], shapes.of[bounded["object"]], bounded["length"])
@@ -64,6 +68,14 @@ class History:
     @property
     def timeline(self) -> Timeline:
         return Timeline([census.process.uptime for census in self.censuses])
+
+    def is_replaced(self, obj: int) -> bool:
+        """Whether it is the only object of its shape, and another had its place in an earlier snapshot."""
+        row = self.heap.shapes.table[self.heap.shapes.of[obj : obj + 1]]
+        return (
+            bool(row["entries"][0] == 1)
+            and len({census.measures(row["key"])["address"][0] for census in self.censuses}) > 1
+        )
 
     def by_shape(self) -> Array:
         """MEASURES, with a row for each snapshot and a column for each shape of the latest."""

@@ -11,12 +11,13 @@ from leakhunt.diagnose.holders import type_totals
 from leakhunt.heap import loops
 from leakhunt.heap.analysis import Heap
 from leakhunt.heap.labels import Kind
-from leakhunt.heap.paths import GARBAGE, UNOWNED
+from leakhunt.heap.paths import GARBAGE, UNOWNED, unexplained_references
 from leakhunt.heap.snapshot import IMMORTAL, Array, Place, Process
 from leakhunt.heap.spelling import spell_path
 from leakhunt.model.pools import Pools
 
 SHOWN = 5
+MANY_REFERENCES, STATIC_COUNT = 10_000, 900_000_000
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,15 @@ class Owner:
 
 
 @dataclass(frozen=True)
+class Overcounted:
+    """An object with many more references than anything explains. C code may be losing one at each call."""
+
+    path: str
+    type: str
+    unexplained: int
+
+
+@dataclass(frozen=True)
 class MemoryReport:
     process: Process
     footprint: Footprint
@@ -44,6 +54,7 @@ class MemoryReport:
     native_owners: list[Owner]
     lost_blocks: list[TypeTotal]  # native blocks that nothing points to
     ownerless: list[TypeTotal]  # objects with references that nothing explains, and no path
+    overcounted: list[Overcounted]
     immortal_strings: TypeTotal  # that only the table of interned strings has
 
 
@@ -62,8 +73,19 @@ def describe_memory(heap: Heap) -> MemoryReport:
         native_owners=_native_owners(heap, is_native),
         lost_blocks=type_totals(snapshot, np.flatnonzero(is_native & has_no_path))[:SHOWN],
         ownerless=type_totals(snapshot, np.flatnonzero(snapshot.is_object & has_no_path))[:SHOWN],
+        overcounted=_overcounted(heap),
         immortal_strings=TypeTotal("str", len(interned), int(snapshot.size[interned].sum())),
     )
+
+
+def _overcounted(heap: Heap) -> list[Overcounted]:
+    snapshot, unexplained = heap.snapshot, unexplained_references(heap.snapshot)
+    # Before 3.12, static objects start with a count of nearly a billion instead of being immortal.
+    objects = np.flatnonzero((unexplained >= MANY_REFERENCES) & (unexplained < STATIC_COUNT))
+    return [
+        Overcounted(spell_path(heap.paths, obj), snapshot.type_name(obj), int(unexplained[obj]))
+        for obj in objects[np.argsort(-unexplained[objects])][:SHOWN].tolist()
+    ]
 
 
 def _size_classes(pools: Pools) -> list[SizeClass]:

@@ -31,7 +31,9 @@ def explain(finding: Finding, situation: Situation) -> None:
     finding.kind, finding.cuts = "native", None
     snapshot = situation.heap.snapshot
     variable = next((hop.name for hop in situation.hops if hop.kind == Kind.STATIC), None)
-    owner = next((hop for hop in reversed(situation.hops) if snapshot.place[hop.obj] < Place.PSEUDO), None)
+    # The last object that has a name, rather than one of its inner parts.
+    objects = [hop for hop in situation.hops if snapshot.place[hop.obj] < Place.PSEUDO]
+    owner = next((hop for hop in reversed(objects) if hop.name), objects[-1] if objects else None)
     if situation.hops[0].kind is None and not owner:
         finding.path, finding.identity = None, "lost"
         finding.advice = Advice(

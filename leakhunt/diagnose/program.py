@@ -57,6 +57,10 @@ class Program:
         places = np.flatnonzero(np.isin(self.snapshot.code_names, numbers))
         return set(codes["object"][np.searchsorted(codes["first_name"], places, side="right") - 1].tolist())
 
+    def codes_named(self, name: str) -> set[int]:
+        codes = self.snapshot.codes
+        return set(codes["object"][np.isin(codes["name_text"], self._text_numbers(name))].tolist())
+
     def sites(self, code_objects: set[int]) -> Iterator[Site]:
         for code_object in sorted(code_objects):
             yield from self.sites_in(code_object)

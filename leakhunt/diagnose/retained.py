@@ -48,7 +48,7 @@ def _describe(history: History, program: Program, growth: Growth) -> Finding:
         if growth.shared_with
         else growth.members(heap)
     )
-    situation = _situation(heap, growth, members)
+    situation = _situation(history, growth, members)
     is_stream = situation.holder_type in STREAMS
     holders = np.array([situation.holder]) if is_stream else _fullest(heap, growth.holder)
     series = np.sum([each.series for each in everything], axis=0)
@@ -71,8 +71,8 @@ def _describe(history: History, program: Program, growth: Growth) -> Finding:
         cuts=[cut for each in everything for cut in _cuts(heap, each)],
     )
     finding.evidence.append(Evidence("measured", "sizes", ", ".join(map(units.size, series[-8:]))))
-    for other in growth.shared_with[:OTHERS_SHOWN]:
-        finding.evidence.append(Evidence("measured", "also in", spell_path(heap.paths, _example(heap, other))))
+    others = [spell_path(heap.paths, _example(heap, other)) for other in growth.shared_with if other.holder != ROOT]
+    finding.evidence += [Evidence("measured", "also in", path) for path in others[:OTHERS_SHOWN]]
     finding.evidence += _examples(heap, holders)
     _attribute(finding, program, situation, holders)
     return finding
@@ -102,7 +102,7 @@ def _attribute(finding: Finding, program: Program, situation: Situation, holders
 
 def _example(heap: Heap, growth: Growth) -> int:
     """The one with the longest path, so that a chain shows its length."""
-    if growth.items:
+    if growth.bulk != growth.holder:
         return int(heap.shapes.table["last_object"][growth.bulk])
     return int(_fullest(heap, growth.holder)[0])
 
@@ -116,7 +116,8 @@ def _fullest(heap: Heap, shape: int) -> Array:
     return fullest
 
 
-def _situation(heap: Heap, growth: Growth, members: Array) -> Situation:
+def _situation(history: History, growth: Growth, members: Array) -> Situation:
+    heap = history.heap
     example = _example(heap, growth)
     chain = heap.paths.ancestry(example)
     position = next((index for index, obj in enumerate(chain) if heap.shapes.of[obj] == growth.holder), None)
@@ -126,7 +127,7 @@ def _situation(heap: Heap, growth: Growth, members: Array) -> Situation:
         if heap.snapshot.type_name(obj) in STREAMS:
             holder = example = obj
     types = type_totals(heap.snapshot, members)
-    return Situation(heap, holder, example, types, growth.holder_swells, growth.size_when_full)
+    return Situation(heap, holder, example, types, growth.holder_swells, growth.size_when_full, history.is_replaced)
 
 
 def _examples(heap: Heap, holders: Array) -> list[Evidence]:

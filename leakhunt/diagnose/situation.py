@@ -1,5 +1,6 @@
 """A growing holder, described so that a rule can recognise it. Plugins' rules get the same; see docs/plugins.md."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -25,6 +26,7 @@ class Situation:
     types: list[TypeTotal]  # of all that has piled up
     holder_swells: bool  # whether the holder itself gets longer
     size_when_full: int | None = None
+    is_replaced: Callable[[int], bool] = lambda _: False  # whether an object has taken another's place
 
     @cached_property
     def hops(self) -> list[Hop]:
@@ -50,6 +52,11 @@ class Situation:
     def below(self) -> list[Hop]:
         """From what the holder holds to the example."""
         return self.hops[self._split :]
+
+    @cached_property
+    def replaced(self) -> Hop | None:
+        """The first variable on the way to the holder that was given a new object during the hunt."""
+        return next((hop for hop in self.above if hop.name and self.is_replaced(hop.obj)), None)
 
     @property
     def holder_name(self) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.paths import GARBAGE, UNOWNED, Paths
-from leakhunt.heap.snapshot import Snapshot
+from leakhunt.heap.snapshot import Place, Snapshot
 
 LONGEST_PERIOD = 8
 FOLD_FROM = 3
@@ -68,6 +68,13 @@ def spell_hops(snapshot: Snapshot, start: int, edges: Sequence[int], keys: bool 
 def _hop(snapshot: Snapshot, holder: int, edge: int, previous: Kind, keys: bool) -> str:
     kind, flags, name = snapshot.label(edge)
     target = int(snapshot.edge_target[edge])
+    if snapshot.place[target] == Place.NATIVE:
+        # Where one native block points to another there is nothing to name.
+        return (
+            ""
+            if snapshot.place[holder] == Place.NATIVE
+            else f"{_holder_unless_named(snapshot, holder, previous, name)} -> native memory"
+        )
     match kind:
         case Kind.VALUE if previous == Kind.NAMESPACE:
             key = _key(snapshot, edge) if keys and not name else None
@@ -96,15 +103,21 @@ def _hop(snapshot: Snapshot, holder: int, edge: int, previous: Kind, keys: bool)
             return "" if previous in (Kind.CELL, Kind.LOCAL) else ".cell_contents"
         case Kind.NAMESPACE | Kind.FRAME:
             return ""
-        case Kind.STATIC:
-            return f" -> {name} -> {snapshot.type_name(target)}"
         case Kind.ROOT:
             return f" -> {name}"
     if previous == Kind.FRAME:
         return f" -> {snapshot.type_name(target)} in use by {_function_name(snapshot, holder)}()"
-    # With no name for the hop, say what is at both ends of it.
-    inside = "" if previous in (Kind.OPAQUE, Kind.ROOT, Kind.STATIC) else f" -> {_class_name(snapshot, holder)}"
-    return f"{inside} -> {'probably ' if flags & Flag.POSSIBLE else ''}{_class_name(snapshot, target)}"
+    probably = "probably " if flags & Flag.POSSIBLE else ""
+    return f"{_holder_unless_named(snapshot, holder, previous, name)} -> {probably}{_class_name(snapshot, target)}"
+
+
+def _holder_unless_named(snapshot: Snapshot, holder: int, previous: Kind, variable: str | None) -> str:
+    """A hop that has no name says what is at both ends of it, unless the hop before has said the first."""
+    if variable:
+        return f" -> {variable}"
+    return (
+        "" if previous in (Kind.OPAQUE, Kind.ROOT, Kind.STATIC, Kind.FRAME) else f" -> {_class_name(snapshot, holder)}"
+    )
 
 
 def _key(snapshot: Snapshot, edge: int) -> str | None:

@@ -59,6 +59,16 @@ def print_memory(report: MemoryReport, live: LiveFigures, as_json: bool) -> None
     _print_section("Native blocks that nothing points to", list(map(_as_row, report.lost_blocks)))
     _print_section("Objects with no known owner", list(map(_as_row, report.ownerless)))
     _print_section("Strings that interning made immortal", [_as_row(report.immortal_strings)])
+    if report.overcounted:
+        say()
+        say("References that no owner explains", "bold")
+        show(
+            table(
+                ("COUNT", "TO", "TYPE"),
+                [(f"{each.unexplained:,}", each.path, each.type) for each in report.overcounted],
+                numeric=(0,),
+            )
+        )
 
 
 def print_pages(dump: Dump, as_json: bool) -> None:
@@ -137,5 +147,6 @@ def _document(report: MemoryReport, live: LiveFigures) -> dict[str, object]:
         "native_owners": list(map(asdict, report.native_owners)),
         "lost_blocks": [total._asdict() for total in report.lost_blocks],
         "ownerless": [total._asdict() for total in report.ownerless],
+        "overcounted": list(map(asdict, report.overcounted)),
         "immortal_strings": report.immortal_strings._asdict(),
     }

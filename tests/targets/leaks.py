@@ -15,6 +15,8 @@ import logging
 import queue
 import sys
 import threading
+import types
+import warnings
 import weakref
 
 from answering import answer
@@ -209,7 +211,7 @@ def future():
 
 def context():
     current.set(payload())
-    loop.call_later(3600, print)
+    loop.call_later(3600, print)  # context
 
 
 def thread_local():
@@ -235,6 +237,11 @@ def log_handler():
     logging.getLogger().addHandler(logging.StreamHandler(io.BytesIO(payload())))
 
 
+def warning():
+    warnings.showwarning = lambda *_: None
+    warnings.warn(f"{next(serial):2000}", stacklevel=1)
+
+
 def exit_handler():
     atexit.register(len, payload())  # exit_handler
 
@@ -253,6 +260,60 @@ def backlog():
 
 def memory_view():
     views.append(memoryview(bytes(20_000))[:4])  # memory_view
+
+
+def new_module():
+    module = types.ModuleType(f"plugin{next(serial)}")
+    module.data = payload()
+    sys.modules[module.__name__] = module  # new_module
+
+
+def wrapped_again():
+    original, body = unrelated.add, payload()
+    unrelated.add = lambda item: original(body)  # wrapped_again
+
+
+def keep_in(container, item):
+    container.append(item)  # parameter
+
+
+passed, history = [], ()
+
+
+def parameter():
+    keep_in(passed, payload())
+
+
+def replaced():
+    global history
+    history = (*history, payload())  # replaced
+
+
+services = types.SimpleNamespace(shutdown=loop.create_future())
+
+
+def configure(name, value):
+    """Adds to what the next one's holder is inside, and must not be blamed for it."""
+    setattr(services, name, value)
+
+
+def future_callback():
+    configure("level", 1)
+    body = payload()
+    services.shutdown.add_done_callback(lambda _: body)  # future_callback
+
+
+notes = weakref.WeakKeyDictionary()
+
+
+def weak_keys():
+    item = Item(payload())
+    notes[item] = [item]  # weak_keys
+
+
+def finalizer():
+    item = Item(payload())
+    weakref.finalize(item, print, item)
 
 
 class Base(abc.ABC):  # noqa: B024

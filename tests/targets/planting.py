@@ -97,6 +97,12 @@ def pointer(offset, distance):
         struct.pack_into("Q", kept[-1], int(offset), filled(3336) + int(distance))
 
 
+def lose_references():
+    kept.append(bytearray())
+    for _ in range(25_000):
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(kept[-1]))
+
+
 def imports(*names):
     return [__import__(name).__name__ for name in names] and sys.version
 
