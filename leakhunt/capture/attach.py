@@ -65,7 +65,7 @@ def capture(pid: int, *, with_values: bool = False, for_experiments: bool = Fals
             headroom.require(page_tables + int(heap * CLONE_SHARE_OF_HEAP), 0)
             stay = for_experiments and headroom.allows(2 * page_tables + int(heap * EXPERIMENT_SHARE_OF_HEAP), 2 * heap)
             traceback = interpreter.python.find(TRACEBACK_FUNCTION)
-            clone = stack.enter_context(cloned(interpreter, access.lend))
+            clone = stack.enter_context(cloned(interpreter, access.lend, is_tight=headroom.is_tight))
             with headroom.guarding(clone.kill):
                 surveyed = survey(interpreter, clone.pid)
                 job = pack_job(interpreter.layout, surveyed, with_values=with_values, stay=stay)

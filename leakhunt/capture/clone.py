@@ -52,11 +52,11 @@ class Clone:
 
 
 @contextmanager
-def cloned(interpreter: Interpreter, lend: Lend) -> Iterator[Clone]:
+def cloned(interpreter: Interpreter, lend: Lend, *, is_tight: bool) -> Iterator[Clone]:
     """The clone needs no killing: it exits when its pipe closes, or soon if no job comes."""
     _wait_for_other_captures(interpreter)
     tag = secrets.token_hex(3)
-    held = stub.launch(interpreter, lend, tag, GIL_PATIENCE_SECONDS)
+    held = stub.launch(interpreter, lend, tag, GIL_PATIENCE_SECONDS, is_tight)
     pid = _find_clone(interpreter, tag)
     taken, uptime = time.time(), time.clock_gettime(time.CLOCK_BOOTTIME)
     volunteer_for_oom_killer(pid)

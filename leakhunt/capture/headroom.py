@@ -61,7 +61,7 @@ class Headroom:
         at_worst = 2 * RESERVE + procfs.size_in(status, "RssAnon") + procfs.size_in(status, "VmPTE")
         tight = [budget for budget in budgets if budget.room(at_worst) < at_worst]
         dies_together = any(cgroup.least("memory.oom.group", default=0) for cgroup in cgroups)
-        self._is_tight = bool(tight)
+        self.is_tight = bool(tight)
         self._reserves = dict.fromkeys(budgets, RESERVE) | {
             budget: min(WIDE_RESERVE, at_worst)
             for budget in tight
@@ -105,7 +105,7 @@ class Headroom:
 
         def guard() -> None:
             with suppress(OSError):  # the target has ended, and its cgroup with it
-                while self._is_tight and not done.is_set():
+                while self.is_tight and not done.is_set():
                     if shortage := self._shortage(0, 0):
                         shortages.append(shortage)
                         return kill_clone()
@@ -118,7 +118,7 @@ class Headroom:
         except Exception as error:
             if shortages:
                 raise shortages[0] from error
-            if self._is_tight and isinstance(error, EOFError | OSError):
+            if self.is_tight and isinstance(error, EOFError | OSError):
                 raise LeakhuntError(
                     f"The clone of process {self._pid} ended early, most likely for lack of memory.",
                     "Make more memory available to the process.",
@@ -130,7 +130,13 @@ class Headroom:
 
 
 def _clone_dies_first(pid: int, status: dict[str, str], budget: Budget) -> bool:
-    """The kernel picks by resident size, plus a thousandth of the limit for each point of oom_score_adj."""
+    """The kernel picks by resident size, plus a thousandth of the limit for each point of oom_score_adj.
+
+    The clone must be able to raise its own, which takes a /proc, and a process that has not changed its user.
+    """
+    is_its_own = os.stat(f"/proc/{pid}/oom_score_adj").st_uid == int(status["Uid"].split()[3])
+    if not (is_its_own and os.path.lexists(f"/proc/{pid}/root/proc/self")):
+        return False
     lead = (FIRST_TO_BE_KILLED - int(procfs.read(pid, "oom_score_adj"))) * budget.limit // 1000
     return lead > procfs.size_in(status, "RssFile") + procfs.size_in(status, "RssShmem") + budget.room()
 

@@ -27,6 +27,7 @@ MUST_SUCCEED: list[tuple[str, tuple[int, ...]]] = [
     *((name, ()) for name in ("clock_gettime", "munmap", "exit", "exit_group", "pipe2", "read", "write", "close")),
     ("mmap", (0, 4096, mmap.PROT_READ | mmap.PROT_EXEC, ANONYMOUS)),
     ("mmap", (0, 4096, mmap.PROT_READ | mmap.PROT_WRITE, ANONYMOUS)),
+    ("mmap", (0, 4096, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED | mmap.MAP_ANONYMOUS)),
     ("mprotect", (0, 4096, mmap.PROT_READ | mmap.PROT_WRITE)),
     *(("clone", (flags,)) for flags in (GLIBC_THREAD, MUSL_THREAD, 0)),
     *(("prctl", (option,)) for option in (SET_DUMPABLE, SET_NAME, SET_SECCOMP, SET_NO_NEW_PRIVILEGES)),

@@ -13,7 +13,7 @@ from leakhunt.errors import LeakhuntError
 IMAGE = Path(__file__).with_name("stub.bin")
 
 
-def launch(interpreter: Interpreter, lend: Lend, tag: str, patience: float) -> float:
+def launch(interpreter: Interpreter, lend: Lend, tag: str, patience: float, is_tight: bool) -> float:
     """Starts a thread named after the six letters of `tag`, which clones the target unless the GIL takes longer than
     `patience` seconds to get. Returns for how many seconds a thread of the target was held.
     """
@@ -23,7 +23,7 @@ def launch(interpreter: Interpreter, lend: Lend, tag: str, patience: float) -> f
     struct.pack_into(f"<{len(addresses)}Q", image, imports, *addresses)
     installed = _find_installed(interpreter, bytes(image), size)
     map_memory, unmap_memory = interpreter.find("mmap"), interpreter.find("munmap")
-    (request,) = struct.unpack("<q", struct.pack("<6sH", tag.encode(), round(patience * 10)))
+    (request,) = struct.unpack("<q", struct.pack("<6sH", tag.encode(), round(patience * 10) | is_tight << 15))
 
     def start(thread: Thread) -> int:
         base = installed

@@ -1,4 +1,5 @@
 /* The only code that runs in the target itself: start a thread, take the GIL, clone, and reap the clone. */
+#include <linux/mman.h>
 #include <linux/prctl.h>
 #include <linux/wait.h>
 
@@ -17,19 +18,37 @@ static int64_t nanoseconds(void) {
     return now.seconds * 1000000000 + now.nanoseconds;
 }
 
-/* `request` is six letters that tell this capture from any other, then how many tenths of a second it may wait. */
+/* With no exit signal, the program's own wait() and SIGCHLD handler never see the clone.
+   Where memory is tight, the target must not go on copying pages before the OOM killer knows to pick the clone. */
+static long clone_and_stand_aside(bool is_tight) {
+    enum { FUTEX_WAIT, FUTEX_WAKE };
+    int flags = MAP_SHARED | MAP_ANONYMOUS;
+    long is_done = is_tight ? raw_system_call(__NR_mmap, 0, PAGE_SIZE, PROT_READ | PROT_WRITE, flags, -1, 0) : 0;
+    if (is_done < 0) return is_done;
+    long clone = system_call(clone, 0);
+    if (clone == 0) stand_aside();
+    if (!is_tight) return clone;
+
+    int64_t one_second[2] = {1, 0};
+    if (clone == 0) INT(is_done, 0) = 1;
+    if (clone >= 0) system_call(futex, is_done, clone ? FUTEX_WAIT : FUTEX_WAKE, !clone, one_second);
+    system_call(munmap, is_done, PAGE_SIZE);
+    return clone;
+}
+
+/* `request` is six letters that tell this capture from any other, 15 bits for how many tenths of a second it may
+   wait, and one for whether memory is tight. */
 static void *clone_under_gil(void *request) {
     char name[16] = "leakhunt-";
     memcpy(name + 9, &request, 6);
     system_call(prctl, PR_SET_NAME, name);
-    int64_t deadline = nanoseconds() + (int64_t)((uint64_t)request >> 48) * 100000000;
+    int64_t deadline = nanoseconds() + (int64_t)((uint64_t)request >> 48 & 0x7fff) * 100000000;
     if (!target.Py_IsInitialized()) return NULL;
 
     int state = target.PyGILState_Ensure();
     int64_t start = nanoseconds();
     volatile int64_t pause = 0;
-    /* With no exit signal, the program's own wait() and SIGCHLD handler never see the clone. */
-    long clone = start < deadline ? system_call(clone, 0) : -1;
+    long clone = start < deadline ? clone_and_stand_aside((uint64_t)request >> 63) : -1;
     if (clone == 0) run_clone(name, (address)&pause);
     pause = nanoseconds() - start;
     target.PyGILState_Release(state);

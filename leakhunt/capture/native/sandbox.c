@@ -129,9 +129,12 @@ static bool forbid_system_calls(void) {
            system_call(prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
 }
 
-void run_clone(char *name, address pause) {
+void stand_aside(void) {
     close_descriptors();
     volunteer_for_oom_killer();
+}
+
+void run_clone(char *name, address pause) {
     if (system_call(mprotect, globals_start, globals_end - globals_start, PROT_READ | PROT_WRITE)) end_clone(1);
     take_over_signals();
     int ends[2];

@@ -10,6 +10,9 @@ enum { JOB_READER, JOB_WRITER, DATA_READER, DATA_WRITER };
 #define JOB_PATIENCE_SECONDS 3
 #define PATIENCE_SECONDS 30
 
+/* The clone's first step: it gives up the target's descriptors, and offers itself to the OOM killer. */
+void stand_aside(void);
+
 _Noreturn void run_clone(char *name, address pause);
 
 /* Reads from leakhunt, and ends the clone if it has hung up. */
