@@ -72,7 +72,8 @@ def put_load_on(port):
                 connection.sendall(request := b"%d\n" % number)
                 tally.append(stream.readline() == reply_to(request))
             except OSError:
-                return tally.append(False)
+                tally.append(False)
+                return
             if done.wait(REST_SECONDS):
                 return
 

@@ -1,0 +1,330 @@
+"""A target that holds 1,000 markers, does what a test tells it to, and reports anything that happens to it.
+
+`during ACTIVITY` says ready, keeps the main thread at it until SIGUSR1, and then answers whether all went right.
+Arguments are commands to carry out first.
+"""
+
+import faulthandler
+import gc
+import os
+import re
+import resource
+import select
+import signal
+import sys
+import threading
+import time
+
+from answering import answer
+
+
+class Marker:
+    pass
+
+
+class Enough(BaseException):
+    pass
+
+
+markers = [Marker() for _ in range(1000)]
+events, kept, mistakes = [], [], []
+commands = {}
+
+
+def command(function):
+    commands[function.__name__] = function
+    return function
+
+
+def ready():
+    os.write(1, b"ready\n")
+
+
+def in_thread(function, *arguments):
+    threading.Thread(target=function, args=arguments, daemon=True).start()
+
+
+def libc():
+    import ctypes
+
+    return ctypes.CDLL(None, use_errno=True)
+
+
+def enough(*_):
+    raise Enough
+
+
+@command
+def during(activity, *arguments):
+    signal.signal(signal.SIGUSR1, enough)
+    try:
+        commands[activity](*arguments)
+    except Enough:
+        return not mistakes
+    return False
+
+
+@command
+def sleep():
+    ready()
+    time.sleep(1000)
+
+
+@command
+def lock():
+    held = threading.Lock()
+    held.acquire()
+    ready()
+    held.acquire()
+
+
+@command
+def idle_in_asyncio(library="asyncio"):
+    import asyncio
+
+    loop = __import__(library).new_event_loop()
+    woken = asyncio.Event() if sys.version_info >= (3, 10) else asyncio.Event(loop=loop)
+    loop.add_signal_handler(signal.SIGUSR1, woken.set)
+    loop.call_soon(ready)
+    loop.run_until_complete(woken.wait())
+    loop.close()
+    enough()
+
+
+@command
+def idle_in_gevent():
+    import gevent.event
+
+    greenlets = [gevent.spawn(gevent.sleep, 1000) for _ in range(20)]
+    woken = gevent.event.Event()
+    gevent.signal_handler(signal.SIGUSR1, woken.set)
+    gevent.spawn(ready)
+    woken.wait()
+    mistakes.extend(each for each in greenlets if each.dead)
+    enough()
+
+
+@command
+def patch_with_gevent():
+    from gevent import monkey
+
+    monkey.patch_all()
+
+
+def calculate():
+    total = 0.1
+    for step in range(2000):
+        total = total * 0.999 + step / 7
+    return total, (b"ab" * 3000 + b"c").find(b"c")
+
+
+@command
+def spin(announce=ready, go_on=lambda: True):
+    expected = calculate()
+    announce()
+    while go_on():
+        if calculate() != expected:
+            mistakes.append("arithmetic")
+
+
+@command
+def many_threads():
+    done = threading.Event()
+    for _ in range(3):
+        in_thread(spin, int, lambda: not done.is_set())
+    for _ in range(40):
+        in_thread(done.wait)
+    try:
+        spin()
+    finally:
+        done.set()
+
+
+@command
+def keep_the_gil():
+    pattern = re.compile("(a+)+b")
+    ready()
+    pattern.match("a" * 100)
+
+
+class Lingering:
+    def __del__(self):
+        ready()
+        os.read(0, 1)
+
+
+@command
+def collect_slowly():
+    """Stops in a finalizer until a byte comes."""
+    loop = Lingering()
+    loop.itself = loop
+    del loop
+    return gc.collect() > 0
+
+
+@command
+def import_from(folder, name):
+    sys.path.append(folder)
+    return __import__(name).__name__
+
+
+@command
+def fork_for_ever():
+    ready()
+    while True:
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+        if not (child := os.fork()):
+            os._exit(7)
+        if os.wait() != (child, 7 << 8):
+            mistakes.append("another child")
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGUSR1])
+
+
+@command
+def allocate_under_signals():
+    """Mostly in malloc, and interrupted there 20,000 times a second."""
+    signal.signal(signal.SIGALRM, lambda *_: None)
+    signal.setitimer(signal.ITIMER_REAL, 5e-5, 5e-5)
+    ready()
+    try:
+        while True:
+            if sum(map(len, list(map(bytes, range(2000, 2400))))) != 879_800:
+                mistakes.append("sizes")
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+@command
+def call(library, function):
+    import ctypes
+
+    return getattr(ctypes.CDLL(library), function)()
+
+
+@command
+def poll_once(milliseconds):
+    poll = libc().poll
+    ready()
+    return poll(None, 0, int(milliseconds))
+
+
+@command
+def watch_everything():
+    faulthandler.enable()  # gives the thread an alternate stack
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR2])
+    signal.signal(signal.SIGCHLD, lambda *_: events.append("SIGCHLD"))
+    os.register_at_fork(before=lambda: events.append("fork"))
+    stack_before, main = alternate_stack(), threading.get_ident()
+    gc.callbacks.append(lambda *_: events.append("collection"))
+    sys.addaudithook(lambda event, _: threading.get_ident() == main or events.append(event))
+    gc.set_threshold(1)
+    sys.setprofile(lambda frame, event, _: event == "call" and events.append(frame.f_code.co_name))
+    read, clear, copy = os.read, events.clear, events.copy
+    ready()
+    read(0, 1)
+    clear()
+    os.write(1, b"ready\n")
+    read(0, 1)
+    seen = copy()
+    sys.setprofile(None)
+    return {
+        "events": seen,
+        "same_stack": alternate_stack() == stack_before,
+        "blocked": sorted(signal.pthread_sigmask(0, [])),
+    }
+
+
+def alternate_stack():
+    import ctypes
+
+    stack = ctypes.create_string_buffer(24)
+    libc().sigaltstack(None, stack)
+    return stack.raw
+
+
+@command
+def use_up_descriptors():
+    resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
+    try:
+        while True:
+            kept.append(os.dup(0))
+    except OSError:
+        return len(kept)
+
+
+@command
+def hold(megabytes):
+    kept.append(b"\1" * (int(megabytes) << 20))
+
+
+@command
+def rewrite_heap(megabytes):
+    """Writes to every page of its heap as fast as it can, for ever."""
+    heap = bytearray(int(megabytes) << 20)
+    ones = b"\1" * (len(heap) // 4096)
+
+    def rewrite():
+        while True:
+            heap[::4096] = ones
+
+    heap[::4096] = ones
+    in_thread(rewrite)
+
+
+@command
+def leak():
+    def handle_requests():
+        while True:
+            kept.append(bytes(20_000))  # the leak
+            select.select([], [], [], 0.005)
+
+    in_thread(handle_requests)
+
+
+@command
+def listen():
+    import leakhunt
+
+    leakhunt.listen()
+    return sorted(name for name in sys.modules if name.startswith(("leakhunt", "numpy")))
+
+
+@command
+def become(user):
+    os.setresgid(*[int(user)] * 3)
+    os.setresuid(*[int(user)] * 3)
+
+
+@command
+def be_dumpable():
+    libc().prctl(4, 1, 0, 0, 0)
+
+
+@command
+def fork():
+    """The child lives as long as this process does."""
+    (reader, writer), (started, tell) = os.pipe(), os.pipe()
+    if not (child := os.fork()):
+        os.close(writer)
+        os.write(tell, b"!")
+        os._exit(len(os.read(reader, 1)))
+    os.read(started, 1)
+    return child
+
+
+@command
+def make_subinterpreter():
+    kept.append(__import__("_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters").create())
+
+
+@command
+def exit_after(seconds):
+    ready()
+    time.sleep(float(seconds))
+    sys.exit(7)
+
+
+commands.update(ping=lambda: "pong", ident=threading.get_ident)
+for argument in sys.argv[1:]:
+    commands[argument]()
+answer(commands)

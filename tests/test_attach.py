@@ -1,0 +1,176 @@
+"""The target is unharmed, or is refused by name."""
+
+import glob
+import os
+import select
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from bedside import (
+    LIKE_DOCKER,
+    PATIENT,
+    assert_carries_on,
+    assert_sees_markers,
+    build_delicate,
+    confined,
+    during,
+    helper_threads,
+    markers_in,
+    need_root,
+    nudge,
+    refusal,
+    run_leakhunt,
+    wait_until,
+)
+from harness import LEAKHUNT
+from interpreters import version_of
+from outside import missing
+
+from leakhunt.capture import borrow, clone, procfs
+from leakhunt.capture.attach import capture, take_snapshot
+
+
+def test_target_carries_on_whatever_it_was_doing(start, python):
+    target = start(python, PATIENT)
+    for activity in ("sleep", "lock", "idle_in_asyncio", "spin", "many_threads"):
+        with during(target, activity):
+            assert_sees_markers(target.pid)
+            assert_sees_markers(target.pid)
+    assert_carries_on(target)
+
+
+def test_nothing_runs_in_the_target(start, python):
+    target = start(python, PATIENT)
+    assert target.ask("watch_everything") == nudge(target) == "ready"
+    with capture(target.pid, for_experiments=True) as taken:
+        assert taken.laboratory.unreachable() is not None
+    wait_until(lambda: not helper_threads(target.pid))
+    assert nudge(target) == {"events": [], "same_stack": True, "blocked": [signal.SIGUSR2]}
+
+
+def test_vector_registers_rounding_and_errno_are_kept(start, tmp_path):
+    target = start(sys.executable, PATIENT)
+    assert target.ask(f"call {build_delicate(tmp_path)} hold_registers") == "ready"
+    assert_sees_markers(target.pid)
+    assert nudge(target) == 1
+
+
+def test_timeout_is_not_restarted(start):
+    """If each snapshot began it again, it would never end."""
+    target = start(sys.executable, PATIENT)
+    assert target.ask("poll_once 1000") == "ready"
+    for _ in range(200):
+        take_snapshot(target.pid)
+        if select.select([target.process.stdout], [], [], 0)[0]:
+            break
+    else:
+        pytest.fail("the poll did not end")
+    assert target.read() == 0
+
+
+def test_clone_holds_only_its_own_pipes(start):
+    target = start(sys.executable, PATIENT)
+    need_root()  # the clone makes itself unreadable to its user
+
+    def held_by(pid):
+        return {os.readlink(link) for link in Path(f"/proc/{pid}/fd").iterdir()}
+
+    with capture(target.pid, for_experiments=True):
+        (copy,) = psutil.Process(target.pid).children()
+        assert len(held_by(copy.pid)) == 2
+        assert not held_by(copy.pid) & held_by(target.pid)
+        assert procfs.read(copy.pid, "oom_score_adj") == "1000\n"
+    assert procfs.read(target.pid, "oom_score_adj") == procfs.read(os.getpid(), "oom_score_adj")
+
+
+def test_thread_in_a_signal_handler_is_not_borrowed(start, tmp_path, monkeypatch):
+    target = start(sys.executable, PATIENT)
+    assert target.ask(f"call {build_delicate(tmp_path)} stay_in_handler") == "ready"
+    with monkeypatch.context() as patched:
+        patched.setattr(borrow, "PATIENCE_SECONDS", 0.5)
+        assert "safe to stop" in refusal(target.pid)
+    assert nudge(target) == 1
+    assert_sees_markers(target.pid)
+
+
+def test_thread_that_keeps_the_gil_is_named_and_no_clone_follows(start, python, monkeypatch):
+    monkeypatch.setattr(clone, "GIL_PATIENCE_SECONDS", 0.1)
+    target = start(python, PATIENT)
+    ident, process = target.ask("ident"), psutil.Process(target.pid)
+    with during(target, "keep_the_gil"):
+        spent = process.cpu_times().user
+        wait_until(lambda: process.cpu_times().user > spent + 0.02)
+        problem = refusal(target.pid)
+        assert f"threading ident {ident}" in problem and "kept the GIL" in problem
+        assert "kept the GIL" in refusal(target.pid)
+        assert len(helper_threads(target.pid)) == 1
+    # A clone would wait for its job for seconds, and could not be missed.
+    while helper_threads(target.pid):
+        assert process.children() == []
+        time.sleep(0.01)
+    assert_sees_markers(target.pid)
+
+
+@pytest.mark.parametrize("action", ["kill", "deny"])
+def test_filter_that_forbids_the_clone_is_refused(start, action):
+    need_root()
+    target = start(*confined(f"silent_fork={action}"), sys.executable, PATIENT)
+    assert "forbids clone" in refusal(target.pid)
+    assert_carries_on(target)
+
+
+def test_filter_like_dockers_is_let_through(start):
+    need_root()
+    target = start(*confined(LIKE_DOCKER), sys.executable, PATIENT)
+    assert_sees_markers(target.pid)
+    assert_carries_on(target)
+
+
+def test_unreadable_filter_is_not_taken_for_leakhunts_own(start):
+    target = start(*confined("silent_fork=kill"), sys.executable, PATIENT)
+    done = run_leakhunt(confined(LIKE_DOCKER), "top", target.pid)
+    assert done.returncode == 3 and "may not read" in " ".join(done.stderr.split())
+    assert_carries_on(target)
+
+
+def top_under_one_filter(rules):
+    """Runs the patient and leakhunt under the same filter, and checks that the patient lives through it."""
+    script = f"""
+import subprocess, sys
+with subprocess.Popen([sys.executable, {str(PATIENT)!r}], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as target:
+    target.stdout.readline()
+    status = subprocess.call([*{LEAKHUNT!r}, "top", "--json", str(target.pid)])
+sys.exit(99 if target.returncode else status)"""
+    return subprocess.run([*confined(rules), sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
+
+
+def test_filter_that_leakhunt_is_under_too_is_tried_first():
+    assert markers_in(top_under_one_filter(LIKE_DOCKER)) == 1000
+    done = top_under_one_filter("silent_fork=kill")
+    assert done.returncode == 3 and "trial capture" in " ".join(done.stderr.split())
+
+
+def test_old_interpreter_is_refused(start):
+    found = [shutil.which("python3.8"), *glob.glob(os.path.expanduser("~/.pyenv/versions/3.8.*/bin/python"))]
+    old = next((each for each in found if each and version_of(each)), None) or missing("no Python 3.8 was found")
+    target = start(old, PATIENT)
+    assert f"runs CPython {version_of(old)}" in refusal(target.pid)
+    assert_carries_on(target)
+
+
+def test_subinterpreters_are_refused(start, python):
+    target = start(python, PATIENT, "make_subinterpreter")
+    assert "has subinterpreters" in refusal(target.pid)
+    assert_carries_on(target)
+
+
+def test_other_programs_and_threads_are_refused(start):
+    assert "is not CPython" in refusal(start("sh", "-c", "echo ready; read line").pid)
+    target = start(sys.executable, PATIENT, "leak")
+    assert f"its process, {target.pid}" in refusal(max(set(procfs.threads(target.pid, "comm")) - {target.pid}))
