@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from harness import FIXTURES, Target
 from hypothesis import settings
-from interpreters import INTERPRETERS
+from interpreters import FREE_THREADED, INTERPRETERS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -13,7 +13,18 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", params=INTERPRETERS.values(), ids=list(INTERPRETERS))
 def python(request):
-    """Each interpreter in turn."""
+    """Each interpreter with a GIL in turn."""
+    return request.param
+
+
+@pytest.fixture(scope="session", params=FREE_THREADED.values(), ids=list(FREE_THREADED))
+def free_python(request):
+    """Each free-threaded interpreter in turn."""
+    return request.param
+
+
+@pytest.fixture(scope="session", params=(INTERPRETERS | FREE_THREADED).values(), ids=list(INTERPRETERS | FREE_THREADED))
+def any_python(request):
     return request.param
 
 

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 SUPPORTED = [f"3.{minor}" for minor in range(9, 16)]
+SUPPORTED_FREE_THREADED = ["3.14t"]
 
 
 def version_of(python):
@@ -14,18 +15,23 @@ def version_of(python):
     return done.stdout.decode().strip() if done.returncode == 0 else None
 
 
-def find():
-    """Maps a test id to an interpreter. Each one in LEAKHUNT_TEST_PYTHONS must work; without it, PATH is searched."""
-    listed = os.environ.get("LEAKHUNT_TEST_PYTHONS", "").split()
-    on_path = [shutil.which(f"python{version}") for version in SUPPORTED]
+def find(variable, defaults):
+    """Maps a test id to an interpreter. Each one that the variable lists must work; without it, PATH is searched."""
+    listed = os.environ.get(variable, "").split()
     found = {}
-    for python in listed or [sys.executable, *filter(None, on_path)]:
+    for python in listed or filter(None, map(shutil.which, defaults)):
         version = version_of(python)
         if version:
             found.setdefault(f"{version}-system" if Path(python).parent == Path("/usr/bin") else version, python)
         elif listed:
-            raise RuntimeError(f"{python}, listed in LEAKHUNT_TEST_PYTHONS, does not run")
+            raise RuntimeError(f"{python}, listed in {variable}, does not run")
     return found
 
 
-INTERPRETERS = find()
+INTERPRETERS = find("LEAKHUNT_TEST_PYTHONS", [sys.executable, *(f"python{version}" for version in SUPPORTED)])
+FREE_THREADED = {
+    f"{version}t": python
+    for version, python in find(
+        "LEAKHUNT_TEST_FREE_THREADED", [f"python{version}" for version in SUPPORTED_FREE_THREADED]
+    ).items()
+}

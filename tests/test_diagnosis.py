@@ -62,9 +62,9 @@ HEALTHY = ["deque", "lru_cache", "batch", "steady_cache", "cache_that_fills_up",
 
 
 @pytest.mark.parametrize("case", RETAINED + CYCLES, ids=lambda case: case[0])
-def test_a_leak_gives_one_finding_with_its_holder_line_and_cause(start, python, case):
+def test_a_leak_gives_one_finding_with_its_holder_line_and_cause(start, any_python, case):
     name, path, cause, *line = case
-    diagnosis = start(python, LEAKS, name).diagnose()
+    diagnosis = start(any_python, LEAKS, name).diagnose()
     assert [finding.path for finding in diagnosis.findings[1:]] == []
     assert diagnosis.verdict == "leak"
     (finding,) = diagnosis.findings
@@ -80,40 +80,40 @@ def test_a_leak_gives_one_finding_with_its_holder_line_and_cause(start, python, 
 
 
 @pytest.mark.parametrize("name", HEALTHY)
-def test_what_only_looks_like_a_leak_is_clean(start, python, name):
-    diagnosis = start(python, LEAKS, f"healthy_{name}").diagnose(rounds=5)
+def test_what_only_looks_like_a_leak_is_clean(start, any_python, name):
+    diagnosis = start(any_python, LEAKS, f"healthy_{name}").diagnose(rounds=5)
     assert (diagnosis.verdict, [finding.path for finding in diagnosis.findings]) == ("clean", [])
 
 
-def test_a_finding_has_the_size_and_rate_that_were_leaked(start, python):
-    (finding,) = start(python, LEAKS, "method").diagnose().findings
+def test_a_finding_has_the_size_and_rate_that_were_leaked(start, any_python):
+    (finding,) = start(any_python, LEAKS, "method").diagnose().findings
     assert finding.types[0][:2] == ("bytes", 240)
     assert finding.bytes == pytest.approx(240 * 2042, rel=0.01)
     assert finding.bytes_per_second == pytest.approx(60 * 2042, rel=0.01)
     assert finding.check.real.bytes == pytest.approx(finding.bytes, rel=0.01)
 
 
-def test_two_containers_of_the_same_objects_are_both_named_and_both_cut(start, python):
-    (finding,) = start(python, LEAKS, "shared").diagnose().findings
+def test_two_containers_of_the_same_objects_are_both_named_and_both_cut(start, any_python):
+    (finding,) = start(any_python, LEAKS, "shared").diagnose().findings
     named = " ".join([finding.path, *(each.text for each in finding.evidence if each.topic == "also in")])
     assert "__main__.in_order" in named
     assert "__main__.by_number" in named
     assert finding.check.real.bytes > 0.9 * finding.bytes
 
 
-def test_a_holder_in_a_library_points_to_the_users_call(start, python):
-    (finding,) = start(python, LEAKS, "logger").diagnose().findings
+def test_a_holder_in_a_library_points_to_the_users_call(start, any_python):
+    (finding,) = start(any_python, LEAKS, "logger").diagnose().findings
     callers = [each.text for each in finding.evidence if each.topic == "called at"]
     assert callers
     assert all("getLogger(f" in LEAKS.read_text().splitlines()[int(each.rpartition(":")[2]) - 1] for each in callers)
 
 
-def test_a_fingerprint_survives_another_run_and_a_shift_of_lines(start, python, tmp_path):
+def test_a_fingerprint_survives_another_run_and_a_shift_of_lines(start, any_python, tmp_path):
     (tmp_path / "answering.py").symlink_to(TARGETS / "answering.py")
     (tmp_path / "leaks.py").write_text("\n" * 7 + LEAKS.read_text())
 
     def fingerprint(script, name, rounds):
-        return start(python, script, name).diagnose(rounds).findings[0].fingerprint
+        return start(any_python, script, name).diagnose(rounds).findings[0].fingerprint
 
     names = ("chain", "closure", "inner_function")
     first = [fingerprint(LEAKS, name, 3) for name in names]

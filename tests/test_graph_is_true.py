@@ -16,9 +16,9 @@ from leakhunt.heap.spelling import spell_path
 
 
 @pytest.fixture
-def zoo(python, tmp_path):
+def zoo(any_python, tmp_path):
     (tmp_path / "objgraph.py").symlink_to(objgraph.__file__)
-    target = Target([python, TARGETS / "zoo.py"], env=os.environ | {"PYTHONPATH": str(tmp_path)})
+    target = Target([any_python, TARGETS / "zoo.py"], env=os.environ | {"PYTHONPATH": str(tmp_path)})
     yield target
     target.stop()
 
@@ -64,10 +64,13 @@ def test_generations_are_the_interpreters_and_frozen_and_untracked_objects_are_t
     theirs = {address: number for number, found in enumerate(zoo.ask("generations")) for address in found}
     if snapshot.collector.work_to_do is not None:
         ours, theirs = ({address: min(place, 1) for address, place in each.items()} for each in (ours, theirs))
+    if snapshot.process.is_free_threaded:
+        theirs = dict.fromkeys(theirs, 0)  # it has one generation, and lists that under every number
     assert snapshot.place[rows[zoo.greeting["frozen"]]] == Place.FROZEN
     assert len(common := ours.keys() & theirs.keys()) > 25
     assert {address: ours[address] for address in common} == {address: theirs[address] for address in common}
-    assert (snapshot.place[snapshot.of_types("str", "int", "code")] == Place.UNTRACKED).all()
+    never_tracked = ("str", "int") if snapshot.process.is_free_threaded else ("str", "int", "code")
+    assert (snapshot.place[snapshot.of_types(*never_tracked)] == Place.UNTRACKED).all()
 
 
 def test_sizes_add_up_to_what_tracemalloc_saw(zoo):

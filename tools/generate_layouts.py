@@ -1,6 +1,6 @@
 """Rewrite leakhunt/capture/layouts.json from real interpreters: generate_layouts.py PYTHON...
 
-Give it every patch release that can be had. Each release is stored as what it changes from the one before.
+Give it every patch release that can be had, in both builds. Each is stored as what it changes from the one before.
 """
 
 import json
@@ -13,8 +13,8 @@ TOOLS = Path(__file__).resolve().parent
 CAPTURE = TOOLS.parent / "leakhunt" / "capture"
 
 
-def probe(python: str) -> tuple[tuple[int, int], dict[str, int]]:
-    """The minor and patch version of an interpreter, and its layout."""
+def probe(python: str) -> tuple[tuple[int, int, int], dict[str, int]]:
+    """Whether an interpreter is free-threaded, its minor and patch version, and its layout."""
     first, *probed = subprocess.check_output([python, "-I", TOOLS / "layout_probe.py"], text=True).splitlines()
     minor, patch, headers = first.split(maxsplit=2)
     with tempfile.TemporaryDirectory() as scratch:
@@ -22,15 +22,16 @@ def probe(python: str) -> tuple[tuple[int, int], dict[str, int]]:
         includes = [f"-I{folder}" for folder in (headers, f"{headers}/internal", CAPTURE / "native")]
         subprocess.run(["cc", "-w", *includes, TOOLS / "layout_probe.c", "-o", program], check=True)
         compiled = subprocess.check_output([program], text=True).splitlines()
-    return (int(minor), int(patch)), {name: int(value) for name, value in map(str.split, compiled + probed)}
+    layout = {name: int(value) for name, value in map(str.split, compiled + probed)}
+    return (layout["is_free_threaded"], int(minor), int(patch)), layout
 
 
 def main() -> None:
     lines = []
     previous: dict[str, int] = {}
-    for (minor, patch), layout in sorted(dict(map(probe, sys.argv[1:])).items()):
+    for (is_free_threaded, minor, patch), layout in sorted(dict(map(probe, sys.argv[1:])).items()):
         changes = {name: value for name, value in layout.items() if previous.get(name) != value}
-        lines.append(f'"3.{minor}.{patch}": {json.dumps(changes)}')
+        lines.append(f'"3.{minor}.{patch}{"t" * is_free_threaded}": {json.dumps(changes)}')
         previous = layout
     (CAPTURE / "layouts.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 

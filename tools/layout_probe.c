@@ -25,6 +25,11 @@ struct _dictkeysobject { Py_ssize_t dk_refcnt, dk_size, lookup, dk_usable, dk_ne
 #include <internal/pycore_genobject.h>
 #endif
 
+#ifdef Py_GIL_DISABLED
+#include <internal/pycore_ceval.h>
+#include <internal/pycore_pystate.h>
+#endif
+
 #include "layout.h"
 
 static struct layout found;
@@ -36,6 +41,19 @@ static struct layout found;
         memcpy(&mask, &text.state, sizeof mask); \
         found.field = mask; \
     } while (0)
+
+static void probe_headers(void) {
+    AT(object_type, PyObject, ob_type);
+    found.sizeof_object = sizeof(PyObject);
+#ifdef Py_GIL_DISABLED
+    found.is_free_threaded = 1;
+    found.sizeof_gc_head = 0;
+    found.list_items_header = sizeof(Py_ssize_t); /* the capacity, which is private to listobject.c */
+#else
+    found.is_free_threaded = found.list_items_header = 0;
+    found.sizeof_gc_head = sizeof(PyGC_Head);
+#endif
+}
 
 static void probe_types(void) {
     found.sizeof_type = sizeof(PyTypeObject);
@@ -279,7 +297,10 @@ static void probe_collector(void) {
     AT(gc_collecting, State, collecting);
     AT(gc_garbage, State, garbage);
     AT(gc_callbacks, State, callbacks);
-#if MINOR == 14 && PY_MICRO_VERSION <= 4
+#ifdef Py_GIL_DISABLED
+    AT(gc_generations, State, young); /* two more follow it, of which only the thresholds and counts are used */
+    AT(gc_long_lived_total, State, long_lived_total);
+#elif MINOR == 14 && PY_MICRO_VERSION <= 4
     AT(gc_generations, State, young); /* the two old spaces follow it */
     AT(gc_work_to_do, State, work_to_do);
 #else
@@ -303,10 +324,87 @@ static void probe_collector(void) {
 #endif
 }
 
+#ifdef Py_GIL_DISABLED
+static void probe_reference_counts(void) {
+    AT(object_local_count, PyObject, ob_ref_local);
+    AT(object_shared_count, PyObject, ob_ref_shared);
+    found.shared_count_shift = _Py_REF_SHARED_SHIFT;
+    found.deferred_bias = _Py_REF_DEFERRED;
+    AT(object_gc_bits, PyObject, ob_gc_bits);
+    found.bit_tracked = _PyGC_BITS_TRACKED;
+    found.bit_finalized = _PyGC_BITS_FINALIZED;
+    found.bit_frozen = _PyGC_BITS_FROZEN;
+    found.bit_deferred = _PyGC_BITS_DEFERRED;
+    AT(interpreter_counted_objects, PyInterpreterState, unique_ids.table);
+    AT(thread_counts, _PyThreadStateImpl, refcounts.values);
+    AT(thread_counts_length, _PyThreadStateImpl, refcounts.size);
+    AT(thread_c_references, _PyThreadStateImpl, c_stack_refs);
+    AT(thread_owner_id, _PyThreadStateImpl, brc.tid);
+    AT(thread_merge_queue, _PyThreadStateImpl, brc.objects_to_merge.head);
+    AT(thread_local_merge_queue, _PyThreadStateImpl, brc.local_objects_to_merge.head);
+    AT(chunk_previous, _PyObjectStackChunk, prev);
+    AT(chunk_length, _PyObjectStackChunk, n);
+    AT(chunk_objects, _PyObjectStackChunk, objs);
+}
+
+static void probe_free_threads(void) {
+    AT(runtime_threads_lock, _PyRuntimeState, interpreters.mutex);
+    AT(runtime_interpreter_size, _PyRuntimeState, debug_offsets.interpreter_state.size);
+    found.sizeof_whole_thread = sizeof(_PyThreadStateImpl);
+    AT(thread_state, PyThreadState, state);
+    found.state_attached = _Py_THREAD_ATTACHED;
+    found.breaker_please_stop = _PY_EVAL_PLEASE_STOP_BIT;
+    AT(code_copies, PyCodeObject, co_tlbc);
+    AT(copies_items, _PyCodeArray, entries);
+}
+
+static void probe_mimalloc_heaps(void) {
+    AT(interpreter_abandoned, PyInterpreterState, mimalloc.abandoned_pool.abandoned);
+    AT(interpreter_abandoned_visited, PyInterpreterState, mimalloc.abandoned_pool.abandoned_visited);
+    AT(thread_heaps, _PyThreadStateImpl, mimalloc.heaps);
+    AT(thread_has_heaps, _PyThreadStateImpl, mimalloc.initialized);
+    found.mi_heap_count = _Py_MIMALLOC_HEAP_COUNT;
+    found.heap_of_buffers = _Py_MIMALLOC_HEAP_MEM;
+    found.heap_collectable = _Py_MIMALLOC_HEAP_GC;
+    found.heap_with_preheader = _Py_MIMALLOC_HEAP_GC_PRE;
+    found.sizeof_heap = sizeof(mi_heap_t);
+    AT(heap_queues, mi_heap_t, pages[0].first);
+    AT(heap_delayed_free, mi_heap_t, thread_delayed_free);
+    found.sizeof_queue = sizeof(mi_page_queue_t);
+    found.mi_bin_count = MI_BIN_FULL + 1;
+}
+
+static void probe_mimalloc_segments(void) {
+    found.mi_segment_size = MI_SEGMENT_SIZE;
+    found.mi_slice_size = MI_SEGMENT_SLICE_SIZE;
+    found.mi_huge_block = MI_HUGE_BLOCK_SIZE;
+    AT(segment_size, mi_segment_t, segment_size);
+    AT(segment_cookie, mi_segment_t, cookie);
+    AT(segment_next_abandoned, mi_segment_t, abandoned_next);
+    AT(segment_slice_count, mi_segment_t, slice_entries);
+    AT(segment_slices, mi_segment_t, slices);
+    found.sizeof_page = sizeof(mi_page_t);
+    AT(page_slice_count, mi_page_t, slice_count);
+    AT(page_slice_offset, mi_page_t, slice_offset);
+    AT(page_capacity, mi_page_t, capacity);
+    AT(page_reserved, mi_page_t, reserved);
+    AT(page_used, mi_page_t, used);
+    AT(page_block_size, mi_page_t, xblock_size);
+    AT(page_free, mi_page_t, free);
+    AT(page_local_free, mi_page_t, local_free);
+    AT(page_thread_free, mi_page_t, xthread_free);
+    AT(page_next, mi_page_t, next);
+    static union { mi_page_t page; uint8_t bytes[sizeof(mi_page_t)]; } tagged;
+    tagged.page.tag--;
+    for (found.page_tag = 0; !(found.page_mask_tag = tagged.bytes[found.page_tag]);) found.page_tag++;
+}
+#endif
+
 int main(void) {
 #define CLEAR(name) found.name = ABSENT;
     LAYOUT_FIELDS(CLEAR)
     found.minor = MINOR;
+    probe_headers();
     probe_types();
     probe_instances();
     probe_containers();
@@ -317,6 +415,12 @@ int main(void) {
     probe_interpreter();
     probe_gil();
     probe_collector();
+#ifdef Py_GIL_DISABLED
+    probe_reference_counts();
+    probe_free_threads();
+    probe_mimalloc_heaps();
+    probe_mimalloc_segments();
+#endif
 #define PRINT(name) printf(#name " %lld\n", (long long)found.name);
     LAYOUT_FIELDS(PRINT)
     return 0;

@@ -130,6 +130,7 @@ def _receive(interpreter: Interpreter, clone: Clone, job: bytes, surveyed: Surve
         memory_limit=limit,
         memory_room=room,
         local_user=user,
+        is_free_threaded=interpreter.is_free_threaded,
     )
     columns = assemble(pid, incoming, surveyed, [files + surveyed.private_file_bytes, shared])
     snapshot = Snapshot(process, incoming.collector(interpreter.layout), **columns)

@@ -2,6 +2,9 @@
 
 import os
 import re
+import time
+from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 
 from leakhunt.capture import procfs
@@ -13,8 +16,8 @@ from leakhunt.errors import LeakhuntError, NotPython
 LIBC = re.compile(r"libc\.so|libc-\d|libpthread|ld-musl|libc\.musl")
 # What Py_GetVersion() leaves in its static buffer at start-up.
 VERSION_BANNER = re.compile(rb"(\d)\.(\d+)\.(\d+)(a|b|rc)?\d*\+? (?:\(|\||free|exp)")
-UNSUPPORTED_BUILDS = {"_Py_DecRefShared": "a free-threaded", "_Py_NegativeRefcount": "a debug"}
-TYPE_FIELD = 8
+ONLY_IN_FREE_THREADED, ONLY_IN_DEBUG = "_Py_DecRefShared", "_Py_NegativeRefcount"
+SILENCE_SAMPLES, SILENCE_SAMPLE_SECONDS = 30, 0.01
 SIZES_OF_TYPES = {
     "PyType_Type": "sizeof_heap_type",
     "PyDict_Type": "sizeof_dict",
@@ -43,13 +46,20 @@ class Interpreter:
         )
 
     @property
+    def is_free_threaded(self) -> bool:
+        return bool(self.layout["is_free_threaded"])
+
+    @property
     def state(self) -> int:
         """The address of the main interpreter's state."""
         return self.memory.word(self.find("_PyRuntime") + self.layout["runtime_main"])
 
     def describe_gil_holder(self) -> str:
         layout = self.layout
-        if layout["runtime_gil_holder"] == ABSENT:
+        if self.is_free_threaded:
+            if not (thread := self._thread_that_does_not_stop()):
+                return "A thread"
+        elif layout["runtime_gil_holder"] == ABSENT:
             thread = self.memory.word(self.state + layout["interpreter_gil_holder"])
         else:
             thread = self.memory.word(self.find("_PyRuntime") + layout["runtime_gil_holder"])
@@ -57,6 +67,26 @@ class Interpreter:
         if layout["thread_native_id"] == ABSENT:
             return f"The thread with {ident}"
         return f"Thread {self.memory.word(thread + layout['thread_native_id'])} ({ident})"
+
+    def _thread_that_does_not_stop(self) -> int | None:
+        """The one that most often has a request to stop that it has not answered. native/world.c makes those."""
+        layout, word = self.layout, self.memory.word
+        silent: Counter[int] = Counter()
+        for _ in range(SILENCE_SAMPLES):
+            seen = set()
+            # The list changes as it is read.
+            with suppress(OSError):
+                thread = word(self.state + layout["interpreter_threads"])
+                while thread and thread not in seen:
+                    seen.add(thread)
+                    is_running = (
+                        self.memory.unpack("<i", thread + layout["thread_state"])[0] == layout["state_attached"]
+                    )
+                    if is_running and word(thread + layout["thread_eval_breaker"]) & layout["breaker_please_stop"]:
+                        silent[thread] += 1
+                    thread = word(thread + layout["thread_next"])
+            time.sleep(SILENCE_SAMPLE_SECONDS)
+        return max(silent, key=silent.__getitem__, default=None)
 
 
 def find_interpreter(pid: int, memory: Memory) -> Interpreter:
@@ -93,14 +123,16 @@ def _identify(pid: int, python: Image, memory: Memory) -> tuple[str, Layout]:
     else:
         raise _not_started(pid)
     version = f"{major}.{minor}.{patch}"
-    remedy = f"leakhunt attaches to the default builds of CPython {supported_range()}."
-    builds = [build for symbol, build in UNSUPPORTED_BUILDS.items() if python.find(symbol)]
-    if builds or is_preview:
-        raise LeakhuntError(
-            f"Process {pid} runs {builds[0] if builds else 'a preview'} build of CPython {version}.", remedy
-        )
-    if not (layout := layout_for((major, minor, patch))):
-        raise LeakhuntError(f"Process {pid} runs CPython {version}.", remedy)
+    remedy = (
+        f"leakhunt attaches to the default builds of CPython {supported_range()},"
+        f" and to free-threaded {supported_range(is_free_threaded=True)}."
+    )
+    if build := "debug" if python.find(ONLY_IN_DEBUG) else "preview" if is_preview else None:
+        raise LeakhuntError(f"Process {pid} runs a {build} build of CPython {version}.", remedy)
+    is_free_threaded = bool(python.find(ONLY_IN_FREE_THREADED))
+    if not (layout := layout_for((major, minor, patch), is_free_threaded=is_free_threaded)):
+        kind = "a free-threaded build of CPython" if is_free_threaded else "CPython"
+        raise LeakhuntError(f"Process {pid} runs {kind} {version}.", remedy)
     return version, layout
 
 
@@ -143,6 +175,11 @@ def _layout_matches(interpreter: Interpreter, state: int) -> bool:
     ]
     return (
         all(word(find(name) + layout["type_basicsize"]) == layout[size] for name, size in SIZES_OF_TYPES.items())
-        and all(not word(field) or word(word(field) + TYPE_FIELD) == find(kind) for field, kind in typed)
+        and all(not word(field) or word(word(field) + layout["object_type"]) == find(kind) for field, kind in typed)
         and interpreter.memory.unpack("<i", collector + layout["gc_enabled"])[0] in (0, 1)
+        # The state ends in a thread's, heaps and all, and a free-threaded build notes the size of the whole.
+        and (
+            not interpreter.is_free_threaded
+            or word(find("_PyRuntime") + layout["runtime_interpreter_size"]) == layout["sizeof_interpreter"]
+        )
     )

@@ -3,7 +3,7 @@
 import struct
 
 from leakhunt.capture.layouts import Layout
-from leakhunt.capture.recipes import ArrayData, Condition, Recipe, builtin_recipes
+from leakhunt.capture.recipes import ArrayData, Condition, Recipe, builtin_recipes, fitted
 from leakhunt.capture.regions import Role, Survey
 from leakhunt.errors import LeakhuntError
 from leakhunt.model.pymalloc import geometry_for
@@ -14,7 +14,7 @@ NO_ARRAY = ArrayData(0, 0, 0, Condition(0, 0), Condition(0, 0))
 
 
 def pack_job(layout: Layout, survey: Survey, *, with_values: bool, stay: bool) -> bytes:
-    recipes = [*builtin_recipes(layout), *provided("leakhunt.types")]
+    recipes = [*builtin_recipes(layout), *(fitted(recipe, layout) for recipe in provided("leakhunt.types"))]
     geometry = geometry_for((3, layout["minor"]))
     # Reading a device's memory, or the kernel's own pages, could have effects.
     readable = [

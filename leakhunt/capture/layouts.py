@@ -9,19 +9,24 @@ ABSENT = -1
 
 
 @cache
-def _releases() -> dict[tuple[int, ...], Layout]:
+def _releases(is_free_threaded: bool) -> dict[tuple[int, ...], Layout]:
     layout: Layout = {}
     releases = {}
     for version, changes in json.loads(Path(__file__).with_name("layouts.json").read_text()).items():
-        layout = releases[tuple(map(int, version.split(".")))] = layout | changes
+        layout = layout | changes
+        if layout["is_free_threaded"] == is_free_threaded:
+            releases[tuple(map(int, version.removesuffix("t").split(".")))] = layout
     return releases
 
 
-def layout_for(version: tuple[int, int, int]) -> Layout | None:
+def layout_for(version: tuple[int, int, int], *, is_free_threaded: bool = False) -> Layout | None:
     """The layout of that release, or else of the latest patch before it. It must be checked against the target."""
-    earlier = [release for release in _releases() if release[:2] == version[:2] and release <= version]
-    return _releases()[max(earlier)] if earlier else None
+    releases = _releases(is_free_threaded)
+    earlier = [release for release in releases if release[:2] == version[:2] and release <= version]
+    return releases[max(earlier)] if earlier else None
 
 
-def supported_range() -> str:
-    return "{}.{} to {}.{}".format(*min(_releases())[:2], *max(_releases())[:2])
+def supported_range(*, is_free_threaded: bool = False) -> str:
+    releases = _releases(is_free_threaded)
+    oldest, newest = ("{}.{}".format(*release) for release in (min(releases), max(releases)))
+    return oldest if oldest == newest else f"{oldest} to {newest}"

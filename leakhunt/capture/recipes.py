@@ -1,12 +1,12 @@
 """What the walk is told about types written in C. Plugins add to this; docs/plugins.md says how."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from leakhunt.capture.layouts import ABSENT, Layout
 from leakhunt.heap.labels import Kind
 
-FIRST_FIELD = 16  # the offset just past an object's header
+DEFAULT_HEADER = 16  # the size of an object's header in a build with a GIL
 
 # The same as `enum form` in native/job.h.
 Form = IntEnum(
@@ -28,7 +28,7 @@ class Field:
 
 @dataclass(frozen=True)
 class Condition:
-    """Holds when `byte & mask == value`, for the byte at `offset` of the object, or of what it has at `pointer`."""
+    """Holds when `byte & mask == value`, for the byte at `offset` of the object, or of the one at its `pointer`."""
 
     offset: int
     value: int
@@ -58,6 +58,22 @@ class Recipe:
     form: Form = Form.PLAIN
 
 
+def fitted(recipe: Recipe, layout: Layout) -> Recipe:
+    """A plugin gives the offsets of the default build. A free-threaded one has a longer header in every object."""
+    extra = layout["sizeof_object"] - DEFAULT_HEADER
+
+    def moved(condition: Condition) -> Condition:
+        return replace(
+            condition, offset=condition.offset + extra, pointer=condition.pointer and condition.pointer + extra
+        )
+
+    if array := recipe.array:
+        offsets = (array.data + extra, array.rank + extra, array.shape + extra)
+        array = ArrayData(*offsets, moved(array.is_owned), moved(array.holds_objects))
+    fields = tuple(replace(field, offset=field.offset + extra) for field in recipe.fields)
+    return replace(recipe, fields=fields, array=array)
+
+
 def builtin_recipes(layout: Layout) -> list[Recipe]:
     def fields(**names: str) -> tuple[Field, ...]:
         return tuple(Field(name, layout[field]) for name, field in names.items())
@@ -65,6 +81,7 @@ def builtin_recipes(layout: Layout) -> list[Recipe]:
     def code_at(field: str) -> tuple[Field, ...]:
         return () if layout[field] == ABSENT else (Field("", layout[field], Kind.CODE),)
 
+    first_field = layout["sizeof_object"]
     forms = {
         Form.OPAQUE: "float complex NoneType functools._lru_list_elem _functools._lru_list_elem",
         Form.STR: "str",
@@ -109,11 +126,11 @@ def builtin_recipes(layout: Layout) -> list[Recipe]:
         Recipe("code", fields(co_localsplusnames="code_variables") if layout["minor"] >= 11 else (), form=Form.CODE),
         Recipe("function", code_at("function_code") + function, form=Form.FUNCTION),
         Recipe("frame", code_at("frame_code") if layout["minor"] < 11 else (), form=Form.FRAME),
-        Recipe("cell", (Field("", FIRST_FIELD, Kind.CONTENTS),)),
+        Recipe("cell", (Field("", first_field, Kind.CONTENTS),)),
         Recipe("builtin_function_or_method", fields(__self__="method_self")),
         Recipe("traceback", fields(tb_next="traceback_next")),
         Recipe("BaseException", exception),
-        Recipe("_io.BytesIO", (Field("getvalue()", FIRST_FIELD),)),
-        Recipe("memoryview", (Field("", FIRST_FIELD + 8, Kind.OPAQUE),), form=Form.OPAQUE),
-        Recipe("managedbuffer", (Field("obj", FIRST_FIELD + 24),), form=Form.OPAQUE),
+        Recipe("_io.BytesIO", (Field("getvalue()", first_field),)),
+        Recipe("memoryview", (Field("", first_field + 8, Kind.OPAQUE),), form=Form.OPAQUE),
+        Recipe("managedbuffer", (Field("obj", first_field + 24),), form=Form.OPAQUE),
     ]

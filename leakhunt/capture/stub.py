@@ -19,8 +19,8 @@ def launch(interpreter: Interpreter, lend: Lend, tag: str, patience: float, is_t
     """
     image = bytearray(IMAGE.read_bytes())
     entry, imports, names, size = struct.unpack_from("<4I", image)
-    addresses = [interpreter.find(name) for name in image[names : image.index(0, names)].decode().split()]
-    struct.pack_into(f"<{len(addresses)}Q", image, imports, *addresses)
+    addresses = _resolve(interpreter, image[names : image.index(0, names)].decode())
+    struct.pack_into(f"<{len(addresses)}q", image, imports, *addresses)
     installed = _find_installed(interpreter, bytes(image), size)
     map_memory, unmap_memory = interpreter.find("mmap"), interpreter.find("munmap")
     (request,) = struct.unpack("<q", struct.pack("<6sH", tag.encode(), round(patience * 10) | is_tight << 15))
@@ -52,6 +52,16 @@ def launch(interpreter: Interpreter, lend: Lend, tag: str, patience: float, is_t
             "Check its limits on threads and address space, and whether SELinux denies it executable memory.",
         )
     return held
+
+
+def _resolve(interpreter: Interpreter, names: str) -> list[int]:
+    """The words of `struct imports`, in native/system.h."""
+    always, free_threaded, fields = map(str.split, names.split(";"))
+    return [
+        *map(interpreter.find, always),
+        *(interpreter.find(name) if interpreter.is_free_threaded else 0 for name in free_threaded),
+        *(interpreter.layout[name] for name in fields),
+    ]
 
 
 def _find_installed(interpreter: Interpreter, image: bytes, size: int) -> int | None:

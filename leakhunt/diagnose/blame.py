@@ -60,8 +60,9 @@ def _special_sites(program: Program, situation: Situation) -> list[Site] | None:
     if situation.holder_type == "traceback" and (index := _last_index(situation, "__traceback__")):
         exception = Referent(program, np.array([situation.above[index - 1].obj]))
         sites = _matching(program, exception, lambda each: each.target if each.action == "raise" else None)
-        frames = np.flatnonzero(program.snapshot.of_types("frame"))[-50:].tolist()
-        failing = {program.snapshot.referent(frame, Kind.CODE) for frame in frames}
+        snapshot = program.snapshot
+        edges = snapshot.edges_of(np.flatnonzero(snapshot.of_types("frame")))
+        failing = set(np.unique(snapshot.edge_target[edges[snapshot.kinds(edges) == Kind.CODE]]).tolist())
         return [site for site in sites if site.code_object in failing]
     return None
 

@@ -30,7 +30,7 @@ class CollectorState:
     debug_flags: list[str]
     callbacks: list[str]
     populations: list[Population]
-    forecasts: list[Forecast]
+    forecasts: list[Forecast]  # none for the free-threaded collector, whose schedule is not modelled
     garbage: int
     garbage_advice: Advice | None
     unreachable: int
@@ -55,7 +55,7 @@ def describe_collector(heap: Heap) -> CollectorState:
             *(Population(name, int(counts[place]), int(sizes[place])) for place, name in enumerate(names)),
             Population("immortal, among those", int(immortal.sum()), int(snapshot.size[immortal].sum())),
         ],
-        forecasts=forecast(snapshot.collector, snapshot.release),
+        forecasts=[] if snapshot.process.is_free_threaded else forecast(snapshot.collector, snapshot.release),
         garbage=garbage,
         garbage_advice=garbage_list_advice(snapshot) if garbage else None,
         unreachable=int(np.count_nonzero(heap.unreachable)),

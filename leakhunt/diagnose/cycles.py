@@ -91,6 +91,8 @@ def _why_it_waits(heap: Heap, loop: Loop, cycle: Cycle, is_off: bool) -> str:
         return "The collector is off, so they are never freed."
     if (snapshot.flags[loop.sample] & FINALIZED).any():
         return "A __del__ or a `finally` brought them back to life once, so they wait for a second collection."
+    if snapshot.process.is_free_threaded:
+        return "A free-threaded build collects only the whole heap, and only once that has grown a good deal."
     if places[:3].argmax() == 0:
         threshold = snapshot.collector.thresholds[0]
         return f"The collector runs only once {threshold:,} more objects are made than freed, whatever their size."
@@ -99,6 +101,8 @@ def _why_it_waits(heap: Heap, loop: Loop, cycle: Cycle, is_off: bool) -> str:
 
 def describe(heap: Heap, program: Program, loop: Loop) -> Cycle:
     snapshot = heap.snapshot
+    if snapshot.process.is_free_threaded and not snapshot.refcount[loop.sample].any():
+        return _deferred(heap, loop)
     edges = _from_owner(snapshot, heap.garbage.way_round(loop, _start(snapshot, loop)))
     holders = snapshot.holder_of(np.array(edges, int)).tolist()
     # The path is cut at each object that is more than a part of the one before.
@@ -115,6 +119,15 @@ def describe(heap: Heap, program: Program, loop: Loop) -> Cycle:
         f"{_name(snapshot, start)} -> " * (snapshot.type_name(start) == "function")
     )
     return Cycle(path, weaken, advice, source, loop.count, len(loop.members), loop.bytes, heap.is_collectable(loop))
+
+
+def _deferred(heap: Heap, loop: Loop) -> Cycle:
+    name = short_name(heap.snapshot.type_name(loop.sample[0]))
+    advice = Advice(
+        f"Nothing refers to these {name} objects, but a free-threaded build leaves it to the collector to free them.",
+        "Compile or define them once and reuse them, or call gc.collect() now and then.",
+    )
+    return Cycle(name, name, advice, None, loop.count, len(loop.members), loop.bytes, heap.is_collectable(loop))
 
 
 def _name(snapshot: Snapshot, obj: int) -> str:

@@ -15,6 +15,7 @@ OBJECTS, GARBAGE, PYMALLOC_FREE, NATIVE, MALLOC_FREE = (
     "malloc in use",
     "malloc free",
 )
+MIMALLOC_FREE = "mimalloc free"
 OTHER, STACKS, FILES, SHARED = "other anonymous", "thread stacks", "code and files", "shared memory"
 LARGEST_SMALL_BLOCK, ALIGNMENT = 512, 16
 
@@ -50,7 +51,7 @@ def measure_footprint(heap: Heap) -> Footprint:
     rows = [
         Row(OBJECTS, objects - garbage),
         Row(GARBAGE, garbage),
-        Row(PYMALLOC_FREE, counted[Use.PYMALLOC_FREE]),
+        Row(MIMALLOC_FREE if snapshot.process.is_free_threaded else PYMALLOC_FREE, counted[Use.PYMALLOC_FREE]),
         Row(NATIVE, counted[Use.NATIVE]),
         Row(MALLOC_FREE, counted[Use.MALLOC_FREE]),
         Row(OTHER, counted[Use.OTHER] - moved),
@@ -67,6 +68,7 @@ def _not_walked(snapshot: Snapshot) -> tuple[str | None, int]:
     rest = f'Its objects are counted by their sizes, and the rest of it is in "{OTHER}".'
     if malloc != "glibc":
         in_malloc = snapshot.size > (LARGEST_SMALL_BLOCK if has_pymalloc else 0)
+        in_malloc &= not snapshot.process.is_free_threaded
         name = "This malloc" if malloc == "unknown" else f"{malloc}'s heap"
         return f"{name} cannot be walked. {rest}", int(snapshot.size.sum(where=in_malloc & snapshot.is_object))
     # With PYTHONMALLOC=malloc there are no arenas either, but then the objects are found in malloc's chunks.

@@ -21,8 +21,10 @@ def explain(finding: Finding, situation: Situation) -> None:
         finding.identity = "interned strings"
         finding.advice = Advice(
             "Ever new strings are interned, as pathlib does with each part of a path,"
-            f" and CPython {snapshot.process.python} makes them immortal.",
-            "Upgrade CPython to its latest patch release, or stop interning strings that vary.",
+            f" and {snapshot.process.interpreter} makes them immortal.",
+            "Stop interning strings that vary: every free-threaded build keeps them."
+            if snapshot.process.is_free_threaded
+            else "Upgrade CPython to its latest patch release, or stop interning strings that vary.",
         )
     else:
         finding.identity = "str"

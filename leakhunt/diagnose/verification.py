@@ -7,7 +7,9 @@ import numpy as np
 from leakhunt.diagnose.allocator_replay import check_stats
 from leakhunt.diagnose.check import Check
 from leakhunt.diagnose.holders import type_totals
+from leakhunt.errors import LeakhuntError
 from leakhunt.heap.analysis import Heap
+from leakhunt.heap.cycles import untracked_first
 from leakhunt.heap.snapshot import Array, Snapshot, Use
 from leakhunt.model.pools import Pools
 from leakhunt.model.pymalloc import Pymalloc, parse_debugmallocstats
@@ -15,16 +17,21 @@ from leakhunt.model.pymalloc import Pymalloc, parse_debugmallocstats
 
 def check_unreachable(heap: Heap, real: Array) -> Check:
     predicted = heap.snapshot.address[heap.unreachable]
+    agreement = "the same objects, by address"
+    if heap.snapshot.process.is_free_threaded:
+        real = np.setdiff1d(real, heap.snapshot.address[untracked_first(heap.snapshot)])
+        agreement += "; nested tuples of plain values are not compared"
     differing = np.setxor1d(predicted, real)
-    note = (
-        f"{len(differing):,} differ, one at {int(differing[0]):#x}"
-        if len(differing)
-        else "the same objects, by address"
-    )
+    note = f"{len(differing):,} differ, one at {int(differing[0]):#x}" if len(differing) else agreement
     return Check("unreachable objects", len(predicted), len(real), not len(differing), note)
 
 
 def check_pools(snapshot: Snapshot, debugmallocstats: str) -> list[Check]:
+    if snapshot.process.is_free_threaded:
+        raise LeakhuntError(
+            "pymalloc's pools, generations and forecasts, as a free-threaded build has none of them.",
+            "Verify a default build instead.",
+        )
     pools = Pools(snapshot)
     model = Pymalloc(pools.geometry, map_arena=int, release_arena=int, state=pools.state())
     return check_stats(model.stats(), parse_debugmallocstats(debugmallocstats))

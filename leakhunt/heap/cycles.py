@@ -9,9 +9,10 @@ import numpy as np
 from leakhunt.heap import loops
 from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.shapes import GARBAGE_STEP, Shapes, label_steps, stable_hash
-from leakhunt.heap.snapshot import ROOT, Array, Place, Snapshot
+from leakhunt.heap.snapshot import OF_GC_TYPE, ROOT, Array, Place, Snapshot
 
 OLDEST = 2
+MERGE_QUEUE = "dropped by other threads"  # the same as in capture/native/roots.c
 # Going round a larger component edge by edge in Python would take too long.
 SEARCH_LIMIT = 200_000
 
@@ -22,31 +23,48 @@ def unreachable(snapshot: Snapshot, generation: int = OLDEST) -> Array:
     An object with more references than the candidates account for is held from outside, and so is all it leads to.
     """
     candidates = snapshot.place <= generation
-    if snapshot.collector.work_to_do is not None:
-        candidates &= ~_untracked_first(snapshot)
-    from_outside = loops.refcounts_without(snapshot, snapshot.labels_with(Flag.SEEN | Flag.OWNS), candidates) > 0
+    if snapshot.collector.work_to_do is not None or snapshot.process.is_free_threaded:
+        candidates &= ~untracked_first(snapshot)
+    counts = loops.refcounts_without(snapshot, snapshot.labels_with(Flag.SEEN | Flag.OWNS), candidates)
+    np.subtract.at(counts, snapshot.edge_target[queued_references(snapshot)], 1)
+    from_outside = counts > 0
     alive = loops.spread(snapshot, snapshot.labels_with(Flag.SEEN), from_outside & candidates, candidates)
     mask: Array = candidates & (alive == 0)
     return mask
 
 
-def _has_no_header(snapshot: Snapshot, objects: Array) -> Array:
+def queued_references(snapshot: Snapshot) -> Array:
+    """The edges that wait for the thread that counted them to drop them. A free-threaded collection does so first."""
+    if not snapshot.process.is_free_threaded:
+        return np.zeros(0, np.int64)
+    edges = snapshot.edges_of(np.fromiter(snapshot.referents(ROOT, Kind.ROOT, "thread"), np.int64))
+    _, first = np.unique(snapshot.edge_label[edges], return_index=True)
+    labels = [snapshot.edge_label[edge] for edge in edges[first] if snapshot.label(edge).name == MERGE_QUEUE]
+    return np.asarray(edges[np.isin(snapshot.edge_label[edges], labels)])
+
+
+def _is_never_tracked(snapshot: Snapshot, objects: Array) -> Array:
     """Objects that the collector can never track: those of types without its support, and the built-in types."""
-    return np.asarray((snapshot.types["header_size"][snapshot.type[objects]] == 0) | snapshot.of_types("type")[objects])
+    has_no_support = snapshot.flags[objects] & OF_GC_TYPE == 0
+    return np.asarray(has_no_support | snapshot.of_types("type")[objects])
 
 
-def _untracked_first(snapshot: Snapshot) -> Array:
-    """The incremental collector starts by untracking, in order, the young tuples that hold nothing it tracks."""
+def untracked_first(snapshot: Snapshot) -> Array:
+    """The incremental collector starts by untracking, in order, the young tuples that hold nothing it tracks.
+
+    So does the free-threaded one, in an order that cannot be foreseen. There, this is all that any order could untrack.
+    """
     is_tuple = snapshot.of_types("tuple")
     tuples = np.flatnonzero(is_tuple & (snapshot.place == 0))
     edges = snapshot.edges_of(tuples)
     holders, items = snapshot.holder_of(edges), snapshot.edge_target[edges]
-    is_atom = (snapshot.place[items] == Place.UNTRACKED) & (is_tuple[items] | _has_no_header(snapshot, items))
+    is_atom = (snapshot.place[items] == Place.UNTRACKED) & (is_tuple[items] | _is_never_tracked(snapshot, items))
+    comes_first = (items < holders) | snapshot.process.is_free_threaded
     untracked = np.zeros(len(snapshot), bool)
     while True:
         found = np.zeros(len(snapshot), bool)
         found[tuples] = True
-        found[holders[~(is_atom | (untracked[items] & (items < holders)))]] = False
+        found[holders[~(is_atom | (untracked[items] & comes_first))]] = False
         if found.sum() == untracked.sum():
             return found
         untracked = found
@@ -83,13 +101,16 @@ class Garbage:
         source, target = component[holders], component[snapshot.edge_target[edges]]
         is_top = np.zeros(component.max() + 1, bool)
         is_top[source[source == target]] = True
+        # An object whose count is deferred waits for the collector even with no reference left: a loop of no edges.
+        deferred = np.flatnonzero(self.dead & (snapshot.refcount == 0) & snapshot.process.is_free_threaded)
+        is_top[component[deferred]] = True
         is_top[target[source != target]] = False
         inner = (source == target) & is_top[source]
+        signatures = self._signatures(holders[inner], edges[inner], source[inner], len(is_top))
+        signatures[component[deferred]] = self._type_hashes[snapshot.type[deferred]]
 
         tops = np.flatnonzero(is_top)
-        keys, first, group = np.unique(
-            self._signatures(holders[inner], edges[inner], source[inner])[tops], return_index=True, return_inverse=True
-        )
+        keys, first, group = np.unique(signatures[tops], return_index=True, return_inverse=True)
         marks = np.zeros(len(is_top), np.uint32)
         marks[tops] = group + 1
         pinned_by = loops.spread(snapshot, self._labels, marks[component], self.dead)
@@ -100,10 +121,13 @@ class Garbage:
         ]
         return sorted(found, key=lambda loop: -loop.bytes)
 
-    def _signatures(self, holders: Array, edges: Array, components: Array) -> Array:
+    @cached_property
+    def _type_hashes(self) -> Array:
+        return np.array([stable_hash(name) | 1 for name in self._snapshot.type_names], np.uint64)
+
+    def _signatures(self, holders: Array, edges: Array, components: Array, count: int) -> Array:
         """For each component, a hash of which types hold which attributes in it, however many times each."""
-        snapshot = self._snapshot
-        types = np.array([stable_hash(name) | 1 for name in snapshot.type_names], np.uint64)
+        snapshot, types = self._snapshot, self._type_hashes
         hops = (label_steps(snapshot)[snapshot.edge_label[edges]] + np.uint64(1)) * types[snapshot.type[holders]]
         # A cell has no name of its own, so it gets one from the short cut that its function has to it.
         shortcuts = snapshot.edges_of(np.unique(holders[snapshot.of_types("function")[holders]]))
@@ -115,7 +139,7 @@ class Garbage:
         order = np.lexsort((hops, components))
         hops, components = hops[order], components[order]
         is_new = np.concatenate([[True], (hops[1:] != hops[:-1]) | (components[1:] != components[:-1])])[: len(hops)]
-        signatures = np.zeros(components.max(initial=0) + 1, np.uint64)
+        signatures = np.zeros(count, np.uint64)
         np.add.at(signatures, components[is_new], hops[is_new])
         return signatures
 

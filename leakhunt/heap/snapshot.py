@@ -15,7 +15,7 @@ from leakhunt.heap.labels import Flag, Kind, Label
 Array = NDArray[Any]
 ROOT = 0
 NO_TEXT = -1
-PLACE_MASK, IMMORTAL, FINALIZED = 7, 8, 16
+PLACE_MASK, IMMORTAL, FINALIZED, OF_GC_TYPE = 7, 8, 16, 32
 
 
 class Place(IntEnum):
@@ -31,7 +31,7 @@ class Use(IntEnum):
     """The rows of `footprint`. The first six are resident bytes, as the clone counted them page by page."""
 
     OBJECTS = 0
-    PYMALLOC_FREE = 1
+    PYMALLOC_FREE = 1  # in a free-threaded build, mimalloc's
     NATIVE = 2
     MALLOC_FREE = 3
     OTHER = 4
@@ -61,10 +61,11 @@ class Process:
     memory_room: int  # how much more it could have taken, under that limit and on the machine
     runtime: str | None = None  # for a dump of another runtime, its name and version; `python` is then "0.0.0"
     local_user: int | None = None  # its user, if it saw the same files as leakhunt did
+    is_free_threaded: bool = False
 
     @property
     def interpreter(self) -> str:
-        return self.runtime or f"CPython {self.python}"
+        return self.runtime or f"CPython {self.python}{'t' * self.is_free_threaded}"
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class Collector:
     counts: list[int]
     statistics: list[list[int]]  # for each generation: collections, collected, uncollectable
     long_lived_total: int | None  # None on the incremental collector
-    long_lived_pending: int | None
+    long_lived_pending: int | None  # None on the free-threaded one too
     work_to_do: int | None  # only on the incremental collector
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from leakhunt.heap import loops
 from leakhunt.heap.cuts import Cut, Freed, How, cut_edges
-from leakhunt.heap.cycles import unreachable
+from leakhunt.heap.cycles import queued_references, unreachable
 from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.paths import unexplained_references
 from leakhunt.heap.snapshot import ROOT, Array, Place, Snapshot
@@ -25,6 +25,7 @@ class Simulation:
         self._counts = np.minimum(snapshot.refcount, 2**31 - 1).view(np.int32)
         self._garbage = np.zeros(len(snapshot), bool)
         self._collected = replace(snapshot, edge_target=snapshot.edge_target.copy())
+        self._cut(self._collected, queued_references(snapshot), self._counts, self._unexplained, self._garbage)
         self._collect(self._collected, self._counts, self._unexplained, self._garbage)
 
     def free_by_cutting(self, cuts: list[Cut]) -> Freed:

@@ -22,12 +22,14 @@ def print_collector(state: CollectorState, as_json: bool) -> None:
         say_labelled(label, ", ".join(names) or "none")
     say()
     rows = [[each.name, f"{each.objects:,}", units.size(each.bytes)] for each in state.populations]
-    for forecast, row in zip(state.forecasts, rows, strict=False):
-        number = forecast.generation
+    next_runs = list(map(_next_collection, state.forecasts)) or ["not modelled"] * len(collector.counts)
+    for number, (next_run, row) in enumerate(zip(next_runs, rows, strict=False)):
         figures = (collector.counts[number], collector.thresholds[number], *collector.statistics[number])
-        row += [*(f"{figure:,}" for figure in figures), _next_collection(forecast)]
+        row += [*(f"{figure:,}" for figure in figures), next_run]
     headings = ("", "OBJECTS", "SIZE", "COUNT", "THRESHOLD", "RUNS", "FREED", "UNCOLLECTABLE", "NEXT RUN (MODELLED)")
     show(table(headings, rows, numeric=range(1, 8)))
+    if not state.forecasts:
+        say("A free-threaded build keeps all that it tracks in one generation, and every collection examines it whole.")
     say()
     say(f"gc.garbage has {units.counted(state.garbage, 'object')}.", "bold")
     if state.garbage_advice:

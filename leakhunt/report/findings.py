@@ -24,7 +24,7 @@ SUMMARY_ROWS = {
     "objects": [footprint.OBJECTS],
     "garbage": [footprint.GARBAGE],
     "native in use": [footprint.NATIVE, footprint.OTHER, footprint.STACKS],
-    "allocator free": [footprint.PYMALLOC_FREE, footprint.MALLOC_FREE],
+    "allocator free": [footprint.PYMALLOC_FREE, footprint.MIMALLOC_FREE, footprint.MALLOC_FREE],
     "code and files": [footprint.FILES],
     "shared": [footprint.SHARED],
 }

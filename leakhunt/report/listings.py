@@ -55,7 +55,7 @@ def _describe(snapshot: Snapshot) -> str:
         return f"{process.name}, {process.runtime}: {live}, {units.size(snapshot.object_bytes)}"
     unreadable = f", {process.unreadable_objects:,} of them unreadable" if process.unreadable_objects else ""
     return (
-        f"{process.name} {process.pid}, CPython {process.python}: {snapshot.object_count:,} objects{unreadable},"
+        f"{process.name} {process.pid}, {process.interpreter}: {snapshot.object_count:,} objects{unreadable},"
         f" {units.size(snapshot.object_bytes)} of RSS {units.size(process.rss)}, paused {process.pause_ms:.0f} ms"
     )
 

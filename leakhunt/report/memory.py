@@ -33,7 +33,7 @@ def print_memory(report: MemoryReport, live: LiveFigures, as_json: bool) -> None
         if process.memory_limit
         else ""
     )
-    say(f"{process.name} {process.pid}, CPython {process.python}: RSS {units.size(footprint.rss)}{limit}", "bold")
+    say(f"{process.name} {process.pid}, {process.interpreter}: RSS {units.size(footprint.rss)}{limit}", "bold")
     say()
     rows = [
         (units.size(size), f"{abs(size) / max(footprint.rss, 1):.0%}", name)

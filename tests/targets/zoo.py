@@ -177,7 +177,7 @@ MAKERS = {
     "str subclass": lambda n: Text(n),
     "bytes": lambda n: bytes(n % 900 + 2),
     "bytearray": lambda n: bytearray(n % 900),
-    "int": lambda n: int("7" * (n % 5 + 4)),
+    "int": lambda n: n * 7,  # a parsed one asks for 4 bytes less, which nothing in the object shows
     "list": lambda n: [None for _ in range(n % 70)],
     "tuple": lambda n: (None,) * (n % 30 + 2),
     "dict": lambda n: dict.fromkeys(range(n % 50)),
@@ -223,9 +223,12 @@ def make(*words):
     maker(1)
     gc.collect()
     tracemalloc.start()
+    # A free-threaded collector keeps the buffers that it worked in.
+    gc.collect()
+    before = tracemalloc.get_traced_memory()[0]
     made.append([maker(number) for number in range(1000, 5000)])
     gc.collect()
-    traced = tracemalloc.get_traced_memory()[0]
+    traced = tracemalloc.get_traced_memory()[0] - before
     tracemalloc.stop()
     return traced, sum(map(sys.getsizeof, made[-1]))
 

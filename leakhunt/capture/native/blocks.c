@@ -2,6 +2,7 @@
 
 #include "dicts.h"
 #include "malloc.h"
+#include "mimalloc.h"
 #include "output.h"
 #include "pymalloc.h"
 #include "residence.h"
@@ -18,7 +19,7 @@
 static struct vector other_pages; /* thread-local storage and the loader's own tables are among them */
 
 static address note_region(address at) {
-    address end = end_of_arena_at(at);
+    address end = L.is_free_threaded ? note_segment(at) : end_of_arena_at(at);
     if (end || !job.has_glibc_malloc || !resident_bytes(at, at + 1)) return end;
     return at == job.heap_start ? note_main_heap(at, job.heap_end) : note_heap_or_mapped_chunk(at);
 }
@@ -83,6 +84,7 @@ static void send_if_native(address block, int64_t size, int64_t resident) {
 }
 
 static void send_small_block(address block, int64_t size) { send_if_native(block, size, size); }
+static void send_mimalloc_block(address block, int64_t size) { send_if_native(block, size, resident_bytes(block, block + size)); }
 static void send_chunk(address block, int64_t size) { send_if_native(block, size, resident_bytes(block - 8, block + size)); }
 
 /* leakhunt names each of these edges after the symbol that its word belongs to. */
@@ -108,16 +110,18 @@ static void send_native_roots(void) {
 }
 
 void walk_allocators(void) {
-    find_arenas();
+    if (!L.is_free_threaded) find_arenas();
     divide_anonymous_memory();
     find_cached_chunks();
     /* Lost objects first: they own some of the other blocks. */
     for_each_unmet_small_block(walk_if_lost_object);
+    for_each_unmet_mimalloc_block(walk_if_lost_object);
     for_each_chunk_in_use(walk_if_lost_object);
 
     send_arenas();
     account_for_malloc();
     for_each_unmet_small_block(send_small_block);
+    for_each_unmet_mimalloc_block(send_mimalloc_block);
     for_each_chunk_in_use(send_chunk);
     send_native_roots();
     for (int use = 0; use < USE_COUNT; use++) PUT_ROW(FOOTPRINT, footprint[use]);

@@ -22,11 +22,24 @@ address variable_name(address code, int64_t index) {
     return tuple_item(WORD(code, L.code_free_variables), index - locals - cells);
 }
 
+/* In a free-threaded build each thread specialises a copy of its own. The fullest caches tell most of what has run. */
+static address warmest_bytecode(address code, int64_t size) {
+    address copies = WORD(code, L.code_copies), warmest = code + L.sizeof_code;
+    for (int64_t i = 0, most = 0; copies && i < NUMBER(copies, 0); i++) {
+        address copy = WORD(copies, L.copies_items + 8 * i);
+        int64_t filled = 0;
+        for (int64_t at = 0; copy && at < size; at++) filled += BYTE(copy, at) != 0;
+        if (filled > most) most = filled, warmest = copy;
+    }
+    return warmest;
+}
+
 void send_code(address code) {
     static int64_t names_sent, bytes_sent;
     address names = WORD(code, L.code_names), lines = WORD(code, L.code_line_table);
     address bytecode = L.minor >= 11 ? code + L.sizeof_code : WORD(code, L.code_bytecode) + L.bytes_data;
     int64_t bytecode_size = L.minor >= 11 ? 2 * length_of(code) : length_of(WORD(code, L.code_bytecode));
+    if (L.is_free_threaded) bytecode = warmest_bytecode(code, bytecode_size);
     int64_t first_name = names_sent, first_byte = bytes_sent;
 
     for (int64_t i = 0; i < length_of(names); i++, names_sent++) PUT(CODE_NAMES, int32_t, send_name(tuple_item(names, i)));

@@ -8,6 +8,8 @@
 #include "residence.h"
 #include "sandbox.h"
 #include "sizes.h"
+#include "tracked.h"
+#include "world.h"
 
 enum question { FREE_BY_CUTTING, LIST_UNREACHABLE, PYMALLOC_TABLE, MALLINFO, TRIM, ALLOCATION_STACKS, JEMALLOC_TOTAL, TCMALLOC_TOTAL };
 enum { DOMAIN_RAW = 0, DEBUG_SAVEALL = 32, SIGKILL = 9, POLL_MILLISECONDS = 2, EXPERIMENT_SECONDS = 20 };
@@ -33,6 +35,14 @@ static void forget_other_threads(address thread) {
     memset((void *)gil, 0, L.sizeof_gil_locks);
     if (L.interpreter_drop_request != ABSENT) INT(interpreter, L.interpreter_drop_request) = 0;
     else BYTE(thread, L.thread_eval_breaker) = 0;
+}
+
+/* Nobody is left to wake, or to take over the references that are dropped here: those are then merged on the spot. */
+static void start_world_alone(address own_thread) {
+    target._PyParkingLot_AfterFork();
+    start_world();
+    for (address thread = WORD(interpreter, L.interpreter_threads); thread; thread = WORD(thread, L.thread_next))
+        if (thread != own_thread) WORD(thread, L.thread_owner_id) = 0;
 }
 
 static void collect(int debug) {
@@ -98,12 +108,13 @@ static void free_by_cutting(void) {
     if (cuts < end) collect(0);
 }
 
+static void spare_finalizer(address object, enum place place) {
+    if (place != PLACE_FROZEN) set_finalized(object);
+}
+
 static void list_unreachable(void) {
     /* With every object marked as finalized no finalizer runs, so all that the collector finds is saved. */
-    for (int generation = 0; generation < 3; generation++) {
-        address list = collector + L.gc_generations + generation * L.sizeof_generation;
-        for (address head = WORD(list, 0) & ~GC_FLAG_BITS; head != list; head = WORD(head, 0) & ~GC_FLAG_BITS) WORD(head, 8) |= GC_FINALIZED;
-    }
+    for_each_tracked_object(collector, spare_finalizer);
     address garbage = WORD(collector, L.gc_garbage);
     int64_t before = length_of(garbage);
     collect(DEBUG_SAVEALL);
@@ -169,6 +180,7 @@ static void tcmalloc_total(void) {
 static void answer(address thread) {
     restore_allocator();
     forget_other_threads(thread);
+    if (L.is_free_threaded) start_world_alone(thread);
     switch (request.question) {
     case FREE_BY_CUTTING: return free_by_cutting();
     case LIST_UNREACHABLE: return list_unreachable();

@@ -1,6 +1,7 @@
 #include "frames.h"
 
 #include "code.h"
+#include "refcounts.h"
 #include "walk.h"
 
 /* From 3.14 a frame's references are tagged: one kind owns no count, and another is a plain integer. */
@@ -58,22 +59,36 @@ void refer_to_running_frames(address thread) {
         else refer_to_pseudo_object(pseudo(stack.items[i]), unnamed(EDGE_FRAME));
 }
 
+static void refer_from_stack(address reference, label name, int owns) {
+    bool is_counted = !(reference & TAG_BORROWED) || (owns && count_if_deferred(untagged(reference)));
+    refer(untagged(reference), with(name, is_counted ? owns : 0));
+}
+
+/* Only a borrowed reference in a stack can be all that holds an object without showing in its count. */
+static void refer_if_borrowed(address reference) {
+    if (reference & TAG_BORROWED && looks_like_object(untagged(reference))) refer_from_stack(reference, unnamed(EDGE_OPAQUE), OWNS);
+}
+
+void refer_to_c_references(address thread) {
+    struct link { address reference; const struct link *next; };
+    for (const struct link *link = (void *)WORD(thread, L.thread_c_references); link; link = link->next) refer_if_borrowed(link->reference);
+}
+
 static void send_running_frame(address frame, uint32_t type) {
     address code = frame_code(frame);
     int64_t count = variable_count(code);
     /* A running generator may report these references too, and they must not count twice. */
     int owns = BYTE(frame, L.frame_owner) == L.owner_generator ? 0 : OWNS;
-    refer(code, with(unnamed(EDGE_CODE), owns));
-    refer(untagged(WORD(frame, L.frame_function)), with(spelled(EDGE_ATTRIBUTE, "f_func"), owns));
+    refer_from_stack(WORD(frame, L.frame_code), unnamed(EDGE_CODE), owns);
+    refer_from_stack(WORD(frame, L.frame_function), spelled(EDGE_ATTRIBUTE, "f_func"), owns);
     refer(WORD(frame, L.frame_globals), spelled(EDGE_ATTRIBUTE, "f_globals"));
     refer(WORD(frame, L.frame_locals), with(spelled(EDGE_ATTRIBUTE, "f_locals"), owns));
     refer(WORD(frame, L.frame_object), with(unnamed(EDGE_OPAQUE), owns));
-    for (int64_t i = 0; i < count; i++) {
-        address reference = variable(frame, i);
-        refer(untagged(reference), with(named(EDGE_LOCAL, variable_name(code, i)), reference & TAG_BORROWED ? 0 : owns));
-    }
+    for (int64_t i = 0; i < count; i++) refer_from_stack(variable(frame, i), named(EDGE_LOCAL, variable_name(code, i)), owns);
     /* Only the running evaluation loop knows how deep its stack is, so the slots may be stale. */
     address slots = frame + L.frame_variables + 8 * count;
+    /* A thread that has stopped for the world has written that down. */
+    for (address at = slots; L.is_free_threaded && at < WORD(frame, L.frame_stack_pointer); at += 8) refer_if_borrowed(WORD(at, 0));
     scan(slots, slots + 8 * INT(code, L.code_stack_size), 0);
     send_pseudo_object(pseudo(frame), type);
 }

@@ -10,3 +10,6 @@ void expect_frame_contents(address frame);
 /* The frames that a thread is running, outermost first: edges from the thread, and then the frames themselves. */
 void refer_to_running_frames(address thread);
 void send_running_frames(address thread);
+
+/* In a free-threaded build, C code lists for the collector the references that it holds as a frame would. */
+void refer_to_c_references(address thread);

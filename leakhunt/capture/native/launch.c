@@ -1,22 +1,17 @@
-/* The only code that runs in the target itself: start a thread, take the GIL, clone, and reap the clone. */
+/* With world.c, the only code that runs in the target itself: start a thread, halt the others, clone, and reap the clone. */
 #include <linux/mman.h>
 #include <linux/prctl.h>
 #include <linux/wait.h>
 
 #include "sandbox.h"
+#include "world.h"
 
 #define NAME(result, name, parameters) #name " "
-const char import_names[] = IMPORTS(NAME);
-_Static_assert(sizeof(struct imports) <= 256, "stub.ld reserves 256 bytes for the imports");
+#define FIELD_NAME(name) #name " "
+const char import_names[] = IMPORTS(NAME) ";" FREE_THREADED_IMPORTS(NAME) ";" IMPORTED_FIELDS(FIELD_NAME);
+_Static_assert(sizeof(struct imports) <= 512, "stub.ld reserves 512 bytes for the imports");
 
-#define CLOCK_MONOTONIC 1
 #define EINTR 4
-
-static int64_t nanoseconds(void) {
-    struct { int64_t seconds, nanoseconds; } now = {0, 0};
-    system_call(clock_gettime, CLOCK_MONOTONIC, &now);
-    return now.seconds * 1000000000 + now.nanoseconds;
-}
 
 /* With no exit signal, the program's own wait() and SIGCHLD handler never see the clone.
    Where memory is tight, the target must not go on copying pages before the OOM killer knows to pick the clone. */
@@ -38,19 +33,21 @@ static long clone_and_stand_aside(bool is_tight) {
 
 /* `request` is six letters that tell this capture from any other, 15 bits for how many tenths of a second it may
    wait, and one for whether memory is tight. */
-static void *clone_under_gil(void *request) {
+static void *clone_and_reap(void *request) {
     char name[16] = "leakhunt-";
     memcpy(name + 9, &request, 6);
     system_call(prctl, PR_SET_NAME, name);
-    int64_t deadline = nanoseconds() + (int64_t)((uint64_t)request >> 48 & 0x7fff) * 100000000;
-    if (!target.Py_IsInitialized()) return NULL;
+    int64_t deadline = nanoseconds() + (int64_t)((uint64_t)request >> 48 & 0x7fff) * (SECOND / 10);
+    if (!wait_until_world_can_stop(deadline) || !target.Py_IsInitialized()) return NULL;
 
     int state = target.PyGILState_Ensure();
     int64_t start = nanoseconds();
     volatile int64_t pause = 0;
-    long clone = start < deadline ? clone_and_stand_aside((uint64_t)request >> 63) : -1;
+    stop_world();
+    long clone = nanoseconds() < deadline ? clone_and_stand_aside((uint64_t)request >> 63) : -1;
     if (clone == 0) run_clone(name, (address)&pause);
     pause = nanoseconds() - start;
+    start_world();
     target.PyGILState_Release(state);
 
     while (clone > 0 && system_call(wait4, clone, NULL, __WCLONE) == -EINTR) {}
@@ -61,7 +58,7 @@ static void *clone_under_gil(void *request) {
 void launch(int *error, void *request) {
     int *errno_location = target.__errno_location(), saved = *errno_location;
     unsigned long thread;
-    *error = target.pthread_create(&thread, NULL, clone_under_gil, request);
+    *error = target.pthread_create(&thread, NULL, clone_and_reap, request);
     if (*error == 0) target.pthread_detach(thread);
     *errno_location = saved;
 }

@@ -9,7 +9,7 @@
 #define ABSENT (-1)
 
 #define LAYOUT_FIELDS(X) \
-    X(minor) \
+    X(minor) X(is_free_threaded) X(object_type) X(sizeof_object) X(sizeof_gc_head) X(list_items_header) \
     X(sizeof_type) X(sizeof_heap_type) X(type_name) X(type_basicsize) X(type_itemsize) X(type_flags) \
     X(type_traverse) X(type_weaklistoffset) X(type_methods) X(type_members) X(type_base) X(type_dict) \
     X(type_dictoffset) X(type_is_gc) X(type_bases) X(type_mro) X(type_subclasses) X(type_del) X(type_clear) \
@@ -43,7 +43,26 @@
     X(gc_callbacks) X(gc_long_lived_total) X(gc_long_lived_pending) X(gc_work_to_do) \
     X(sizeof_generation) X(generation_threshold) X(generation_count) \
     X(gc_statistics) X(gc_statistics_pointer) X(sizeof_all_statistics) X(sizeof_statistics) \
-    X(statistics_collections) X(statistics_young_ring) X(statistics_old_ring)
+    X(statistics_collections) X(statistics_young_ring) X(statistics_old_ring) \
+    FREE_THREADED_FIELDS(X) MIMALLOC_FIELDS(X)
+
+#define FREE_THREADED_FIELDS(X) \
+    X(object_local_count) X(object_shared_count) X(shared_count_shift) X(deferred_bias) \
+    X(object_gc_bits) X(bit_tracked) X(bit_finalized) X(bit_frozen) X(bit_deferred) \
+    X(runtime_threads_lock) X(runtime_interpreter_size) X(sizeof_whole_thread) X(thread_state) \
+    X(state_attached) X(breaker_please_stop) \
+    X(interpreter_counted_objects) X(thread_counts) X(thread_counts_length) X(thread_c_references) \
+    X(thread_owner_id) X(thread_merge_queue) X(thread_local_merge_queue) X(chunk_previous) X(chunk_length) X(chunk_objects) \
+    X(code_copies) X(copies_items)
+
+#define MIMALLOC_FIELDS(X) \
+    X(interpreter_abandoned) X(interpreter_abandoned_visited) X(thread_heaps) X(thread_has_heaps) \
+    X(mi_heap_count) X(heap_of_buffers) X(heap_collectable) X(heap_with_preheader) \
+    X(sizeof_heap) X(heap_queues) X(heap_delayed_free) X(sizeof_queue) X(mi_bin_count) \
+    X(mi_segment_size) X(mi_slice_size) X(mi_huge_block) \
+    X(segment_size) X(segment_cookie) X(segment_next_abandoned) X(segment_slice_count) X(segment_slices) \
+    X(sizeof_page) X(page_slice_count) X(page_slice_offset) X(page_tag) X(page_mask_tag) X(page_capacity) X(page_reserved) \
+    X(page_used) X(page_block_size) X(page_free) X(page_local_free) X(page_thread_free) X(page_next)
 
 struct layout {
 #define DECLARE(name) int64_t name;

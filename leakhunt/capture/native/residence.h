@@ -2,7 +2,9 @@
 #pragma once
 #include "job.h"
 
-/* The same as in heap/snapshot.py. The last three are not parts of RSS: they are what mallinfo2 can be compared with. */
+/* The same as in heap/snapshot.py. The last three are not parts of RSS: they are what mallinfo2 can be compared with.
+ * In a free-threaded build, mimalloc takes pymalloc's place.
+ */
 enum use {
     USE_OBJECTS, USE_PYMALLOC_FREE, USE_NATIVE, USE_MALLOC_FREE, USE_OTHER, USE_STACKS,
     MALLOC_BINNED, MALLOC_CACHED, MALLOC_MAPPED, USE_COUNT

@@ -3,25 +3,17 @@
 #include "blocks.h"
 #include "dicts.h"
 #include "frames.h"
+#include "mimalloc.h"
 #include "output.h"
+#include "refcounts.h"
 #include "sizes.h"
-#include "walk.h"
+#include "tracked.h"
 
-#define GENERATIONS 3
 /* Identities for pseudo-objects that have no address of their own. */
 enum { ROOT = 0, INTERPRETER = 16, ATEXIT_TABLE = 32 };
 
 static address interpreter, collector;
 static struct vector threads; /* newest first */
-
-static void for_each_tracked_object(void (*act)(address object, enum place place)) {
-    /* Oldest first, which is close to the order of allocation and so to the order in memory. */
-    for (int place = PLACE_FROZEN; place >= 0; place--) {
-        address list = collector + (place == PLACE_FROZEN ? L.gc_permanent : L.gc_generations + place * L.sizeof_generation);
-        for (address head = WORD(list, 0) & ~GC_FLAG_BITS; head != list; head = WORD(head, 0) & ~GC_FLAG_BITS)
-            act(head + GC_HEAD, place);
-    }
-}
 
 static void mark_as_met(address object, enum place place __attribute__((unused))) { meet(object); }
 
@@ -48,6 +40,23 @@ static void send_root(void) {
     send_pseudo_object(ROOT, type);
 }
 
+/* A thread that drops a reference which another has counted leaves it in a queue, until that one next runs. */
+static void refer_to_merge_queue(address chunk) {
+    for (; chunk; chunk = WORD(chunk, L.chunk_previous))
+        for (int64_t i = 0; i < NUMBER(chunk, L.chunk_length); i++)
+            refer(WORD(chunk, L.chunk_objects + 8 * i), with(spelled(EDGE_ROOT, "dropped by other threads"), OWNS));
+}
+
+static void describe_free_thread(address thread) {
+    refer_to_merge_queue(WORD(thread, L.thread_merge_queue));
+    refer_to_merge_queue(WORD(thread, L.thread_local_merge_queue));
+    refer_to_c_references(thread);
+    /* Its state and its table of counts are large. As native blocks, they would hide a leak of threads behind them. */
+    meet(thread);
+    if (WORD(thread, L.thread_counts)) meet(WORD(thread, L.thread_counts));
+    scan_for_blocks(thread + L.sizeof_thread, thread + L.sizeof_whole_thread);
+}
+
 static void send_threads(void) {
     uint32_t type = send_pseudo_type("thread");
     for (size_t i = 0; i < threads.count; i++) {
@@ -55,6 +64,7 @@ static void send_threads(void) {
         refer_to_running_frames(thread);
         refer(WORD(thread, L.thread_dict), with(spelled(EDGE_ROOT, "thread-local state"), OWNS));
         refer(WORD(thread, L.thread_context), with(spelled(EDGE_ROOT, "context"), OWNS));
+        if (L.is_free_threaded) describe_free_thread(thread);
         scan(thread, thread + L.sizeof_thread, 0);
         send_pseudo_object(pseudo(thread), type);
         send_running_frames(thread);
@@ -91,17 +101,19 @@ void walk_heap(address own_thread) {
     collector = interpreter + L.interpreter_gc;
     if (L.interpreter_interned != ABSENT) interned_table = WORD(interpreter, L.interpreter_interned);
     regions = allocate(sizeof *regions << (ADDRESS_BITS - REGION_BITS));
+    find_segments(interpreter);
+    for (size_t i = 0; i < threads.count; i++) add_counts_of_thread(threads.items[i]);
     send_collector();
     replace_allocator();
 
     /* Whatever is met later is then on no list, and has to be walked on the spot. */
-    for_each_tracked_object(mark_as_met);
+    for_each_tracked_object(collector, mark_as_met);
     send_root();
     send_threads();
     if (L.atexit_array != ABSENT) send_atexit_table();
     send_interpreter();
     walk_waiting_objects();
-    for_each_tracked_object(walk);
+    for_each_tracked_object(collector, walk);
     walk_allocators();
     send_labels();
 }

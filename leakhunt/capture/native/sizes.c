@@ -7,7 +7,9 @@
 
 enum { SET_ENTRY_SIZE = 16, SLACK_WORTH_SENDING = 1024, LARGEST_SMALL_BLOCK = 512 };
 /* No header has these. A deque's blocks and an OrderedDict's nodes are linked lists. */
-enum { DEQUE_FIRST = 24, DEQUE_LAST = 32, DEQUE_BLOCK_NEXT = 520, DEQUE_BLOCK_SIZE = 528, NODE_NEXT = 16, NODE_SIZE = 32 };
+#define DEQUE_FIRST (OBJECT_HEAD + 8)
+#define DEQUE_LAST (OBJECT_HEAD + 16)
+enum { DEQUE_BLOCK_NEXT = 520, DEQUE_BLOCK_SIZE = 528, NODE_NEXT = 16, NODE_SIZE = 32 };
 
 static uint64_t scratch[16];
 static struct allocator real_allocator;
@@ -66,6 +68,11 @@ static int64_t int_digits(address integer) {
     return digit_count(integer) > 1 ? digit_count(integer) : L.minor >= 11 ? 2 : 1;
 }
 
+static int64_t list_items_size(address list) {
+    int64_t size = with_slack(list, L.list_items, 8 * NUMBER(list, L.list_allocated), 8 * length_of(list));
+    return size ? size + L.list_items_header : 0;
+}
+
 static int64_t bytearray_size(address object) {
     int64_t size = with_slack(object, L.bytearray_data, NUMBER(object, L.bytearray_allocated), length_of(object));
     /* From 3.15 the buffer is a bytes object that nothing else sees. */
@@ -86,7 +93,7 @@ static int64_t own_size(address object, const struct plan *plan) {
     switch (plan->form) {
     case FORM_STR: return str_size(object, plan);
     case FORM_INT: return plan->fixed_size + int_digits(object) * plan->itemsize;
-    case FORM_LIST: return plan->fixed_size + with_slack(object, L.list_items, 8 * NUMBER(object, L.list_allocated), 8 * length_of(object));
+    case FORM_LIST: return plan->fixed_size + list_items_size(object);
     case FORM_BYTEARRAY: return plan->fixed_size + bytearray_size(object);
     case FORM_SET:
         if (WORD(object, L.set_table) == object + L.set_small) return plan->fixed_size;

@@ -6,7 +6,7 @@ SECTIONS {
         *(.text .text.* .rodata .rodata.*)
         . = ALIGN(8);
         target = .;
-        . += 256;
+        . += 512;
         QUAD(0)
     }
     /* Globals are read-only zeroes in the target. Only the clone makes its copy of them writable. */

@@ -1,5 +1,13 @@
 #include "system.h"
 
+#define CLOCK_MONOTONIC 1
+
+int64_t nanoseconds(void) {
+    struct { int64_t seconds, nanoseconds; } now = {0, 0};
+    system_call(clock_gettime, CLOCK_MONOTONIC, &now);
+    return now.seconds * SECOND + now.nanoseconds;
+}
+
 void *memcpy(void *to, const void *from, size_t count) {
     for (size_t i = 0; i < count; i++) ((char *)to)[i] = ((const char *)from)[i];
     return to;

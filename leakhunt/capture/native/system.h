@@ -54,12 +54,32 @@ typedef uint64_t address;
     X(char, PyType_Type, ) \
     X(char, PyDict_Type, )
 
+/* These are NULL in a build with a GIL. */
+#define FREE_THREADED_IMPORTS(X) \
+    X(void, _PyEval_StopTheWorld, (address)) \
+    X(void, _PyEval_StartTheWorld, (address)) \
+    X(void, _PyParkingLot_AfterFork, (void)) \
+    X(void, PyMutex_Unlock, (address))
+
+/* The fields of the layout that are needed in the target itself, where there is no job yet. */
+#define IMPORTED_FIELDS(X) \
+    X(runtime_main) X(runtime_threads_lock) X(interpreter_threads) X(thread_next) X(thread_state) X(state_attached) \
+    X(thread_eval_breaker) X(breaker_please_stop)
+
 struct imports {
 #define DECLARE(result, name, parameters) result(*name) parameters;
     IMPORTS(DECLARE)
+    FREE_THREADED_IMPORTS(DECLARE)
+#undef DECLARE
+#define DECLARE(name) int64_t name;
+    IMPORTED_FIELDS(DECLARE)
 #undef DECLARE
 };
 extern const struct imports target;
+
+#define MILLISECOND 1000000l
+#define SECOND (1000 * MILLISECOND)
+int64_t nanoseconds(void); /* on a clock that is never set */
 
 void *memcpy(void *to, const void *from, size_t count);
 void *memset(void *to, int byte, size_t count);

@@ -1,7 +1,9 @@
 #include "types.h"
 
 #include "dicts.h"
+#include "mimalloc.h"
 #include "output.h"
+#include "refcounts.h"
 
 /* PyMemberDef and PyMethodDef, which the stable ABI fixes. */
 struct member { const char *name; int type; int64_t offset; int flags; const char *doc; };
@@ -121,9 +123,10 @@ static bool looks_like_type(address word) {
 
 bool looks_like_object(address word) {
     if (word % 8 || word < PAGE_SIZE || !is_readable(word, OBJECT_HEAD)) return false;
-    /* A freed block starts with zero or with a pointer, and so does much else. No refcount has bits 32 to 47 set. */
-    if (INT(word, 0) == 0 || FIELD(uint16_t, word, 4)) return false;
+    /* With a GIL, a freed block starts with zero or with a pointer, as does much else. No refcount has bits 32 to 47 set. */
+    if (L.is_free_threaded ? !has_references(word) : INT(word, 0) == 0 || FIELD(uint16_t, word, 4)) return false;
     if (!table_get(&plans, type_of(word)) && !looks_like_type(type_of(word))) return false;
+    if (L.is_free_threaded) return is_heap(word) ? is_object_slot(word) : is_immortal(word);
     if (has_met(word)) return true;
     /* Every tracked object has been met, so this one would have to be untracked. */
     bool has_links = has_flag(type_of(word), FLAG_GC) && !has_flag(type_of(word), FLAG_TYPE_SUBCLASS);

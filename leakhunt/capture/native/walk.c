@@ -4,6 +4,7 @@
 #include "dicts.h"
 #include "frames.h"
 #include "output.h"
+#include "refcounts.h"
 #include "residence.h"
 #include "sandbox.h"
 #include "sizes.h"
@@ -78,7 +79,7 @@ void refer(address object, label full) {
     /* The first object must be the root, so nothing is sent while it is open. */
     if (!is_leaf(object, plan) || !object_count) return vector_push(&waiting, object);
     int flags = PLACE_UNTRACKED | (is_immortal(object) ? IMMORTAL : 0);
-    send_object(object, plan->number, size_of(object, plan), INT(object, 0), flags, closed_edges);
+    send_object(object, plan->number, size_of(object, plan), refcount_of(object), flags, closed_edges);
     if (job.with_values) send_value(object, plan->form);
 }
 
@@ -156,13 +157,22 @@ static void send_class(address type) {
     send_shared_keys(WORD(type, L.heap_type_keys));
 }
 
+/* With a limit, the dict's values are links, and the cache's list has a reference of its own to each. */
+static void send_lru_cache(address cache) {
+    address entries = WORD(cache, L.lru_cache);
+    PUT_ROW(BOUNDS, cache, NUMBER(entries, L.dict_used), NUMBER(cache, L.lru_maxsize));
+    if (NUMBER(cache, L.lru_maxsize) <= 0) return;
+    struct dict_cursor cursor = dict_entries(entries);
+    for (address key, link; next_dict_entry(&cursor, &key, &link);) refer(link, with(unnamed(EDGE_OPAQUE), OWNS));
+}
+
 static void describe_by_form(address object, const struct plan *plan) {
     switch (plan->form) {
     case FORM_BYTES: scan_buffer(object + L.bytes_data, length_of(object)); break;
     case FORM_BYTEARRAY: scan_buffer(WORD(object, L.bytearray_data), length_of(object)); break;
     case FORM_DICT: case FORM_ORDERED_DICT: current.entries = send_dict_entries(object); break;
     case FORM_DEQUE: if (NUMBER(object, L.deque_maxlen) >= 0) PUT_ROW(BOUNDS, object, length_of(object), NUMBER(object, L.deque_maxlen)); break;
-    case FORM_LRU_CACHE: PUT_ROW(BOUNDS, object, NUMBER(WORD(object, L.lru_cache), L.dict_used), NUMBER(object, L.lru_maxsize)); break;
+    case FORM_LRU_CACHE: send_lru_cache(object); break;
     case FORM_TYPE: send_class(object); break;
     case FORM_CODE: send_code(object); break;
     case FORM_FUNCTION: send_captured_variables(object); break;
@@ -197,9 +207,9 @@ static void walk_one(address object, enum place place) {
     current.size = 0;
     if (!guarded(send_edges, object)) unreadable_objects++;
     if (!current.plan) return;
-    int flags = place | (is_immortal(object) ? IMMORTAL : 0);
-    if (place != PLACE_UNTRACKED && WORD(object, -8) & GC_FINALIZED) flags |= FINALIZED;
-    close_object(object, current.plan->number, current.size, INT(object, 0), flags);
+    int flags = place | (is_immortal(object) ? IMMORTAL : 0) | (current.plan->flags & FLAG_GC ? OF_GC_TYPE : 0);
+    if (place != PLACE_UNTRACKED && is_finalized(object)) flags |= FINALIZED;
+    close_object(object, current.plan->number, current.size, refcount_of(object), flags);
 }
 
 void walk_waiting_objects(void) {

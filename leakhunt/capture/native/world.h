@@ -1,0 +1,9 @@
+/* Brings the target's other threads to a halt for the clone. With a GIL, holding it is enough. This runs in the target. */
+#pragma once
+#include "system.h"
+
+/* Returns whether all threads were seen to reach safe points before the deadline. It stops none of them. */
+bool wait_until_world_can_stop(int64_t deadline);
+
+void stop_world(void);
+void start_world(void);
