@@ -56,7 +56,7 @@ class Ownership:
         return self._renamed(finding, holder)
 
     def _is_the_capture(self, finding: Finding) -> bool:
-        """CPython 3.10 hides a running frame's stack, so the `with` blocks that a snapshot is taken in have no owner."""
+        """CPython 3.10 hides a running frame's stack, so the `with` blocks around a snapshot have no owner."""
         if finding.members is None or not (finding.path or "interpreter").startswith("interpreter"):
             return False
         generators = finding.members[self.heap.snapshot.of_types("generator")[finding.members]]
