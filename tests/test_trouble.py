@@ -202,7 +202,7 @@ def test_restless_target(start, activity):
 def test_exiting_target_keeps_its_status(start, python):
     target = start(python, PATIENT)
     assert target.ask("exit_after 0.1") == "ready"
-    with pytest.raises(LeakhuntError, match=r"is not running|is starting or stopping"):
+    with pytest.raises(LeakhuntError, match=r"is not running|is starting or stopping|may be exiting"):
         for _ in range(1000):
             assert_sees_markers(target.pid)
     assert target.process.wait() == 7

@@ -127,7 +127,7 @@ def _find_clone(interpreter: Interpreter, tag: str) -> int:
             return clone
         procfs.check_awake(pid)
         is_alive = thread and os.path.exists(f"/proc/{pid}/task/{thread}")
-        if not is_alive and (thread or waited > START_PATIENCE_SECONDS):
+        if not is_alive and (thread or waited > START_PATIENCE_SECONDS or not procfs.is_running(pid)):
             break
         # By now the thread knows that it is too late, and will not clone when the GIL comes.
         if waited > GIL_PATIENCE_SECONDS + 1 and THREAD_PREFIX + tag not in clones:
@@ -139,8 +139,8 @@ def _find_clone(interpreter: Interpreter, tag: str) -> int:
 
 
 def _gil_is_stuck(interpreter: Interpreter) -> LeakhuntError:
+    deed = "been too slow to reach a safe point" if interpreter.is_free_threaded else "kept the GIL"
     return LeakhuntError(
-        f"{interpreter.describe_gil_holder()} of process {interpreter.pid} has kept the GIL for"
-        f" {GIL_PATIENCE_SECONDS:g} s.",
+        f"{interpreter.describe_gil_holder()} of process {interpreter.pid} has {deed} for {GIL_PATIENCE_SECONDS:g} s.",
         "It is in one long C call, such as a regular expression. Try again when that is over.",
     )

@@ -130,10 +130,10 @@ def spin(announce=ready, go_on=lambda: True):
 @command
 def many_threads():
     done = threading.Event()
-    for _ in range(3):
-        in_thread(spin, int, lambda: not done.is_set())
     for _ in range(40):
         in_thread(done.wait)
+    for _ in range(3):
+        in_thread(spin, int, lambda: not done.is_set())
     try:
         spin()
     finally:
