@@ -13,6 +13,7 @@ import pytest
 from harness import FIXTURES, LEAKHUNT, QUICKLY, TARGETS, leakhunt, leakhunt_json
 
 from leakhunt.cli.options import DURATION
+from leakhunt.heap import file
 
 CHECKOUT = FIXTURES / "checkout.py"
 FIELDS = {
@@ -283,3 +284,45 @@ def test_on_another_system_snapshots_can_be_read_and_attaching_is_refused(checko
     )
     assert "__main__.bus.listeners" in read.stdout
     assert all("Attaching needs Linux on x86-64" in each.stderr for each in (attach, hunt))
+
+
+def test_report_takes_the_processes_of_one_hunt_and_no_others(start, checkout, tmp_path):
+    family = start(
+        "sh",
+        "-c",
+        f"'{sys.executable}' '{CHECKOUT}' & '{sys.executable}' '{CHECKOUT}' >/dev/null; wait",
+        start_new_session=True,
+    )
+    try:
+        leakhunt("hunt", family.pid, *QUICKLY, "--save", tmp_path / "hunt", status=1)
+    finally:
+        os.killpg(family.pid, signal.SIGKILL)
+    assert len(leakhunt_json("report", tmp_path / "hunt", status=1)["findings"][0]["pids"]) == 2
+    leakhunt("snapshot", checkout.pid, "-o", tmp_path / "other")
+    assert "of different processes" in leakhunt("report", tmp_path / "hunt", tmp_path / "other", status=3).stderr
+
+
+def test_a_name_that_the_terminal_cannot_show_is_spelled_out(start):
+    target = start(sys.executable, "-c", "gr\u00f6\u00dfe = bytes(10**7); print('ready', flush=True); input()")
+    assert r"__main__.gr\xf6\xdfe" in leakhunt("top", target.pid, env=os.environ | {"PYTHONIOENCODING": "ascii"}).stdout
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "words"), [("kept.append(bytes(500))", 1, "job.kept[*]"), ("pass", 0, "CLEAN")]
+)
+def test_check_writes_a_page_whatever_its_verdict(tmp_path, body, status, words):
+    (tmp_path / "job.py").write_text(f"kept = []\ndef run(): {body}\n")
+    leakhunt("check", "job:run", "--html", "page.html", status=status, cwd=tmp_path)
+    assert words in (tmp_path / "page.html").read_text()
+
+
+def test_a_file_of_each_released_format_opens_whole():
+    for path in sorted((TARGETS.parent / "formats").glob("snapshot-*")):
+        top = leakhunt_json("top", path)
+        assert (top["holders"][0]["path"], top["holders"][0]["bytes"]) == ("__main__.orders", 56 + 8000 + 1000 * 1033)
+        assert leakhunt_json("gc", path)["thresholds"] == [123, 4, 5]
+        assert abs(leakhunt_json("memory", path)["unexplained"]) < 1_000_000
+        with zipfile.ZipFile(path) as archive:
+            sections = json.loads(archive.read("manifest.json"))["sections"]
+        assert {name: len(getattr(file.load(path), name)) for name in sections} == sections
+    assert path.name == f"snapshot-{file.VERSION}"

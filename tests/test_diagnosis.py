@@ -52,13 +52,27 @@ RETAINED = [
     ("weak_keys", "__main__.notes.data[*]", "holds its values strongly"),
     ("finalizer", "weakref.finalize._registry[*]", "weakref.finalize() keeps", IN_A_LIBRARY),
     ("warning", "__main__.__warningregistry__", "Warnings are issued", IN_A_LIBRARY),
+    ("loop_variable", "__main__.tenants[*].items[*]", "Items are added to items"),
+    ("changing_path", ".results[*]", "Items are added to results"),
+    ("inside_a_bound", "__main__.few[*].items[*]", "Items are added to items"),
+    ("through_a_property", "__main__.audit._rows[*]", "Items are added to _rows"),
+    ("updated_too", "__main__.sessions[*]", "Keys are added to sessions"),
     ("abc_cache", "__main__.subclasses[*]._abc_impl", "fails against an ABC", IN_A_LIBRARY),
 ]
 CYCLES = [
     ("exception_cycle", "exception_cycle() -> local 'last_error'", "keeps an exception in its local `last_error`"),
     ("inner_function", "closure of visit -> cell 'visit' -> visit", "which also captures body"),
 ]
-HEALTHY = ["deque", "lru_cache", "batch", "steady_cache", "cache_that_fills_up", "cycles", "one_jump"]
+HEALTHY = [
+    "deque",
+    "lru_cache",
+    "batch",
+    "steady_cache",
+    "cache_that_fills_up",
+    "cycles",
+    "one_jump",
+    "regular_expressions",
+]
 
 
 @pytest.mark.parametrize("case", RETAINED + CYCLES, ids=lambda case: case[0])
@@ -99,6 +113,13 @@ def test_two_containers_of_the_same_objects_are_both_named_and_both_cut(start, a
     assert "__main__.in_order" in named
     assert "__main__.by_number" in named
     assert finding.check.real.bytes > 0.9 * finding.bytes
+
+
+@pytest.mark.parametrize("name", ["two_with_one_id", "two_of_one_class"])
+def test_two_leaks_that_have_little_in_common_are_two_findings(start, python, name):
+    first, second = start(python, LEAKS, name).diagnose().findings
+    assert first.source.line != second.source.line
+    assert first.bytes == pytest.approx(second.bytes, rel=0.05)
 
 
 def test_a_holder_in_a_library_points_to_the_users_call(start, any_python):

@@ -1,7 +1,5 @@
 """The fixtures, each beside its cured twin, hunted as a user would."""
 
-import sys
-
 import pytest
 from harness import FIXTURES, QUICKLY, leakhunt_json, line_marked
 from interpreters import INTERPRETERS
@@ -22,7 +20,6 @@ CASES = [
     ("sampler.py", "waste", "fragmentation", "__main__.sample[*]", "outlive the large batches"),
 ]
 each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case[0])
-GIL_BUILDS = list(INTERPRETERS.values())
 
 
 def hunt(start, extension, python, command, *more):
@@ -34,12 +31,11 @@ def hunt(start, extension, python, command, *more):
 
 
 def python_for(case):
-    """The cases take turns with the interpreters. From 3.15, literal_eval leaves no cycle."""
-    return (
-        sys.executable
-        if case[0] == "literal_eval.py" and sys.version_info < (3, 15)
-        else GIL_BUILDS[CASES.index(case) % len(GIL_BUILDS)]
-    )
+    """The cases take turns with the interpreters. 3.14 and 3.15 changed the collector and literal_eval."""
+    classic = [path for name, path in INTERPRETERS.items() if int(name.split(".")[1]) < 14]
+    if not (choices := classic if case[2] == "cycle" else list(INTERPRETERS.values())):
+        pytest.skip("needs CPython 3.13 or earlier")
+    return choices[CASES.index(case) % len(choices)]
 
 
 @each_case
@@ -67,7 +63,7 @@ def test_the_readmes_leak_is_named_on_every_interpreter(start, extension, python
     (finding,) = hunt(start, extension, python, "checkout.py")["findings"]
     assert finding["path"] == CASES[0][3]
     assert finding["source_text"] == "bus.listeners.append(on_paid)"
-    assert finding["check"]["model"]["bytes"] == finding["check"]["real"]["bytes"] > 0.98 * finding["bytes"]
+    assert finding["check"]["model"]["bytes"] == finding["check"]["real"]["bytes"] > 0.99 * finding["bytes"]
 
 
 def test_literal_eval_leaves_a_cycle_until_3_15(start, python):

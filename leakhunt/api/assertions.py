@@ -99,7 +99,7 @@ def _outlives_block(heap: Heap, holder: int, new_modules: set[str]) -> bool:
     """One run cannot tell what nothing holds from the allocator's own ups and downs, so only holders count."""
     if holder == ROOT or heap.snapshot.type_name(holder) in ("thread", "running frame", "coroutine", "module"):
         return False
-    start = heap.paths.ancestry(holder)[0]
+    start = int(heap.paths.ancestry(holder)[0])
     module = heap.paths.modules.names.get(start)
     if module is None:
         return heap.snapshot.type_name(start) in ("thread", "list", "atexit table")

@@ -144,7 +144,7 @@ def _is_real_holder(heap: Heap, obj: int, edge: int) -> bool:
     """Garbage is none, nor are the object's own parts, nor the call that asks."""
     snapshot, paths = heap.snapshot, heap.paths
     holder = int(snapshot.holder_of(np.array(edge)))
-    chain = paths.ancestry(holder)
+    chain = paths.ancestry(holder).tolist()
     hops = [*paths.parent_edge[chain].tolist(), edge]
     return not (heap.garbage.dead[holder] or obj in chain or any(_is_on_stack(heap, hop) for hop in hops))
 

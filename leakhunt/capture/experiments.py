@@ -14,11 +14,11 @@ from leakhunt.capture import stream
 from leakhunt.capture.clone import Clone
 from leakhunt.errors import LeakhuntError
 from leakhunt.heap import loops
-from leakhunt.heap.cuts import Cut, Freed
+from leakhunt.heap.cuts import Cut, Freed, emptied_by
 from leakhunt.heap.snapshot import Array, Snapshot
 
 CUT = struct.Struct("<qQQ103sx")
-CUTS_MADE, IS_ARENA = 0, 1
+CUTS_MADE, IS_ARENA, IS_SIZE, TAG_BITS = 0, 1, 2, 2
 DEPTH_LIMIT = 65535  # the most frames that tracemalloc keeps
 HEADER_SIZES = (0, 16, 32)
 MALLINFO_FIELDS = (
@@ -70,12 +70,14 @@ class Laboratory:
             return None
         before, after = np.split(events, np.flatnonzero(events == CUTS_MADE)[:1])
         objects = self._objects_in(after[1:]) & ~self._objects_in(before) if cuts else self._objects_in(before)
-        return Freed(objects, arenas=int(np.count_nonzero((after if cuts else before) & np.uint64(IS_ARENA))))
+        arenas = int(np.count_nonzero((after if cuts else before) & np.uint64(IS_ARENA)))
+        sizes, emptied = (after[after & np.uint64(IS_SIZE) != 0] >> np.uint64(TAG_BITS)).astype(int), emptied_by(cuts)
+        return Freed(objects, arenas, int((self._snapshot.size[emptied] - sizes).sum(where=~objects[emptied])))
 
     def _objects_in(self, blocks: Array) -> Array:
         """A mask. A block's object starts after the headers that its type gives it."""
         snapshot = self._snapshot
-        blocks = blocks[blocks & np.uint64(IS_ARENA) == 0]
+        blocks = blocks[blocks & np.uint64(IS_ARENA | IS_SIZE) == 0]
         rows = np.zeros(len(blocks), np.uint32)
         headers = snapshot.types["header_size"][snapshot.type]
         for size, found in zip(

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from leakhunt.cli.options import json_option
+from leakhunt.cli.options import html_option, json_option
 from leakhunt.errors import LeakhuntError
 from leakhunt.gate.sizes import parse_size, parse_tolerance
 
@@ -35,8 +35,9 @@ def size_option(name: str, explanation: str) -> Callable[[Callable[..., None]], 
 @click.option("--junit", type=FILE, help="Write JUnit XML.")
 @click.option("--markdown", type=FILE, help="Write a Markdown summary.")
 @click.option("--annotations/--no-annotations", default=None, help="Print GitHub annotations. [default: in Actions]")
+@html_option
 @json_option
-def check(target: str, as_json: bool, **options: Any) -> None:
+def check(target: str, as_json: bool, html: Path | None, **options: Any) -> None:
     """Call a function again and again, and fail if its memory keeps growing.
 
     Give it as shop.jobs:run or scripts/job.py:main. It may be async, and takes no arguments. [tool.leakhunt] in
@@ -53,7 +54,7 @@ def check(target: str, as_json: bool, **options: Any) -> None:
     except LeakhuntError as error:
         raise click.UsageError(str(error)) from error
     with _explaining_failures(target), _stdout_to_stderr() if as_json else nullcontext():
-        result = check_function(target, load_function(target), policy.settings)
+        result = check_function(target, load_function(target), policy.settings, html)
     policy.apply(result)
     if as_json:
         print_json(ci.document(result))

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NoReturn
 
@@ -22,6 +22,7 @@ from leakhunt.diagnose.verdict import Diagnosis, Investigation
 from leakhunt.errors import LeakhuntError, NotPython, ProcessGone
 from leakhunt.heap import file
 from leakhunt.heap.readers import open_process, open_snapshot
+from leakhunt.heap.snapshot import Process
 from leakhunt.report.findings import print_diagnosis
 from leakhunt.report.progress import Progress
 
@@ -118,6 +119,7 @@ class Hunt:
                 if self._investigation.histories:
                     self._progress.done(f"{title}: {error.problem}")
                 return
+            taken.snapshot.process = replace(taken.snapshot.process, hunted_with=self._family.root)
             history = self._investigation.add(taken.snapshot, taken.laboratory)
         if settings.save:
             stamp = time.strftime("%Y%m%dT%H%M%S", time.localtime(taken.snapshot.process.taken))
@@ -129,7 +131,7 @@ class Hunt:
         after = f"after {units.counted(rounds, 'round')}"
         if not self._program:
             return f"Process {self._family.root} ended {after}."
-        advice = " For a short program, try --every 200ms." if rounds < 3 else ""
+        advice = " For a short program, try --every 200ms." if rounds < 3 and self._settings.every > 0.2 else ""
         return f"The program {self._program.describe_end()} {after}.{advice}"
 
 
@@ -148,12 +150,26 @@ def diagnose_files(paths: Iterable[Path]) -> Diagnosis:
         files += found
     # The same snapshot given twice counts once.
     by_process = {open_process(path): path for path in files}
+    _require_one_subject(by_process)
     investigation = Investigation()
     with Progress() as progress:
         for process in sorted(by_process, key=lambda process: process.uptime):
             progress.doing(f"Reading {by_process[process]}")
             investigation.add(open_snapshot(by_process[process]))
         return investigation.conclude()
+
+
+def _require_one_subject(files: dict[Process, Path]) -> None:
+    """They must be of one process, or of those that one hunt covered."""
+    processes = {(process.boot, process.pid, process.started): (process, path) for process, path in files.items()}
+    hunts = {(process.boot, process.hunted_with) for process in files}
+    if len(processes) > 1 and (len(hunts) > 1 or not next(iter(files)).hunted_with):
+        (first, first_path), (second, second_path), *_ = processes.values()
+        raise LeakhuntError(
+            f"These snapshots are of different processes: {first_path} is of {first.pid},"
+            f" and {second_path} of {second.pid}.",
+            "Give those of one process, or of one hunt. A process that was restarted is another process.",
+        )
 
 
 def conclude(diagnosis: Diagnosis, as_json: bool, html: Path | None) -> NoReturn:

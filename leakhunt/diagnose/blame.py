@@ -8,8 +8,9 @@ import numpy as np
 from leakhunt.diagnose.bytecode import Expression, Statement
 from leakhunt.diagnose.causes import cached_function, endless_threads
 from leakhunt.diagnose.finding import Evidence, Source
-from leakhunt.diagnose.program import ALIAS_DEPTH, LIKELY, SURE, Program, Referent, Site
+from leakhunt.diagnose.program import ALIAS_DEPTH, LIKELY, LINE_HAS_RUN, SURE, Program, Referent, Site
 from leakhunt.diagnose.situation import Hop, Situation
+from leakhunt.heap.code import Code
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import Array
 from leakhunt.heap.spelling import short_name
@@ -34,20 +35,18 @@ def blame(program: Program, situation: Situation, holders: Array) -> tuple[Sourc
     sites = _special_sites(program, situation)
     if sites is None:
         sites = _writers(program, situation, holders)
-    # A tracer keeps code from showing such signs. A library has too many rare paths to be blamed without them.
-    sites = [site for site in sites if program.signs_of_running(site)] or [
-        site for site in sites if program.is_users(site.code)
-    ]
+    sites = [site for site in sites if program.signs_of_running(site) or program.hides_signs(site.code)]
     sources = list(dict.fromkeys(site.source for site in sites))
-    of_user = [source for source in sources[1:] if program.heap.paths.modules.is_user_file(source.filename)]
-    evidence = [Evidence("inferred", "also at", str(source)) for source in of_user[:SHOWN]]
+    is_open = _is_toss_up(program, situation, sites)
+    others = [source for source in sources[not is_open :] if program.heap.paths.modules.is_user_file(source.filename)]
+    evidence = [Evidence("inferred", "may be at" if is_open else "also at", str(source)) for source in others[:SHOWN]]
     if not sites or not program.is_users(sites[0].code):
-        callers = [caller for name in {site.code.name for site in sites} for caller in _callers(program, name)]
+        callers = [caller for name in {_called_as(site.code) for site in sites} for caller in _callers(program, name)]
         callers = [caller for caller in callers if program.signs_of_running(caller)] or callers
         called_at = sorted({caller.source for caller in callers})
         evidence += [Evidence("inferred", "called at", str(source)) for source in called_at if len(called_at) <= SHOWN]
         evidence += _definitions(program, situation)
-    return next(iter(sources), None), evidence
+    return None if is_open else next(iter(sources), None), evidence
 
 
 def _special_sites(program: Program, situation: Situation) -> list[Site] | None:
@@ -119,9 +118,17 @@ def _writers(program: Program, situation: Situation, holders: Array) -> list[Sit
 
 def _replacing(program: Program, referent: Referent) -> list[Site]:
     sites = _matching(program, referent, _replaced)
-    later = [site for site in sites if site.code.name not in SET_UP]
-    # A script may do all its work at module level, where the first assignment only sets the variable up.
-    return later or [site for site in sites if site.statement.action == "augment"] or sites[1:]
+    if augmenting := [site for site in sites if site.statement.action == "augment"]:
+        return augmenting
+    later = [site for site in sites if site.code.name not in SET_UP] or sites
+    # Where one function assigns it several times, the first only sets it up.
+    firsts = {site.code_object: site for site in sorted(later, key=lambda site: -site.statement.line)}
+    is_set_up = [
+        site
+        for site in firsts.values()
+        if site.code.name in SET_UP or sum(other.code_object == site.code_object for other in later) > 1
+    ]
+    return [site for site in later if site not in is_set_up]
 
 
 def _through_parameters(program: Program, referent: Referent) -> list[Site]:
@@ -187,7 +194,7 @@ def _replaced(statement: Statement) -> Expression | None:
 
 def _matching(program: Program, referent: Referent, written: Callable[[Statement], Expression | None]) -> list[Site]:
     """The statements that write to the referent, best first."""
-    names = referent.names or referent.owners("[]").names or referent.owners("[]").owners("[]").names
+    names = referent.names | referent.owners("[]").names | referent.owners("[]").owners("[]").names
     scored = []
     for site in program.sites(program.codes_using(*names)):
         # Assigning to a local that is another name for the referent replaces nothing, so that gets no aliases.
@@ -202,18 +209,49 @@ def _matching(program: Program, referent: Referent, written: Callable[[Statement
     # A match by name alone counts only where it is the only one of its kind.
     of_user = [site for site in likely if program.is_users(site.code)]
     sites = sure + (of_user if len({site.source for site in of_user}) == 1 else [])
+    return sorted(
+        sites, key=lambda site: (not program.is_users(site.code), site not in sure, _doubts(program, site), site.source)
+    )
 
-    def rank(site: Site) -> tuple[bool, bool, bool, int, Source]:
-        is_set_up = site.code.name in SET_UP
-        return (
-            not program.is_users(site.code),
-            is_set_up,
-            site not in sure,
-            -program.signs_of_running(site),
-            site.source,
-        )
 
-    return sorted(sites, key=rank)
+def _doubts(program: Program, site: Site) -> tuple[bool, bool, bool, int, bool, bool]:
+    """The lower the likelier."""
+    is_constructor, is_top_level = site.code.name in SET_UP[1:], site.code.name == SET_UP[0]
+    adds_a_constant = all(value.scope == "unknown" for value in site.statement.values[:1])
+    signs = program.signs_of_running(site)
+    return (
+        not program.is_users(site.code),
+        is_constructor,
+        _only_updates(program, site),
+        -signs,
+        is_top_level,
+        adds_a_constant,
+    )
+
+
+def _is_toss_up(program: Program, situation: Situation, sites: list[Site]) -> bool:
+    """Whether another line is just as likely as the first, and yet perhaps only one of them adds to the holder."""
+    if not any(
+        _doubts(program, site) == _doubts(program, sites[0]) and site.source != sites[0].source for site in sites
+    ):
+        return False
+    # Constants are not in a snapshot, so `handlers["open"]` and `handlers["close"]` look the same.
+    by_constant = (
+        "[]" in sites[0].statement.target.hops and situation.above[-1].kind == Kind.VALUE and situation.above[-1].name
+    )
+    return bool(by_constant) or program.signs_of_running(sites[0]) < LINE_HAS_RUN
+
+
+def _only_updates(program: Program, site: Site) -> bool:
+    """`d[key] = f(d[key])` would fail for a key that is new."""
+    item = replace(site.statement.target, hops=(*site.statement.target.hops, "[]"))
+    on_the_line = [each.statement for each in program.sites_in(site.code_object) if each.source == site.source]
+    return site.statement.action == "set item" and any(item in statement.values for statement in on_the_line)
+
+
+def _called_as(code: Code) -> str:
+    """A class's __init__ is called by the class's name."""
+    return code.qualname.removesuffix(".__init__").rpartition(".")[2]
 
 
 def _callers(program: Program, function: str) -> list[Site]:

@@ -28,7 +28,9 @@ def advise(situation: Situation) -> Advice:
 
 
 def cached_function(situation: Situation) -> int | None:
-    cache = next((hop for hop in situation.above if hop.type == LRU_CACHE), None)
+    cache = next((hop for hop in situation.above[-2:] if hop.type == LRU_CACHE), None)
+    if cache and cache.obj != situation.holder and situation.above[-1].kind != Kind.OPAQUE:
+        return None  # what grows is one of its results
     snapshot = situation.heap.snapshot
     attributes = snapshot.referent(cache.obj, Kind.NAMESPACE) if cache else None
     if not cache or not attributes:
@@ -68,6 +70,16 @@ def held_by_c(situation: Situation) -> Advice | None:
     return Advice(
         f"C code keeps these objects in a table that {variable} points to.",
         "Call whatever that extension has to unregister or clear them, or upgrade it.",
+    )
+
+
+def being_built(situation: Situation) -> Advice | None:
+    if situation.hops[0].name != "native stacks":
+        return None
+    return Advice(
+        "A C call that has not returned, such as list() or sorted(),"
+        f" is collecting items in a {short_name(situation.holder_type)}.",
+        "If its input has no end, or is very large, take the items one at a time instead.",
     )
 
 
@@ -144,7 +156,9 @@ def stored_exceptions(situation: Situation) -> Advice | None:
             "Raise a new exception each time, or raise it with .with_traceback(None). If a library does this,"
             " upgrade it.",
         )
-    if situation.holds("traceback"):
+    if situation.holds("traceback") or (
+        situation.below and "BaseException" in situation.heap.snapshot.base_names(situation.below[0].obj)
+    ):
         return Advice(
             f"Exceptions are kept in {situation.holder_name}. Each one's traceback keeps every local of the calls"
             " that failed.",
@@ -357,6 +371,7 @@ RULES: list[Rule] = [
     lru_cache,
     large_bound,
     held_by_c,
+    being_built,
     exit_handlers,
     loggers,
     endless_threads,

@@ -84,8 +84,12 @@ def cross_check(heap: Heap, findings: list[Finding], clone: Experiments | None) 
             )
             continue
         simulation = simulation or Simulation(heap.snapshot)
-        model = _figures(heap.snapshot, simulation.free_by_cutting(finding.cuts))
-        real = _figures(heap.snapshot, freed) if clone and (freed := clone.free_by_cutting(finding.cuts)) else None
+        model = _figures(heap.snapshot, finding, simulation.free_by_cutting(finding.cuts))
+        real = (
+            _figures(heap.snapshot, finding, freed)
+            if clone and (freed := clone.free_by_cutting(finding.cuts))
+            else None
+        )
         agrees = None if real is None else abs(model.bytes - real.bytes) <= max(TOLERANCE * real.bytes, NEGLIGIBLE)
         finding.check = CrossCheck(model, real, agrees)
         finding.evidence.append(
@@ -93,8 +97,12 @@ def cross_check(heap: Heap, findings: list[Finding], clone: Experiments | None) 
         )
 
 
-def _figures(snapshot: Snapshot, freed: Freed) -> Figures:
-    return Figures(int(np.count_nonzero(freed.objects)), int(snapshot.size.sum(where=freed.objects)), freed.arenas)
+def _figures(snapshot: Snapshot, finding: Finding, freed: Freed) -> Figures:
+    objects = np.flatnonzero(freed.objects)
+    # A collection frees other cycles too. Their arenas cannot be told apart, but their objects can.
+    if not finding.cuts and finding.members is not None:
+        objects = finding.members[freed.objects[finding.members]]
+    return Figures(len(objects), int(snapshot.size[objects].sum()) + freed.table_bytes, freed.arenas)
 
 
 def _describe(snapshot: Snapshot, finding: Finding, check: CrossCheck) -> str:
@@ -114,7 +122,7 @@ def _describe(snapshot: Snapshot, finding: Finding, check: CrossCheck) -> str:
         snapshot.size[finding.members[snapshot.is_object[finding.members]]].sum() if finding.members is not None else 0
     )
     if figures.bytes < (1 - MOST) * in_python:
-        others = "something else, such as a running thread, holds the rest"
+        others = "a running thread or another holder has the rest"
         outcome = f"Nothing can be cut here. {action} frees only {units.size(figures.bytes)}, as {others}"
     else:
         arenas = f" and returns {units.counted(figures.arenas, 'arena')} to the system" if figures.arenas else ""

@@ -1,15 +1,15 @@
 """Findings about dead cycles: those that wait too long for the collector, and those that it cannot see through."""
 
-from dataclasses import dataclass
+import itertools
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leakhunt import units
-from leakhunt.diagnose.finding import Advice, Evidence, Finding, Source
+from leakhunt.diagnose.finding import Advice, Finding, FindingKind, Source
 from leakhunt.diagnose.history import History
-from leakhunt.diagnose.holders import type_totals
 from leakhunt.diagnose.program import Program, Site
 from leakhunt.heap.analysis import Heap
+from leakhunt.heap.cuts import Cut
 from leakhunt.heap.cycles import Loop
 from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.snapshot import FINALIZED, Place, Snapshot
@@ -19,6 +19,8 @@ from leakhunt.heap.spelling import short_name, spell_hops
 # second.
 WORTH_REPORTING, LARGE = 1_000_000, 16_000_000
 LOOP_LIMIT = 10
+LEG_LIMIT = 8
+LONGEST_RECOGNISED = 100
 PLUMBING = {
     *("dict", "list", "tuple", "set", "frozenset", "collections.deque", "numpy.ndarray"),
     *("cell", "method", "functools.partial", "frame", "traceback"),
@@ -43,7 +45,6 @@ def findings(history: History, program: Program) -> list[Finding]:
     heap, timeline = history.heap, history.timeline
     collector = heap.snapshot.collector
     is_off = not collector.enabled or not collector.thresholds[0]
-    # A program may turn the collector off and run it by hand; then the garbage does not grow steadily.
     found = []
     for loop in heap.garbage.loops[:LOOP_LIMIT]:
         series = np.array([census.loop_bytes.get(loop.key, 0) for census in history.censuses])
@@ -55,24 +56,12 @@ def findings(history: History, program: Program) -> list[Finding]:
         is_leak = grows and (is_off or not cycle.is_collectable)
         if not (is_leak or is_large or loop.bytes >= WORTH_REPORTING):
             continue
-        finding = Finding(
-            kind="cycle" if cycle.is_collectable else "uncollectable",
-            pid=history.pid,
-            path=cycle.path,
-            identity=cycle.path,
-            types=type_totals(heap.snapshot, loop.members),
-            objects=cycle.objects,
-            bytes=cycle.bytes,
-            bytes_per_second=max(float(timeline.rate(series)), 0.0),
-            trend=timeline.describe(series),
-            advice=Advice(f"{cycle.advice.cause} {_why_it_waits(heap, loop, cycle, is_off)}", cycle.advice.fix),
-            is_leak=is_leak,
-            source=cycle.source,
-            members=loop.members,
-            cuts=[] if cycle.is_collectable else None,
-        )
-        finding.evidence.append(Evidence("measured", "sizes", ", ".join(map(units.size, series[-8:]))))
-        found += [finding] if is_leak or cycle.is_collectable else []
+        advice = Advice(f"{cycle.advice.cause} {_why_it_waits(heap, loop, cycle, is_off)}", cycle.advice.fix)
+        kind: FindingKind = "cycle" if cycle.is_collectable else "uncollectable"
+        if is_leak or cycle.is_collectable:
+            finding = history.finding(kind, cycle.path, series, advice, loop.members)
+            cuts: list[Cut] | None = [] if cycle.is_collectable else None
+            found.append(replace(finding, path=cycle.path, is_leak=is_leak, source=cycle.source, cuts=cuts))
     return found
 
 
@@ -93,6 +82,8 @@ def _why_it_waits(heap: Heap, loop: Loop, cycle: Cycle, is_off: bool) -> str:
         return "A __del__ or a `finally` brought them back to life once, so they wait for a second collection."
     if snapshot.process.is_free_threaded:
         return "A free-threaded build collects only the whole heap, and only once that has grown a good deal."
+    if snapshot.collector.work_to_do is not None:
+        return "The incremental collector of 3.14.0 to 3.14.4 is slow to get to them; later releases do not have it."
     if places[:3].argmax() == 0:
         threshold = snapshot.collector.thresholds[0]
         return f"The collector runs only once {threshold:,} more objects are made than freed, whatever their size."
@@ -106,11 +97,14 @@ def describe(heap: Heap, program: Program, loop: Loop) -> Cycle:
     edges = _from_owner(snapshot, heap.garbage.way_round(loop, _start(snapshot, loop)))
     holders = snapshot.holder_of(np.array(edges, int)).tolist()
     # The path is cut at each object that is more than a part of the one before.
-    cuts = [index for index, obj in enumerate(holders) if index == 0 or snapshot.type_name(obj) not in PLUMBING]
+    is_plumbing = snapshot.of_types(*PLUMBING)[holders]
+    cuts = [index for index in range(len(holders)) if index == 0 or not is_plumbing[index]]
+    spans = list(itertools.pairwise([*cuts, len(edges)]))
     legs = [
-        _name(snapshot, holders[start]) + spell_hops(snapshot, holders[start], edges[start:end])
-        for start, end in zip(cuts, [*cuts[1:], len(edges)], strict=True)
+        _name(snapshot, holders[start]) + spell_hops(snapshot, holders[start], np.array(edges[start:end]), counts=False)
+        for start, end in (spans if len(spans) <= LEG_LIMIT else (spans[0], spans[-1]))
     ]
+    legs[1:1] = ["..."] * (len(spans) > LEG_LIMIT)
     start = holders[0] if holders else int(loop.sample[0])
     back = edges[cuts[-1] :] if cuts else []
     weaken = legs[-1] if legs else _name(snapshot, start)
@@ -139,8 +133,10 @@ def _start(snapshot: Snapshot, loop: Loop) -> int:
     """The object that most of the cycle's references lead to, by preference one that is more than plumbing."""
     targets = snapshot.edge_target[snapshot.edges_of(loop.sample)]
     objects, counts = np.unique(targets[np.isin(targets, loop.sample)], return_counts=True)
-    names = [snapshot.type_name(obj) for obj in objects.tolist()]
-    return int(objects[max(range(len(names)), key=lambda at: (names[at] not in PLUMBING, counts[at], names[at]))])
+    types = snapshot.type[objects]
+    # The name decides a tie, so that every run starts at the same place.
+    by_name = np.argsort(np.argsort(snapshot.type_names))
+    return int(objects[np.lexsort((by_name[types], counts, ~np.isin(snapshot.type_names, list(PLUMBING))[types]))[-1]])
 
 
 def _from_owner(snapshot: Snapshot, edges: list[int]) -> list[int]:
@@ -148,7 +144,7 @@ def _from_owner(snapshot: Snapshot, edges: list[int]) -> list[int]:
 
     def ownership(index: int) -> tuple[bool, bool, bool]:
         holder = int(snapshot.holder_of(np.array(edges[index])))
-        labels = [snapshot.label(edge) for edge in (edges[index:] + edges[:index])[:4]]
+        labels = [snapshot.label(edge) for edge in (edges[index : index + 4] + edges[:4])[:4]]
         labels = [label for label in labels if label.kind != Kind.NAMESPACE]
         has_collection = (
             len(labels) > 1 and labels[1].name is None and labels[1].kind in (Kind.ITEM, Kind.KEY, Kind.VALUE)
@@ -164,6 +160,7 @@ def _advise(
     program: Program, start: int, edges: list[int], back: list[int], weaken: str
 ) -> tuple[Advice, Source | None]:
     snapshot = program.snapshot
+    edges = edges[:LONGEST_RECOGNISED]
     labels = [snapshot.label(edge) for edge in edges]
     holders = snapshot.holder_of(np.array(edges, int)).tolist()
     if start in snapshot.class_names:

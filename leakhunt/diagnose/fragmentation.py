@@ -1,6 +1,6 @@
 """Free memory that the allocators cannot give back, and the survivors that pin it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -96,17 +96,4 @@ def _in_pymalloc(history: History, series: Array, free: int) -> Finding:
 
 
 def _finding(history: History, allocator: str, series: Array, free: int, advice: Advice) -> Finding:
-    return Finding(
-        kind="fragmentation",
-        pid=history.pid,
-        path=None,
-        identity=allocator,
-        types=[],
-        objects=0,
-        bytes=free,
-        bytes_per_second=max(float(history.timeline.rate(series)), 0.0),
-        trend=history.timeline.describe(series),
-        advice=advice,
-        is_leak=False,
-        evidence=[Evidence("measured", "sizes", ", ".join(map(units.size, series[-8:])))],
-    )
+    return replace(history.finding("fragmentation", allocator, series, advice), bytes=free, is_leak=False)

@@ -9,7 +9,7 @@ import numpy as np
 from leakhunt.diagnose.history import History
 from leakhunt.heap.analysis import Heap
 from leakhunt.heap.labels import Kind
-from leakhunt.heap.shapes import GARBAGE_STEP, NAMED
+from leakhunt.heap.shapes import NAMED
 from leakhunt.heap.snapshot import ROOT, Array, Place
 
 HARMLESS_WHEN_FULL = 64_000_000
@@ -17,6 +17,10 @@ REFERENCE_SIZE = 8
 MOSTLY, NEARLY_ALL = 0.6, 0.8
 # Growth that no one container shows takes more proof.
 SMALLEST_DIFFUSE_LEAK = 128_000
+ENTRY_GROWTH = 1.5
+SHARED_ENOUGH = 0.25
+# Plain dicts that the standard library bounds by hand.
+KNOWN_LIMITS = {("re", "_cache"): 512, ("re", "_cache2"): 256}
 SAMPLE_SIZE = 2000
 CANDIDATE_LIMIT = 40
 SECOND_HOLDER_SHARE = 64
@@ -35,6 +39,7 @@ class Growth:
     holder_swells: bool
     series: Array  # bytes in each snapshot
     bulk: int  # where most of the growth is
+    gained: int  # how many items
     size_when_full: int | None = None
     is_enough: bool = True  # to be a leak by itself; less may still be a second holder of another leak's objects
     shared_with: list["Growth"] = field(default_factory=list)
@@ -43,9 +48,6 @@ class Growth:
         mask = heap.shapes.below(self.items)
         mask[self.holder] |= self.holder_swells
         return mask
-
-    def members(self, heap: Heap) -> Array:
-        return np.flatnonzero(self.shapes(heap)[heap.shapes.of])
 
 
 def find_growth(history: History) -> list[Growth]:
@@ -58,6 +60,13 @@ def find_growth(history: History) -> list[Growth]:
     return [growth for growth in _merge_shared(history.heap, found[:CANDIDATE_LIMIT]) if growth.is_enough]
 
 
+def unplaced_bytes(history: History) -> Array:
+    """In each snapshot, the bytes of live objects apart from those in containers that are seen to grow."""
+    search = _Search(history)
+    placed = (search.series["used"] * (search.in_items | search.swells)).sum(axis=1)
+    return np.asarray(np.array([census.live_bytes for census in history.censuses]) - placed)
+
+
 def _is_harmless(growth: Growth) -> bool:
     return growth.size_when_full is not None and growth.size_when_full < HARMLESS_WHEN_FULL
 
@@ -68,7 +77,7 @@ class _Search:
         self.smallest = history.smallest_leak
         self.parent = self.shapes.table["parent"]
         self.total = self._totals(self.series["used"])
-        self.garbage = self.shapes.below(np.flatnonzero(self.shapes.table["step"] == GARBAGE_STEP).tolist())
+        self.garbage = history.heap.garbage.shapes
         multiplies = self.timeline.grows(self.series["entries"]) & ~self.garbage
         self.in_items = self.shapes.below(np.flatnonzero(multiplies).tolist())
         self.top_items = multiplies & ~self.in_items[self.parent]
@@ -79,10 +88,17 @@ class _Search:
     @cached_property
     def module_registry(self) -> int | None:
         """The shape of sys.modules. Each module is a root of its own, so it does not hold them as others do."""
+        return self._shape_of_global("sys", "modules")
+
+    @cached_property
+    def known_limits(self) -> dict[int | None, int]:
+        return {self._shape_of_global(*where): limit for where, limit in KNOWN_LIMITS.items()}
+
+    def _shape_of_global(self, module: str, name: str) -> int | None:
         snapshot = self.shapes.snapshot
-        names = snapshot.referent(snapshot.referent(ROOT, Kind.MODULE, "sys") or ROOT, Kind.NAMESPACE)
-        registry = snapshot.referent(names, Kind.VALUE, "modules") if names else None
-        return int(self.shapes.of[registry]) if registry else None
+        names = snapshot.referent(snapshot.referent(ROOT, Kind.MODULE, module) or ROOT, Kind.NAMESPACE)
+        found = snapshot.referent(names, Kind.VALUE, name) if names else None
+        return int(self.shapes.of[found]) if found else None
 
     def _new_modules(self) -> list[int]:
         shapes = np.unique(self.shapes.of[list(self.shapes.snapshot.referents(ROOT, Kind.MODULE))])
@@ -111,7 +127,16 @@ class _Search:
                 series = series if self.timeline.grows(series) else weight
                 bulk, full = holder if is_registry else self._bulk(holder, items, series), self._size_when_full(holder)
                 found.append(
-                    Growth(holder, items, swells, series, bulk, full, bool(self.timeline.grows(weight, self.smallest)))
+                    Growth(
+                        holder,
+                        items,
+                        swells,
+                        series,
+                        bulk,
+                        self._gained(holder, items),
+                        full,
+                        bool(self.timeline.grows(weight, self.smallest)),
+                    )
                 )
         return found
 
@@ -127,10 +152,15 @@ class _Search:
                 True,
                 rest[:, shape],
                 shape,
+                self._gained(shape, []),
                 self._size_when_full(shape),
             )
             for shape in np.flatnonzero(grows).tolist()
         ]
+
+    def _gained(self, holder: int, items: list[int]) -> int:
+        counts = np.column_stack([self.series["references"][:, holder], self.series["entries"][:, items]])
+        return int((counts[-1] - counts[0]).max())
 
     def _bulk(self, holder: int, items: list[int], series: Array) -> int:
         gained = self.total[-1] - self.total[0]
@@ -142,25 +172,42 @@ class _Search:
     def _size_when_full(self, shape: int) -> int | None:
         """If the growth is a bounded container filling up, here or further up the path."""
         while shape != ROOT:
-            length, limit = self.series["length"][:, shape], self.series["limit"][-1, shape]
-            if length[-1] > length[0]:
-                each = (self.total[-1, shape] - self.total[0, shape]) / (length[-1] - length[0])
-                return int(self.total[-1, shape] + each * (limit - length[-1]))
+            length = self.series["references" if shape in self.known_limits else "length"][:, shape]
+            total, limit = self.total[:, shape], self.known_limits.get(shape, self.series["limit"][-1, shape])
+            if length[-1] > length[0] and _is_only_filling(length, total):
+                return int(total[-1] + (total[-1] - total[0]) / (length[-1] - length[0]) * (limit - length[-1]))
             shape = self.parent[shape]
         return None
 
 
+def _is_only_filling(length: Array, total: Array) -> bool:
+    """Whether new entries account for the growth, and not something that grows inside the entries."""
+    gained, added = np.diff(total), np.diff(length)
+    has_entries = length > 0
+    sizes = total[has_entries] / length[has_entries]
+    return bool(gained[added <= 0].sum() <= (1 - NEARLY_ALL) * gained.sum() and sizes[-1] <= ENTRY_GROWTH * sizes[0])
+
+
 def _merge_shared(heap: Heap, found: list[Growth]) -> list[Growth]:
     """An object counts under one path only, so a second container of the same objects shows as a small leak."""
+    # A table of weak references to garbage grows along with it, and goes with it.
+    garbage = np.where(heap.garbage.shapes, 0, -1)
+    found = [growth for growth in found if not (heap.garbage.loops and _shares_with(heap, growth, garbage))]
     if len(found) < 2:
         return found
     owner = np.full(len(heap.shapes.table), -1)
     for number, growth in reversed(list(enumerate(found))):
         owner[growth.shapes(heap)] = number
     endings = [_ending(heap, growth) for growth in found]
+    # Two instances that each have a name may leak for different reasons.
+    is_group = [heap.shapes.table["entries"][growth.holder] > 1 for growth in found]
     leader = list(range(len(found)))
     for number, growth in enumerate(found):
-        twins = [other for other in range(number) if endings[number] and endings[other] == endings[number]]
+        twins = [
+            other
+            for other in range(number)
+            if endings[number] and endings[other] == endings[number] and (is_group[number] or is_group[other])
+        ]
         around = [other for other, outer in enumerate(found) if _is_inside(heap, growth, outer)]
         for other in _shares_with(heap, growth, owner) + twins + around:
             first, second = sorted((leader[number], leader[other]))
@@ -186,7 +233,7 @@ def _ending(heap: Heap, growth: Growth) -> tuple[int, ...] | None:
     """Equal for growths in the same attribute of the same class, with the same things in it, however it is reached."""
     snapshot, table = heap.snapshot, heap.shapes.table
     example = int(table["last_object"][growth.bulk])
-    code = next(filter(None, map(snapshot.code, heap.paths.ancestry(example)[-ENDING_LENGTH:])), None)
+    code = next(filter(None, map(snapshot.code, heap.paths.ancestry(example)[-ENDING_LENGTH:].tolist())), None)
     steps, shape = [int(snapshot.type[example]), hash(code)], growth.bulk
     while shape != ROOT:
         steps.append(int(table["step"][shape]))
@@ -211,12 +258,19 @@ def _shares_with(heap: Heap, growth: Growth, owner: Array) -> list[int]:
     else:
         items = np.concatenate([shapes.entries(shape) for shape in growth.items])
         count = len(items)
+    count = min(count, growth.gained)
+    own_size = (growth.series[-1] - growth.series[0]) / max(growth.gained, 1)
     if len(items) > SAMPLE_SIZE:
-        count, items = count * SAMPLE_SIZE // len(items), items[-SAMPLE_SIZE:]
+        count, items = count * SAMPLE_SIZE // len(items), items[:: len(items) // SAMPLE_SIZE]
     edges = snapshot.edges_of(np.unique(items))
     parts = snapshot.edge_target[edges[np.isin(snapshot.kinds(edges), (Kind.NAMESPACE, Kind.FRAME))]]
     near = np.unique(
         np.concatenate([items, snapshot.edge_target[edges], snapshot.edge_target[snapshot.edges_of(parts)]])
     )
-    owners = owner[shapes.of[near]]
-    return [int(other) for other in np.flatnonzero(np.bincount(owners[owners >= 0]) >= max(count / 2, 3))]
+    owners, of_near = owner[shapes.of[near]], shapes.of[near]
+    below = (shapes.total_bytes - shapes.table["bytes"]) / np.maximum(shapes.table["entries"], 1)
+    has_more = snapshot.edge_start[near + 1] > snapshot.edge_start[near]
+    sizes = (snapshot.size[near] + below[of_near] * has_more)[owners >= 0]
+    # Two leaks that merely have a request's id in common are still two.
+    is_much = np.bincount(owners[owners >= 0], sizes) >= SHARED_ENOUGH * count * own_size
+    return [int(other) for other in np.flatnonzero((np.bincount(owners[owners >= 0]) >= max(count / 2, 3)) & is_much)]

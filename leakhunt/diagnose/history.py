@@ -2,19 +2,33 @@
 
 import numpy as np
 
+from leakhunt import units
+from leakhunt.diagnose.finding import Advice, Evidence, Finding, FindingKind
 from leakhunt.diagnose.footprint import measure_footprint
+from leakhunt.diagnose.holders import type_totals
 from leakhunt.diagnose.trend import Timeline
+from leakhunt.heap import loops
 from leakhunt.heap.analysis import Heap
-from leakhunt.heap.snapshot import Array, Snapshot
+from leakhunt.heap.shapes import NAMED, stable_hash
+from leakhunt.heap.snapshot import ROOT, Array, Snapshot
 from leakhunt.model.pools import Pools
 
-# For each shape. `address` is its first object's; `used` is its objects' bytes without their buffers' slack; `length`
+# For each shape. `address` and `type` are its first object's; `used` is its objects' bytes without their buffers'
+# slack; `length`
 # and `limit` are the sums over its
 # bounded containers.
 MEASURES = np.dtype(
-    [("key", "u8"), ("address", "u8"), *((name, "i8") for name in ("entries", "used", "references", "length", "limit"))]
+    [
+        ("key", "u8"),
+        ("address", "u8"),
+        ("type", "u8"),
+        *((name, "i8") for name in ("entries", "used", "references", "length", "limit")),
+    ]
 )
 CENSUS_LIMIT = 48
+SIZES_SHOWN = 8
+PASSES = 2
+WORTH_A_STEADY_PATH = 8000
 
 
 class Census:
@@ -30,11 +44,13 @@ class Census:
         for name, column in (("key", "key"), ("entries", "entries"), ("used", "bytes"), ("references", "references")):
             measures[name] = shapes.table[column]
         measures["address"] = snapshot.address[shapes.table["first_object"]]
+        measures["type"] = _type_hashes(heap)
         np.subtract.at(measures["used"], shapes.of[snapshot.slack["object"]], snapshot.slack["bytes"])
         bounded = snapshot.bounds[snapshot.bounds["limit"] >= 0]
         np.add.at(measures["length"], shapes.of[bounded["object"]], bounded["length"])
         # Capped, so that the sum of limits like sys.maxsize does not overflow.
         np.add.at(measures["limit"], shapes.of[bounded["object"]], np.minimum(bounded["limit"], 2**31))
+        self.live_bytes = int(measures["used"].sum()) - sum(self.loop_bytes.values())
         self._measures = measures[np.argsort(measures["key"])]
 
     def measures(self, keys: Array) -> Array:
@@ -44,15 +60,40 @@ class Census:
         found[found["key"] != keys] = 0
         return found
 
+    def measures_of(self, heap: Heap) -> Array:
+        """For each shape of a later heap. A lone object that has another path by then is recognised by its address."""
+        table, lone = heap.shapes.table, self._measures[self._measures["entries"] == 1]
+        lone = lone[np.argsort(lone["address"])]
+        addresses = heap.snapshot.address[table["first_object"]]
+        then = lone[np.minimum(np.searchsorted(lone["address"], addresses), len(lone) - 1)]
+        is_same = (then["address"] == addresses) & (then["type"] == _type_hashes(heap)) & (table["entries"] == 1)
+        # Small objects come and go at the same addresses all the time.
+        is_same &= heap.shapes.total_bytes >= WORTH_A_STEADY_PATH
+        return self.measures(loops.derive_keys(table, np.where(is_same, then["key"], 0)))
+
+
+def _type_hashes(heap: Heap) -> Array:
+    hashes = np.array(list(map(stable_hash, heap.snapshot.type_names)), np.uint64)
+    return np.asarray(hashes[heap.snapshot.type[heap.shapes.table["first_object"]]])
+
 
 class History:
     def __init__(self, snapshot: Snapshot, smallest_leak: int) -> None:
         self.smallest_leak = smallest_leak
         self.heap = Heap(snapshot)
         self.censuses = [Census(self.heap)]
+        self._series: Array | None = None
 
     def add(self, snapshot: Snapshot) -> None:
+        self._series = None
         heap = Heap(snapshot)
+        passing: list[int] = []
+        # Setting one variable aside may bring out another that leads to the same object.
+        for _ in range(PASSES):
+            if not (found := set(self._passing_edges(heap)) - set(passing)):
+                break
+            passing += found
+            heap = Heap(snapshot, tuple(passing))
         censuses = [*self.censuses, Census(heap)]
         if len(censuses) > CENSUS_LIMIT:
             # Leaving out the one whose neighbours are closest keeps the rest evenly spread over a long hunt.
@@ -60,6 +101,15 @@ class History:
             del censuses[1 + int((times[2:] - times[:-2]).argmin())]
         # One assignment, so that Ctrl-C cannot come between the two.
         self.heap, self.censuses = heap, censuses
+
+    def _passing_edges(self, heap: Heap) -> list[int]:
+        """The variables that lead to another object than last time, where that may have a steadier path too."""
+        snapshot, table = heap.snapshot, heap.shapes.table
+        objects = table["first_object"]
+        is_variable = (table["entries"] == 1) & (table["step"] & NAMED != 0) & (table["parent"] != ROOT)
+        has_changed = self.censuses[-1].measures(table["key"])["address"] != snapshot.address[objects]
+        matters = (snapshot.refcount[objects] > 1) & (heap.shapes.total_bytes >= WORTH_A_STEADY_PATH)
+        return [int(edge) for edge in heap.paths.parent_edge[objects[is_variable & has_changed & matters]]]
 
     @property
     def pid(self) -> int:
@@ -69,14 +119,33 @@ class History:
     def timeline(self) -> Timeline:
         return Timeline([census.process.uptime for census in self.censuses])
 
+    def finding(
+        self, kind: FindingKind, identity: str, series: Array, advice: Advice, members: Array | None = None
+    ) -> Finding:
+        """A finding about these bytes in each snapshot, with no path yet."""
+        types = [] if members is None else type_totals(self.heap.snapshot, members)
+        return Finding(
+            kind=kind,
+            pid=self.pid,
+            path=None,
+            identity=identity,
+            types=types,
+            objects=sum(total.objects for total in types),
+            bytes=int(series[-1] if members is None else self.heap.snapshot.size[members].sum()),
+            bytes_per_second=max(float(self.timeline.rate(series)), 0.0),
+            trend=self.timeline.describe(series),
+            advice=advice,
+            evidence=[Evidence("measured", "sizes", ", ".join(map(units.size, series[-SIZES_SHOWN:])))],
+            members=members,
+        )
+
     def is_replaced(self, obj: int) -> bool:
         """Whether it is the only object of its shape, and another had its place in an earlier snapshot."""
-        row = self.heap.shapes.table[self.heap.shapes.of[obj : obj + 1]]
-        return (
-            bool(row["entries"][0] == 1)
-            and len({census.measures(row["key"])["address"][0] for census in self.censuses}) > 1
-        )
+        series = self.by_shape()[:, self.heap.shapes.of[obj]]
+        return bool(series["entries"][-1] == 1) and len(set(series["address"].tolist()) - {0}) > 1
 
     def by_shape(self) -> Array:
         """MEASURES, with a row for each snapshot and a column for each shape of the latest."""
-        return np.stack([census.measures(self.heap.shapes.table["key"]) for census in self.censuses])
+        if self._series is None:
+            self._series = np.stack([census.measures_of(self.heap) for census in self.censuses])
+        return self._series

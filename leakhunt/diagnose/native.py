@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from leakhunt import units
 from leakhunt.diagnose import footprint
 from leakhunt.diagnose.finding import Advice, Evidence, Finding
 from leakhunt.diagnose.history import History
@@ -67,20 +66,6 @@ def unattributed(history: History, found: list[Finding]) -> list[Finding]:
     for row, cause in causes.items():
         series = np.array([census.footprint[row] for census in history.censuses])
         if history.timeline.grows(series, max(SMALLEST_UNATTRIBUTED, history.smallest_leak)):
-            finding = Finding(
-                kind="native",
-                pid=history.pid,
-                path=None,
-                identity=row,
-                types=[],
-                objects=0,
-                bytes=int(series[-1]),
-                bytes_per_second=float(history.timeline.rate(series)),
-                trend=history.timeline.describe(series),
-                advice=Advice(
-                    cause, "Run the program under a native allocation tracer, such as heaptrack, to find the call."
-                ),
-                evidence=[Evidence("measured", "sizes", ", ".join(map(units.size, series[-8:])))],
-            )
-            findings.append(finding)
+            fix = "Run the program under a native allocation tracer, such as heaptrack, to find the call."
+            findings.append(history.finding("native", row, series, Advice(cause, fix)))
     return findings

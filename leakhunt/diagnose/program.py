@@ -14,6 +14,7 @@ from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import Array
 
 SURE, LIKELY, NO = 2, 1, 0
+LINE_HAS_RUN = 2
 # Calls that return an item of the container that they are made on.
 LOOKUPS = (".get", ".setdefault")
 ALIAS_DEPTH = 3
@@ -66,12 +67,24 @@ class Program:
             yield from self.sites_in(code_object)
 
     def signs_of_running(self, site: Site) -> int:
-        """2 if its line has run, 1 if its function has, and 0 if nothing shows that."""
+        """LINE_HAS_RUN if its line has run, 1 if its function has, and 0 if nothing shows that."""
         lines = warm_lines(site.code, self.snapshot.release[:2])
         has_returned = self.snapshot.codes["has_returned"][self.snapshot.codes["object"] == site.code_object].any()
         return (
-            2 if site.statement.line in lines else int(bool(lines) or has_returned or site.code_object in self._running)
+            LINE_HAS_RUN
+            if site.statement.line in lines
+            else int(bool(lines) or has_returned or site.code_object in self._running)
         )
+
+    def hides_signs(self, code: Code) -> bool:
+        """Whether nothing in this file of the user's has warmed up: it has barely run, or a tracer prevents that."""
+        if not self.is_users(code) or self.snapshot.release < (3, 11):
+            return False
+        codes = self.snapshot.codes
+        neighbours = map(
+            self.snapshot.code, codes["object"][np.isin(codes["file_text"], self._text_numbers(code.filename))].tolist()
+        )
+        return not any(warm_lines(each, self.snapshot.release[:2]) for each in neighbours if each)
 
     @cached_property
     def _running(self) -> set[int]:
@@ -149,7 +162,8 @@ class Referent:
     def names(self) -> set[str]:
         """What they are called."""
         texts = self._snapshot.labels["text"][np.unique(self._snapshot.edge_label[self._edges])]
-        return set(filter(None, map(self._snapshot.text, texts.tolist())))
+        names = set(filter(None, map(self._snapshot.text, texts.tolist())))
+        return names | {name.removeprefix("_") for name in names}
 
     def _holders(self, name: str, *kinds: Kind) -> Array:
         edges = self._edges[np.isin(self._snapshot.kinds(self._edges), kinds)]
@@ -166,7 +180,9 @@ class Referent:
 
     def owners(self, hop: str) -> "Referent":
         """The objects from which this hop leads to these."""
-        return self._owners(hop)
+        found = self._owners(hop)
+        # A property `rows` stands for the attribute `_rows` by convention.
+        return found if len(found.objects) or hop == "[]" else self._owners(f"._{hop[1:]}")
 
     def _find_owners(self, hop: str) -> "Referent":
         if hop == "[]":

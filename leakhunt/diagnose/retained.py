@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from leakhunt import units
 from leakhunt.diagnose import causes, native, ownerless, uncollectable
 from leakhunt.diagnose.blame import blame
 from leakhunt.diagnose.crosscheck import plan_cuts
 from leakhunt.diagnose.finding import Advice, Evidence, Finding
-from leakhunt.diagnose.growth import Growth, find_growth
+from leakhunt.diagnose.growth import MOSTLY, Growth, find_growth
 from leakhunt.diagnose.history import History
 from leakhunt.diagnose.holders import Holder, largest_holders, type_totals
 from leakhunt.diagnose.program import Program
@@ -41,36 +40,17 @@ def fastest_growing(history: History, limit: int) -> list[tuple[str, float]]:
 
 
 def _describe(history: History, program: Program, growth: Growth) -> Finding:
-    heap, table = history.heap, history.heap.shapes.table
-    snapshot, everything = heap.snapshot, [growth, *growth.shared_with]
-    members = (
-        np.unique(np.concatenate([each.members(heap) for each in everything]))
-        if growth.shared_with
-        else growth.members(heap)
-    )
+    heap, everything = history.heap, [growth, *growth.shared_with]
+    members = np.flatnonzero(np.any([each.shapes(heap) for each in everything], axis=0)[heap.shapes.of])
     situation = _situation(history, growth, members)
-    is_stream = situation.holder_type in STREAMS
-    holders = np.array([situation.holder]) if is_stream else _fullest(heap, growth.holder)
+    holders = np.array([situation.holder]) if situation.holder_type in STREAMS else _fullest(heap, growth.holder)
+    named = growth.holder if growth.holder_swells else growth.items[0]
+    identity = spell_path(heap.paths, int(heap.shapes.table["first_object"][named]), counts=False)
     series = np.sum([each.series for each in everything], axis=0)
-    is_chain = bool(growth.items) and not growth.holder_swells
-    finding = Finding(
-        kind="retained",
-        pid=history.pid,
-        path=spell_path(heap.paths, situation.example),
-        identity=spell_path(
-            heap.paths, int(table["first_object"][growth.items[0] if is_chain else growth.holder]), counts=False
-        ),
-        types=situation.types,
-        objects=sum(total.objects for total in situation.types),
-        bytes=int(snapshot.size[members].sum()),
-        bytes_per_second=float(history.timeline.rate(series)),
-        trend=history.timeline.describe(series),
-        advice=causes.advise(situation),
-        members=members,
-        holders=np.concatenate([holders, *(heap.shapes.entries(each.holder) for each in growth.shared_with)]),
-        cuts=[cut for each in everything for cut in _cuts(heap, each)],
-    )
-    finding.evidence.append(Evidence("measured", "sizes", ", ".join(map(units.size, series[-8:]))))
+    finding = history.finding("retained", identity, series, causes.advise(situation), members)
+    finding.path = spell_path(heap.paths, situation.example)
+    finding.holders = np.concatenate([holders, *(heap.shapes.entries(each.holder) for each in growth.shared_with)])
+    finding.cuts = [cut for each in everything for cut in _cuts(heap, each)]
     others = [spell_path(heap.paths, _example(heap, other)) for other in growth.shared_with if other.holder != ROOT]
     finding.evidence += [Evidence("measured", "also in", path) for path in others[:OTHERS_SHOWN]]
     finding.evidence += _examples(heap, holders)
@@ -120,10 +100,10 @@ def _situation(history: History, growth: Growth, members: Array) -> Situation:
     heap = history.heap
     example = _example(heap, growth)
     chain = heap.paths.ancestry(example)
-    position = next((index for index, obj in enumerate(chain) if heap.shapes.of[obj] == growth.holder), None)
-    holder = ROOT if position is None else chain[position]
+    position = int((heap.shapes.of[chain] == growth.holder).argmax()) if growth.holder != ROOT else None
+    holder = ROOT if position is None else int(chain[position])
     # How a stream keeps its contents is its own business, and differs between releases.
-    for obj in chain[: position or 0][-STREAM_DEPTH:]:
+    for obj in chain[: position or 0][-STREAM_DEPTH:].tolist():
         if heap.snapshot.type_name(obj) in STREAMS:
             holder = example = obj
     types = type_totals(heap.snapshot, members)
@@ -151,31 +131,15 @@ def _suspect(history: History, program: Program, holder: Holder) -> Finding:
     start = np.zeros(len(heap.snapshot), np.uint32)
     start[holder.obj] = 1
     members = np.flatnonzero(loops.inherit(heap.paths.order, heap.paths.parent, start))
-    shapes = heap.shapes
-    shape = int(shapes.of[holder.obj])
-    children = np.flatnonzero(shapes.table["parent"] == shape)
-    bulk = (
-        shapes.heaviest_below(
-            int(children[shapes.total_bytes[children].argmax()]), shapes.total_bytes, 0.6 * shapes.total_bytes[shape]
-        )
-        if len(children)
-        else shape
-    )
-    of_bulk = members[shapes.of[members] == bulk]
+    shapes, shape = heap.shapes, int(heap.shapes.of[holder.obj])
+    of_bulk = members[
+        shapes.of[members] == shapes.heaviest_below(shape, shapes.total_bytes, MOSTLY * shapes.total_bytes[shape])
+    ]
     example = int(of_bulk[-1]) if len(of_bulk) else holder.obj
     situation = Situation(heap, holder.obj, example, type_totals(heap.snapshot, members), holder_swells=True)
-    advice = causes.advise(situation)
-    finding = Finding(
-        kind="retained",
-        pid=history.pid,
-        path=spell_path(heap.paths, example),
-        identity=spell_path(heap.paths, holder.obj, counts=False),
-        types=situation.types,
-        objects=sum(total.objects for total in situation.types),
-        bytes=holder.bytes + holder.shared_bytes,
-        bytes_per_second=0.0,
-        trend="large, but one snapshot cannot show growth",
-        advice=Advice(f"If it grows: {advice.cause}", advice.fix),
-    )
+    cause, fix = causes.advise(situation)
+    identity, size = spell_path(heap.paths, holder.obj, counts=False), np.array([holder.bytes + holder.shared_bytes])
+    finding = history.finding("retained", identity, size, Advice(f"If it grows: {cause}", fix), members)
+    finding.path = spell_path(heap.paths, example)
     _attribute(finding, program, situation, np.array([holder.obj]))
     return finding

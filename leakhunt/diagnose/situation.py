@@ -4,10 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from leakhunt.diagnose.finding import Source, TypeTotal
 from leakhunt.heap.analysis import Heap
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.paths import GARBAGE
+
+HOPS_AT_EACH_END = 100
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,9 @@ class Situation:
         """The example's path, with the middle of a long chain left out."""
         paths, snapshot = self.heap.paths, self.heap.snapshot
         chain = paths.ancestry(self.example)
-        kept = chain if len(chain) <= 200 else [*chain[:100], *chain[-100:]]
+        kept = (
+            chain if len(chain) <= 2 * HOPS_AT_EACH_END else np.r_[chain[:HOPS_AT_EACH_END], chain[-HOPS_AT_EACH_END:]]
+        ).tolist()
         labels = [
             snapshot.label(edge)[::2] if edge < GARBAGE else (None, None) for edge in paths.parent_edge[kept].tolist()
         ]

@@ -51,11 +51,11 @@ def step(heap: Heap, holder: int, edge: int) -> str:
     """What an edge adds to the path of its holder. A __dict__ counts as a part of its instance."""
     snapshot, paths = heap.snapshot, heap.paths
     if paths.parent[holder] == ROOT:
-        return spell_hops(snapshot, holder, [edge])
+        return spell_hops(snapshot, holder, np.array([edge]))
     # How a hop is spelled depends on the one before it.
     start, before = int(paths.parent[holder]), int(paths.parent_edge[holder])
-    both = spell_hops(snapshot, start, [before, edge])
-    return both.removeprefix(spell_hops(snapshot, start, [before]).removesuffix(".__dict__"))
+    both = spell_hops(snapshot, start, np.array([before, edge]))
+    return both.removeprefix(spell_hops(snapshot, start, np.array([before])).removesuffix(".__dict__"))
 
 
 def is_namespace(heap: Heap, objects: Array) -> Array:

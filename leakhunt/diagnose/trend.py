@@ -44,7 +44,7 @@ class Timeline:
 
     def describe(self, series: Array) -> str:
         if not len(self.intervals):
-            return "in one snapshot"
+            return "large, but one snapshot cannot show growth"
         return f"grew in {(np.diff(series) > 0).sum()} of {len(self.intervals)} intervals"
 
     def _rates(self, series: Array) -> Array:

@@ -118,8 +118,8 @@ def _refuse_running_loop(awaitable: Awaitable[object]) -> None:
         raise BadTarget("An event loop is running already.", "Write `for _ in leakhunt.repeats(): await ...`.")
 
 
-def check_function(subject: str, function: Function, settings: Settings) -> Result:
-    trial = Trial(subject, settings.repeats, lambda: {id(function): subject})
+def check_function(subject: str, function: Function, settings: Settings, html: Path | None = None) -> Result:
+    trial = Trial(subject, settings.repeats, lambda: {id(function): subject}, html=html)
     with calling(function) as call:
         before = meter().read().allocated
         budgets = [] if settings.max_peak is None else [Budget("peak", _peak(call), settings.max_peak)]

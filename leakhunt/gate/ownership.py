@@ -71,7 +71,7 @@ class Ownership:
 
     def _is_excused(self, holder: int) -> bool:
         """Whether the nearest owner up the path is a tool."""
-        chain = self.heap.paths.ancestry(holder)
+        chain = self.heap.paths.ancestry(holder).tolist()
         if not chain or spell_path(self.heap.paths, holder) in BOUNDED:
             return bool(chain)
         if any(self.heap.snapshot.type_name(obj) in CALL_LISTS for obj in chain):
@@ -86,13 +86,11 @@ class Ownership:
     def _renamed(self, finding: Finding, holder: int) -> Finding:
         """The way through a runner differs from run to run, and tells nothing."""
         paths = self.heap.paths
-        chain = paths.ancestry(holder)
+        chain = paths.ancestry(holder).tolist()
         for depth, obj in reversed(list(enumerate(chain))):
             name = self.names.get(self._address(obj))
             if name and finding.path and any(self._package(above) in TOOLS for above in chain[:depth]):
-                below = spell_hops(
-                    self.heap.snapshot, obj, paths.parent_edge[chain[depth + 1 :]].tolist(), counts=False
-                )
+                below = spell_hops(self.heap.snapshot, obj, paths.parent_edge[chain[depth + 1 :]], counts=False)
                 return replace(
                     finding, path=name + finding.path.removeprefix(spell_path(paths, obj)), identity=name + below
                 )

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -15,7 +16,7 @@ from leakhunt.capture.attach import take_snapshot
 from leakhunt.diagnose.finding import Finding
 from leakhunt.diagnose.history import History
 from leakhunt.diagnose.retained import FINDING_LIMIT
-from leakhunt.diagnose.verdict import Diagnosis, Investigation
+from leakhunt.diagnose.verdict import Diagnosis, Investigation, Verdict
 from leakhunt.gate.ownership import Ownership
 from leakhunt.heap.analysis import Heap
 from leakhunt.heap.snapshot import COLUMNS, ROOT, Collector, Process, Snapshot
@@ -42,12 +43,12 @@ class Series:
             np.save(self.spool, getattr(snapshot, name), allow_pickle=False)
         self.count += 1
 
-    def _read_next(self, uptime: int) -> Snapshot:
+    def _read_next(self, uptime: float) -> Snapshot:
         process, collector = json.loads(self.spool.readline())
         columns = {name: np.load(self.spool) for name in COLUMNS}
         return Snapshot(Process(**process | {"uptime": uptime}), Collector(**collector), **columns)
 
-    def investigate(self, interval: int, smallest_leak: int) -> tuple[Investigation, History]:
+    def investigate(self, interval: float, smallest_leak: int) -> tuple[Investigation, History]:
         """Runs take the place of seconds, so the findings' rates are bytes per run."""
         investigation = Investigation(smallest_leak=smallest_leak)
         self.spool.seek(0)
@@ -67,6 +68,19 @@ class Series:
         if not findings and len(diagnosis.findings) >= FINDING_LIMIT:
             result.verdict, result.reason = "inconclusive", "the test tools keep so much that a leak could hide in it"
         return result
+
+    def write_page(
+        self, path: Path, result: Result, names: dict[int, str], interval: int, seconds_per_run: float
+    ) -> None:
+        """The page has the result's verdict, and time on its axis."""
+        from leakhunt.report.html import write_html
+
+        smallest_leak = SMALLEST_LEAK_PER_RUN * interval * (self.count - 1)
+        investigation, history = self.investigate(interval * seconds_per_run, smallest_leak)
+        diagnosis = investigation.conclude()
+        findings = Ownership(history.heap, names).of_the_code(diagnosis.findings) if result.leaks else []
+        verdict: Verdict = "leak" if findings else "clean" if result.is_checked else "inconclusive"
+        write_html(replace(diagnosis, verdict=verdict, findings=findings), path)
 
 
 @contextmanager

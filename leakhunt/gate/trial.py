@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import pairwise
+from pathlib import Path
 
 from leakhunt.errors import LeakhuntError
 from leakhunt.gate.counters import Counters, meter, only_new_objects_collected, open_files, settle
@@ -37,6 +38,7 @@ class Trial:
     names: Callable[[], dict[int, str]] = dict
     precedents: Precedents = field(default_factory=Precedents)
     quick_seconds: float = QUICK_SECONDS
+    html: Path | None = None  # where to write a report, for which snapshots are taken even without suspicion
     result: Result = field(init=False)
     allocated: int = 0  # as last read, which is before any snapshot
     _runs: int = 0
@@ -58,8 +60,8 @@ class Trial:
             known = self.precedents.recall(self.subject, first, lengths) if first.is_suspect else []
             interval = (yield from self._wait_for_plateau(first, cost, files)) if first.is_suspect and not known else 0
         self.result = Result(self.subject, "leak" if known else "clean", leaks=known)
-        if interval:
-            yield from self._investigate(interval, cost)
+        if interval or self.html:
+            yield from self._investigate(interval or repeats, cost, is_suspect=bool(interval))
             self.precedents.add(self.result, first)
         self.result.runs = self._runs
 
@@ -114,7 +116,7 @@ class Trial:
             growing, runs, kept = growing & stretch.growing, runs + stretch.runs, kept + stretch.bytes
         return 0
 
-    def _investigate(self, interval: int, cost: float) -> Steps:
+    def _investigate(self, interval: int, cost: float, is_suspect: bool) -> Steps:
         # This loads numpy, which a run with no suspect never needs.
         from leakhunt.gate.series import recorded_series
 
@@ -123,7 +125,10 @@ class Trial:
                 yield from self._repeat(interval if number else 0)
                 settle()
                 series.take()
-            self.result = series.judge(self.subject, self.names(), interval, seconds_per_run=cost)
+            if is_suspect:
+                self.result = series.judge(self.subject, self.names(), interval, seconds_per_run=cost)
+            if self.html:
+                series.write_page(self.html, self.result, self.names(), interval, seconds_per_run=cost)
 
 
 def _store(counters: Counters, into: memoryview) -> None:

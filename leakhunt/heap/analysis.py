@@ -1,5 +1,6 @@
 """A snapshot with what can be worked out from it, each part when it is first needed."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 from leakhunt.heap.cycles import Garbage, Loop, unreachable
@@ -10,12 +11,12 @@ from leakhunt.heap.snapshot import Array, Place, Snapshot
 
 
 class Heap:
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.snapshot = snapshot
+    def __init__(self, snapshot: Snapshot, passing: Sequence[int] = ()) -> None:
+        self.snapshot, self._passing = snapshot, passing
 
     @cached_property
     def paths(self) -> Paths:
-        return Paths(self.snapshot)
+        return Paths(self.snapshot, self._passing)
 
     @cached_property
     def shapes(self) -> Shapes:

@@ -1,5 +1,6 @@
 """References that can be given up, in the model and in an experiment alike."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
@@ -31,11 +32,16 @@ class Cut(NamedTuple):
 class Freed:
     objects: Array  # a mask
     arenas: int  # that go back to the system
+    table_bytes: int = 0  # by how much the containers that were emptied shrink
 
 
 def cut_edges(snapshot: Snapshot, cuts: list[Cut]) -> Array:
-    cleared = snapshot.edges_of(np.array([cut.holder for cut in cuts if cut.how == How.CLEAR], int))
+    cleared = snapshot.edges_of(emptied_by(cuts))
     edges = np.union1d(
         cleared[snapshot.kinds(cleared) != Kind.CLASS], [cut.edge for cut in cuts if cut.how != How.CLEAR]
     ).astype(int)
     return np.asarray(edges[snapshot.labels_with(Flag.OWNS)[snapshot.edge_label[edges]]])
+
+
+def emptied_by(cuts: Sequence[Cut]) -> Array:
+    return np.array([cut.holder for cut in cuts if cut.how == How.CLEAR], int)

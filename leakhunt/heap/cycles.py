@@ -14,7 +14,7 @@ from leakhunt.heap.snapshot import OF_GC_TYPE, ROOT, Array, Place, Snapshot
 OLDEST = 2
 MERGE_QUEUE = "dropped by other threads"  # the same as in capture/native/roots.c
 # Going round a larger component edge by edge in Python would take too long.
-SEARCH_LIMIT = 200_000
+SEARCH_LIMIT = 500_000
 
 
 def unreachable(snapshot: Snapshot, generation: int = OLDEST) -> Array:
@@ -85,7 +85,8 @@ class Garbage:
     def __init__(self, shapes: Shapes) -> None:
         snapshot = self._snapshot = shapes.snapshot
         from_root = np.flatnonzero((shapes.table["step"] == GARBAGE_STEP) & (shapes.table["parent"] == ROOT))
-        self.dead: Array = shapes.below(from_root.tolist())[shapes.of]
+        self.shapes = shapes.below(from_root.tolist())
+        self.dead: Array = self.shapes[shapes.of]
         self._labels = snapshot.labels_with(Flag.OWNS) | snapshot.labels_with(Flag.POSSIBLE)
 
     @cached_property
@@ -144,14 +145,14 @@ class Garbage:
         return signatures
 
     def way_round(self, loop: Loop, start: int) -> list[int]:
-        """The edges of the shortest way from an object of the loop's sample back to itself."""
+        """The edges of the shortest way from an object of the loop's sample back to itself, or its first part."""
         snapshot = self._snapshot
         inside = set(loop.sample.tolist())
         # Short cuts own nothing, but they have the names.
         usable = self._labels | np.isin(snapshot.labels["kind"], (Kind.CELL, Kind.DEFAULT))
         came_by: dict[int, tuple[int, int]] = {}
         queue = deque([start])
-        while queue and start not in came_by and len(came_by) < SEARCH_LIMIT:
+        while queue and start not in came_by and len(came_by) - len(queue) < SEARCH_LIMIT:
             holder = queue.popleft()
             for edge in snapshot.edges(holder):
                 target = int(snapshot.edge_target[edge])
@@ -159,8 +160,8 @@ class Garbage:
                     came_by[target] = holder, edge
                     queue.append(target)
         edges: list[int] = []
-        at = start
-        while start in came_by and (at != start or not edges):
+        at = start if start in came_by else next(reversed(came_by), start)
+        while came_by and (at != start or not edges):
             at, edge = came_by[at]
             edges.append(edge)
         return edges[::-1]

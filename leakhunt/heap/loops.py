@@ -109,11 +109,20 @@ def inherit(order: Array, parent: Array, marks: Array) -> Array:
     return marked
 
 
-def find_paths(snapshot: Snapshot, label_tier: Array, traits: Array, parent_edge: Array) -> tuple[Array, Array]:
+def find_paths(
+    snapshot: Snapshot, label_tier: Array, traits: Array, is_passing: Array, parent_edge: Array
+) -> tuple[Array, Array]:
     """Fills in `parent_edge`, and returns each object's parent and the order of the search."""
     parent, order = np.empty(len(snapshot), np.uint32), np.empty(len(snapshot), np.uint32)
-    _call("find_paths", snapshot, label_tier, traits, parent, parent_edge, order)
+    _call("find_paths", snapshot, label_tier, traits, is_passing, parent, parent_edge, order)
     return parent, order
+
+
+def trace_back(parent: Array, obj: int) -> Array:
+    """The objects from the root's child down to this one."""
+    chain = np.empty(_call("trace_back", parent, obj, 0, result=ctypes.c_uint64) - 1, np.uint32)
+    _call("trace_back", parent, obj, chain, result=ctypes.c_uint64)
+    return chain[::-1]
 
 
 def find_shapes(
@@ -128,6 +137,14 @@ def find_shapes(
         return np.frombuffer(ctypes.string_at(found, int(count[0]) * SHAPE.itemsize), SHAPE), shape_of
     finally:
         _library.release_shapes(ctypes.c_void_p(found))
+
+
+def derive_keys(shapes: Array, given: Array) -> Array:
+    """The key of each shape, where some shapes are given another key and so change those below them. 0 gives none."""
+    keys = given.astype(np.uint64)
+    keys[0] = shapes["key"][0]
+    _call("derive_keys", len(shapes), shapes, keys)
+    return keys
 
 
 def find_dominators(snapshot: Snapshot, labels: Array, parent: Array, parent_edge: Array) -> tuple[Array, Array]:

@@ -1,5 +1,7 @@
 """Gives every object one path from the root: the one that tells a programmer most."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from leakhunt.heap import loops
@@ -8,7 +10,7 @@ from leakhunt.heap.modules import Modules
 from leakhunt.heap.snapshot import ROOT, Array, Place, Snapshot
 
 # A path uses an edge of a later tier only where the earlier tiers do not reach. native/paths.c has the same numbers.
-USER_MODULES, LIBRARY_MODULES, THREADS, INCIDENTAL, POSSIBLE, STACKS, INTERNED, NEVER = range(8)
+USER_MODULES, LIBRARY_MODULES, PASSING, THREADS, INCIDENTAL, POSSIBLE, STACKS, INTERNED, NEVER = range(9)
 # In place of a parent edge: the root has none; nothing known owns the object; it is in or under a dead cycle.
 NO_EDGE, UNOWNED, GARBAGE = 2**32 - 1, 2**32 - 2, 2**32 - 3
 
@@ -16,6 +18,8 @@ NO_EDGE, UNOWNED, GARBAGE = 2**32 - 1, 2**32 - 2, 2**32 - 3
 INCIDENTAL_ATTRIBUTES = {
     *("__globals__", "__builtins__", "__base__", "__bases__", "__mro__", "__objclass__", "__subclasses__"),
     *("__loader__", "__spec__", "f_back", "f_globals", "f_builtins", "f_locals", "f_func"),
+    # An event loop has whatever is due next, which leads to nearly everything.
+    *("_ready", "_scheduled"),
 }
 TIER_OF_ROOT = {"thread": THREADS, "native stacks": STACKS}
 TIER_OF_KIND = {
@@ -35,22 +39,24 @@ def unexplained_references(snapshot: Snapshot) -> Array:
 
 
 class Paths:
-    """A spanning tree of the heap. `order` has every object after its `parent`."""
+    """A spanning tree of the heap. `order` has every object after its `parent`.
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    `passing` are edges that will soon lead elsewhere, such as a loop's variable. They are a last resort.
+    """
+
+    def __init__(self, snapshot: Snapshot, passing: Sequence[int] = ()) -> None:
         self.snapshot = snapshot
         self.modules = Modules(snapshot)
         self.parent_edge = self._reserved_edges()
-        self.parent, self.order = loops.find_paths(snapshot, self._tiers(), self._traits(), self.parent_edge)
+        is_passing = np.zeros(len(snapshot.edge_target), bool)
+        is_passing[list(passing)] = True
+        self.parent, self.order = loops.find_paths(
+            snapshot, self._tiers(), self._traits(), is_passing, self.parent_edge
+        )
 
-    def ancestry(self, obj: int) -> list[int]:
+    def ancestry(self, obj: int) -> Array:
         """The objects on the path, from the root's child to `obj`."""
-        chain = []
-        parent = self.parent.data
-        while obj != ROOT:
-            chain.append(obj)
-            obj = parent[obj]
-        return chain[::-1]
+        return loops.trace_back(self.parent, int(obj))
 
     def _traits(self) -> Array:
         """Four bits for each object, which native/paths.c names."""

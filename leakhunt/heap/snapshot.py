@@ -62,6 +62,7 @@ class Process:
     runtime: str | None = None  # for a dump of another runtime, its name and version; `python` is then "0.0.0"
     local_user: int | None = None  # its user, if it saw the same files as leakhunt did
     is_free_threaded: bool = False
+    hunted_with: int | None = None  # the pid that a hunt was given, for this process and the others that it covered
 
     @property
     def interpreter(self) -> str:

@@ -1,34 +1,33 @@
 """Writes a path as one line that reads like Python."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.paths import GARBAGE, UNOWNED, Paths
-from leakhunt.heap.snapshot import Place, Snapshot
+from leakhunt.heap.snapshot import Array, Place, Snapshot
 
 LONGEST_PERIOD = 8
 FOLD_FROM = 3
-HOP_LIMIT = 40
+HOP_LIMIT, ENDING = 24, 6
 
 
 def spell_path(paths: Paths, obj: int, *, keys: bool = False, counts: bool = True) -> str:
     """The path to an object. `keys` shows the keys that --values recorded, and `counts` the lengths of chains."""
-    chain = paths.ancestry(obj)
-    edges = paths.parent_edge[chain].tolist()
-    if not chain:
+    if not len(chain := paths.ancestry(obj)):
         return "<root>"
-    path = _start(paths.snapshot, chain[0], edges[0]) + spell_hops(paths.snapshot, chain[0], edges[1:], keys, counts)
-    return path.removeprefix("static data -> ")
+    return _spell(paths.snapshot, int(chain[0]), paths.parent_edge[chain], keys, counts)
 
 
 def spell_edge(paths: Paths, edge: int) -> str:
     """The path that ends with this edge, which need not be the best way to its target."""
     chain = paths.ancestry(int(paths.snapshot.holder_of(np.array(edge))))
-    edges = [*paths.parent_edge[chain].tolist(), edge]
-    start = chain[0] if chain else int(paths.snapshot.edge_target[edge])
-    return _start(paths.snapshot, start, edges[0]) + spell_hops(paths.snapshot, start, edges[1:])
+    start = chain[0] if len(chain) else paths.snapshot.edge_target[edge]
+    return _spell(paths.snapshot, int(start), np.append(paths.parent_edge[chain], edge), keys=False, counts=True)
+
+
+def _spell(snapshot: Snapshot, start: int, edges: Array, keys: bool, counts: bool) -> str:
+    path = _start(snapshot, start, int(edges[0])) + spell_hops(snapshot, start, edges[1:], keys, counts)
+    return path.removeprefix("static data -> ")
 
 
 def short_name(type_name: str) -> str:
@@ -42,27 +41,23 @@ def _start(snapshot: Snapshot, obj: int, edge: int) -> str:
     return snapshot.class_names.get(obj) or f"<{snapshot.type_name(obj)}, {owner}>"
 
 
-def spell_hops(snapshot: Snapshot, start: int, edges: Sequence[int], keys: bool = False, counts: bool = True) -> str:
+def spell_hops(snapshot: Snapshot, start: int, edges: Array, keys: bool = False, counts: bool = True) -> str:
     """What follows `start` on a path that takes these edges."""
-    hops = []
-    holder, previous = start, Kind.ROOT
-    # A chain may be millions long, but has only a few different hops.
-    spelled: dict[tuple[int, int, int, Kind], tuple[str, Kind]] = {}
-    labels, targets, types = snapshot.edge_label.data, snapshot.edge_target.data, snapshot.type.data
-    for edge in edges:
-        situation = (labels[edge], types[holder], types[targets[edge]], previous)
-        if situation not in spelled or len(edges) <= HOP_LIMIT:
-            spelled[situation] = _hop(snapshot, holder, edge, previous, keys), snapshot.label(edge).kind
-        (hop, previous), holder = spelled[situation], targets[edge]
-        if hop:
-            hops.append(hop)
-    if previous == Kind.NAMESPACE:
-        hops.append(".__dict__")
-    folded = _fold(hops, counts)
-    if len(folded) > HOP_LIMIT:
-        left_out = f" ... {len(folded) - HOP_LIMIT:,} more hops ... " if counts else " ... "
-        folded[HOP_LIMIT // 2 : -HOP_LIMIT // 2] = [left_out]
-    return "".join(folded).replace("  ", " ").rstrip()
+    targets, kinds = snapshot.edge_target[edges], snapshot.kinds(edges)
+    holders, previous = np.append(start, targets[:-1]), np.append(Kind.ROOT, kinds[:-1])
+    # A chain may be millions long, but has only a few different hops. Each is spelled once.
+    situations = np.arange(len(edges))
+    if len(edges) > HOP_LIMIT:
+        situations = (snapshot.edge_label[edges].astype(np.int64) * len(snapshot.types) + snapshot.type[holders]) * len(
+            Kind
+        ) + previous
+        situations = situations * len(snapshot.types) + snapshot.type[targets]
+    _, firsts, which = np.unique(situations, return_index=True, return_inverse=True)
+    spelled = [_hop(snapshot, int(holders[at]), int(edges[at]), Kind(previous[at]), keys) for at in firsts.tolist()]
+    numbers = {text: number for number, text in enumerate(dict.fromkeys(["", *spelled]))}
+    hops = np.array([numbers[text] for text in spelled], np.int32)[which]
+    ending = ".__dict__" if len(kinds) and kinds[-1] == Kind.NAMESPACE else ""
+    return (_fold(hops[hops != 0], list(numbers), counts) + ending).replace("  ", " ").rstrip()
 
 
 def _hop(snapshot: Snapshot, holder: int, edge: int, previous: Kind, keys: bool) -> str:
@@ -134,27 +129,28 @@ def _function_name(snapshot: Snapshot, holder: int) -> str:
     return code.name if code else "?"
 
 
-def _fold(hops: list[str], counts: bool) -> list[str]:
-    """Writes `.previous` three or more times over as `.previous x 3`."""
-    folded = []
+def _fold(hops: Array, texts: list[str], counts: bool) -> str:
+    """Writes `.previous` three or more times over as `.previous x 3`, and shortens what is still long."""
+    # For each period, where a hop differs from the one that many before.
+    breaks = {
+        period: np.append(np.flatnonzero(hops[period:] != hops[:-period]) + period, len(hops))
+        for period in range(1, LONGEST_PERIOD + 1)
+    }
+    units: list[str] = []
     at = 0
     while at < len(hops):
-        period, repeats = max(
-            ((period, _repeats(hops, at, period)) for period in range(1, LONGEST_PERIOD + 1)),
-            key=lambda option: (option[1] >= FOLD_FROM) * option[0] * option[1],
-        )
-        if repeats < FOLD_FROM:
-            period = repeats = 1
-        unit = "".join(hops[at : at + period])
+        if len(units) == HOP_LIMIT and (left_out := len(hops) - at - ENDING) > 0:
+            units.append(f" ... {left_out:,} more hops ... " if counts else " ... ")
+            at += left_out
+        runs = [
+            (period, (ends[min(int(ends.searchsorted(at + period)), len(ends) - 1)] - at) // period)
+            for period, ends in breaks.items()
+        ]
+        repeated = [(period, int(repeats)) for period, repeats in runs if repeats >= FOLD_FROM]
+        period, repeats = max([(1, 1), *repeated], key=lambda run: run[0] * run[1])
+        unit = "".join(texts[hop] for hop in hops[at : at + period])
         if repeats > 1:
             unit = (unit if period == 1 else f" ({unit.strip()})") + (f" x {repeats:,} " if counts else " x N ")
-        folded.append(unit)
+        units.append(unit)
         at += period * repeats
-    return folded
-
-
-def _repeats(hops: list[str], start: int, period: int) -> int:
-    end = start + period
-    while end < len(hops) and hops[end] == hops[end - period]:
-        end += 1
-    return (end - start) // period
+    return "".join(units)

@@ -5,13 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from leakhunt.heap import loops
-from leakhunt.heap.cuts import Cut, Freed, How, cut_edges
+from leakhunt.heap.cuts import Cut, Freed, cut_edges, emptied_by
 from leakhunt.heap.cycles import queued_references, unreachable
 from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.paths import unexplained_references
 from leakhunt.heap.snapshot import ROOT, Array, Place, Snapshot
 from leakhunt.model.pools import Pools
 from leakhunt.model.pymalloc import arenas_released
+
+LARGEST_EMPTY_CONTAINER = 1024
 
 
 class Simulation:
@@ -39,8 +41,16 @@ class Simulation:
         after = replace(snapshot, edge_target=self._collected.edge_target.copy())
         self._cut(after, cut_edges(snapshot, cuts), counts, unexplained, freed)
         self._collect(after, counts, unexplained, freed)
-        emptied = [cut.holder for cut in cuts if cut.how == How.CLEAR]
-        return Freed(freed & ~self._garbage & snapshot.is_object, self._arenas(self._garbage, freed, emptied))
+        emptied = emptied_by(cuts)
+        arenas = self._arenas(self._garbage, freed, emptied.tolist())
+        return Freed(freed & ~self._garbage & snapshot.is_object, arenas, self._table_bytes(emptied[~freed[emptied]]))
+
+    def _table_bytes(self, emptied: Array) -> int:
+        """An empty container is taken to be as small as the smallest of its type, and never over a kilobyte."""
+        snapshot = self._snapshot
+        types, counts = np.unique(snapshot.type[emptied], return_counts=True)
+        empty = [snapshot.size[snapshot.type == each].min(initial=LARGEST_EMPTY_CONTAINER) for each in types]
+        return int(snapshot.size[emptied].sum() - np.dot(empty, counts))
 
     def _cut(self, snapshot: Snapshot, edges: Array, counts: Array, unexplained: Array, freed: Array) -> None:
         targets = snapshot.edge_target[edges]

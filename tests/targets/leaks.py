@@ -13,6 +13,7 @@ import io
 import itertools
 import logging
 import queue
+import re
 import sys
 import threading
 import types
@@ -316,6 +317,89 @@ def finalizer():
     weakref.finalize(item, print, item)
 
 
+tenants = [Store() for _ in range(3)]
+
+
+def loop_variable():
+    """A global names each tenant in turn, and is the shortest way to it."""
+    global tenant
+    tenant = tenants[next(serial) // 120 % 2]
+    tenants[0].items.append(payload())  # loop_variable
+
+
+class Server:
+    def __init__(self):
+        self.results = []
+
+    def keep(self):
+        self.results.append(payload())  # changing_path
+
+
+deep, in_flight = [[[[Server()]]]], []
+
+
+def changing_path():
+    """In every other round, a request in flight is a shorter way to the server."""
+    server = deep[0][0][0][0]
+    in_flight[:] = [server] * (next(serial) // 120 % 2)
+    server.keep()
+
+
+few = collections.deque([Store()], maxlen=20)
+
+
+def inside_a_bound():
+    if next(serial) % 240 == 200:
+        few.append(Store())
+    few[0].items.append(payload())  # inside_a_bound
+
+
+class Audit:
+    def __init__(self):
+        self._rows = []
+
+    @property
+    def rows(self):
+        return self._rows
+
+    def never_called(self):
+        self._rows.append(payload())
+
+
+audit = Audit()
+
+
+def through_a_property():
+    audit.rows.append(payload())  # through_a_property
+
+
+sessions = {}
+
+
+def refresh(key):
+    sessions[key] = max(sessions[key], b"")
+
+
+def updated_too():
+    key = next(serial)
+    sessions[key] = payload()  # updated_too
+    refresh(key)
+
+
+def two_with_one_id():
+    number = next(serial)
+    cache[number] = payload()
+    records.append((number, payload()))
+
+
+def two_of_one_class():
+    store.items.append(payload())
+    other_store.items.append(payload())
+
+
+other_store = Store()
+
+
 class Base(abc.ABC):  # noqa: B024
     pass
 
@@ -383,6 +467,10 @@ def healthy_cycles():
     for _ in range(50):
         item = Item()
         item.previous = item
+
+
+def healthy_regular_expressions():
+    re.compile(f"pattern {next(serial)}")
 
 
 def healthy_one_jump():

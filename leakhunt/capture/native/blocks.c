@@ -33,7 +33,8 @@ static void divide_anonymous_memory(void) {
             /* The clone's own buffers can be in the same mapping as the target's memory. */
             bool counts = !end && !is_output_buffer(at) && resident_bytes(at, at + 1);
             if (counts) footprint[each->role == ROLE_STACK ? USE_STACKS : USE_OTHER] += PAGE_SIZE;
-            if (counts && each->role != ROLE_STACK && other_pages.count < OTHER_MEMORY_SCANNED / PAGE_SIZE) vector_push(&other_pages, at);
+            if (counts && each->role != ROLE_STACK && other_pages.count < OTHER_MEMORY_SCANNED / PAGE_SIZE)
+                vector_push(&other_pages, at);
             at = end ? end : at + PAGE_SIZE;
         }
     }
@@ -50,7 +51,8 @@ static address object_in(address block, int64_t size) {
     for (int64_t offset = 0; offset <= HEADER_LIMIT && offset + OBJECT_HEAD <= size; offset += 16) {
         const struct plan *plan = (const struct plan *)table_get(&plans, type_of(block + offset));
         int64_t headers = plan ? plan->fixed_size - plan->basicsize : -1;
-        if (plan && (offset == headers || (offset == headers + DEBUG_HEADER && INT(block, 12) == DEBUG_GUARD))) return block + offset;
+        if (plan && (offset == headers || (offset == headers + DEBUG_HEADER && INT(block, 12) == DEBUG_GUARD)))
+            return block + offset;
     }
     return 0;
 }
@@ -62,12 +64,14 @@ static void walk_if_lost_object(address block, int64_t size) {
     walk(object, PLACE_UNTRACKED);
 }
 
-/* Blocks of one size are of one type, so that they are counted together. Large ones are rounded up to a power of two. */
+/* Blocks of one size are of one type, so that they are counted together. Large ones are rounded up to a power of two.
+ */
 static uint32_t type_of_block(int64_t size) {
     static struct table types;
     bool is_exact = size <= EXACT_SIZES_UP_TO;
     uint64_t key = is_exact ? (uint64_t)size : 1ul << (64 - __builtin_clzl(size - 1));
-    if (!table_get(&types, key)) table_put(&types, key, send_sized_pseudo_type(is_exact ? "native block of " : "native block up to ", key));
+    if (!table_get(&types, key))
+        table_put(&types, key, send_sized_pseudo_type(is_exact ? "native block of " : "native block up to ", key));
     return table_get(&types, key);
 }
 
@@ -84,8 +88,12 @@ static void send_if_native(address block, int64_t size, int64_t resident) {
 }
 
 static void send_small_block(address block, int64_t size) { send_if_native(block, size, size); }
-static void send_mimalloc_block(address block, int64_t size) { send_if_native(block, size, resident_bytes(block, block + size)); }
-static void send_chunk(address block, int64_t size) { send_if_native(block, size, resident_bytes(block - 8, block + size)); }
+static void send_mimalloc_block(address block, int64_t size) {
+    send_if_native(block, size, resident_bytes(block, block + size));
+}
+static void send_chunk(address block, int64_t size) {
+    send_if_native(block, size, resident_bytes(block - 8, block + size));
+}
 
 /* leakhunt names each of these edges after the symbol that its word belongs to. */
 static void scan_static_data(address start, address end) {
@@ -103,9 +111,12 @@ static void send_native_roots(void) {
     send_pseudo_object(STATIC_DATA, send_pseudo_type("static data"));
 
     for (const struct mapping *each = mappings; each < end; each++)
-        if (each->live_from && each != mapping_of((address)&end)) for_each_resident_span(each->live_from, each->end, scan_for_blocks);
-    for (size_t i = 0; i < other_pages.count; i++) scan_for_blocks(other_pages.items[i], other_pages.items[i] + PAGE_SIZE);
-    for (int64_t i = 0; i < job.register_count; i++) scan_for_blocks((address)&registers[i], (address)&registers[i + 1]);
+        if (each->live_from && each != mapping_of((address)&end))
+            for_each_resident_span(each->live_from, each->end, scan_for_blocks);
+    for (size_t i = 0; i < other_pages.count; i++)
+        scan_for_blocks(other_pages.items[i], other_pages.items[i] + PAGE_SIZE);
+    for (int64_t i = 0; i < job.register_count; i++)
+        scan_for_blocks((address)&registers[i], (address)&registers[i + 1]);
     send_pseudo_object(NATIVE_STACKS, send_pseudo_type("native stacks"));
 }
 

@@ -42,15 +42,18 @@ void send_code(address code) {
     if (L.is_free_threaded) bytecode = warmest_bytecode(code, bytecode_size);
     int64_t first_name = names_sent, first_byte = bytes_sent;
 
-    for (int64_t i = 0; i < length_of(names); i++, names_sent++) PUT(CODE_NAMES, int32_t, send_name(tuple_item(names, i)));
-    for (int64_t i = 0; i < variable_count(code); i++, names_sent++) PUT(CODE_NAMES, int32_t, send_name(variable_name(code, i)));
+    for (int64_t i = 0; i < length_of(names); i++, names_sent++)
+        PUT(CODE_NAMES, int32_t, send_name(tuple_item(names, i)));
+    for (int64_t i = 0; i < variable_count(code); i++, names_sent++)
+        PUT(CODE_NAMES, int32_t, send_name(variable_name(code, i)));
     put_bytes(CODE_BYTES, bytecode, bytecode_size);
     put_bytes(CODE_BYTES, lines + L.bytes_data, length_of(lines));
     bytes_sent += bytecode_size + length_of(lines);
     PUT_ROW(CODES, code, send_name(WORD(code, L.code_name)), send_name(WORD(code, L.code_qualname)),
             send_name(WORD(code, L.code_filename)), INT(code, L.code_first_line), INT(code, L.code_argument_count),
             INT(code, L.code_local_count), free_count(code), first_name, length_of(names), variable_count(code),
-            first_byte, bytecode_size, length_of(lines), L.code_spare_frame != ABSENT && WORD(code, L.code_spare_frame));
+            first_byte, bytecode_size, length_of(lines),
+            L.code_spare_frame != ABSENT && WORD(code, L.code_spare_frame));
 }
 
 void send_captured_variables(address function) {
@@ -61,5 +64,6 @@ void send_captured_variables(address function) {
         refer(tuple_item(cells, i), named(EDGE_CELL, variable_name(code, variable_count(code) - free_count(code) + i)));
     int64_t arguments = INT(code, L.code_argument_count);
     for (int64_t back = 1; defaults && back <= length_of(defaults) && back <= arguments; back++)
-        refer(tuple_item(defaults, length_of(defaults) - back), named(EDGE_DEFAULT, variable_name(code, arguments - back)));
+        refer(tuple_item(defaults, length_of(defaults) - back),
+              named(EDGE_DEFAULT, variable_name(code, arguments - back)));
 }

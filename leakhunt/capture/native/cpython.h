@@ -21,7 +21,8 @@ static inline bool is_dict(address object) { return object && has_flag(type_of(o
 static inline bool str_is(address str, int64_t mask) { return INT(str, L.str_state) & mask; }
 
 static inline bool is_immortal(address object) {
-    return L.is_free_threaded ? FIELD(uint32_t, object, L.object_local_count) == UINT32_MAX : L.minor >= 12 && INT(object, 0) < 0;
+    return L.is_free_threaded ? FIELD(uint32_t, object, L.object_local_count) == UINT32_MAX
+                              : L.minor >= 12 && INT(object, 0) < 0;
 }
 
 /* A free-threaded build has the collector's flags in the object's own header, and the others in the links before it. */
@@ -46,7 +47,9 @@ static inline address str_data(address str) {
 }
 
 static inline uint32_t character_at(address data, int width, int64_t index) {
-    return width == 1 ? BYTE(data, index) : width == 2 ? FIELD(uint16_t, data, 2 * index) : FIELD(uint32_t, data, 4 * index);
+    return width == 1   ? BYTE(data, index)
+           : width == 2 ? FIELD(uint16_t, data, 2 * index)
+                        : FIELD(uint32_t, data, 4 * index);
 }
 
 static inline bool str_equals(address str, const char *text) {

@@ -30,7 +30,9 @@ static struct dict_cursor cursor_over(address keys, address values) {
     };
 }
 
-static address key_at(const struct dict_cursor *cursor) { return WORD(cursor->entries, cursor->index * cursor->stride); }
+static address key_at(const struct dict_cursor *cursor) {
+    return WORD(cursor->entries, cursor->index * cursor->stride);
+}
 
 /* Moves on to an entry in use, and returns its value, or 0 at the end. */
 static address seek_value(struct dict_cursor *cursor) {
@@ -52,11 +54,14 @@ bool next_dict_entry(struct dict_cursor *cursor, address *key, address *value) {
 /* Values that were made for fewer keys than the class has by now end before the keys do. */
 static struct dict_cursor cursor_over_values(address keys, address values) {
     struct dict_cursor cursor = cursor_over(keys, values);
-    if (values && L.minor >= 13 && BYTE(values, VALUES_CAPACITY) < cursor.count) cursor.count = BYTE(values, VALUES_CAPACITY);
+    if (values && L.minor >= 13 && BYTE(values, VALUES_CAPACITY) < cursor.count)
+        cursor.count = BYTE(values, VALUES_CAPACITY);
     return cursor;
 }
 
-struct dict_cursor dict_entries(address dict) { return cursor_over_values(WORD(dict, L.dict_keys), WORD(dict, L.dict_values)); }
+struct dict_cursor dict_entries(address dict) {
+    return cursor_over_values(WORD(dict, L.dict_keys), WORD(dict, L.dict_values));
+}
 
 address dict_lookup(address dict, const char *name) {
     if (!is_dict(dict)) return 0;
@@ -117,7 +122,9 @@ void send_shared_keys(address keys) {
 }
 
 /* On 3.12 one word is either the dict or, with its low bit set, the byte before the values. */
-static address managed_dict(address object) { return WORD(object, L.managed_dict) & 1 ? 0 : WORD(object, L.managed_dict); }
+static address managed_dict(address object) {
+    return WORD(object, L.managed_dict) & 1 ? 0 : WORD(object, L.managed_dict);
+}
 
 static address attribute_values(address object, const struct plan *plan) {
     if (L.minor >= 13) return plan->flags & L.flag_inline_values ? object + plan->basicsize : 0;
@@ -139,7 +146,8 @@ void expect_attributes(address object, const struct plan *plan) {
         struct dict_cursor cursor = cursor_over_values(WORD(type_of(object), L.heap_type_keys), values);
         for (address key, value; next_dict_entry(&cursor, &key, &value);) expect(value, named(EDGE_ATTRIBUTE, key), 0);
     }
-    expect(plan->flags & L.flag_managed_dict ? managed_dict(object) : plain_dict(object, plan), unnamed(EDGE_NAMESPACE), OWNS);
+    expect(plan->flags & L.flag_managed_dict ? managed_dict(object) : plain_dict(object, plan), unnamed(EDGE_NAMESPACE),
+           OWNS);
 }
 
 int64_t keys_size(address keys) { return L.keys_indices + index_bytes(keys) + entry_capacity(keys) * entry_size(keys); }

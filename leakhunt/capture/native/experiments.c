@@ -11,10 +11,19 @@
 #include "tracked.h"
 #include "world.h"
 
-enum question { FREE_BY_CUTTING, LIST_UNREACHABLE, PYMALLOC_TABLE, MALLINFO, TRIM, ALLOCATION_STACKS, JEMALLOC_TOTAL, TCMALLOC_TOTAL };
+enum question {
+    FREE_BY_CUTTING,
+    LIST_UNREACHABLE,
+    PYMALLOC_TABLE,
+    MALLINFO,
+    TRIM,
+    ALLOCATION_STACKS,
+    JEMALLOC_TOTAL,
+    TCMALLOC_TOTAL
+};
 enum { DOMAIN_RAW = 0, DEBUG_SAVEALL = 32, SIGKILL = 9, POLL_MILLISECONDS = 2, EXPERIMENT_SECONDS = 20 };
-/* Among freed addresses: where the cuts were made, and the bit that marks an arena. */
-enum { CUTS_MADE = 0, IS_ARENA = 1 };
+/* Among freed addresses: where the cuts were made, and the bits that mark an arena and an emptied container's size. */
+enum { CUTS_MADE = 0, IS_ARENA = 1, IS_SIZE = 2, TAG_BITS = 2 };
 
 enum { CLEAR, SET_ITEM, SET_ATTRIBUTE, SET_CELL };
 struct cut {
@@ -31,7 +40,8 @@ static address interpreter, collector;
 
 /* The other threads are gone, but the GIL still has them as its waiters, and would hand itself over to them. */
 static void forget_other_threads(address thread) {
-    address gil = L.runtime_gil_locks != ABSENT ? (address)target._PyRuntime + L.runtime_gil_locks : interpreter + L.interpreter_gil_locks;
+    address gil = L.runtime_gil_locks != ABSENT ? (address)target._PyRuntime + L.runtime_gil_locks
+                                                : interpreter + L.interpreter_gil_locks;
     memset((void *)gil, 0, L.sizeof_gil_locks);
     if (L.interpreter_drop_request != ABSENT) INT(interpreter, L.interpreter_drop_request) = 0;
     else BYTE(thread, L.thread_eval_breaker) = 0;
@@ -56,7 +66,10 @@ static void collect(int debug) {
 }
 
 static struct allocator object_allocator;
-static struct arena_allocator { void *context, *allocate; void (*free)(void *context, void *arena, size_t size); } arena_allocator;
+static struct arena_allocator {
+    void *context, *allocate;
+    void (*free)(void *context, void *arena, size_t size);
+} arena_allocator;
 
 static void note_free(void *context, void *block) {
     if (block) ANSWER_WITH((address)block);
@@ -90,7 +103,8 @@ static void make_cut(const struct cut *cut) {
     int (*clear)(address) = (int (*)(address))WORD(type_of(cut->holder), L.type_clear);
     if (cut->how == CLEAR && clear) clear(cut->holder);
     if (cut->how == SET_ITEM) target.PyDict_SetItem(cut->holder, cut->key, none);
-    if (cut->how == SET_ATTRIBUTE) target.PyObject_GenericSetAttr(cut->holder, target.PyUnicode_InternFromString(cut->name), none);
+    if (cut->how == SET_ATTRIBUTE)
+        target.PyObject_GenericSetAttr(cut->holder, target.PyUnicode_InternFromString(cut->name), none);
     if (cut->how == SET_CELL) target.PyCell_Set(cut->holder, none);
     target.PyErr_Clear();
 }
@@ -103,6 +117,8 @@ static void free_by_cutting(void) {
     collect(0);
     ANSWER_WITH(CUTS_MADE);
     for (const struct cut *cut = cuts; cut < end; cut++) make_cut(cut);
+    for (const struct cut *cut = cuts; cut < end; cut++)
+        if (cut->how == CLEAR) ANSWER_WITH(size_of(cut->holder, plan_of(cut->holder)) << TAG_BITS | IS_SIZE);
     for (const struct cut *cut = cuts; cut < end; cut++) target.Py_DecRef(cut->holder);
     /* A full collection also empties the free lists, where many of the freed objects still are. */
     if (cuts < end) collect(0);
@@ -160,7 +176,8 @@ static void allocation_stacks(void) {
             address name = tuple_item(tuple_item(stack, i), 0);
             ANSWER_WITH(target.PyLong_AsSsize_t(tuple_item(tuple_item(stack, i), 1)));
             ANSWER_WITH(length_of(name));
-            for (int64_t at = 0; at < length_of(name); at++) ANSWER_WITH(character_at(str_data(name), str_width(name), at));
+            for (int64_t at = 0; at < length_of(name); at++)
+                ANSWER_WITH(character_at(str_data(name), str_width(name), at));
         }
     }
 }
@@ -174,7 +191,8 @@ static void jemalloc_total(void) {
 
 static void tcmalloc_total(void) {
     size_t value;
-    if (((int (*)(const char *, size_t *))request.function)("generic.current_allocated_bytes", &value)) ANSWER_WITH(value);
+    if (((int (*)(const char *, size_t *))request.function)("generic.current_allocated_bytes", &value))
+        ANSWER_WITH(value);
 }
 
 static void answer(address thread) {

@@ -37,6 +37,9 @@ void expect_frame_contents(address frame) {
     }
     expect(WORD(frame, L.frame_locals), spelled(EDGE_ATTRIBUTE, "f_locals"), 0);
     for (int64_t i = 0; i < count; i++) expect_reference(variable(frame, i), named(EDGE_LOCAL, variable_name(code, i)));
+    /* Before 3.11 a running frame is an object, and does not report what is on its stack. */
+    address slots = frame + L.frame_variables + 8 * count;
+    if (L.minor < 11) scan(slots, slots + 8 * INT(code, L.code_stack_size), 0);
     if (L.minor < 14) return;
     address top = WORD(frame, L.frame_stack_pointer);
     for (int64_t i = count; i < count + INT(code, L.code_stack_size) && frame + L.frame_variables + 8 * i < top; i++)
@@ -46,10 +49,12 @@ void expect_frame_contents(address frame) {
 static struct vector stack;
 
 static void list_frames(address thread) {
-    address frame = L.thread_frame != ABSENT ? WORD(thread, L.thread_frame) : WORD(WORD(thread, L.thread_cframe), L.cframe_frame);
+    address frame =
+        L.thread_frame != ABSENT ? WORD(thread, L.thread_frame) : WORD(WORD(thread, L.thread_cframe), L.cframe_frame);
     for (stack.count = 0; frame; frame = WORD(frame, L.frame_previous))
         /* Later owners mark where C called into Python; such a frame has no variables. */
-        if (L.minor < 11 || (BYTE(frame, L.frame_owner) < L.owner_frame_object && frame_code(frame))) vector_push(&stack, frame);
+        if (L.minor < 11 || (BYTE(frame, L.frame_owner) < L.owner_frame_object && frame_code(frame)))
+            vector_push(&stack, frame);
 }
 
 void refer_to_running_frames(address thread) {
@@ -66,12 +71,14 @@ static void refer_from_stack(address reference, label name, int owns) {
 
 /* Only a borrowed reference in a stack can be all that holds an object without showing in its count. */
 static void refer_if_borrowed(address reference) {
-    if (reference & TAG_BORROWED && looks_like_object(untagged(reference))) refer_from_stack(reference, unnamed(EDGE_OPAQUE), OWNS);
+    if (reference & TAG_BORROWED && looks_like_object(untagged(reference)))
+        refer_from_stack(reference, unnamed(EDGE_OPAQUE), OWNS);
 }
 
 void refer_to_c_references(address thread) {
     struct link { address reference; const struct link *next; };
-    for (const struct link *link = (void *)WORD(thread, L.thread_c_references); link; link = link->next) refer_if_borrowed(link->reference);
+    for (const struct link *link = (void *)WORD(thread, L.thread_c_references); link; link = link->next)
+        refer_if_borrowed(link->reference);
 }
 
 static void send_running_frame(address frame, uint32_t type) {
@@ -84,11 +91,13 @@ static void send_running_frame(address frame, uint32_t type) {
     refer(WORD(frame, L.frame_globals), spelled(EDGE_ATTRIBUTE, "f_globals"));
     refer(WORD(frame, L.frame_locals), with(spelled(EDGE_ATTRIBUTE, "f_locals"), owns));
     refer(WORD(frame, L.frame_object), with(unnamed(EDGE_OPAQUE), owns));
-    for (int64_t i = 0; i < count; i++) refer_from_stack(variable(frame, i), named(EDGE_LOCAL, variable_name(code, i)), owns);
+    for (int64_t i = 0; i < count; i++)
+        refer_from_stack(variable(frame, i), named(EDGE_LOCAL, variable_name(code, i)), owns);
     /* Only the running evaluation loop knows how deep its stack is, so the slots may be stale. */
     address slots = frame + L.frame_variables + 8 * count;
     /* A thread that has stopped for the world has written that down. */
-    for (address at = slots; L.is_free_threaded && at < WORD(frame, L.frame_stack_pointer); at += 8) refer_if_borrowed(WORD(at, 0));
+    for (address at = slots; L.is_free_threaded && at < WORD(frame, L.frame_stack_pointer); at += 8)
+        refer_if_borrowed(WORD(at, 0));
     scan(slots, slots + 8 * INT(code, L.code_stack_size), 0);
     send_pseudo_object(pseudo(frame), type);
 }

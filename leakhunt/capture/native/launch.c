@@ -1,4 +1,5 @@
-/* With world.c, the only code that runs in the target itself: start a thread, halt the others, clone, and reap the clone. */
+/* With world.c, the only code that runs in the target itself: start a thread, halt the others, clone, and reap the
+ * clone. */
 #include <linux/mman.h>
 #include <linux/prctl.h>
 #include <linux/wait.h>

@@ -35,7 +35,8 @@
     X(sizeof_thread) X(thread_next) X(thread_interpreter) X(thread_frame) X(thread_cframe) X(cframe_frame) \
     X(thread_dict) X(thread_context) X(thread_ident) X(thread_native_id) \
     X(runtime_interpreters) X(runtime_main) X(runtime_gil_holder) \
-    X(runtime_gil_locks) X(interpreter_gil_locks) X(sizeof_gil_locks) X(interpreter_drop_request) X(thread_eval_breaker) \
+    X(runtime_gil_locks) X(interpreter_gil_locks) X(sizeof_gil_locks) X(interpreter_drop_request) \
+    X(thread_eval_breaker) \
     X(sizeof_interpreter) X(interpreter_threads) X(interpreter_modules) X(interpreter_sysdict) \
     X(interpreter_gil_holder) X(interpreter_interned) X(interpreter_gc) \
     X(interpreter_type_cache) X(sizeof_type_cache) X(atexit_list) X(atexit_array) X(atexit_count) \

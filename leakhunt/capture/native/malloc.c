@@ -47,11 +47,16 @@ address note_main_heap(address start, address end) {
 
 static address note_secondary_heap(address start) {
     address arena = WORD(start, 0), header = arena % HEAP_ALIGNMENT, size = WORD(start, HEAP_SIZE);
-    if (!header || header > HEAP_HEADER_LIMIT || !size || size > HEAP_ALIGNMENT || size % PAGE_SIZE || !is_readable(start, size)) return 0;
-    if (WORD(start, HEAP_PREVIOUS)) return last_chunk(start + header, start + size) ? note_heap(start, start + header, start + size) : 0;
+    if (!header || header > HEAP_HEADER_LIMIT || !size || size > HEAP_ALIGNMENT || size % PAGE_SIZE ||
+        !is_readable(start, size))
+        return 0;
+    if (WORD(start, HEAP_PREVIOUS))
+        return last_chunk(start + header, start + size) ? note_heap(start, start + header, start + size) : 0;
     /* An arena's first heap starts with the arena, whose size differs between releases of glibc. */
-    for (address first = start + header + SMALLEST_ARENA; arena == start + header && first < arena + LARGEST_ARENA; first += HEADER)
-        if (WORD(first, 8) & PREVIOUS_IN_USE && chunk_size(first) >= SMALLEST_CHUNK && last_chunk(first, start + size)) {
+    for (address first = start + header + SMALLEST_ARENA; arena == start + header && first < arena + LARGEST_ARENA;
+         first += HEADER)
+        if (WORD(first, 8) & PREVIOUS_IN_USE && chunk_size(first) >= SMALLEST_CHUNK &&
+            last_chunk(first, start + size)) {
             vector_push(&arenas, arena);
             return note_heap(start, first, start + size);
         }
@@ -61,7 +66,9 @@ static address note_secondary_heap(address start) {
 address note_heap_or_mapped_chunk(address start) {
     address end = start % HEAP_ALIGNMENT ? 0 : note_secondary_heap(start);
     int64_t size = chunk_size(start);
-    if (end || WORD(start, 0) || (WORD(start, 8) & FLAG_BITS) != IS_MAPPED || size <= 0 || size % PAGE_SIZE || !is_readable(start, size)) return end;
+    if (end || WORD(start, 0) || (WORD(start, 8) & FLAG_BITS) != IS_MAPPED || size <= 0 || size % PAGE_SIZE ||
+        !is_readable(start, size))
+        return end;
     vector_push(&mapped_chunks, start);
     footprint[USE_MALLOC_FREE] += resident_bytes(start, start + size);
     footprint[MALLOC_MAPPED] += size;
@@ -73,7 +80,8 @@ static int64_t for_each_heap_chunk(void (*act)(address block, int64_t size)) {
     int64_t unused = 0;
     for (size_t i = 0; i < heaps.count; i += 2) {
         address end = heaps.items[i + 1];
-        for (address chunk = heaps.items[i]; chunk < end && chunk_size(chunk) >= SMALLEST_CHUNK; chunk += chunk_size(chunk)) {
+        for (address chunk = heaps.items[i]; chunk < end && chunk_size(chunk) >= SMALLEST_CHUNK;
+             chunk += chunk_size(chunk)) {
             address next = chunk + chunk_size(chunk);
             if (next == end || !(WORD(next, 8) & PREVIOUS_IN_USE)) unused += chunk_size(chunk);
             else if (!table_get(&cached, chunk)) act(chunk + HEADER, chunk_size(chunk) - 8);
@@ -83,12 +91,14 @@ static int64_t for_each_heap_chunk(void (*act)(address block, int64_t size)) {
 }
 
 static bool is_chunk_of_bin(address chunk, int bin) {
-    return chunk % HEADER == 0 && is_heap(chunk) && is_readable(chunk, 2 * HEADER) && chunk_size(chunk) == SMALLEST_CHUNK + HEADER * bin;
+    return chunk % HEADER == 0 && is_heap(chunk) && is_readable(chunk, 2 * HEADER) &&
+           chunk_size(chunk) == SMALLEST_CHUNK + HEADER * bin;
 }
 
 /* A tcache links blocks and a fastbin chunks: `offset` is from one to its chunk. From glibc 2.32 links are mangled. */
 static void note_list(address link, int offset, int bin, enum use use) {
-    for (int left = LONGEST_LIST; link && left-- && is_chunk_of_bin(link - offset, bin) && !table_get(&cached, link - offset);) {
+    for (int left = LONGEST_LIST;
+         link && left-- && is_chunk_of_bin(link - offset, bin) && !table_get(&cached, link - offset);) {
         address chunk = link - offset, stored = WORD(chunk, HEADER), unmangled = stored ^ (chunk + HEADER) >> 12;
         table_put(&cached, chunk, 1);
         footprint[use] += chunk_size(chunk);
@@ -106,13 +116,15 @@ static void note_if_tcache(address block, int64_t size) {
 
 void find_cached_chunks(void) {
     for (size_t i = 0; i < arenas.count; i++)
-        for (int bin = 0; bin < FASTBIN_COUNT; bin++) note_list(WORD(arenas.items[i], ARENA_FASTBINS + 8 * bin), 0, bin, MALLOC_BINNED);
+        for (int bin = 0; bin < FASTBIN_COUNT; bin++)
+            note_list(WORD(arenas.items[i], ARENA_FASTBINS + 8 * bin), 0, bin, MALLOC_BINNED);
     footprint[MALLOC_BINNED] += for_each_heap_chunk(note_if_tcache);
 }
 
 void for_each_chunk_in_use(void (*act)(address block, int64_t size)) {
     for_each_heap_chunk(act);
-    for (size_t i = 0; i < mapped_chunks.count; i++) act(mapped_chunks.items[i] + HEADER, chunk_size(mapped_chunks.items[i]) - HEADER);
+    for (size_t i = 0; i < mapped_chunks.count; i++)
+        act(mapped_chunks.items[i] + HEADER, chunk_size(mapped_chunks.items[i]) - HEADER);
 }
 
 static void count_as_used(address block, int64_t size) {

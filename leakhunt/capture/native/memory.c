@@ -58,7 +58,8 @@ uint32_t count_met(address start, size_t size) {
 
 void vector_grow(struct vector *vector) {
     size_t size = vector->capacity * sizeof *vector->items;
-    vector->items = size ? mapped(system_call(mremap, vector->items, size, 2 * size, MREMAP_MAYMOVE)) : map_pages(PAGE_SIZE);
+    vector->items =
+        size ? mapped(system_call(mremap, vector->items, size, 2 * size, MREMAP_MAYMOVE)) : map_pages(PAGE_SIZE);
     vector->capacity = size ? 2 * vector->capacity : PAGE_SIZE / sizeof *vector->items;
 }
 

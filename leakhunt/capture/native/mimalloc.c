@@ -23,7 +23,9 @@ static void require(bool holds) {
 }
 
 static address segment_of(address at) { return at & -L.mi_segment_size; }
-static address slice_header(address segment, int64_t index) { return segment + L.segment_slices + index * L.sizeof_page; }
+static address slice_header(address segment, int64_t index) {
+    return segment + L.segment_slices + index * L.sizeof_page;
+}
 static bool has_cookie(address segment) { return (WORD(segment, L.segment_cookie) ^ segment) == cookie_key; }
 
 static struct page page_at(address segment, int64_t index) {
@@ -79,7 +81,8 @@ static int64_t mark_free_list(const struct page *page, address block, bool *is_f
 static void mark_free_blocks(const struct page *page, bool *is_free) {
     address header = page->header;
     memset(is_free, 0, page->capacity);
-    int64_t unused = mark_free_list(page, WORD(header, L.page_free), is_free) + mark_free_list(page, WORD(header, L.page_local_free), is_free);
+    int64_t unused = mark_free_list(page, WORD(header, L.page_free), is_free) +
+                     mark_free_list(page, WORD(header, L.page_local_free), is_free);
     mark_free_list(page, WORD(header, L.page_thread_free) & ~THREAD_FREE_FLAGS, is_free);
     int64_t room = (page->span + page->span_size - page->first_block) / page->block_size;
     require(unused + page->used == page->capacity && room == FIELD(uint16_t, header, L.page_reserved));
@@ -90,10 +93,13 @@ static void mark_free_blocks(const struct page *page, bool *is_free) {
 #define FOR_EACH_BLOCK_IN_USE(block, page) \
     bool is_free[page.capacity]; \
     mark_free_blocks(&page, is_free); \
-    for (address index = 0, block = page.first_block; index < (address)page.capacity; index++, block += page.block_size) \
+    for (address index = 0, block = page.first_block; index < (address)page.capacity; \
+         index++, block += page.block_size) \
         if (!is_free[index])
 
-static int64_t object_offset(const struct page *page) { return debug_header + (page->heap == L.heap_with_preheader ? PREHEADER : 0); }
+static int64_t object_offset(const struct page *page) {
+    return debug_header + (page->heap == L.heap_with_preheader ? PREHEADER : 0);
+}
 
 static void add_page(address header) {
     require(has_cookie(segment_of(header)));
@@ -105,7 +111,8 @@ static void add_heap(address heap) {
     for (int64_t bin = 0; bin < L.mi_bin_count; bin++)
         for (address page = WORD(heap, L.heap_queues + bin * L.sizeof_queue); page; page = WORD(page, L.page_next))
             add_page(page);
-    for (address block = WORD(heap, L.heap_delayed_free); block; block = WORD(block, 0)) table_put(&delayed_blocks, block, true);
+    for (address block = WORD(heap, L.heap_delayed_free); block; block = WORD(block, 0))
+        table_put(&delayed_blocks, block, true);
 }
 
 static void add_abandoned(address segment) {
@@ -146,7 +153,8 @@ bool is_object_slot(address at) {
     /* Only the slices of pages in use are kept up to date, so the page is sought from the start. */
     for (struct page page = {0}; next_page(segment, &page) && page.span <= at;) {
         uint64_t offset = at - object_offset(&page) - page.first_block, index = offset / page.block_size;
-        if (index < (uint64_t)page.capacity) return page.heap != L.heap_of_buffers && offset % page.block_size == 0 && !is_free_block(&page, index);
+        if (index < (uint64_t)page.capacity)
+            return page.heap != L.heap_of_buffers && offset % page.block_size == 0 && !is_free_block(&page, index);
     }
     return false;
 }

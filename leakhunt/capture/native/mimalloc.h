@@ -1,4 +1,5 @@
-/* The mimalloc of a free-threaded build, which has every object and most of their buffers. Other builds have no segments. */
+/* The mimalloc of a free-threaded build, which has every object and most of their buffers. Other builds have no
+ * segments. */
 #pragma once
 #include "job.h"
 

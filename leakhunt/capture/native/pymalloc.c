@@ -24,7 +24,8 @@ static address first_pool(const struct arena *arena) { return (arena->base + job
 /* An arena's first pool knows its number, which no other data would by chance. */
 static bool is_arena(const struct arena *table, size_t number) {
     const struct arena *arena = &table[number];
-    return arena->base && arena->base % PAGE_SIZE == 0 && arena->next_pool - arena->base - 1 < (address)job.arena_size &&
+    return arena->base && arena->base % PAGE_SIZE == 0 &&
+           arena->next_pool - arena->base - 1 < (address)job.arena_size &&
            arena->total_pools == (arena->base + job.arena_size - first_pool(arena)) / job.pool_size &&
            is_readable(arena->base, job.arena_size) && ((const struct pool *)first_pool(arena))->arena_number == number;
 }
@@ -33,8 +34,11 @@ static void search_for_table(address start, address end) {
     for (address at = start; at < end && !arenas.count; at += 8) {
         const struct arena *table = (const struct arena *)WORD(at, 0);
         /* The first arena holds what the interpreter made as it started, so it is never released. */
-        if ((address)table % 8 || !is_heap((address)table) || !is_readable((address)table, SMALLEST_TABLE * sizeof *table) || !is_arena(table, 0)) continue;
-        for (size_t number = 0, last = 0; number < last + LONGEST_GAP && is_readable((address)&table[number], sizeof *table); number++)
+        if ((address)table % 8 || !is_heap((address)table) ||
+            !is_readable((address)table, SMALLEST_TABLE * sizeof *table) || !is_arena(table, 0))
+            continue;
+        for (size_t number = 0, last = 0;
+             number < last + LONGEST_GAP && is_readable((address)&table[number], sizeof *table); number++)
             if (is_arena(table, number)) table_put(&arenas, table[last = number].base, (address)&table[number]);
     }
 }
@@ -50,9 +54,11 @@ address end_of_arena_at(address start) { return table_get(&arenas, start) ? star
     for (size_t slot = 0; slot < arenas.capacity; slot++) \
         for (const struct arena *arena = (const struct arena *)arenas.entries[slot].value; arena; arena = NULL)
 #define FOR_EACH_POOL(pool, arena) \
-    for (const struct pool *pool = (void *)first_pool(arena); (address)pool < arena->next_pool; pool = (void *)((address)pool + job.pool_size))
+    for (const struct pool *pool = (void *)first_pool(arena); (address)pool < arena->next_pool; \
+         pool = (void *)((address)pool + job.pool_size))
 #define FOR_EACH_FREE_BLOCK(block, pool) \
-    for (address block = pool->first_free, left = job.pool_size / ALIGNMENT; block - (address)pool < (address)job.pool_size && left--; block = WORD(block, 0))
+    for (address block = pool->first_free, left = job.pool_size / ALIGNMENT; \
+         block - (address)pool < (address)job.pool_size && left--; block = WORD(block, 0))
 
 static int64_t block_size(const struct pool *pool) { return (pool->size_class % SIZE_CLASSES + 1) * ALIGNMENT; }
 
@@ -79,7 +85,8 @@ void send_arenas(void) {
                 PUT(FREE_BLOCKS, uint16_t, block - (address)pool);
                 chain++;
             }
-            PUT_ROW(POOLS, (address)pool, arena->base, pool->size_class % SIZE_CLASSES, pool->next_offset, chain, pool->next);
+            PUT_ROW(POOLS, (address)pool, arena->base, pool->size_class % SIZE_CLASSES, pool->next_offset, chain,
+                    pool->next);
             used += pool->used * block_size(pool);
         }
         PUT_ROW(ARENAS, arena->base, arena->first_empty, arena->free_pools && arena->next ? arena->next->base : 0);

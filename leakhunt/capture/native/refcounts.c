@@ -11,12 +11,14 @@ static void add_references(address object, int64_t count) {
 static bool is_deferred(address object) { return L.is_free_threaded && has_gc_bit(object, L.bit_deferred); }
 
 static int64_t count_in_header(address object) {
-    return FIELD(uint32_t, object, L.object_local_count) + (NUMBER(object, L.object_shared_count) >> L.shared_count_shift);
+    return FIELD(uint32_t, object, L.object_local_count) +
+           (NUMBER(object, L.object_shared_count) >> L.shared_count_shift);
 }
 
 void add_counts_of_thread(address thread) {
     if (!L.is_free_threaded) return;
-    address objects = WORD(WORD(thread, L.thread_interpreter), L.interpreter_counted_objects), counts = WORD(thread, L.thread_counts);
+    address objects = WORD(WORD(thread, L.thread_interpreter), L.interpreter_counted_objects),
+            counts = WORD(thread, L.thread_counts);
     for (int64_t i = 0; i < NUMBER(thread, L.thread_counts_length); i++)
         if (NUMBER(counts, 8 * i) && WORD(objects, 8 * i)) add_references(WORD(objects, 8 * i), NUMBER(counts, 8 * i));
 }

@@ -11,7 +11,9 @@ void add_counts_of_thread(address thread);
 bool count_if_deferred(address object);
 
 uint32_t merged_refcount(address object);
-static inline uint32_t refcount_of(address object) { return L.is_free_threaded ? merged_refcount(object) : FIELD(uint32_t, object, 0); }
+static inline uint32_t refcount_of(address object) {
+    return L.is_free_threaded ? merged_refcount(object) : FIELD(uint32_t, object, 0);
+}
 
 /* False for what is on a free list. Only for a free-threaded build. */
 bool has_references(address object);

@@ -26,7 +26,8 @@ static address end_of_page(address at, address limit) { return LEAST((at | (PAGE
 
 int64_t resident_bytes(address start, address end) {
     int64_t total = 0;
-    for (address at = start; at < end; at = end_of_page(at, end)) total += is_resident(at) ? end_of_page(at, end) - at : 0;
+    for (address at = start; at < end; at = end_of_page(at, end))
+        total += is_resident(at) ? end_of_page(at, end) - at : 0;
     return total;
 }
 

@@ -31,7 +31,8 @@ static void send_root(void) {
     for (size_t i = threads.count; i--;) refer_to_pseudo_object(pseudo(threads.items[i]), spelled(EDGE_ROOT, "thread"));
     refer(WORD(collector, L.gc_garbage), with(spelled(EDGE_ROOT, "gc.garbage"), OWNS));
     refer(WORD(collector, L.gc_callbacks), with(spelled(EDGE_ROOT, "gc.callbacks"), OWNS));
-    if (L.atexit_list != ABSENT) refer(WORD(interpreter, L.atexit_list), with(spelled(EDGE_ROOT, "atexit callbacks"), OWNS));
+    if (L.atexit_list != ABSENT)
+        refer(WORD(interpreter, L.atexit_list), with(spelled(EDGE_ROOT, "atexit callbacks"), OWNS));
     if (L.atexit_array != ABSENT) refer_to_pseudo_object(ATEXIT_TABLE, spelled(EDGE_ROOT, "atexit callbacks"));
     refer(interned_table, with(spelled(EDGE_ROOT, "interned strings"), OWNS));
     refer_to_pseudo_object(INTERPRETER, spelled(EDGE_ROOT, "interpreter"));
@@ -74,7 +75,8 @@ static void send_threads(void) {
 static void send_atexit_table(void) {
     for (int i = 0; i < INT(interpreter, L.atexit_count); i++) {
         address callback = WORD(WORD(interpreter, L.atexit_array), 8 * i); /* a function, its args and its kwargs */
-        for (int part = 0; callback && part < 3; part++) refer(WORD(callback, 8 * part), with(unnamed(EDGE_ITEM), OWNS));
+        for (int part = 0; callback && part < 3; part++)
+            refer(WORD(callback, 8 * part), with(unnamed(EDGE_ITEM), OWNS));
     }
     send_pseudo_object(ATEXIT_TABLE, send_pseudo_type("atexit table"));
 }
@@ -90,7 +92,8 @@ static void send_interpreter(void) {
 
 static void send_collector(void) {
     put_bytes(COLLECTOR, collector, L.sizeof_gc);
-    address statistics = L.gc_statistics != ABSENT ? collector + L.gc_statistics : WORD(collector, L.gc_statistics_pointer);
+    address statistics =
+        L.gc_statistics != ABSENT ? collector + L.gc_statistics : WORD(collector, L.gc_statistics_pointer);
     put_bytes(COLLECTOR, statistics, L.sizeof_all_statistics);
 }
 

@@ -42,10 +42,12 @@ static void claim_all_blocks(address object, const struct plan *plan) {
         if (word % 16 == 0 && is_heap(word) && !looks_like_object(word)) claim(object, word, 0);
     }
     if (plan->form == FORM_DEQUE)
-        for (address block = WORD(object, DEQUE_FIRST); block != WORD(object, DEQUE_LAST); block = WORD(block, DEQUE_BLOCK_NEXT))
+        for (address block = WORD(object, DEQUE_FIRST); block != WORD(object, DEQUE_LAST);
+             block = WORD(block, DEQUE_BLOCK_NEXT))
             claim(object, block, DEQUE_BLOCK_SIZE);
     if (plan->form == FORM_ORDERED_DICT)
-        for (address node = WORD(object, L.sizeof_dict); node; node = WORD(node, NODE_NEXT)) claim(object, node, NODE_SIZE);
+        for (address node = WORD(object, L.sizeof_dict); node; node = WORD(node, NODE_NEXT))
+            claim(object, node, NODE_SIZE);
 }
 
 static int64_t str_size(address str, const struct plan *plan) {
@@ -97,7 +99,8 @@ static int64_t own_size(address object, const struct plan *plan) {
     case FORM_BYTEARRAY: return plan->fixed_size + bytearray_size(object);
     case FORM_SET:
         if (WORD(object, L.set_table) == object + L.set_small) return plan->fixed_size;
-        return plan->fixed_size + claim(object, WORD(object, L.set_table), (NUMBER(object, L.set_mask) + 1) * SET_ENTRY_SIZE);
+        return plan->fixed_size +
+               claim(object, WORD(object, L.set_table), (NUMBER(object, L.set_mask) + 1) * SET_ENTRY_SIZE);
     case FORM_DICT: return plan->fixed_size + dict_tables_size(object);
     case FORM_TYPE: return class_size(object, plan);
     case FORM_FRAME: case FORM_GENERATOR:

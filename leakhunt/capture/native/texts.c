@@ -89,7 +89,8 @@ uint32_t label_number(label full) {
 
 /* The interpreter's own code uses these names, which no Python code need have. */
 static int64_t interpreter_name(address str) {
-    return is_str(str) && (str_equals(str, "_abc_impl") || str_equals(str, "__warningregistry__")) ? send_name(str) : NO_TEXT;
+    return is_str(str) && (str_equals(str, "_abc_impl") || str_equals(str, "__warningregistry__")) ? send_name(str)
+                                                                                                   : NO_TEXT;
 }
 
 /* Comes last, when all code has been seen and it is known which strings are names. */

@@ -59,7 +59,8 @@ static void apply_recipe(struct plan *plan, address type) {
     plan->form = plan->recipe->form;
     if (!plan->recipe->has_true_sizeof) return;
     for (const struct method *method = (void *)WORD(type, L.type_methods); method && method->name; method++)
-        if (same_text(method->name, "__sizeof__") && (method->flags == METHOD_NOARGS || method->flags == METHOD_VARARGS))
+        if (same_text(method->name, "__sizeof__") &&
+            (method->flags == METHOD_NOARGS || method->flags == METHOD_VARARGS))
             plan->true_sizeof = method->function;
 }
 
@@ -105,7 +106,8 @@ const struct plan *make_plan(address type) {
     while (is_python_class(native)) native = base_of(native);
     if (plan->form == FORM_PLAIN || plan->form == FORM_CODE || plan->form == FORM_MODULE)
         plan->scan_end = NUMBER(native, L.type_basicsize);
-    bool is_atom = plan->form == FORM_STR || plan->form == FORM_BYTES || plan->form == FORM_INT || plan->form == FORM_OPAQUE;
+    bool is_atom =
+        plan->form == FORM_STR || plan->form == FORM_BYTES || plan->form == FORM_INT || plan->form == FORM_OPAQUE;
     plan->is_leaf = is_atom && !(plan->flags & (FLAG_GC | FLAG_HEAP_TYPE)) && !plan->field_count && !plan->dictoffset;
     plan->number = send_real_type(type);
     table_put(&plans, type, (address)plan);
@@ -123,7 +125,8 @@ static bool looks_like_type(address word) {
 
 bool looks_like_object(address word) {
     if (word % 8 || word < PAGE_SIZE || !is_readable(word, OBJECT_HEAD)) return false;
-    /* With a GIL, a freed block starts with zero or with a pointer, as does much else. No refcount has bits 32 to 47 set. */
+    /* With a GIL, a freed block starts with zero or with a pointer, as does much else. No refcount has bits 32 to 47
+     * set. */
     if (L.is_free_threaded ? !has_references(word) : INT(word, 0) == 0 || FIELD(uint16_t, word, 4)) return false;
     if (!table_get(&plans, type_of(word)) && !looks_like_type(type_of(word))) return false;
     if (L.is_free_threaded) return is_heap(word) ? is_object_slot(word) : is_immortal(word);

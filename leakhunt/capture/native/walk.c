@@ -60,7 +60,8 @@ static bool points_into_heap(address start, int64_t size) {
 /* A bytes object is a leaf unless it may hold a pointer. */
 static bool is_leaf(address object, const struct plan *plan) {
     if (plan->form != FORM_BYTES) return plan->is_leaf;
-    return plan->is_leaf && length_of(object) <= 2 * PAGE_SIZE && !points_into_heap(object + L.bytes_data, length_of(object));
+    return plan->is_leaf && length_of(object) <= 2 * PAGE_SIZE &&
+           !points_into_heap(object + L.bytes_data, length_of(object));
 }
 
 void refer_to_pseudo_object(address identity, label full) {
@@ -109,13 +110,15 @@ void scan_for_blocks(address start, address end) {
 static void scan_buffer(address start, int64_t size) { for_each_resident_span(start, start + size, scan_for_blocks); }
 
 static bool holds_items(enum form form) {
-    return form == FORM_SEQUENCE || form == FORM_LIST || form == FORM_SET || form == FORM_DEQUE || form == FORM_LRU_CACHE;
+    return form == FORM_SEQUENCE || form == FORM_LIST || form == FORM_SET || form == FORM_DEQUE ||
+           form == FORM_LRU_CACHE;
 }
 
 static int visit(address object, void *unused __attribute__((unused))) {
     if (skip_dict_entry(&current.entries, object)) return 0;
     uint64_t *expected = current.expected.items;
-    while (current.first_expected < current.expected.count && !expected[current.first_expected]) current.first_expected += 3;
+    while (current.first_expected < current.expected.count && !expected[current.first_expected])
+        current.first_expected += 3;
     for (size_t i = current.first_expected; i < current.expected.count; i += 3) {
         if (expected[i] != object) continue;
         expected[i] = 0;
@@ -142,14 +145,16 @@ static void send_object_array(address object, const struct recipe *recipe) {
 
 static void send_module(address module) {
     address namespace = WORD(module, L.module_dict);
-    PUT_ROW(MODULES, module, send_name(dict_lookup(namespace, "__name__")), send_name(dict_lookup(namespace, "__file__")));
+    PUT_ROW(MODULES, module, send_name(dict_lookup(namespace, "__name__")),
+            send_name(dict_lookup(namespace, "__file__")));
 }
 
 static void send_class(address type) {
     plan_for_instances(type);
     bool is_heap_type = has_flag(type, FLAG_HEAP_TYPE);
     /* From 3.12 a built-in type has an index here, not a dict. */
-    if (looks_like_object(WORD(type, L.type_subclasses))) expect(WORD(type, L.type_subclasses), spelled(EDGE_ATTRIBUTE, "__subclasses__"), OWNS);
+    if (looks_like_object(WORD(type, L.type_subclasses)))
+        expect(WORD(type, L.type_subclasses), spelled(EDGE_ATTRIBUTE, "__subclasses__"), OWNS);
     if (!is_heap_type) return;
     expect(WORD(type, L.heap_type_name), spelled(EDGE_ATTRIBUTE, "__name__"), OWNS);
     expect(WORD(type, L.heap_type_qualname), spelled(EDGE_ATTRIBUTE, "__qualname__"), OWNS);
@@ -171,14 +176,19 @@ static void describe_by_form(address object, const struct plan *plan) {
     case FORM_BYTES: scan_buffer(object + L.bytes_data, length_of(object)); break;
     case FORM_BYTEARRAY: scan_buffer(WORD(object, L.bytearray_data), length_of(object)); break;
     case FORM_DICT: case FORM_ORDERED_DICT: current.entries = send_dict_entries(object); break;
-    case FORM_DEQUE: if (NUMBER(object, L.deque_maxlen) >= 0) PUT_ROW(BOUNDS, object, length_of(object), NUMBER(object, L.deque_maxlen)); break;
+    case FORM_DEQUE:
+        if (NUMBER(object, L.deque_maxlen) >= 0)
+            PUT_ROW(BOUNDS, object, length_of(object), NUMBER(object, L.deque_maxlen));
+        break;
     case FORM_LRU_CACHE: send_lru_cache(object); break;
     case FORM_TYPE: send_class(object); break;
     case FORM_CODE: send_code(object); break;
     case FORM_FUNCTION: send_captured_variables(object); break;
     case FORM_FRAME: case FORM_GENERATOR: expect_frame_contents(frame_inside(object, plan->form)); break;
     case FORM_MODULE: send_module(object); break;
-    case FORM_WEAKREF: if (looks_like_object(WORD(object, OBJECT_HEAD))) refer(WORD(object, OBJECT_HEAD), unnamed(EDGE_WEAK)); break;
+    case FORM_WEAKREF:
+        if (looks_like_object(WORD(object, OBJECT_HEAD))) refer(WORD(object, OBJECT_HEAD), unnamed(EDGE_WEAK));
+        break;
     default: if (plan->recipe && plan->recipe->array.data) send_object_array(object, plan->recipe);
     }
 }
@@ -191,14 +201,17 @@ static void send_edges(address object) {
 
     if (job.with_values) send_value(object, plan->form);
     describe_by_form(object, plan);
-    for (size_t i = 0; i < plan->field_count; i++) expect(WORD(object, plan->fields[i].offset), plan->fields[i].name, OWNS);
+    for (size_t i = 0; i < plan->field_count; i++)
+        expect(WORD(object, plan->fields[i].offset), plan->fields[i].name, OWNS);
     expect_attributes(object, plan);
     /* An lru_cache reports the references of its links, even those to their class. */
-    if (plan->flags & FLAG_HEAP_TYPE && (plan->form != FORM_OPAQUE || plan->traverse)) expect(type_of(object), unnamed(EDGE_CLASS), OWNS);
+    if (plan->flags & FLAG_HEAP_TYPE && (plan->form != FORM_OPAQUE || plan->traverse))
+        expect(type_of(object), unnamed(EDGE_CLASS), OWNS);
 
     if (plan->traverse && (!plan->is_gc || plan->is_gc(object))) plan->traverse(object, visit, NULL);
     send_unreported();
-    int64_t scan_end = plan->form == FORM_TYPE && has_flag(object, FLAG_HEAP_TYPE) ? L.sizeof_heap_type : plan->scan_end;
+    int64_t scan_end =
+        plan->form == FORM_TYPE && has_flag(object, FLAG_HEAP_TYPE) ? L.sizeof_heap_type : plan->scan_end;
     if (scan_end > OBJECT_HEAD) scan(object + OBJECT_HEAD, object + scan_end, object + plan->weaklistoffset);
 }
 

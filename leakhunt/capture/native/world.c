@@ -15,12 +15,15 @@ static address thread_list_lock(void) { return (address)target._PyRuntime + targ
 
 static void pause_briefly(void) { system_call(poll, NULL, 0, POLL_MILLISECONDS); }
 
-/* PyMutex_Lock would give up the GIL to wait, where an extension has turned that on. A stopped thread could then keep it. */
+/* PyMutex_Lock would give up the GIL to wait, where an extension has turned that on. A stopped thread could then keep
+ * it. */
 static void lock_thread_list(void) {
-    while (__atomic_fetch_or(&BYTE(thread_list_lock(), 0), MUTEX_LOCKED, __ATOMIC_ACQUIRE) & MUTEX_LOCKED) pause_briefly();
+    while (__atomic_fetch_or(&BYTE(thread_list_lock(), 0), MUTEX_LOCKED, __ATOMIC_ACQUIRE) & MUTEX_LOCKED)
+        pause_briefly();
 }
 
-/* While no stop is under way, a thread that is asked to stop clears the request at its next safe point and carries on. */
+/* While no stop is under way, a thread that is asked to stop clears the request at its next safe point and carries on.
+ */
 static bool ask(address thread) {
     __atomic_fetch_or(&WORD(thread, target.thread_eval_breaker), target.breaker_please_stop, __ATOMIC_SEQ_CST);
     return true;
@@ -35,7 +38,8 @@ static int count_running_threads(bool (*counts)(address thread)) {
     lock_thread_list();
     address first = main_interpreter() ? WORD(main_interpreter(), target.interpreter_threads) : 0;
     for (address thread = first; thread; thread = WORD(thread, target.thread_next))
-        if (__atomic_load_n(&INT(thread, target.thread_state), __ATOMIC_SEQ_CST) == target.state_attached) count += counts(thread);
+        if (__atomic_load_n(&INT(thread, target.thread_state), __ATOMIC_SEQ_CST) == target.state_attached)
+            count += counts(thread);
     target.PyMutex_Unlock(thread_list_lock());
     return count;
 }

@@ -1,4 +1,5 @@
-/* Brings the target's other threads to a halt for the clone. With a GIL, holding it is enough. This runs in the target. */
+/* Brings the target's other threads to a halt for the clone. With a GIL, holding it is enough. This runs in the target.
+ */
 #pragma once
 #include "system.h"
 

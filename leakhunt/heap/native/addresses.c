@@ -50,7 +50,8 @@ static inline uint32_t count_bits(uint64_t bits) {
 
 /* Successive addresses are mostly in the same block, so `last` is tried first. */
 static inline uint32_t rank_of(const struct index *index, const struct block **last, uint64_t address) {
-    if (*last == index->blocks || (*last)->key != address >> BLOCK_BITS) *last = &index->blocks[*slot_for(index, address >> BLOCK_BITS)];
+    if (*last == index->blocks || (*last)->key != address >> BLOCK_BITS)
+        *last = &index->blocks[*slot_for(index, address >> BLOCK_BITS)];
     const struct block *block = *last;
     uint64_t bits = block->bits[word_of(address)];
     return bits & bit_of(address) ? block->rank[word_of(address)] + count_bits(bits & (bit_of(address) - 1)) : NONE;

@@ -1,7 +1,8 @@
 /* Strongly connected components, by Tarjan's algorithm. */
 #include "graph.h"
 
-/* Among the `chosen` objects, along chosen labels. Components are numbered from 1, each before those that lead to it. */
+/* Among the `chosen` objects, along chosen labels. Components are numbered from 1, each before those that lead to it.
+ */
 bool find_components(const struct graph *graph, const bool *labels, const bool *chosen, uint32_t *component) {
     struct visit { uint32_t object, number, next_edge; };
     FREED_ON_RETURN struct visit *path = allocate_zeroed(graph->count, sizeof *path);
@@ -10,7 +11,8 @@ bool find_components(const struct graph *graph, const bool *labels, const bool *
     uint32_t visited = 0, components = 0, depth = 0, open_count = 0;
 
 #define ENTER(entered) \
-    (path[depth++] = (struct visit){entered, low[entered] = ++visited, graph->edge_start[entered]}, open[open_count++] = entered)
+    (path[depth++] = (struct visit){entered, low[entered] = ++visited, graph->edge_start[entered]}, \
+     open[open_count++] = entered)
     for (uint32_t start = 0; start < graph->count; start++) {
         if (chosen[start] && !low[start]) ENTER(start);
         while (depth) {

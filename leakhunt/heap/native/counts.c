@@ -9,7 +9,8 @@ void *allocate_zeroed(size_t count, size_t size) {
     char *memory = calloc(count + 1, size);
 #ifdef MADV_HUGEPAGE
     size_t page = 4096, skipped = -(uintptr_t)memory % page;
-    if (memory && count * size > 4 << 20) madvise(memory + skipped, (count * size - skipped) / page * page, MADV_HUGEPAGE);
+    if (memory && count * size > 4 << 20)
+        madvise(memory + skipped, (count * size - skipped) / page * page, MADV_HUGEPAGE);
 #endif
     return memory;
 }

@@ -13,8 +13,8 @@ struct search {
 };
 
 /* An edge holds if its label does, or if it is the best path to its target. */
-static void search_depth_first(const struct graph *graph, const bool *labels, const uint32_t *parent_edge, struct search *search,
-                               uint32_t *next_edge, uint32_t start, uint32_t *count) {
+static void search_depth_first(const struct graph *graph, const bool *labels, const uint32_t *parent_edge,
+                               struct search *search, uint32_t *next_edge, uint32_t start, uint32_t *count) {
     uint32_t at = start == ROOT ? 0 : (*count)++;
     search->number[start] = at;
     search->object[at] = start;
@@ -63,9 +63,10 @@ static uint32_t evaluate(struct forest *forest, uint32_t from, uint32_t limit) {
     return best[from];
 }
 
-/* `order` comes back with every object after its dominator. What the paths hang from the root hangs from it here too. */
-bool find_dominators(const struct graph *graph, const bool *labels, const uint32_t *path_parent, const uint32_t *parent_edge,
-                     uint32_t *dominator, uint32_t *order) {
+/* `order` comes back with every object after its dominator. What the paths hang from the root hangs from it here too.
+ */
+bool find_dominators(const struct graph *graph, const bool *labels, const uint32_t *path_parent,
+                     const uint32_t *parent_edge, uint32_t *dominator, uint32_t *order) {
     uint32_t count = graph->count, visited = 1;
     FREED_ON_RETURN uint32_t *parent = allocate_zeroed(count, 4), *semi = allocate_zeroed(count, 4);
     FREED_ON_RETURN uint32_t *best = allocate_zeroed(count, 4), *idom = allocate_zeroed(count, 4);

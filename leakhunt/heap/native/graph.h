@@ -16,7 +16,8 @@ struct graph {
 };
 
 #define FOR_EACH_EDGE(edge, graph, object) \
-    for (uint32_t edge = (graph)->edge_start[object], edge##_end = (graph)->edge_start[(object) + 1]; edge < edge##_end; edge++)
+    for (uint32_t edge = (graph)->edge_start[object], edge##_end = (graph)->edge_start[(object) + 1]; \
+         edge < edge##_end; edge++)
 
 static inline void free_pointer(void *variable) { free(*(void **)variable); }
 #define FREED_ON_RETURN __attribute__((cleanup(free_pointer)))

@@ -1,7 +1,7 @@
 /* The tree of most telling paths: a breadth-first search that admits worse and worse kinds of edge. See paths.py. */
 #include "graph.h"
 
-enum { TIER_THREADS = 2, TIER_POSSIBLE = 4, TIER_STACKS = 5, TIER_INTERNED = 6 };
+enum { TIER_PASSING = 2, TIER_THREADS, TIER_INCIDENTAL, TIER_POSSIBLE, TIER_STACKS, TIER_INTERNED };
 enum { UNOWNED = NONE - 1, GARBAGE = NONE - 2 };
 enum { UNEXPLAINED = 1, OWNED_ELSEWHERE = 2, MAY_HOLD = 4, IS_PYTHON = 8 }; /* an object's traits */
 enum { UNSEEN = 0xff, PLACED = 0xfe }; /* otherwise an object's state is the tier that it waits for */
@@ -9,6 +9,7 @@ enum { UNSEEN = 0xff, PLACED = 0xfe }; /* otherwise an object's state is the tie
 struct search {
     const struct graph *graph;
     const uint8_t *label_tier, *traits;
+    const bool *is_passing; /* by edge */
     uint8_t *state;
     bool *reserved;
     uint32_t *parent, *parent_edge, *order;
@@ -29,6 +30,8 @@ static void drain(struct search *search, uint8_t tier) {
             uint8_t needed = search->label_tier[graph->edge_label[edge]], state = search->state[target];
             if (state == PLACED || needed > TIER_INTERNED) continue;
             if (search->reserved[target] && search->parent_edge[target] != edge) continue;
+            if (search->is_passing[edge] && needed <= tier)
+                needed = tier < TIER_PASSING ? TIER_PASSING : tier == TIER_THREADS ? TIER_INCIDENTAL : tier;
             /* A stray pointer is no owner of an object whose references are all accounted for. */
             if (needed == TIER_POSSIBLE && !(search->traits[target] & UNEXPLAINED)) continue;
             if (needed > tier && needed >= state) continue;
@@ -77,8 +80,8 @@ static void adopt(struct search *search, uint8_t traits, uint32_t reason) {
 }
 
 /* Where `parent_edge` is set on entry, that is the only way to the object. */
-bool find_paths(const struct graph *graph, const uint8_t *label_tier, const uint8_t *traits, uint32_t *parent,
-                uint32_t *parent_edge, uint32_t *order) {
+bool find_paths(const struct graph *graph, const uint8_t *label_tier, const uint8_t *traits, const bool *is_passing,
+                uint32_t *parent, uint32_t *parent_edge, uint32_t *order) {
     FREED_ON_RETURN uint8_t *state = allocate_zeroed(graph->count, 1);
     FREED_ON_RETURN bool *reserved = allocate_zeroed(graph->count, 1);
     if (!state || !reserved) return false;
@@ -86,7 +89,7 @@ bool find_paths(const struct graph *graph, const uint8_t *label_tier, const uint
         state[object] = UNSEEN;
         reserved[object] = parent_edge[object] != NONE;
     }
-    struct search search = {graph, label_tier, traits, state, reserved, parent, parent_edge, order, 0, 0};
+    struct search search = {graph, label_tier, traits, is_passing, state, reserved, parent, parent_edge, order, 0, 0};
     parent[ROOT] = ROOT;
     place(&search, ROOT);
     for (uint8_t tier = 0; tier <= TIER_STACKS; tier++) search_tier(&search, tier);
@@ -98,4 +101,12 @@ bool find_paths(const struct graph *graph, const uint8_t *label_tier, const uint
         search_tier(&search, TIER_INTERNED);
     }
     return true;
+}
+
+/* Writes the path to an object backwards, if `chain` is not NULL, and returns its length plus one. */
+uint64_t trace_back(const uint32_t *parent, uint64_t object, uint32_t *chain) {
+    uint64_t length = 0;
+    for (; object != ROOT; object = parent[object], length++)
+        if (chain) chain[length] = object;
+    return length + 1;
 }

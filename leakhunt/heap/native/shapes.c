@@ -33,7 +33,8 @@ static inline struct transition *transition_for(const struct grouping *grouping,
 
 static bool make_room(struct grouping *grouping) {
     if (grouping->count == grouping->capacity) {
-        struct shape *shapes = realloc(grouping->shapes, (grouping->capacity = 2 * grouping->capacity + 1024) * sizeof *shapes);
+        struct shape *shapes =
+            realloc(grouping->shapes, (grouping->capacity = 2 * grouping->capacity + 1024) * sizeof *shapes);
         if (!shapes) return false;
         grouping->shapes = shapes;
     }
@@ -58,7 +59,8 @@ static uint32_t earlier_shape(const struct shape *shapes, uint32_t from, uint64_
     return NONE;
 }
 
-static uint32_t take_step(struct grouping *grouping, uint32_t from, uint64_t step, const uint32_t *holder_type, uint32_t object) {
+static uint32_t take_step(struct grouping *grouping, uint32_t from, uint64_t step, const uint32_t *holder_type,
+                          uint32_t object) {
     uint64_t key = extend(grouping->shapes[from].key, step);
     struct transition *known = transition_for(grouping, key);
     if (known->key) return known->shape;
@@ -78,16 +80,18 @@ static uint32_t take_step(struct grouping *grouping, uint32_t from, uint64_t ste
 struct tree { const uint32_t *order, *parent, *parent_edge; };
 struct steps { const uint64_t *by_label, *by_unowned_type; uint64_t garbage; };
 
-static inline uint64_t step_to(const struct graph *graph, const struct tree *tree, const struct steps *steps, const uint32_t *type, uint32_t object) {
+static inline uint64_t step_to(const struct graph *graph, const struct tree *tree, const struct steps *steps,
+                               const uint32_t *type, uint32_t object) {
     uint32_t edge = tree->parent_edge[object];
     if (edge < NONE - 2) return steps->by_label[graph->edge_label[edge]];
     return edge == NONE - 1 ? steps->by_unowned_type[type[object]] : steps->garbage;
 }
 
 /* Returns the shapes, for release_shapes, or NULL when out of memory. */
-struct shape *find_shapes(const struct graph *graph, const uint32_t *order, const uint32_t *parent, const uint32_t *parent_edge,
-                          const uint64_t *label_steps, const uint64_t *type_steps, uint64_t garbage_step, const bool *is_item, const uint32_t *type,
-                          const int64_t *size, uint32_t *shape_of, uint64_t *shape_count) {
+struct shape *find_shapes(const struct graph *graph, const uint32_t *order, const uint32_t *parent,
+                          const uint32_t *parent_edge, const uint64_t *label_steps, const uint64_t *type_steps,
+                          uint64_t garbage_step, const bool *is_item, const uint32_t *type, const int64_t *size,
+                          uint32_t *shape_of, uint64_t *shape_count) {
     const struct tree tree = {order, parent, parent_edge};
     const struct steps steps = {label_steps, type_steps, garbage_step};
     struct grouping grouping = {0};
@@ -98,7 +102,8 @@ struct shape *find_shapes(const struct graph *graph, const uint32_t *order, cons
         uint64_t step = step_to(graph, &tree, &steps, type, object);
         if (step != SAME_SHAPE) {
             /* An attribute's holder is the instance, whether or not it keeps its attributes in a dict. */
-            if (step & NAMED && holder != ROOT && step_to(graph, &tree, &steps, type, holder) == SAME_SHAPE) holder = parent[holder];
+            if (step & NAMED && holder != ROOT && step_to(graph, &tree, &steps, type, holder) == SAME_SHAPE)
+                holder = parent[holder];
             number = take_step(&grouping, number, step, &type[holder], object);
             if (!(fine = number != NONE)) break;
             grouping.shapes[number].entries++;
@@ -119,3 +124,10 @@ struct shape *find_shapes(const struct graph *graph, const uint32_t *order, cons
 }
 
 void release_shapes(struct shape *shapes) { free(shapes); }
+
+/* Fills in each key that is 0 from its parent's, as if the shapes above it had had those keys. */
+bool derive_keys(uint64_t count, const struct shape *shapes, uint64_t *keys) {
+    for (uint64_t i = 1; i < count; i++)
+        if (!keys[i]) keys[i] = extend(keys[shapes[i].parent], shapes[i].step);
+    return true;
+}

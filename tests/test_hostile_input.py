@@ -1,0 +1,113 @@
+"""Snapshots and a clone's stream may come from an attacker. Whatever they hold, the answer is a result or a refusal."""
+
+import io
+import sys
+from contextlib import redirect_stdout, suppress
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from harness import TARGETS, Target
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from leakhunt.capture import stream
+from leakhunt.diagnose.collector import describe_collector
+from leakhunt.diagnose.holders import largest_holders
+from leakhunt.diagnose.memory import describe_memory
+from leakhunt.diagnose.referrers import explain
+from leakhunt.diagnose.verdict import Investigation
+from leakhunt.errors import LeakhuntError
+from leakhunt.heap import file
+from leakhunt.heap.analysis import Heap
+from leakhunt.heap.snapshot import COLUMNS
+from leakhunt.heap.validate import validate
+from leakhunt.report.findings import print_diagnosis
+
+
+@pytest.fixture(scope="module")
+def snapshots():
+    target = Target([sys.executable, "-S", TARGETS / "leaks.py", "closure"])
+    taken = [target.ask("work") or target.heap().snapshot for _ in range(3)]
+    target.stop()
+    return taken
+
+
+def use_in_every_way(snapshots):
+    investigation, heap = Investigation(), Heap(snapshots[-1])
+    for snapshot in snapshots:
+        investigation.add(snapshot)
+    with redirect_stdout(io.StringIO()):
+        print_diagnosis(investigation.conclude(), as_json=False)
+    largest_holders(heap, 5), describe_collector(heap), describe_memory(heap), explain(heap, "function", 3)
+
+
+@settings(max_examples=60)
+@given(
+    name=st.sampled_from(list(COLUMNS)),
+    seed=st.integers(0, 2**32),
+    how=st.sampled_from(["shuffle", "shuffle some", "bytes", "cut", "small"]),
+)
+def test_a_snapshot_that_passes_validation_is_safe_to_analyse(snapshots, name, seed, how):
+    generator, column = np.random.default_rng(seed), getattr(snapshots[-1], name).copy()
+    some = generator.integers(0, len(column), len(column) // 20 + 1) if len(column) else []
+    if how == "shuffle":
+        generator.shuffle(column)
+    elif how == "shuffle some":
+        column[some] = generator.permutation(column[some])
+    elif how == "cut":
+        column = column[: len(column) // 2]
+    elif len(column):
+        raw = column.view(np.uint8).reshape(len(column), -1)
+        raw[
+            some[:3], generator.integers(0, raw.shape[1]) // (8 if how == "small" else 1) * (8 if how == "small" else 1)
+        ] = generator.integers(0, 256)
+    changed = replace(snapshots[-1], **{name: column})
+    try:
+        validate(changed)
+    except ValueError:
+        return
+    with suppress(LeakhuntError):
+        use_in_every_way([*snapshots[:-1], changed])
+
+
+@settings(max_examples=300)
+@given(
+    changes=st.lists(
+        st.tuples(st.integers(-1500, 1500) | st.integers(0, 10**5), st.integers(0, 255)), min_size=1, max_size=4
+    )
+)
+def test_a_damaged_file_is_refused_or_read_as_it_was(snapshots, saved, changes):
+    data = bytearray(saved.read_bytes())
+    for position, byte in changes:
+        data[position] = byte
+    damaged = saved.with_name("damaged")
+    damaged.write_bytes(data)
+    with suppress(LeakhuntError):
+        loaded = file.load(damaged)
+        assert all(np.array_equal(getattr(loaded, name), getattr(snapshots[-1], name)) for name in COLUMNS)
+
+
+@pytest.fixture(scope="module")
+def saved(snapshots, tmp_path_factory):
+    path = tmp_path_factory.mktemp("saved") / "snapshot"
+    file.save(snapshots[-1], path)
+    return path
+
+
+@pytest.mark.parametrize("column", [name for name in stream.SENT if name != "answer"])
+def test_a_clone_that_lies_is_refused_or_safe_to_analyse(start, monkeypatch, column):
+    target, generator = start(sys.executable, "-S", TARGETS / "leaks.py", "closure"), np.random.default_rng(1)
+    read_until = stream.Stream.read_until
+
+    def tampered(self, name, on_chunk):
+        found = read_until(self, name, on_chunk)
+        if name == "outcome" and len(raw := self.array(column, np.uint8)):
+            raw[generator.integers(0, len(raw), 3)] = generator.integers(0, 256, 3)
+        return found
+
+    monkeypatch.setattr(stream.Stream, "read_until", tampered)
+    for _ in range(3):
+        with suppress(LeakhuntError):
+            use_in_every_way([target.heap().snapshot])
+    assert target.ask("work") is None
