@@ -64,8 +64,7 @@ static void walk_if_lost_object(address block, int64_t size) {
     walk(object, PLACE_UNTRACKED);
 }
 
-/* Blocks of one size are of one type, so that they are counted together. Large ones are rounded up to a power of two.
- */
+/* Blocks of one size are of one type, so that they are counted together. Large ones go by powers of two. */
 static uint32_t type_of_block(int64_t size) {
     static struct table types;
     bool is_exact = size <= EXACT_SIZES_UP_TO;

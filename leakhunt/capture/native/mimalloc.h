@@ -1,5 +1,4 @@
-/* The mimalloc of a free-threaded build, which has every object and most of their buffers. Other builds have no
- * segments. */
+/* A free-threaded build's mimalloc, which has every object and most of their buffers. Other builds have none. */
 #pragma once
 #include "job.h"
 

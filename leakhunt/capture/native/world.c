@@ -22,8 +22,7 @@ static void lock_thread_list(void) {
         pause_briefly();
 }
 
-/* While no stop is under way, a thread that is asked to stop clears the request at its next safe point and carries on.
- */
+/* While no stop is under way, a thread that is asked to stop clears the request at a safe point and goes on. */
 static bool ask(address thread) {
     __atomic_fetch_or(&WORD(thread, target.thread_eval_breaker), target.breaker_please_stop, __ATOMIC_SEQ_CST);
     return true;

@@ -1,5 +1,4 @@
-/* Brings the target's other threads to a halt for the clone. With a GIL, holding it is enough. This runs in the target.
- */
+/* Halts the target's other threads for the clone. With a GIL, holding it is enough. This runs in the target. */
 #pragma once
 #include "system.h"
 

@@ -1,8 +1,7 @@
 /* Strongly connected components, by Tarjan's algorithm. */
 #include "graph.h"
 
-/* Among the `chosen` objects, along chosen labels. Components are numbered from 1, each before those that lead to it.
- */
+/* Among the `chosen` objects, along chosen labels. They are numbered from 1, each before those that lead to it. */
 bool find_components(const struct graph *graph, const bool *labels, const bool *chosen, uint32_t *component) {
     struct visit { uint32_t object, number, next_edge; };
     FREED_ON_RETURN struct visit *path = allocate_zeroed(graph->count, sizeof *path);

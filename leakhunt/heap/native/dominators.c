@@ -63,8 +63,7 @@ static uint32_t evaluate(struct forest *forest, uint32_t from, uint32_t limit) {
     return best[from];
 }
 
-/* `order` comes back with every object after its dominator. What the paths hang from the root hangs from it here too.
- */
+/* `order` comes back with every object after its dominator. What the paths hang from the root does so here too. */
 bool find_dominators(const struct graph *graph, const bool *labels, const uint32_t *path_parent,
                      const uint32_t *parent_edge, uint32_t *dominator, uint32_t *order) {
     uint32_t count = graph->count, visited = 1;
