@@ -1,5 +1,6 @@
 import functools
 import os
+import signal
 import subprocess
 
 import pytest
@@ -7,6 +8,8 @@ from harness import FIXTURES, Target
 from hypothesis import settings
 from interpreters import FREE_THREADED, INTERPRETERS
 
+# A shell starts background jobs with SIGINT ignored, and the programs that get Ctrl-C here would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import zipfile
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -141,6 +142,10 @@ def test_a_terminal_gets_a_live_view(checkout):
         while b"Round 5" not in screen:
             screen += os.read(leader, 4096)
         hunt.send_signal(signal.SIGINT)
+        # Reading fails once the other end is closed. Until then, a full terminal would block the hunt.
+        with suppress(OSError):
+            while os.read(leader, 4096):
+                pass
         assert hunt.stdout.read().startswith(b"LEAK")
     os.close(leader)
     assert all(part in screen.decode(errors="ignore") for part in ("▁", "█", "__main__.bus.listeners[*]", "\x1b["))
@@ -308,7 +313,7 @@ def test_a_name_that_the_terminal_cannot_show_is_spelled_out(start):
 
 
 @pytest.mark.parametrize(
-    ("body", "status", "words"), [("kept.append(bytes(500))", 1, "job.kept[*]"), ("pass", 0, "CLEAN")]
+    ("body", "status", "words"), [("kept.append(bytes(500))", 1, "job.kept[*]"), ("pass", 0, "Nothing grew steadily")]
 )
 def test_check_writes_a_page_whatever_its_verdict(tmp_path, body, status, words):
     (tmp_path / "job.py").write_text(f"kept = []\ndef run(): {body}\n")

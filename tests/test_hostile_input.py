@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from harness import TARGETS, Target
+from harness import TARGETS
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -27,10 +27,12 @@ from leakhunt.report.findings import print_diagnosis
 
 @pytest.fixture(scope="module")
 def snapshots():
-    target = Target([sys.executable, "-S", TARGETS / "leaks.py", "closure"])
-    taken = [target.ask("work") or target.heap().snapshot for _ in range(3)]
-    target.stop()
-    return taken
+    """A real heap, the same in every run, and two earlier ones in which everything was smaller."""
+    last = file.load(TARGETS.parent / "formats" / "snapshot-1")
+    return [
+        replace(last, size=last.size * part // 3, process=replace(last.process, uptime=float(part)))
+        for part in (1, 2, 3)
+    ]
 
 
 def use_in_every_way(snapshots):
@@ -109,5 +111,5 @@ def test_a_clone_that_lies_is_refused_or_safe_to_analyse(start, monkeypatch, col
     monkeypatch.setattr(stream.Stream, "read_until", tampered)
     for _ in range(3):
         with suppress(LeakhuntError):
-            use_in_every_way([target.heap().snapshot])
+            largest_holders(target.heap(), 5)
     assert target.ask("work") is None

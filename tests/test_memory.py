@@ -63,7 +63,8 @@ def test_only_an_aligned_pointer_into_a_block_keeps_it(start, python, offset, di
     target = start(python, TARGETS / "planting.py")
     target.ask(f"pointer {offset} {distance}")
     heap = target.heap()
-    blocks = np.flatnonzero(heap.snapshot.of_types("native block of 3336 B"))
+    # malloc hands out a free chunk whole if what would be left of it is too small.
+    blocks = np.flatnonzero(heap.snapshot.of_types("native block of 3336 B", "native block of 3352 B"))
     owned = sum(spell_path(heap.paths, block).startswith("__main__.kept[*]") for block in blocks.tolist())
     assert len(blocks) >= 200
     assert owned == (200 if is_kept else 0)

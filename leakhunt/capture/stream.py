@@ -97,12 +97,19 @@ class Stream:
             statistics.append([read(newest + layout["statistics_collections"] + 8 * index, 8) for index in range(3)])
             at += size if ring == ABSENT else size + 8
         generations = [layout["gc_generations"] + number * layout["sizeof_generation"] for number in range(3)]
+        thresholds, counts = (
+            [read(each + layout[name]) for each in generations] for name in ("generation_threshold", "generation_count")
+        )
+        if layout["gc_work_to_do"] != ABSENT:
+            # As the gc module has it: no third threshold, and first the old space that the next field says is visited.
+            thresholds[2] = 0
+            counts[1:] = counts[:0:-1] if read(layout["gc_work_to_do"] + 8) else counts[1:]
         return Collector(
             enabled=bool(read(layout["gc_enabled"])),
             debug=read(layout["gc_debug"]),
             collecting=bool(read(layout["gc_collecting"])),
-            thresholds=[read(generation + layout["generation_threshold"]) for generation in generations],
-            counts=[read(generation + layout["generation_count"]) for generation in generations],
+            thresholds=thresholds,
+            counts=counts,
             statistics=statistics,
             long_lived_total=optional("gc_long_lived_total"),
             long_lived_pending=optional("gc_long_lived_pending"),

@@ -29,9 +29,10 @@ def advise(situation: Situation) -> Advice:
 
 def cached_function(situation: Situation) -> int | None:
     cache = next((hop for hop in situation.above[-2:] if hop.type == LRU_CACHE), None)
-    if cache and cache.obj != situation.holder and situation.above[-1].kind != Kind.OPAQUE:
-        return None  # what grows is one of its results
     snapshot = situation.heap.snapshot
+    is_bounded = cache and (snapshot.bounds["limit"][snapshot.bounds["object"] == cache.obj] >= 0).any()
+    if is_bounded and situation.size_when_full is None:
+        return None  # what grows is one of its results
     attributes = snapshot.referent(cache.obj, Kind.NAMESPACE) if cache else None
     if not cache or not attributes:
         return None

@@ -8,7 +8,8 @@ from leakhunt.diagnose.finding import TypeTotal
 from leakhunt.heap import loops
 from leakhunt.heap.analysis import Heap
 from leakhunt.heap.dominators import retained_by
-from leakhunt.heap.labels import Kind, Label
+from leakhunt.heap.labels import Flag, Kind, Label
+from leakhunt.heap.paths import GARBAGE
 from leakhunt.heap.snapshot import ROOT, Array, Place, Snapshot
 from leakhunt.heap.spelling import spell_path
 
@@ -82,10 +83,15 @@ def largest_holders(heap: Heap, limit: int) -> list[Holder]:
 
 
 def _hop_to(heap: Heap, obj: int) -> Hop:
-    return heap.snapshot.label(heap.paths.parent_edge[obj]), heap.snapshot.type_name(heap.paths.parent[obj])
+    edge = heap.paths.parent_edge[obj]
+    label = heap.snapshot.label(edge) if edge < GARBAGE else Label(Kind.ROOT, Flag(0), None)
+    return label, heap.snapshot.type_name(heap.paths.parent[obj])
 
 
 def _is_part(heap: Heap, child: int, share: float, taken: frozenset[Hop]) -> bool:
     """Whether the child is a thing of its own, and not one of many items or the next link of a chain."""
     hop = (kind, _, name), _ = _hop_to(heap, child)
-    return kind in (Kind.NAMESPACE, Kind.FRAME) or (hop not in taken and share >= (A_REAL_PART if name else NEARLY_ALL))
+    is_attribute = name or _hop_to(heap, int(heap.paths.parent[child]))[0].kind == Kind.NAMESPACE
+    return kind in (Kind.NAMESPACE, Kind.FRAME) or (
+        hop not in taken and share >= (A_REAL_PART if is_attribute else NEARLY_ALL)
+    )

@@ -124,7 +124,7 @@ class Program:
     def methods_of(self, cls: int) -> set[int]:
         """The code of a class's functions and of its bases', through any decorators."""
         snapshot = self.snapshot
-        classes = np.array(snapshot.bases(cls))
+        classes = np.array(snapshot.bases(cls), int)
         edges = snapshot.edges_of(classes)
         reached = snapshot.edge_target[edges[snapshot.kinds(edges) == Kind.NAMESPACE]]
         is_callable = snapshot.of_types(

@@ -62,13 +62,13 @@ def spell_hops(snapshot: Snapshot, start: int, edges: Array, keys: bool = False,
 
 def _hop(snapshot: Snapshot, holder: int, edge: int, previous: Kind, keys: bool) -> str:
     kind, flags, name = snapshot.label(edge)
-    target = int(snapshot.edge_target[edge])
+    target, variable = int(snapshot.edge_target[edge]), name if kind == Kind.STATIC else None
     if snapshot.place[target] == Place.NATIVE:
         # Where one native block points to another there is nothing to name.
         return (
             ""
             if snapshot.place[holder] == Place.NATIVE
-            else f"{_holder_unless_named(snapshot, holder, previous, name)} -> native memory"
+            else f"{_holder_unless_named(snapshot, holder, previous, variable)} -> native memory"
         )
     match kind:
         case Kind.VALUE if previous == Kind.NAMESPACE:
@@ -103,7 +103,7 @@ def _hop(snapshot: Snapshot, holder: int, edge: int, previous: Kind, keys: bool)
     if previous == Kind.FRAME:
         return f" -> {snapshot.type_name(target)} in use by {_function_name(snapshot, holder)}()"
     probably = "probably " if flags & Flag.POSSIBLE else ""
-    return f"{_holder_unless_named(snapshot, holder, previous, name)} -> {probably}{_class_name(snapshot, target)}"
+    return f"{_holder_unless_named(snapshot, holder, previous, variable)} -> {probably}{_class_name(snapshot, target)}"
 
 
 def _holder_unless_named(snapshot: Snapshot, holder: int, previous: Kind, variable: str | None) -> str:

@@ -3,7 +3,7 @@
 #include "sizes.h"
 #include "walk.h"
 
-enum { KEYS_GENERAL = 0, VALUES_CAPACITY = 0, SMALLEST_INTERNED_TABLE = 500 };
+enum { KEYS_GENERAL = 0, VALUES_CAPACITY = 0, SMALLEST_INTERNED_TABLE = 500, STATIC_REFCOUNT = 900000000 };
 
 address interned_table;
 
@@ -85,7 +85,10 @@ static int count_visit(address object __attribute__((unused)), void *count) {
 
 /* Only an interned string can be a name in code, and leaving the others out keeps the labels few. */
 static label by_key(enum edge_kind kind, address key) {
-    return is_str(key) && str_is(key, L.str_mask_interned) ? named(kind, key) : unnamed(kind);
+    if (!is_str(key)) return unnamed(kind);
+    /* On 3.11 the interpreter's own names are static instead, with a count that is meant never to run out. */
+    bool is_static = L.minor == 11 && INT(key, 0) > STATIC_REFCOUNT;
+    return is_static || str_is(key, L.str_mask_interned) ? named(kind, key) : unnamed(kind);
 }
 
 struct dict_cursor send_dict_entries(address dict) {

@@ -37,9 +37,9 @@ void expect_frame_contents(address frame) {
     }
     expect(WORD(frame, L.frame_locals), spelled(EDGE_ATTRIBUTE, "f_locals"), 0);
     for (int64_t i = 0; i < count; i++) expect_reference(variable(frame, i), named(EDGE_LOCAL, variable_name(code, i)));
-    /* Before 3.11 a running frame is an object, and does not report what is on its stack. */
+    /* Before 3.11 a running frame is an untracked object, and does not report what is on its stack. */
     address slots = frame + L.frame_variables + 8 * count;
-    if (L.minor < 11) scan(slots, slots + 8 * INT(code, L.code_stack_size), 0);
+    if (L.minor < 11 && !WORD(frame, -L.sizeof_gc_head)) scan(slots, slots + 8 * INT(code, L.code_stack_size), 0);
     if (L.minor < 14) return;
     address top = WORD(frame, L.frame_stack_pointer);
     for (int64_t i = count; i < count + INT(code, L.code_stack_size) && frame + L.frame_variables + 8 * i < top; i++)
