@@ -22,8 +22,13 @@ def is_native(situation: Situation) -> bool:
 
 
 def is_interpreters_own(finding: Finding) -> bool:
-    """The interpreter's tables, such as tracemalloc's, grow along with any leak of objects."""
-    return finding.kind == "native" and (finding.path or "").startswith((INTERPRETER, "interpreter"))
+    """The interpreter's tables, such as tracemalloc's and the method cache, grow along with other things."""
+    path = finding.path or ""
+    return path.startswith((INTERPRETER, "interpreter", "thread -> native memory")) and "native memory" in path
+
+
+def is_noisy(finding: Finding) -> bool:
+    return finding.kind == "native" or is_interpreters_own(finding)
 
 
 def explain(finding: Finding, situation: Situation) -> None:

@@ -27,7 +27,7 @@ STREAMS, STREAM_DEPTH = ("_io.BytesIO", "_io.StringIO"), 3
 def findings(history: History, program: Program) -> list[Finding]:
     found = [_describe(history, program, growth) for growth in find_growth(history)[:FINDING_LIMIT]]
     floor = native.NOISE_FACTOR * history.smallest_leak / history.timeline.span
-    found = [finding for finding in found if finding.kind != "native" or finding.bytes_per_second >= floor]
+    found = [finding for finding in found if not native.is_noisy(finding) or finding.bytes_per_second >= floor]
     return [finding for finding in found if not native.is_interpreters_own(finding)] or found
 
 
