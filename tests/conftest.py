@@ -53,6 +53,8 @@ def extension(tmp_path_factory):
     def build(python):
         folder = tmp_path_factory.mktemp("extension")
         headers = subprocess.check_output([python, "-c", "import sysconfig; print(sysconfig.get_path('include'))"])
+        if not (os.path.exists(headers.strip() + b"/Python.h") or os.environ.get("LEAKHUNT_TEST_ALL")):
+            pytest.skip(f"{python} has no C headers")
         flags = ["-shared", "-fPIC", "-O1", "-Wall", "-Werror", b"-I" + headers.strip()]
         subprocess.run(["cc", *flags, FIXTURES / "leaky.c", "-o", folder / "leaky.so"], check=True)
         return os.environ | {"PYTHONPATH": str(folder)}
