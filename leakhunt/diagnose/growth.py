@@ -249,7 +249,7 @@ def _ending(heap: Heap, growth: Growth) -> tuple[int, ...] | None:
 
 
 def _shares_with(heap: Heap, growth: Growth, owner: Array) -> list[int]:
-    """The growths whose objects this one's newest items are, or refer to directly, each to a different one."""
+    """The growths whose objects this one's items are, or refer to directly, each to a different one."""
     snapshot, shapes = heap.snapshot, heap.shapes
     if growth.holder_swells:
         edges = snapshot.edges_of(np.flatnonzero(shapes.of == growth.holder))

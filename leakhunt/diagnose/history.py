@@ -9,14 +9,12 @@ from leakhunt.diagnose.holders import type_totals
 from leakhunt.diagnose.trend import Timeline
 from leakhunt.heap import loops
 from leakhunt.heap.analysis import Heap
-from leakhunt.heap.shapes import NAMED, stable_hash
+from leakhunt.heap.shapes import NAMED
 from leakhunt.heap.snapshot import ROOT, Array, Snapshot
 from leakhunt.model.pools import Pools
 
 # For each shape. `address` and `type` are its first object's; `used` is its objects' bytes without their buffers'
-# slack; `length`
-# and `limit` are the sums over its
-# bounded containers.
+# slack; `length` and `limit` are the sums over its bounded containers.
 MEASURES = np.dtype(
     [
         ("key", "u8"),
@@ -73,8 +71,7 @@ class Census:
 
 
 def _type_hashes(heap: Heap) -> Array:
-    hashes = np.array(list(map(stable_hash, heap.snapshot.type_names)), np.uint64)
-    return np.asarray(hashes[heap.snapshot.type[heap.shapes.table["first_object"]]])
+    return np.asarray(heap.shapes.type_hashes[heap.snapshot.type[heap.shapes.table["first_object"]]])
 
 
 class History:

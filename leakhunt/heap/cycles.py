@@ -8,7 +8,7 @@ import numpy as np
 
 from leakhunt.heap import loops
 from leakhunt.heap.labels import Flag, Kind
-from leakhunt.heap.shapes import GARBAGE_STEP, Shapes, label_steps, stable_hash
+from leakhunt.heap.shapes import GARBAGE_STEP, Shapes, label_steps
 from leakhunt.heap.snapshot import OF_GC_TYPE, ROOT, Array, Place, Snapshot
 
 OLDEST = 2
@@ -84,6 +84,7 @@ class Loop:
 class Garbage:
     def __init__(self, shapes: Shapes) -> None:
         snapshot = self._snapshot = shapes.snapshot
+        self._type_hashes = shapes.type_hashes
         from_root = np.flatnonzero((shapes.table["step"] == GARBAGE_STEP) & (shapes.table["parent"] == ROOT))
         self.shapes = shapes.below(from_root.tolist())
         self.dead: Array = self.shapes[shapes.of]
@@ -122,21 +123,18 @@ class Garbage:
         ]
         return sorted(found, key=lambda loop: -loop.bytes)
 
-    @cached_property
-    def _type_hashes(self) -> Array:
-        return np.array([stable_hash(name) | 1 for name in self._snapshot.type_names], np.uint64)
-
     def _signatures(self, holders: Array, edges: Array, components: Array, count: int) -> Array:
         """For each component, a hash of which types hold which attributes in it, however many times each."""
         snapshot, types = self._snapshot, self._type_hashes
-        hops = (label_steps(snapshot)[snapshot.edge_label[edges]] + np.uint64(1)) * types[snapshot.type[holders]]
+        steps = label_steps(snapshot)
+        hops = (steps[snapshot.edge_label[edges]] + np.uint64(1)) * types[snapshot.type[holders]]
         # A cell has no name of its own, so it gets one from the short cut that its function has to it.
         shortcuts = snapshot.edges_of(np.unique(holders[snapshot.of_types("function")[holders]]))
         shortcuts = shortcuts[snapshot.kinds(shortcuts) == Kind.CELL]
         cell_names = np.zeros(len(snapshot) if len(shortcuts) else 0, np.uint32)
         cell_names[snapshot.edge_target[shortcuts]] = snapshot.edge_label[shortcuts]
         if len(shortcuts):
-            hops += label_steps(snapshot)[cell_names[holders]] * (cell_names[holders] != 0)
+            hops += steps[cell_names[holders]] * (cell_names[holders] != 0)
         order = np.lexsort((hops, components))
         hops, components = hops[order], components[order]
         is_new = np.concatenate([[True], (hops[1:] != hops[:-1]) | (components[1:] != components[:-1])])[: len(hops)]

@@ -73,6 +73,11 @@ class Shapes:
         return loops.subtree_sums(self._order, self.table["parent"], amounts)
 
     @cached_property
+    def type_hashes(self) -> Array:
+        """An odd number for each type, which is the same in every snapshot."""
+        return np.array([stable_hash(name) | 1 for name in self.snapshot.type_names], np.uint64)
+
+    @cached_property
     def total_bytes(self) -> Array:
         return self.totals(self.table["bytes"])
 
