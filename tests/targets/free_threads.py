@@ -37,6 +37,21 @@ def in_thread(work, *arguments):
     return thread
 
 
+libc = ctypes.PyDLL(None)  # unlike CDLL, this makes calls without reaching a safe point
+
+
+def new_gate():
+    semaphore = ctypes.create_string_buffer(64)
+    libc.sem_init(semaphore, 0, 0)
+    return semaphore
+
+
+def wait_until_asleep(thread, gate):
+    with open(f"/proc/self/task/{thread.native_id}/syscall", "rb", buffering=0) as call:
+        while hex(ctypes.addressof(gate)).encode() not in call.read():
+            call.seek(0)
+
+
 shelf = {number: Item(number) for number in range(ITEMS_PER_SHELF)}
 recent = collections.deque(maxlen=100)
 rounds, errors, kept = {}, [], []
@@ -83,15 +98,14 @@ def leave(count):
 
 def hand_over(count):
     """Drops cycles and bytes that a thread made, while that thread sleeps."""
-    made, box = threading.Event(), []
+    box, never_opened = [], new_gate()
 
     def make():
         box.extend(each for _ in range(int(count)) for each in (Knot(), bytes(1000)))
-        made.set()
-        threading.Event().wait()
+        ctypes.CDLL(None).sem_wait(never_opened)
 
-    in_thread(make)
-    made.wait()
+    # A thread that still runs would take its objects back at once.
+    wait_until_asleep(in_thread(make), never_opened)
     box.clear()
 
 
@@ -130,17 +144,13 @@ def compile_again():
     globals()["work"] = lambda: all(compile("first + second", "made", "eval") for _ in range(500))
 
 
-libc = ctypes.PyDLL(None)  # unlike CDLL, this makes calls without reaching a safe point
-gate = ctypes.create_string_buffer(64)
+gate = new_gate()
 
 
 def block():
     """Returns the id of a thread that stays in a C call until `unblock`."""
-    libc.sem_init(gate, 0, 0)
     thread = in_thread(libc.sem_wait, gate)
-    with open(f"/proc/self/task/{thread.native_id}/syscall", "rb", buffering=0) as call:
-        while hex(ctypes.addressof(gate)).encode() not in call.read():
-            call.seek(0)
+    wait_until_asleep(thread, gate)
     return thread.native_id
 
 
