@@ -7,20 +7,22 @@ import numpy as np
 from leakhunt.capture.regions import Role, Survey
 from leakhunt.capture.stream import Stream
 from leakhunt.capture.symbols import variable_names
-from leakhunt.heap import loops
 from leakhunt.heap.labels import Flag, Kind
+from leakhunt.heap.loops import AddressIndex
 from leakhunt.heap.snapshot import COLUMNS, PLACE_MASK, ROOT, Array, Place
 
 INTERPRETER_IMAGE = "python"
 
 
-def assemble(pid: int, incoming: Stream, survey: Survey, kernel_rows: list[int]) -> dict[str, Array]:
+def assemble(
+    pid: int, incoming: Stream, index: AddressIndex, survey: Survey, kernel_rows: list[int]
+) -> dict[str, Array]:
     columns = {name: incoming.array(name, dtype) for name, dtype in COLUMNS.items() if name != "edge_target"}
     if len({len(columns[name]) for name in ("address", "size", "flags")}) > 1:
         raise ValueError("its columns differ in length")
     tables = [table for table in columns.values() if "object" in (table.dtype.names or ())]
     wanted = incoming.array("edge_target", "<u8")
-    columns["edge_target"], *rows = loops.find_rows(
+    columns["edge_target"], *rows = index.find_rows(
         columns["address"], [wanted, *(table["object"] for table in tables)]
     )
     for table, found in zip(tables, rows, strict=True):

@@ -4,7 +4,7 @@ import platform
 import struct
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
 import psutil
@@ -21,6 +21,7 @@ from leakhunt.capture.limits import check_limits
 from leakhunt.capture.regions import Survey, survey
 from leakhunt.capture.rooted import local_user
 from leakhunt.errors import LeakhuntError, ProcessGone
+from leakhunt.heap.loops import AddressIndex
 from leakhunt.heap.snapshot import Process, Snapshot
 from leakhunt.heap.validate import OBJECT_LIMIT, validate
 
@@ -66,10 +67,10 @@ def capture(pid: int, *, with_values: bool = False, for_experiments: bool = Fals
             stay = for_experiments and headroom.allows(2 * page_tables + int(heap * EXPERIMENT_SHARE_OF_HEAP), 2 * heap)
             traceback = interpreter.python.find(TRACEBACK_FUNCTION)
             clone = stack.enter_context(cloned(interpreter, access.lend, is_tight=headroom.is_tight))
-            with headroom.guarding(clone.kill):
+            with headroom.guarding(clone.kill), closing(AddressIndex()) as index:
                 surveyed = survey(interpreter, clone.pid)
                 job = pack_job(interpreter.layout, surveyed, with_values=with_values, stay=stay)
-                snapshot = _receive(interpreter, clone, job, surveyed, headroom)
+                snapshot = _receive(interpreter, clone, job, surveyed, headroom, index)
         functions = surveyed.malloc_symbols | ({TRACEBACK_FUNCTION: traceback} if traceback else {})
         yield Capture(snapshot, Laboratory(clone, snapshot, functions, lambda: headroom.watch(0)) if stay else None)
 
@@ -93,7 +94,9 @@ def check_platform() -> None:
         raise LeakhuntError("Attaching needs Linux on x86-64.", "Take snapshots there; they can be read anywhere.")
 
 
-def _receive(interpreter: Interpreter, clone: Clone, job: bytes, surveyed: Survey, headroom: Headroom) -> Snapshot:
+def _receive(
+    interpreter: Interpreter, clone: Clone, job: bytes, surveyed: Survey, headroom: Headroom, index: AddressIndex
+) -> Snapshot:
     pid = interpreter.pid
     status, started, user = procfs.status(pid), procfs.start_time(pid), local_user(pid)
     # The clone's private memory is the target's as it was at the instant of the snapshot.
@@ -102,8 +105,10 @@ def _receive(interpreter: Interpreter, clone: Clone, job: bytes, surveyed: Surve
     limit, room = headroom.limit_and_room()
     incoming = stream.Stream(clone.data)
 
-    def watch() -> None:
+    def watch(column: str) -> None:
         headroom.watch(int(incoming.received * ANALYSIS_FACTOR))
+        if column == "address":
+            index.catch_up(incoming.array(column, "<u8"))
 
     # The thread that made the clone notes the pause on its stack, which lasts only as long as the clone does.
     pause_address = incoming.read_until("pause_address", watch)[0]
@@ -132,7 +137,7 @@ def _receive(interpreter: Interpreter, clone: Clone, job: bytes, surveyed: Surve
         local_user=user,
         is_free_threaded=interpreter.is_free_threaded,
     )
-    columns = assemble(pid, incoming, surveyed, [files + surveyed.private_file_bytes, shared])
+    columns = assemble(pid, incoming, index, surveyed, [files + surveyed.private_file_bytes, shared])
     snapshot = Snapshot(process, incoming.collector(interpreter.layout), **columns)
     validate(snapshot)
     return snapshot

@@ -55,7 +55,7 @@ class Laboratory:
         try:
             self._clone.send(struct.pack("<qQq", question, self._functions.get(function, 0), len(details)) + details)
             incoming = stream.Stream(self._clone.data)
-            outcome = incoming.read_until("outcome", self._watch)[0]
+            outcome = incoming.read_until("outcome", lambda _: self._watch())[0]
             return incoming.array("answer", "<u8") if outcome == stream.COMPLETE else None
         except (OSError, EOFError, ValueError, LeakhuntError):
             self._is_broken = True

@@ -37,6 +37,8 @@ class Buffer:
             with suppress(OSError):
                 self._memory.madvise(mmap.MADV_HUGEPAGE)
         end = self.used + count
+        # The kernel clears a fresh huge page when it is first touched. In a read, the clone would wait for that.
+        self._memory[end - 1] = 0
         with memoryview(self._memory) as view:
             while self.used < end:
                 if not (got := pipe.readinto(view[self.used : end])):
@@ -59,7 +61,7 @@ class Stream:
         self._buffers["edge_start"].append(bytes(4))
         self.received = 0
 
-    def read_until(self, name: str, on_chunk: Callable[[], None]) -> list[int]:
+    def read_until(self, name: str, on_chunk: Callable[[str], None]) -> list[int]:
         """Reads on until a column of single numbers has come, and returns them."""
         while not self._buffers[name].used:
             header = self._pipe.read(HEADER.size)
@@ -68,11 +70,11 @@ class Stream:
             if len(header) < HEADER.size:
                 raise EOFError
             column, size = HEADER.unpack(header)
-            if column >= len(SENT) or size > CHUNK_LIMIT:
+            if column >= len(SENT) or not 0 < size <= CHUNK_LIMIT:
                 raise ValueError("it sent a chunk that makes no sense")
             self._buffers[SENT[column]].read_from(self._pipe, size)
             self.received += size
-            on_chunk()
+            on_chunk(SENT[column])
         return [int(number) for number in self._buffers[name].array("<i8")]
 
     def array(self, name: str, dtype: Any) -> Array:

@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that --help answers at once."""
 
 import io
+import os
 import sys
 from typing import Any
 
@@ -11,6 +12,7 @@ from leakhunt.cli import check, export, hunt, inspect, tune, verify
 from leakhunt.errors import LeakhuntError
 
 COULD_NOT = 3
+BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 
 
 class Commands(click.Group):
@@ -62,8 +64,22 @@ class Commands(click.Group):
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="leakhunt")
-def main() -> None:
+@click.pass_context
+def main(ctx: click.Context) -> None:
     """Find what holds the memory of a running CPython process, and the line that puts it there.
 
     Exit status: 0 clean or waste, 1 leak, 2 wrong usage, 3 inconclusive or could not do the job.
     """
+    # `check` runs the user's code in this process, and that may want the threads.
+    if ctx.invoked_subcommand != check.check.name:
+        _load_numpy_without_threads()
+
+
+def _load_numpy_without_threads() -> None:
+    """OpenBLAS would start a thread for each core, and their spinning would use up a container's share of the CPU."""
+    is_ours = BLAS_THREADS not in os.environ
+    os.environ.setdefault(BLAS_THREADS, "1")
+    import numpy  # noqa: F401
+
+    if is_ours:
+        del os.environ[BLAS_THREADS]

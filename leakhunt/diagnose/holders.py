@@ -47,7 +47,22 @@ def type_totals(snapshot: Snapshot, objects: Array | None = None) -> list[TypeTo
 
 
 def largest_holders(heap: Heap, limit: int) -> list[Holder]:
-    """Where memory gathers: the container, rather than the module that has it or each of its items. None overlap."""
+    snapshot, totals = heap.snapshot, _gathering_places(heap, limit)
+    return [
+        Holder(
+            obj,
+            spell_path(heap.paths, obj, keys=True),
+            snapshot.type_name(obj),
+            int(snapshot.address[obj]),
+            retained,
+            totals[obj] - retained,
+        )
+        for obj, retained in zip(totals, retained_by(heap.paths, list(totals)).tolist(), strict=True)
+    ]
+
+
+def _gathering_places(heap: Heap, limit: int) -> dict[int, int]:
+    """The container, rather than the module that has it or each of its items, with the bytes under it. None overlap."""
     snapshot, paths = heap.snapshot, heap.paths
     under = loops.subtree_sums(paths.order, paths.parent, snapshot.size)
     large = np.flatnonzero(under >= under[ROOT] * WORTH_LISTING)[1:]
@@ -67,19 +82,7 @@ def largest_holders(heap: Heap, limit: int) -> list[Holder]:
             waiting += [(part, taken if obj == ROOT else taken | {_hop_to(heap, part)}) for part in parts]
         elif snapshot.place[obj] < Place.PSEUDO or under[obj] >= WORTH_LISTING_IN_C:
             found.append(obj)
-    found = sorted(found, key=lambda obj: -under[obj])[:limit]
-    totals = under[found].tolist()
-    return [
-        Holder(
-            obj,
-            spell_path(paths, obj, keys=True),
-            snapshot.type_name(obj),
-            int(snapshot.address[obj]),
-            retained,
-            total - retained,
-        )
-        for obj, total, retained in zip(found, totals, retained_by(paths, found).tolist(), strict=True)
-    ]
+    return {obj: int(under[obj]) for obj in sorted(found, key=lambda obj: -under[obj])[:limit]}
 
 
 def _hop_to(heap: Heap, obj: int) -> Hop:

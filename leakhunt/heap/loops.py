@@ -3,6 +3,7 @@
 import ctypes
 import importlib.util
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 
@@ -43,23 +44,48 @@ def _call(name: str, *arguments: Snapshot | Array | int, result: type = ctypes.c
     return int(outcome)
 
 
-def find_rows(addresses: Array, wanted: list[Array]) -> list[Array]:
-    """For each array of addresses, their rows. One that is no object's gets the root's."""
-    index = _call("index_addresses", len(addresses), addresses, result=ctypes.c_void_p)
-    try:
+class AddressIndex:
+    """Finds rows by address. It can take in a column of addresses while that still grows."""
+
+    def __init__(self) -> None:
+        self._index = _call("new_index", result=ctypes.c_void_p)
+        self._count = 0
+
+    def close(self) -> None:
+        _library.release_index(ctypes.c_void_p(self._index))
+
+    def catch_up(self, addresses: Array) -> None:
+        _call("add_addresses", self._index, len(addresses) - self._count, addresses[self._count :])
+        self._count = len(addresses)
+
+    def find_rows(self, addresses: Array, wanted: list[Array]) -> list[Array]:
+        """Call it once, when the column is whole."""
+        self.catch_up(addresses)
+        _call("rank_addresses", self._index)
         found = [np.empty(len(each), np.uint32) for each in wanted]
         pieces = [
-            (np.ascontiguousarray(each[start : start + PIECE], np.uint64), rows[start : start + PIECE])
+            (each[start : start + PIECE], rows[start : start + PIECE])
             for each, rows in zip(wanted, found, strict=True)
             for start in range(0, len(each), PIECE)
         ]
         with ThreadPoolExecutor(2) as pool:
             # The pool starts no thread until it is used, and a small heap is not worth one.
             run = pool.map if len(addresses) > PIECE else map
-            list(run(lambda piece: _call("find_rows", index, len(piece[0]), *piece), pieces))
+            list(run(lambda row: self._set_rows(row, addresses[row : row + PIECE]), range(0, len(addresses), PIECE)))
+            list(run(lambda piece: self._look_up(*piece), pieces))
         return found
-    finally:
-        _library.release_index(ctypes.c_void_p(index))
+
+    def _set_rows(self, first_row: int, addresses: Array) -> None:
+        _call("set_rows", self._index, first_row, len(addresses), addresses)
+
+    def _look_up(self, wanted: Array, rows: Array) -> None:
+        _call("find_rows", self._index, len(wanted), np.ascontiguousarray(wanted, np.uint64), rows)
+
+
+def find_rows(addresses: Array, wanted: list[Array]) -> list[Array]:
+    """For each array of addresses, their rows. One that is no object's gets the root's."""
+    with closing(AddressIndex()) as index:
+        return index.find_rows(addresses, wanted)
 
 
 def refcounts_without(snapshot: Snapshot, labels: Array, holders: Array) -> Array:
@@ -116,6 +142,13 @@ def find_paths(
     parent, order = np.empty(len(snapshot), np.uint32), np.empty(len(snapshot), np.uint32)
     _call("find_paths", snapshot, label_tier, traits, is_passing, parent, parent_edge, order)
     return parent, order
+
+
+def find_traits(snapshot: Snapshot, unexplained: Array, possible: Array) -> Array:
+    """What `find_paths` needs to know of each object. This uses `unexplained` up."""
+    traits = np.empty(len(snapshot), np.uint8)
+    _call("find_traits", snapshot, snapshot.place, possible, unexplained, traits)
+    return traits
 
 
 def trace_back(parent: Array, obj: int) -> Array:

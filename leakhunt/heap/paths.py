@@ -7,7 +7,7 @@ import numpy as np
 from leakhunt.heap import loops
 from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.modules import Modules
-from leakhunt.heap.snapshot import ROOT, Array, Place, Snapshot
+from leakhunt.heap.snapshot import ROOT, Array, Snapshot
 
 # A path uses an edge of a later tier only where the earlier tiers do not reach. native/paths.c has the same numbers.
 USER_MODULES, LIBRARY_MODULES, PASSING, THREADS, INCIDENTAL, POSSIBLE, STACKS, INTERNED, NEVER = range(9)
@@ -50,23 +50,12 @@ class Paths:
         self.parent_edge = self._reserved_edges()
         is_passing = np.zeros(len(snapshot.edge_target), bool)
         is_passing[list(passing)] = True
-        self.parent, self.order = loops.find_paths(
-            snapshot, self._tiers(), self._traits(), is_passing, self.parent_edge
-        )
+        traits = loops.find_traits(snapshot, unexplained_references(snapshot), snapshot.labels_with(Flag.POSSIBLE))
+        self.parent, self.order = loops.find_paths(snapshot, self._tiers(), traits, is_passing, self.parent_edge)
 
     def ancestry(self, obj: int) -> Array:
         """The objects on the path, from the root's child to `obj`."""
         return loops.trace_back(self.parent, int(obj))
-
-    def _traits(self) -> Array:
-        """Four bits for each object, which native/paths.c names."""
-        snapshot = self.snapshot
-        unexplained = unexplained_references(snapshot)
-        has_unexplained = unexplained > 0
-        np.subtract.at(unexplained, snapshot.edge_target[snapshot.labels_with(Flag.POSSIBLE)[snapshot.edge_label]], 1)
-        may_hold = (snapshot.place < Place.UNTRACKED) | (snapshot.edge_start[1:] > snapshot.edge_start[:-1])
-        bits = (has_unexplained, unexplained > 0, may_hold, snapshot.is_object)
-        return np.asarray(sum(bit.view(np.uint8) << position for position, bit in enumerate(bits)), np.uint8)
 
     def _tiers(self) -> Array:
         snapshot, labels = self.snapshot, self.snapshot.labels

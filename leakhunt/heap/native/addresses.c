@@ -57,24 +57,6 @@ static inline uint32_t rank_of(const struct index *index, const struct block **l
     return bits & bit_of(address) ? block->rank[word_of(address)] + count_bits(bits & (bit_of(address) - 1)) : NONE;
 }
 
-static bool build(struct index *index, uint64_t count, const uint64_t *addresses) {
-    if (!grow(index)) return false;
-    index->blocks[index->count++] = (struct block){0};
-    for (uint64_t i = 0; i < count; i++) {
-        if (index->count == index->capacity && !grow(index)) return false;
-        uint32_t *slot = slot_for(index, addresses[i] >> BLOCK_BITS);
-        if (!*slot) index->blocks[*slot = index->count++] = (struct block){.key = addresses[i] >> BLOCK_BITS};
-        index->blocks[*slot].bits[word_of(addresses[i])] |= bit_of(addresses[i]);
-    }
-    uint32_t rank = 0;
-    for (struct block *block = index->blocks; block < index->blocks + index->count; block++)
-        for (int word = 0; word < WORDS; word++) {
-            block->rank[word] = rank;
-            rank += count_bits(block->bits[word]);
-        }
-    return true;
-}
-
 void release_index(struct index *index) {
     free(index->blocks);
     free(index->slots);
@@ -82,17 +64,45 @@ void release_index(struct index *index) {
     free(index);
 }
 
-/* Returns NULL when out of memory. */
-struct index *index_addresses(uint64_t count, const uint64_t *addresses) {
+/* Returns NULL when out of memory. The steps that follow are in the order of their use. */
+struct index *new_index(void) {
     struct index *index = calloc(1, sizeof *index);
-    if (!index) return NULL;
-    if (!(index->row_by_rank = allocate_zeroed(count, sizeof *index->row_by_rank)) || !build(index, count, addresses)) {
-        release_index(index);
-        return NULL;
+    if (index && grow(index)) {
+        index->blocks[index->count++] = (struct block){0};
+        return index;
     }
+    if (index) release_index(index);
+    return NULL;
+}
+
+bool add_addresses(struct index *index, uint64_t count, const uint64_t *addresses) {
+    for (uint64_t i = 0; i < count; i++) {
+        if (index->count == index->capacity && !grow(index)) return false;
+        uint32_t *slot = slot_for(index, addresses[i] >> BLOCK_BITS);
+        if (!*slot) index->blocks[*slot = index->count++] = (struct block){.key = addresses[i] >> BLOCK_BITS};
+        index->blocks[*slot].bits[word_of(addresses[i])] |= bit_of(addresses[i]);
+    }
+    return true;
+}
+
+bool rank_addresses(struct index *index) {
+    uint32_t rank = 0;
+    for (struct block *block = index->blocks; block < index->blocks + index->count; block++)
+        for (int word = 0; word < WORDS; word++) {
+            block->rank[word] = rank;
+            rank += count_bits(block->bits[word]);
+        }
+    return (index->row_by_rank = allocate_zeroed(rank, sizeof *index->row_by_rank));
+}
+
+/* Threads may share the rows out. */
+bool set_rows(const struct index *index, uint64_t first_row, uint64_t count, const uint64_t *addresses) {
     const struct block *last = index->blocks;
-    for (uint64_t i = 0; i < count; i++) index->row_by_rank[rank_of(index, &last, addresses[i])] = i;
-    return index;
+    for (uint64_t i = 0; i < count; i++) {
+        uint32_t rank = rank_of(index, &last, addresses[i]);
+        if (rank != NONE) index->row_by_rank[rank] = first_row + i;
+    }
+    return true;
 }
 
 bool find_rows(const struct index *index, uint64_t count, const uint64_t *wanted, uint32_t *rows) {

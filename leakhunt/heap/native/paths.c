@@ -1,10 +1,16 @@
 /* The tree of most telling paths: a breadth-first search that admits worse and worse kinds of edge. See paths.py. */
+#include <string.h>
+
 #include "graph.h"
 
 enum { TIER_PASSING = 2, TIER_THREADS, TIER_INCIDENTAL, TIER_POSSIBLE, TIER_STACKS, TIER_INTERNED };
 enum { UNOWNED = NONE - 1, GARBAGE = NONE - 2 };
 enum { UNEXPLAINED = 1, OWNED_ELSEWHERE = 2, MAY_HOLD = 4, IS_PYTHON = 8 }; /* an object's traits */
 enum { UNSEEN = 0xff, PLACED = 0xfe }; /* otherwise an object's state is the tier that it waits for */
+enum { PLACE_UNTRACKED = 4, PLACE_PSEUDO }; /* as in snapshot.py */
+
+#define FOR_EACH_IN_STATE(object, search, wanted) \
+    for (size_t object = 0; (object = next_in_state(search, object, wanted)) < (search)->graph->count; object++)
 
 struct search {
     const struct graph *graph;
@@ -15,6 +21,12 @@ struct search {
     uint32_t *parent, *parent_edge, *order;
     size_t head, tail;
 };
+
+/* Most searches find nothing, and memchr finds that out many bytes at a time. */
+static inline size_t next_in_state(const struct search *search, size_t from, uint8_t wanted) {
+    const uint8_t *found = memchr(search->state + from, wanted, search->graph->count - from);
+    return found ? (size_t)(found - search->state) : search->graph->count;
+}
 
 static inline void place(struct search *search, uint32_t object) {
     search->state[object] = PLACED;
@@ -62,15 +74,14 @@ static void search_threads(struct search *search) {
 
 static void search_tier(struct search *search, uint8_t tier) {
     if (tier == TIER_THREADS) search_threads(search);
-    for (uint32_t object = 0; object < search->graph->count; object++)
-        if (search->state[object] == tier) place(search, object);
+    FOR_EACH_IN_STATE(object, search, tier) place(search, object);
     drain(search, tier);
 }
 
 /* Hangs from the root what no path reaches, if it has all of `traits`. */
 static void adopt(struct search *search, uint8_t traits, uint32_t reason) {
-    for (uint32_t object = 0; object < search->graph->count; object++) {
-        if (search->state[object] != UNSEEN || (search->traits[object] & traits) != traits) continue;
+    FOR_EACH_IN_STATE(object, search, UNSEEN) {
+        if ((search->traits[object] & traits) != traits) continue;
         search->parent[object] = ROOT;
         search->parent_edge[object] = reason;
         place(search, object);
@@ -79,16 +90,29 @@ static void adopt(struct search *search, uint8_t traits, uint32_t reason) {
     drain(search, TIER_POSSIBLE);
 }
 
+/* An object is owned elsewhere if even the possible edges leave some of its references unexplained. */
+bool find_traits(const struct graph *graph, const uint8_t *place, const bool *possible, int32_t *unexplained,
+                 uint8_t *traits) {
+    for (uint32_t object = 0; object < graph->count; object++) {
+        bool may_hold = (place[object] < PLACE_UNTRACKED) | (graph->edge_start[object + 1] > graph->edge_start[object]);
+        traits[object] = (unexplained[object] > 0 ? UNEXPLAINED | OWNED_ELSEWHERE : 0) | may_hold * MAY_HOLD |
+                         (place[object] < PLACE_PSEUDO) * IS_PYTHON;
+    }
+    for (uint32_t edge = 0, end = graph->edge_start[graph->count]; edge < end; edge++)
+        if (possible[graph->edge_label[edge]] && --unexplained[graph->edge_target[edge]] <= 0)
+            traits[graph->edge_target[edge]] &= ~OWNED_ELSEWHERE;
+    return true;
+}
+
 /* Where `parent_edge` is set on entry, that is the only way to the object. */
 bool find_paths(const struct graph *graph, const uint8_t *label_tier, const uint8_t *traits, const bool *is_passing,
                 uint32_t *parent, uint32_t *parent_edge, uint32_t *order) {
     FREED_ON_RETURN uint8_t *state = allocate_zeroed(graph->count, 1);
     FREED_ON_RETURN bool *reserved = allocate_zeroed(graph->count, 1);
     if (!state || !reserved) return false;
-    for (uint32_t object = 0; object < graph->count; object++) {
-        state[object] = UNSEEN;
-        reserved[object] = parent_edge[object] != NONE;
-    }
+    memset(state, UNSEEN, graph->count);
+    for (uint32_t object = 0, count = graph->count; object < count; object++)
+        if (parent_edge[object] != NONE) reserved[object] = true;
     struct search search = {graph, label_tier, traits, is_passing, state, reserved, parent, parent_edge, order, 0, 0};
     parent[ROOT] = ROOT;
     place(&search, ROOT);
