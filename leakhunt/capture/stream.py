@@ -1,6 +1,7 @@
 """Reads what the clone sends. native/output.h has the other end."""
 
 import mmap
+import select
 import struct
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,6 +22,7 @@ SENT = [
 ]
 HEADER = struct.Struct("<II")
 CHUNK_LIMIT = 64 << 10
+HUGE_PAGE = 2 << 20
 COMPLETE, NO_SANDBOX, CRASHED, TOO_LARGE = range(4)
 
 
@@ -29,16 +31,26 @@ class Buffer:
 
     def __init__(self) -> None:
         self._memory = mmap.mmap(-1, CHUNK_LIMIT, mmap.MAP_PRIVATE)
-        self.used = 0
+        self.used = self._touched = 0
 
-    def read_from(self, pipe: FileIO, count: int) -> None:
-        if self.used + count > len(self._memory):
+    def _grow_to(self, size: int) -> None:
+        while size > len(self._memory):
             self._memory.resize(4 * len(self._memory))
             with suppress(OSError):
                 self._memory.madvise(mmap.MADV_HUGEPAGE)
+
+    def touch_ahead(self) -> bool:
+        """Has the kernel clear a page that will soon be needed, if this is a large column that has none ready."""
+        if self.used < HUGE_PAGE or self._touched >= self.used + HUGE_PAGE:
+            return False
+        self._touched = max(self._touched, self.used) + HUGE_PAGE
+        self._grow_to(self._touched + 1)
+        self._memory[self._touched] = 0
+        return True
+
+    def read_from(self, pipe: FileIO, count: int) -> None:
         end = self.used + count
-        # The kernel clears a fresh huge page when it is first touched. In a read, the clone would wait for that.
-        self._memory[end - 1] = 0
+        self._grow_to(end)
         with memoryview(self._memory) as view:
             while self.used < end:
                 if not (got := pipe.readinto(view[self.used : end])):
@@ -60,6 +72,8 @@ class Stream:
         # The clone sends where each object's edges end.
         self._buffers["edge_start"].append(bytes(4))
         self.received = 0
+        self._poll = select.poll()
+        self._poll.register(pipe, select.POLLIN)
 
     def read_until(self, name: str, on_chunk: Callable[[str], None]) -> list[int]:
         """Reads on until a column of single numbers has come, and returns them."""
@@ -75,6 +89,9 @@ class Stream:
             self._buffers[SENT[column]].read_from(self._pipe, size)
             self.received += size
             on_chunk(SENT[column])
+            # Clearing a huge page can take longer than the clone needs to fill the pipe, so do it when that is empty.
+            if not self._poll.poll(0):
+                any(buffer.touch_ahead() for buffer in self._buffers.values())
         return [int(number) for number in self._buffers[name].array("<i8")]
 
     def array(self, name: str, dtype: Any) -> Array:
