@@ -175,6 +175,12 @@ def test_run_with_wait_lets_the_program_finish():
     assert done.stdout.startswith("finished\nCLEAN")
 
 
+def test_numpy_starts_no_threads_in_leakhunt_and_the_program_is_free_to():
+    environment = {name: value for name, value in os.environ.items() if name != "OPENBLAS_NUM_THREADS"}
+    program = "echo $(ls /proc/$PPID/task | wc -l) ${OPENBLAS_NUM_THREADS-unset}"
+    assert leakhunt("run", "--", "sh", "-c", program, status=3, env=environment).stdout.startswith("1 unset\n")
+
+
 def test_run_with_trace_shows_the_allocation():
     assert f"allocated  {CHECKOUT}:" in leakhunt("run", "--trace", *QUICKLY, sys.executable, CHECKOUT, status=1).stdout
 

@@ -46,14 +46,19 @@ class Capture:
     laboratory: Laboratory | None  # None unless it was asked for, and there is the memory for it
 
 
-def take_snapshot(pid: int, *, with_values: bool = False) -> Snapshot:
-    """Given its own pid, a process takes a snapshot of itself, with no ptrace."""
-    with capture(pid, with_values=with_values) as taken:
+def take_snapshot(pid: int, *, with_values: bool = False, with_buffers: bool = True) -> Snapshot:
+    """Given its own pid, a process takes a snapshot of itself, with no ptrace.
+
+    The `buffers` section is a tenth of the work, and only the model's count of freed arenas needs it.
+    """
+    with capture(pid, with_values=with_values, with_buffers=with_buffers) as taken:
         return taken.snapshot
 
 
 @contextmanager
-def capture(pid: int, *, with_values: bool = False, for_experiments: bool = False) -> Iterator[Capture]:
+def capture(
+    pid: int, *, with_values: bool = False, with_buffers: bool = True, for_experiments: bool = False
+) -> Iterator[Capture]:
     check_platform()
     with ExitStack() as stack:
         with _explaining_failures(pid), reach(pid) as access:
@@ -69,7 +74,9 @@ def capture(pid: int, *, with_values: bool = False, for_experiments: bool = Fals
             clone = stack.enter_context(cloned(interpreter, access.lend, is_tight=headroom.is_tight))
             with headroom.guarding(clone.kill), closing(AddressIndex()) as index:
                 surveyed = survey(interpreter, clone.pid)
-                job = pack_job(interpreter.layout, surveyed, with_values=with_values, stay=stay)
+                job = pack_job(
+                    interpreter.layout, surveyed, with_values=with_values, with_buffers=with_buffers, stay=stay
+                )
                 snapshot = _receive(interpreter, clone, job, surveyed, headroom, index)
         functions = surveyed.malloc_symbols | ({TRACEBACK_FUNCTION: traceback} if traceback else {})
         yield Capture(snapshot, Laboratory(clone, snapshot, functions, lambda: headroom.watch(0)) if stay else None)

@@ -13,7 +13,7 @@ FIELD, FIELD_LIMIT = struct.Struct("<qq31sx"), 8
 NO_ARRAY = ArrayData(0, 0, 0, Condition(0, 0), Condition(0, 0))
 
 
-def pack_job(layout: Layout, survey: Survey, *, with_values: bool, stay: bool) -> bytes:
+def pack_job(layout: Layout, survey: Survey, *, with_values: bool, with_buffers: bool, stay: bool) -> bytes:
     recipes = [*builtin_recipes(layout), *(fitted(recipe, layout) for recipe in provided("leakhunt.types"))]
     geometry = geometry_for((3, layout["minor"]))
     # Reading a device's memory, or the kernel's own pages, could have effects.
@@ -30,7 +30,7 @@ def pack_job(layout: Layout, survey: Survey, *, with_values: bool, stay: bool) -
     ]
     words = [
         *layout.values(),
-        *(with_values, stay, geometry.pool_size, geometry.arena_size, survey.malloc == "glibc"),
+        *(with_values, with_buffers, stay, geometry.pool_size, geometry.arena_size, survey.malloc == "glibc"),
         *(survey.heap.start, survey.heap.stop, heaps[0].start, heaps[-1].end),
         *(len(recipes), len(readable), len(shared), len(survey.registers)),
     ]

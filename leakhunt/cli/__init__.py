@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that --help answers at once."""
 
+import gc
 import io
 import os
 import sys
@@ -70,9 +71,10 @@ def main(ctx: click.Context) -> None:
 
     Exit status: 0 clean or waste, 1 leak, 2 wrong usage, 3 inconclusive or could not do the job.
     """
-    # `check` runs the user's code in this process, and that may want the threads.
+    # `check` runs the user's code in this process, which should be as that code expects it.
     if ctx.invoked_subcommand != check.check.name:
         _load_numpy_without_threads()
+        ctx.call_on_close(gc.freeze)  # the collections at exit would take a tenth of a short command's time
 
 
 def _load_numpy_without_threads() -> None:

@@ -28,7 +28,7 @@ def _picture_name(ctx: click.Context, param: click.Parameter, path: Path | None)
     return path
 
 
-def open_heap(source: int | Path, with_values: bool = False) -> "Heap":
+def open_heap(source: int | Path, with_values: bool = False, with_buffers: bool = True) -> "Heap":
     from leakhunt.heap.analysis import Heap
     from leakhunt.heap.readers import open_snapshot
 
@@ -41,7 +41,7 @@ def open_heap(source: int | Path, with_values: bool = False) -> "Heap":
     volunteer_for_oom_killer()
     with Progress() as progress:
         progress.doing(f"Reading process {source}")
-        return Heap(take_snapshot(source, with_values=with_values))
+        return Heap(take_snapshot(source, with_values=with_values, with_buffers=with_buffers))
 
 
 @click.command()
@@ -86,7 +86,7 @@ def top(source: int | Path, limit: int | None, with_values: bool, as_json: bool)
     from leakhunt.diagnose.holders import largest_holders, type_totals
     from leakhunt.report.listings import print_top
 
-    heap = open_heap(source, with_values)
+    heap = open_heap(source, with_values, with_buffers=False)
     types = type_totals(heap.snapshot)[: limit or (None if as_json else DEFAULT_LIMIT)]
     print_top(heap.snapshot, types, largest_holders(heap, limit or DEFAULT_LIMIT), as_json)
 
@@ -115,7 +115,7 @@ def why(source: int | Path, what: str, graph: Path | None, limit: int | None, wi
 
     if graph:
         check_drawable(graph)
-    heap = open_heap(source, with_values)
+    heap = open_heap(source, with_values, with_buffers=False)
     explanation = explain(heap, what, limit or DEFAULT_LIMIT)
     if graph:
         write_graph(referrer_graph(heap, explanation), graph)

@@ -47,7 +47,7 @@ struct mapping {
 
 struct job {
     struct layout layout;
-    int64_t with_values, stays_for_experiments;
+    int64_t with_values, with_buffers, stays_for_experiments;
     int64_t pool_size, arena_size, has_glibc_malloc;
     address heap_start, heap_end; /* what brk() has added */
     address lowest_heap, highest_heap;

@@ -29,7 +29,7 @@ void replace_allocator(void) {
 void restore_allocator(void) { target.PyMem_SetAllocator(DOMAIN_OBJECT, &real_allocator); }
 
 int64_t claim(address owner, address buffer, int64_t size) {
-    if (buffer && meet(buffer) && size <= LARGEST_SMALL_BLOCK) PUT_ROW(BUFFERS, owner, buffer);
+    if (buffer && meet(buffer) && size <= LARGEST_SMALL_BLOCK && job.with_buffers) PUT_ROW(BUFFERS, owner, buffer);
     return size;
 }
 
