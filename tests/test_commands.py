@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -139,7 +140,7 @@ def test_a_terminal_gets_a_live_view(checkout):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=follower, env=os.environ | {"TERM": "xterm"}) as hunt:
         os.close(follower)
         screen = b""
-        while b"Round 5" not in screen:
+        while not re.search(rb"Waiting for round ([6-9]|\d\d)", screen):
             screen += os.read(leader, 4096)
         hunt.send_signal(signal.SIGINT)
         # Reading fails once the other end is closed. Until then, a full terminal would block the hunt.

@@ -83,12 +83,15 @@ def top(source: int | Path, limit: int | None, with_values: bool, as_json: bool)
 
     SOURCE is a process id or a snapshot file.
     """
+    from concurrent.futures import ThreadPoolExecutor
+
     from leakhunt.diagnose.holders import largest_holders, type_totals
     from leakhunt.report.listings import print_top
 
     heap = open_heap(source, with_values, with_buffers=False)
-    types = type_totals(heap.snapshot)[: limit or (None if as_json else DEFAULT_LIMIT)]
-    print_top(heap.snapshot, types, largest_holders(heap, limit or DEFAULT_LIMIT), as_json)
+    with ThreadPoolExecutor(1) as pool:
+        types, holders = pool.submit(type_totals, heap.snapshot), largest_holders(heap, limit or DEFAULT_LIMIT)
+    print_top(heap.snapshot, types.result()[: limit or (None if as_json else DEFAULT_LIMIT)], holders, as_json)
 
 
 @click.command()

@@ -1,5 +1,6 @@
 """What is in memory now: by type, and by who holds it."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -63,8 +64,11 @@ def largest_holders(heap: Heap, limit: int) -> list[Holder]:
 
 def _gathering_places(heap: Heap, limit: int) -> dict[int, int]:
     """The container, rather than the module that has it or each of its items, with the bytes under it. None overlap."""
-    snapshot, paths = heap.snapshot, heap.paths
-    under = loops.subtree_sums(paths.order, paths.parent, snapshot.size)
+    snapshot = heap.snapshot
+    with ThreadPoolExecutor(1) as pool:
+        # Fresh memory for this copy can take as long as the search for paths.
+        sizes, paths = pool.submit(snapshot.size.astype, np.int64), heap.paths
+    under = loops.add_to_ancestors(paths.order, paths.parent, sizes.result())
     large = np.flatnonzero(under >= under[ROOT] * WORTH_LISTING)[1:]
     large = large[np.argsort(paths.parent[large], kind="stable")]
     parents = paths.parent[large]

@@ -122,10 +122,14 @@ def count_and_sum(group: Array, amount: Array, group_count: int) -> tuple[Array,
     return counts, sums
 
 
-def subtree_sums(order: Array, parent: Array, amount: Array) -> Array:
-    sums = amount.astype(np.int64)
+def add_to_ancestors(order: Array, parent: Array, sums: Array) -> Array:
+    """In place, on 64-bit integers."""
     _call("add_to_ancestors", len(order), order, np.ascontiguousarray(parent, np.uint32), sums)
     return sums
+
+
+def subtree_sums(order: Array, parent: Array, amount: Array) -> Array:
+    return add_to_ancestors(order, parent, amount.astype(np.int64))
 
 
 def inherit(order: Array, parent: Array, marks: Array) -> Array:
