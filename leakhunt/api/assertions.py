@@ -12,7 +12,7 @@ from leakhunt import units
 from leakhunt.api.views import Holders, collector_paused, holders_of_boxed
 from leakhunt.capture.attach import take_snapshot
 from leakhunt.diagnose import cycles
-from leakhunt.diagnose.growth import find_growth
+from leakhunt.diagnose.growth_search import find_growth
 from leakhunt.diagnose.program import Program
 from leakhunt.errors import LeakhuntError
 from leakhunt.gate.counters import settle

@@ -49,25 +49,36 @@ class Census:
         # Capped, so that the sum of limits like sys.maxsize does not overflow.
         np.add.at(measures["limit"], shapes.of[bounded["object"]], np.minimum(bounded["limit"], 2**31))
         self.live_bytes = int(measures["used"].sum()) - sum(self.loop_bytes.values())
-        self._measures = measures[np.argsort(measures["key"])]
+        self._measures = measures
+        self._by_key = _Lookup(measures["key"], np.arange(len(measures)))
 
     def measures(self, keys: Array) -> Array:
         """Zeroes for the shapes that this snapshot did not have."""
-        rows = np.minimum(np.searchsorted(self._measures["key"], keys), len(self._measures) - 1)
-        found = self._measures[rows]
+        found = self._measures.take(self._by_key.nearest(keys))
         found[found["key"] != keys] = 0
         return found
 
     def measures_of(self, heap: Heap) -> Array:
         """For each shape of a later heap. A lone object that has another path by then is recognised by its address."""
-        table, lone = heap.shapes.table, self._measures[self._measures["entries"] == 1]
-        lone = lone[np.argsort(lone["address"])]
-        addresses = heap.snapshot.address[table["first_object"]]
-        then = lone[np.minimum(np.searchsorted(lone["address"], addresses), len(lone) - 1)]
-        is_same = (then["address"] == addresses) & (then["type"] == _type_hashes(heap)) & (table["entries"] == 1)
+        table, lone = heap.shapes.table, np.flatnonzero(self._measures["entries"] == 1)
         # Small objects come and go at the same addresses all the time.
-        is_same &= heap.shapes.total_bytes >= WORTH_A_STEADY_PATH
-        return self.measures(loops.derive_keys(table, np.where(is_same, then["key"], 0)))
+        shapes = np.flatnonzero((table["entries"] == 1) & (heap.shapes.total_bytes >= WORTH_A_STEADY_PATH))
+        addresses = heap.snapshot.address[table["first_object"][shapes]]
+        then = self._measures.take(_Lookup(self._measures["address"][lone], lone).nearest(addresses))
+        is_same = (then["address"] == addresses) & (then["type"] == _type_hashes(heap)[shapes])
+        earlier_keys = np.zeros(len(table), np.uint64)
+        earlier_keys[shapes[is_same]] = then["key"][is_same]
+        return self.measures(loops.derive_keys(table, earlier_keys))
+
+
+class _Lookup:
+    def __init__(self, values: Array, rows: Array) -> None:
+        order = np.argsort(values)
+        self._values, self._rows = values[order], rows[order]
+
+    def nearest(self, wanted: Array) -> Array:
+        """The row that has each value, if any has."""
+        return self._rows.take(np.searchsorted(self._values, wanted), mode="clip")
 
 
 def _type_hashes(heap: Heap) -> Array:
@@ -104,9 +115,9 @@ class History:
         snapshot, table = heap.snapshot, heap.shapes.table
         objects = table["first_object"]
         is_variable = (table["entries"] == 1) & (table["step"] & NAMED != 0) & (table["parent"] != ROOT)
-        has_changed = self.censuses[-1].measures(table["key"])["address"] != snapshot.address[objects]
-        matters = (snapshot.refcount[objects] > 1) & (heap.shapes.total_bytes >= WORTH_A_STEADY_PATH)
-        return [int(edge) for edge in heap.paths.parent_edge[objects[is_variable & has_changed & matters]]]
+        matters = is_variable & (snapshot.refcount[objects] > 1) & (heap.shapes.total_bytes >= WORTH_A_STEADY_PATH)
+        has_changed = self.censuses[-1].measures(table["key"][matters])["address"] != snapshot.address[objects[matters]]
+        return [int(edge) for edge in heap.paths.parent_edge[objects[matters][has_changed]]]
 
     @property
     def pid(self) -> int:

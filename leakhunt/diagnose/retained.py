@@ -6,7 +6,8 @@ from leakhunt.diagnose import causes, native, ownerless, uncollectable
 from leakhunt.diagnose.blame import blame
 from leakhunt.diagnose.crosscheck import plan_cuts
 from leakhunt.diagnose.finding import Advice, Evidence, Finding
-from leakhunt.diagnose.growth import MOSTLY, Growth, find_growth
+from leakhunt.diagnose.growth import Growth
+from leakhunt.diagnose.growth_search import MOSTLY, find_growth
 from leakhunt.diagnose.history import History
 from leakhunt.diagnose.holders import Holder, largest_holders, type_totals
 from leakhunt.diagnose.program import Program

@@ -10,7 +10,7 @@ from leakhunt import units
 from leakhunt.diagnose import cycles, fragmentation, native, retained
 from leakhunt.diagnose.crosscheck import Experiments, cross_check
 from leakhunt.diagnose.finding import Evidence, Finding, TypeTotal
-from leakhunt.diagnose.growth import unplaced_bytes
+from leakhunt.diagnose.growth_search import unplaced_bytes
 from leakhunt.diagnose.history import Census, History
 from leakhunt.diagnose.program import Program
 from leakhunt.diagnose.trend import SMALLEST_LEAK
@@ -144,9 +144,10 @@ def _unexplained_growth(history: History) -> str | None:
     timeline = history.timeline
     memory, objects = np.array([(census.process.anonymous, census.bytes) for census in history.censuses]).T
     unexplained = memory - ALLOCATOR_OVERHEAD * np.maximum.accumulate(objects)
+    if not timeline.grows(memory):
+        return None
     # Objects that pile up under ever changing paths show in no holder.
-    most = max(timeline.rate(unexplained), timeline.rate(unplaced_bytes(history)))
-    if not (timeline.grows(memory) and most * timeline.span >= SMALLEST_UNEXPLAINED):
+    if max(timeline.rate(unexplained), timeline.rate(unplaced_bytes(history))) * timeline.span < SMALLEST_UNEXPLAINED:
         return None
     speed, not_walked = units.rate(float(timeline.rate(memory))), history.censuses[-1].footprint.not_walked
     advice = not_walked or "A longer hunt may show what does, and `leakhunt memory` shows where it is."

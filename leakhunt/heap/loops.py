@@ -162,6 +162,12 @@ def trace_back(parent: Array, obj: int) -> Array:
     return chain[::-1]
 
 
+def hash_texts(snapshot: Snapshot) -> Array:
+    hashes = np.empty(len(snapshot.text_ends), np.uint64)
+    _call("hash_texts", len(hashes), snapshot.text_ends, snapshot.text_bytes, hashes)
+    return hashes
+
+
 def find_shapes(
     snapshot: Snapshot, tree: tuple[Array, Array, Array], steps: tuple[Array, Array, int, Array]
 ) -> tuple[Array, Array]:

@@ -40,8 +40,7 @@ def label_steps(snapshot: Snapshot) -> Array:
     kinds = np.where(labels["kind"] == Kind.ATTRIBUTE, Kind.VALUE, labels["kind"])
     steps = np.array([unnamed_step(kind) for kind in Kind], np.uint64)[kinds]
     has_name = labels["text"] != NO_TEXT
-    texts, position = np.unique(labels["text"][has_name], return_inverse=True)
-    steps[has_name] ^= np.array([named_step(snapshot.text(text) or "") for text in texts.tolist()], np.uint64)[position]
+    steps[has_name] ^= loops.hash_texts(snapshot)[labels["text"][has_name]] | np.uint64(NAMED)
     steps[kinds == Kind.NAMESPACE] = SAME_SHAPE
     return steps
 

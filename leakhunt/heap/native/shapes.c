@@ -24,6 +24,12 @@ static inline uint64_t extend(uint64_t key, uint64_t step) {
     return (key ^ key >> 32) | 1;
 }
 
+bool hash_texts(uint64_t count, const int64_t *ends, const uint8_t *bytes, uint64_t *hashes) {
+    for (int64_t text = 0, at = 0; text < (int64_t)count; text++)
+        for (hashes[text] = 1; at < ends[text]; at++) hashes[text] = extend(hashes[text], (uint64_t)bytes[at] << 1);
+    return true;
+}
+
 static inline struct transition *transition_for(const struct grouping *grouping, uint64_t key) {
     for (size_t at = key >> 1;; at++) {
         struct transition *transition = &grouping->transitions[at & (grouping->transition_capacity - 1)];
