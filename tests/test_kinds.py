@@ -1,7 +1,9 @@
 """The fixtures, each beside its cured twin, hunted as a user would."""
 
+import sys
+
 import pytest
-from harness import FIXTURES, QUICKLY, leakhunt_json, line_marked
+from harness import FIXTURES, QUICKLY, TARGETS, leakhunt_json, line_marked
 from interpreters import INTERPRETERS
 
 # The fixture and its arguments, the verdict, the kind, part of the path, and part of the cause.
@@ -20,6 +22,18 @@ CASES = [
     ("sampler.py", "waste", "fragmentation", "__main__.sample[*]", "outlive the large batches"),
 ]
 each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case[0])
+LINKED_BLOCKS = """
+import ctypes
+
+calloc, newest, kept = ctypes.CDLL(None).calloc, ctypes.c_void_p(), []
+calloc.restype = ctypes.c_void_p
+
+def work():
+    for _ in range(60):
+        block = calloc(1, 4000)
+        ctypes.c_void_p.from_address(block).value, newest.value = newest.value, block
+        kept.append(bytes(2000))
+"""
 
 
 def hunt(start, extension, python, command, *more):
@@ -71,3 +85,14 @@ def test_literal_eval_leaves_a_cycle_until_3_15(start, python):
     has_cycle = any("_convert" in cycle["path"] and cycle["count"] >= 500 for cycle in state["cycles"])
     version = next(name for name, path in INTERPRETERS.items() if path == python)
     assert has_cycle == (not version.startswith("3.15"))
+
+
+def test_native_growth_beside_another_leak_is_reported_whatever_its_module_is_called(start, tmp_path):
+    (tmp_path / "answering.py").symlink_to(TARGETS / "answering.py")
+    (tmp_path / "interpreter.py").write_text(LINKED_BLOCKS)
+    (tmp_path / "main.py").write_text("import answering, interpreter; answering.answer(vars(interpreter))")
+    findings = start(sys.executable, tmp_path / "main.py").diagnose().findings
+    assert {finding.kind: finding.path.split()[0] for finding in findings} == {
+        "native": "interpreter.newest",
+        "retained": "interpreter.kept[*]",
+    }

@@ -21,14 +21,14 @@ def is_native(situation: Situation) -> bool:
     return bool(all(places[hop.obj] == Place.NATIVE for hop in situation.below or situation.above[-1:]))
 
 
-def is_interpreters_own(finding: Finding) -> bool:
+def is_interpreters_own(situation: Situation) -> bool:
     """The interpreter's tables, such as tracemalloc's and the method cache, grow along with other things."""
-    path = finding.path or ""
-    return path.startswith((INTERPRETER, "interpreter", "thread -> native memory")) and "native memory" in path
-
-
-def is_noisy(finding: Finding) -> bool:
-    return finding.kind == "native" or is_interpreters_own(finding)
+    root, *hops = situation.hops
+    in_c = [situation.heap.snapshot.place[hop.obj] == Place.NATIVE for hop in hops]
+    if root.kind != Kind.ROOT or not any(in_c):
+        return False
+    is_its_variable = hops[0].kind == Kind.STATIC and (hops[0].name or "").startswith(INTERPRETER)
+    return is_its_variable or root.name == "interpreter" or (root.name == "thread" and in_c[0])
 
 
 def explain(finding: Finding, situation: Situation) -> None:

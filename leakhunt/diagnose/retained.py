@@ -26,10 +26,16 @@ STREAMS, STREAM_DEPTH = ("_io.BytesIO", "_io.StringIO"), 3
 
 
 def findings(history: History, program: Program) -> list[Finding]:
-    found = [_describe(history, program, growth) for growth in find_growth(history)[:FINDING_LIMIT]]
     floor = native.NOISE_FACTOR * history.smallest_leak / history.timeline.span
-    found = [finding for finding in found if not native.is_noisy(finding) or finding.bytes_per_second >= floor]
-    return [finding for finding in found if not native.is_interpreters_own(finding)] or found
+    of_the_program: list[Finding] = []
+    of_the_interpreter: list[Finding] = []
+    for growth in find_growth(history)[:FINDING_LIMIT]:
+        members = _members(history.heap, growth)
+        situation = _situation(history, growth, members)
+        finding, is_own = _describe(history, program, growth, situation, members), native.is_interpreters_own(situation)
+        if finding.bytes_per_second >= floor or not (is_own or finding.kind == "native"):
+            (of_the_interpreter if is_own else of_the_program).append(finding)
+    return of_the_program or of_the_interpreter
 
 
 def fastest_growing(history: History, limit: int) -> list[tuple[str, float]]:
@@ -40,10 +46,13 @@ def fastest_growing(history: History, limit: int) -> list[tuple[str, float]]:
     ]
 
 
-def _describe(history: History, program: Program, growth: Growth) -> Finding:
+def _members(heap: Heap, growth: Growth) -> Array:
+    shapes = np.any([each.shapes(heap) for each in (growth, *growth.shared_with)], axis=0)
+    return np.flatnonzero(shapes[heap.shapes.of])
+
+
+def _describe(history: History, program: Program, growth: Growth, situation: Situation, members: Array) -> Finding:
     heap, everything = history.heap, [growth, *growth.shared_with]
-    members = np.flatnonzero(np.any([each.shapes(heap) for each in everything], axis=0)[heap.shapes.of])
-    situation = _situation(history, growth, members)
     holders = np.array([situation.holder]) if situation.holder_type in STREAMS else _fullest(heap, growth.holder)
     named = growth.holder if growth.holder_swells else growth.items[0]
     identity = spell_path(heap.paths, int(heap.shapes.table["first_object"][named]), counts=False)

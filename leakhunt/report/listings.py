@@ -105,7 +105,7 @@ def print_why(explanation: Explanation, as_json: bool) -> None:
             }
         )
     say(
-        f"{explanation.objects:,} {', '.join(explanation.types)}"
+        f"{explanation.objects:,} x {', '.join(explanation.types)}"
         if explanation.objects
         else "No such object is alive.",
         "bold",
