@@ -171,9 +171,12 @@ def test_run_passes_output_through_and_handles_an_early_end():
 
 
 def test_run_with_wait_lets_the_program_finish():
-    program = "import time; time.sleep(3); print('finished')"
-    done = leakhunt("run", "--every", "200ms", "--rounds", 3, "--wait", "--", sys.executable, "-c", program)
-    assert done.stdout.startswith("finished\nCLEAN")
+    program = [sys.executable, "-c", "import time; input(); time.sleep(2); print('finished')"]
+    command = [*LEAKHUNT, "run", *QUICKLY, "--rounds", "3", "--wait", "--", *program]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, text=True, **pipes) as run:
+        assert any(line.startswith("Round 3 of 3") for line in run.stderr)
+        assert run.communicate("\n")[0].startswith("finished\nCLEAN")
 
 
 def test_numpy_starts_no_threads_in_leakhunt_and_the_program_is_free_to():

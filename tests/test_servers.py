@@ -90,7 +90,7 @@ def test_workers_that_come_and_go_are_followed():
 
 
 def test_workers_that_never_last_three_rounds_are_not_called_clean():
-    with gunicorn("--max-requests=50", "--preload") as (master, port), load(port, ["listener"]):
+    with gunicorn("--max-requests=20", "--preload") as (master, port), load(port, ["listener"]):
         document = leakhunt_json("hunt", master, "--every", "1.5s", "--rounds", 4, status=3)
     assert any("ended before" in note for note in document["notes"])
 

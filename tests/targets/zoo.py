@@ -109,10 +109,11 @@ def failing():
     raise ValueError(lost is None)
 
 
-def worker(started):
+def worker(started, never):
+    """It makes no object once it has signalled, since the tests count them."""
     history = mark("thread")
-    started.set()
-    threading.Event().wait()
+    started.release()
+    never.acquire()
     return history
 
 
@@ -160,9 +161,11 @@ context.run(variable.set, mark("context"))
 strongly = [[[mark("weakly and strongly")]]]
 weakly = weakref.ref(strongly[0][0][0])
 chain = functools.reduce(lambda previous, _: Link(previous), range(2000), mark("chain"))
-started = threading.Event()
-threading.Thread(target=worker, args=(started,), daemon=True).start()
-started.wait()
+started, never = threading.Lock(), threading.Lock()
+started.acquire()
+never.acquire()
+threading.Thread(target=worker, args=(started, never), daemon=True).start()
+started.acquire()
 gc.collect(0)
 middle_aged = [[]]
 gc.collect(0)
