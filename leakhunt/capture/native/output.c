@@ -13,6 +13,7 @@ void open_output(address pause) {
 
 void flush(enum column column) {
     struct chunk *chunk = &chunks[column];
+    if (!chunk->used) return; /* leakhunt takes an empty chunk for a broken stream */
     size_t size = offsetof(struct chunk, bytes) + chunk->used;
     chunk->column = column;
     for (size_t done = 0; done < size;) {
@@ -32,8 +33,7 @@ bool is_output_buffer(address at) { return at - (address)chunks < COLUMN_COUNT *
 
 void send_outcome(enum outcome outcome) {
     PUT_ROW(OUTCOME, outcome, unreadable_objects);
-    for (int column = 0; column < COLUMN_COUNT; column++)
-        if (chunks[column].used) flush(column);
+    for (int column = 0; column < COLUMN_COUNT; column++) flush(column);
 }
 
 void give_up(enum outcome outcome) {
