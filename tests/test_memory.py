@@ -2,6 +2,7 @@
 
 import ctypes.util
 import os
+import re
 import sys
 
 import numpy as np
@@ -9,6 +10,7 @@ import psutil
 import pytest
 from harness import TARGETS, leakhunt_json
 
+from leakhunt.capture import procfs
 from leakhunt.diagnose.footprint import measure_footprint
 from leakhunt.heap.paths import UNOWNED
 from leakhunt.heap.spelling import spell_path
@@ -41,6 +43,17 @@ def test_100_mb_of_one_kind_moves_that_row_and_no_other(start, plant):
     target.ask(f"files {TARGETS}" if plant == "files" else plant)
     moved = {name: size - before[name] for name, size in rows_of(target).items()}
     assert moved == pytest.approx({name: 100 * MB * (name == PLANTS[plant]) for name in moved}, abs=5 * MB)
+
+
+@pytest.mark.parametrize("count", [1, procfs.GUARDS_PER_SCAN + 1])
+def test_guard_pages_inside_a_mapping_are_not_read(start, count):
+    target = start(sys.executable, TARGETS / "planting.py")
+    before = rows_of(target)
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 15):
+        pytest.skip("Linux tells of guard pages from 6.15")
+    target.ask(f"guarded_stacks {count}")
+    moved = {name: size - before[name] for name, size in rows_of(target).items()}
+    assert moved == pytest.approx({name: 100 * MB * (name == "thread stacks") for name in moved}, abs=5 * MB)
 
 
 def test_the_rows_add_up_to_the_rss_that_the_kernel_reports(start, python):

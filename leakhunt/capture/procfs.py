@@ -1,16 +1,19 @@
 """Reading a process through /proc."""
 
+import ctypes
+import fcntl
 import os
 import re
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from leakhunt.errors import LeakhuntError, NotPermitted, ProcessGone
 
 PAGE_SIZE = 4096
+PAGEMAP_SCAN, PAGE_IS_GUARD, GUARDS_PER_SCAN, END_OF_MEMORY = 0xC0606610, 1 << 8, 512, (1 << 47) - PAGE_SIZE
 YAMA_SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
 
 
@@ -88,6 +91,21 @@ def anonymous_bytes_by_mapping(pid: int) -> dict[Mapping, int]:
     return {
         _parse_mapping(line): int(size.split()[1]) * 1024 for line, size in zip(lines[::2], lines[1::2], strict=True)
     }
+
+
+def guard_pages(pid: int) -> list[range]:
+    """Pages that fault although `maps` calls them readable, in order. Linux tells from 6.15. Ask it of a clone."""
+    guards: list[range] = []
+    found = (ctypes.c_uint64 * 3 * GUARDS_PER_SCAN)()
+    with suppress(OSError), open(f"/proc/{pid}/pagemap", "rb", buffering=0) as pagemap:
+        count = GUARDS_PER_SCAN
+        while count == GUARDS_PER_SCAN:
+            span = (guards[-1].stop if guards else 0, END_OF_MEMORY)
+            wanted = (0, PAGE_IS_GUARD, 0, PAGE_IS_GUARD)  # the masks: inverted, all of, any of, reported
+            request = struct.pack("<12Q", 12 * 8, 0, *span, 0, ctypes.addressof(found), len(found), 0, *wanted)
+            count = fcntl.ioctl(pagemap, PAGEMAP_SCAN, bytearray(request))
+            guards += [range(start, end) for start, end, _ in found[:count]]
+    return guards
 
 
 def threads(pid: int, name: str) -> dict[int, str]:

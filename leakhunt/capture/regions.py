@@ -2,6 +2,8 @@
 
 import os
 import re
+from bisect import bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -46,23 +48,24 @@ class Survey:
 
 def survey(interpreter: Interpreter, clone: int) -> Survey:
     written = procfs.anonymous_bytes_by_mapping(clone)
-    mappings = list(written)
+    mappings, guards = list(written), procfs.guard_pages(clone)
     waiting = _registers_of_waiting_threads(interpreter.pid)
     stack_pointers = [words[-2] for words in waiting if words]
     regions: list[Region] = []
     images = {mapping.path: mapping for mapping in reversed(mappings) if mapping.offset == 0}
     with_code = {mapping.path for mapping in mappings if "x" in mapping.permissions and mapping.path.startswith("/")}
-    for mapping in mappings:
+    for whole, mapping in ((each, part) for each in mappings for part in _split_at_guards(each, guards)):
         before = regions[-1] if regions and regions[-1].mapping.end == mapping.start else None
         if mapping.permissions[:2] + mapping.permissions[3] != "rwp":
             regions.append(Region(mapping, Role.OTHER, 0, None))
         elif mapping.path in with_code and mapping.path in images:
             regions.append(_static_data(interpreter, mapping, images[mapping.path]))
         elif _is_anonymous(mapping):
-            regions += _anonymous(interpreter, mapping, before, stack_pointers, bool(written[mapping]))
+            regions += _anonymous(interpreter, mapping, before, stack_pointers, bool(written[whole]))
         else:
             regions.append(Region(mapping, Role.OTHER, 0, None))
     walked = {region.mapping.end for region in regions if region.role in (Role.ANONYMOUS, Role.STACK)}
+    walked |= {guard.stop for guard in guards}
     brk = [mapping for mapping in mappings if mapping.path == "[heap]"]
     malloc, symbols = _identify_malloc(interpreter, [images[path] for path in with_code & images.keys()])
     return Survey(
@@ -73,6 +76,21 @@ def survey(interpreter: Interpreter, clone: int) -> Survey:
         malloc=malloc,
         malloc_symbols=symbols,
     )
+
+
+def _split_at_guards(mapping: Mapping, guards: list[range]) -> Iterator[Mapping]:
+    """From 2.42, glibc puts a stack's guard inside the stack's mapping. This makes it a mapping of its own again."""
+    at = mapping.start
+    first, last = (bisect_right(guards, edge, key=lambda guard: guard.stop) for edge in (at, mapping.end))
+    for guard in guards[first : last + 1] if _is_anonymous(mapping) else []:
+        if guard.start >= mapping.end:
+            break
+        if at < guard.start:
+            yield mapping._replace(start=at, end=guard.start)
+        start, at = max(at, guard.start), min(guard.stop, mapping.end)
+        yield mapping._replace(start=start, end=at, permissions="---p")
+    if at < mapping.end:
+        yield mapping._replace(start=at)
 
 
 def _registers_of_waiting_threads(pid: int) -> list[list[int]]:

@@ -90,6 +90,14 @@ def never_touched():
     kept.extend([libc.malloc(SIZE), bytes(SIZE), mmap.mmap(-1, SIZE, mmap.MAP_PRIVATE)])
 
 
+def guarded_stacks(count):
+    """Lays the memory out as glibc does from 2.42."""
+    install_guard, size = 102, SIZE // int(count) // mmap.PAGESIZE * mmap.PAGESIZE
+    other_anonymous()
+    for start in range(0, size * int(count), size):
+        kept[-1].madvise(install_guard, start, mmap.PAGESIZE)
+
+
 def pointer(offset, distance):
     """Leaves the only pointer to each of some blocks in a buffer, at this offset and this far into the block."""
     for _ in range(200):
