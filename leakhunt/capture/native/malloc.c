@@ -65,7 +65,8 @@ static address note_secondary_heap(address start) {
 
 address note_heap_or_mapped_chunk(address start) {
     address end = start % HEAP_ALIGNMENT ? 0 : note_secondary_heap(start);
-    int64_t size = chunk_size(start);
+    /* In glibc 2.43 a mapped chunk ends one header short of its mapping. */
+    int64_t size = chunk_size(start) + chunk_size(start) % (2 * HEADER);
     if (end || WORD(start, 0) || (WORD(start, 8) & FLAG_BITS) != IS_MAPPED || size <= 0 || size % PAGE_SIZE ||
         !is_readable(start, size))
         return end;
