@@ -53,8 +53,8 @@
     X(runtime_threads_lock) X(runtime_interpreter_size) X(sizeof_whole_thread) X(thread_state) \
     X(state_attached) X(breaker_please_stop) \
     X(interpreter_counted_objects) X(thread_counts) X(thread_counts_length) X(thread_c_references) \
-    X(thread_owner_id) X(thread_merge_queue) X(thread_local_merge_queue) X(chunk_previous) X(chunk_length) X(chunk_objects) \
-    X(code_copies) X(copies_items)
+    X(thread_owner_id) X(thread_merge_queue) X(thread_local_merge_queue) X(chunk_previous) X(chunk_length) \
+    X(chunk_objects) X(code_copies) X(copies_items)
 
 #define MIMALLOC_FIELDS(X) \
     X(interpreter_abandoned) X(interpreter_abandoned_visited) X(thread_heaps) X(thread_has_heaps) \
@@ -62,8 +62,8 @@
     X(sizeof_heap) X(heap_queues) X(heap_delayed_free) X(sizeof_queue) X(mi_bin_count) \
     X(mi_segment_size) X(mi_slice_size) X(mi_huge_block) \
     X(segment_size) X(segment_cookie) X(segment_next_abandoned) X(segment_slice_count) X(segment_slices) \
-    X(sizeof_page) X(page_slice_count) X(page_slice_offset) X(page_tag) X(page_mask_tag) X(page_capacity) X(page_reserved) \
-    X(page_used) X(page_block_size) X(page_free) X(page_local_free) X(page_thread_free) X(page_next)
+    X(sizeof_page) X(page_slice_count) X(page_slice_offset) X(page_tag) X(page_mask_tag) X(page_capacity) \
+    X(page_reserved) X(page_used) X(page_block_size) X(page_free) X(page_local_free) X(page_thread_free) X(page_next)
 
 struct layout {
 #define DECLARE(name) int64_t name;
