@@ -59,7 +59,8 @@ def _verify_process(pid: int) -> tuple[list["Check"], list[str]]:
         except LeakhuntError as error:
             skipped.append(error.problem)
         if mallinfo:
-            return checks + verification.check_malloc(snapshot, mallinfo), skipped
+            of_malloc, left_out = verification.check_malloc(snapshot, mallinfo)
+            return checks + of_malloc, skipped + left_out
         return checks, [*skipped, "malloc is not glibc 2.33 or later, which has mallinfo2."]
     raise LeakhuntError(
         f"Every experiment on process {pid} met a lock that one of its threads held.", "Try again when it is less busy."

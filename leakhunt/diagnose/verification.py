@@ -1,5 +1,6 @@
 """The model beside reality, for one live snapshot. The model is given the snapshot, and never the real answer."""
 
+import mmap
 from collections.abc import Mapping
 
 import numpy as np
@@ -37,21 +38,18 @@ def check_pools(snapshot: Snapshot, debugmallocstats: str) -> list[Check]:
     return check_stats(model.stats(), parse_debugmallocstats(debugmallocstats))
 
 
-def check_malloc(snapshot: Snapshot, mallinfo: Mapping[str, int]) -> list[Check]:
-    compared = (
-        ("malloc: free bytes", Use.MALLOC_BINNED, "fordblks"),
-        ("malloc: mapped bytes", Use.MALLOC_MAPPED, "hblkhd"),
-    )
-    return [
-        Check(
-            name,
-            int(snapshot.footprint[use]),
-            mallinfo[field],
-            bool(snapshot.footprint[use] == mallinfo[field]),
-            f"mallinfo2's {field}",
-        )
-        for name, use, field in compared
-    ]
+def check_malloc(snapshot: Snapshot, mallinfo: Mapping[str, int]) -> tuple[list[Check], list[str]]:
+    """The checks, and why any was left out."""
+
+    def compare(name: str, use: Use, field: str) -> Check:
+        ours = int(snapshot.footprint[use])
+        return Check(f"malloc: {name}", ours, mallinfo[field], ours == mallinfo[field], f"mallinfo2's {field}")
+
+    free = compare("free bytes", Use.MALLOC_BINNED, "fordblks")
+    # glibc 2.43 adds 16 bytes too many each time that it resizes a mapping.
+    if mallinfo["hblkhd"] % mmap.PAGESIZE:
+        return [free], ["malloc's own count of mapped bytes has drifted: it is not a whole number of pages."]
+    return [free, compare("mapped bytes", Use.MALLOC_MAPPED, "hblkhd")], []
 
 
 def check_census(heap: Heap, counts: Mapping[str, int], sizes: Mapping[int, int]) -> list[Check]:

@@ -115,9 +115,12 @@ static void note_if_tcache(address block, int64_t size) {
     for (int bin = 0; bin < TCACHE_BINS; bin++) note_list(WORD(heads, 8 * bin), HEADER, bin, MALLOC_CACHED);
 }
 
+/* glibc 2.43 has none, and so its arenas have the top chunk in their second word. */
+static bool has_fastbins(address arena) { return !is_heap(WORD(arena, 8)); }
+
 void find_cached_chunks(void) {
     for (size_t i = 0; i < arenas.count; i++)
-        for (int bin = 0; bin < FASTBIN_COUNT; bin++)
+        for (int bin = 0; bin < FASTBIN_COUNT && has_fastbins(arenas.items[i]); bin++)
             note_list(WORD(arenas.items[i], ARENA_FASTBINS + 8 * bin), 0, bin, MALLOC_BINNED);
     footprint[MALLOC_BINNED] += for_each_heap_chunk(note_if_tcache);
 }
