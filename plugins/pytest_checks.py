@@ -38,7 +38,19 @@ def _settings(config: pytest.Config) -> Settings:
                 options[name] = parse(text)
             except ValueError as error:
                 raise pytest.UsageError(f"--leakhunt-{name.replace('_', '-')}: {error}") from error
-    return load_settings(config.rootpath, **options)
+    folder = config.invocation_params.dir
+    return load_settings(folder if folder.is_relative_to(config.rootpath) else config.rootpath, **options)
+
+
+def _marked_repeats(item: pytest.Item) -> int | None:
+    marker = item.get_closest_marker("no_leaks")
+    given = [*marker.args, *marker.kwargs.values()] if marker else []
+    try:
+        if marker and (len(given) > 1 or marker.kwargs.keys() - {"repeats"}):
+            raise ValueError("Its only argument is repeats.")
+        return parse_repeats(given[0]) if given and given[0] is not None else None
+    except ValueError as error:
+        pytest.fail(f"Bad no_leaks marker: {error}", pytrace=False)
 
 
 class Checks:
@@ -52,6 +64,7 @@ class Checks:
         self._precedents = Precedents(self._policy.fails_at_any_size)
         self._results: list[Result] = []
         self._published: list[str] = []
+        self._has_marked_tests = False
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
@@ -64,6 +77,9 @@ class Checks:
         self._run(cast(pytest.Function, item), nextitem)
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
         return True
+
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        _marked_repeats(item)
 
     def _run(self, item: pytest.Function, nextitem: pytest.Item | None) -> None:
         """_pytest.runner.runtestprotocol, with the teardown in two parts and the repeats between them."""
@@ -84,16 +100,13 @@ class Checks:
         vars(item).update(_request=False, funcargs=None)
 
     def _check(self, item: pytest.Function) -> Result:
-        marker = item.get_closest_marker("no_leaks")
-        repeats = (marker and marker.kwargs.get("repeats")) or self._policy.settings.repeats
+        repeats = _marked_repeats(item) or self._policy.settings.repeats
         quick = min(max(QUICK_SUITE_SECONDS / len(item.session.items), ALWAYS_QUICK_SECONDS), QUICK_SECONDS)
         # What the test left for the collector is finalized while pytest still listens for warnings.
         gc.collect(1)
         try:
             with Repeater(item) as repeater:
-                trial = Trial(
-                    item.nodeid, repeats and parse_repeats(repeats), repeater.fixture_names, self._precedents, quick
-                )
+                trial = Trial(item.nodeid, repeats, repeater.fixture_names, self._precedents, quick, is_hurried=True)
                 result = trial.run(repeater.run)
         except (RepeatFailed, LeakhuntError) as error:
             return _not_checked(item, str(error))
@@ -111,11 +124,16 @@ class Checks:
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._has_marked_tests |= "no_leaks" in report.keywords
         if hasattr(report, "leakhunt"):
             self._results.append(Result.from_dict(report.leakhunt))
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if hasattr(self._config, "workerinput") or self._config.getoption("collectonly"):
+            return
+        if not (self._checks_all or self._has_marked_tests or self._results) and session.testscollected:
+            self._published = ["Error: no test is marked no_leaks, so nothing was checked. Add --leakhunt."]
+            session.exitstatus = session.exitstatus or pytest.ExitCode.USAGE_ERROR
             return
         self._results.sort(key=lambda result: result.subject)
         try:

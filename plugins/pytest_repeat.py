@@ -8,7 +8,7 @@ import threading
 import warnings
 import zipimport
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from typing import Any
 
@@ -63,6 +63,7 @@ class Repeater(ExitStack):
         self._module_names = getattr(item.config.pluginmanager.rewrite_hook, "_marked_for_rewrite_cache", {})
         self._module_name_count = len(self._module_names)
         self._import_cache_lengths = list(map(len, IMPORT_CACHES))
+        self._folder = os.readlink("/proc/self/cwd")
 
     def __enter__(self) -> "Repeater":
         session = self._item.session
@@ -148,6 +149,9 @@ class Repeater(ExitStack):
             fixture._finalizers[length:] = [each for each in fixture._finalizers[length:] if not _is_spent(each)]
         while len(self._module_names) > self._module_name_count:
             self._module_names.popitem()
+        # Later tests start where the first run left off, and not in a folder that is about to be removed.
+        with suppress(OSError):
+            os.chdir(self._folder)
         self._remove_temporary_folders()
 
     def _remove_temporary_folders(self) -> None:

@@ -49,6 +49,12 @@ def test_watch(make):
         held.assert_gone()
 
 
+def test_watching_a_method_watches_its_instance():
+    node = Node()
+    with pytest.raises(leakhunt.LeakError, match="local 'node'"):
+        leakhunt.watch(node.__init__).assert_gone()
+
+
 def test_a_callable_that_leaks_fails_and_a_healthy_one_passes():
     leakhunt.assert_no_leaks(lambda: Node(Node()))
     with pytest.raises(leakhunt.LeakError) as raised:
@@ -95,6 +101,7 @@ def test_a_snapshot_leaves_out_earlier_ones_and_can_be_saved(tmp_path):
     assert (largest.path, largest.objects) == ("test_api.registry[*]", 50)
     assert not [total for total in now.types(10_000) if total.name.startswith("leakhunt.")]
     assert not [holder for holder in now.holders(100) if "earlier" in holder.path]
+    assert not [group for group in now.why("contextlib.ExitStack", 100) if "capture() -> local" in group.path]
     now.save(tmp_path / "now.leakhunt")
     assert file.load(tmp_path / "now.leakhunt").of_types("test_api.Node").sum() >= 50
 

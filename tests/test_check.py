@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 JOBS = """\
-import asyncio, ctypes, functools, itertools, os, sys
+import argparse, asyncio, ctypes, functools, itertools, os, sys
 
 kept, serial, waiting = [], itertools.count(), set()
 SIZE = int(os.environ.get("SIZE", 2000))
@@ -29,6 +29,17 @@ def healthy():
 
 async def abandon_a_task():
     waiting.add(asyncio.create_task(asyncio.Event().wait()))
+
+async def leave_a_task_asleep():
+    asyncio.create_task(asyncio.sleep(3600))
+
+journal = bytearray(100_000)
+
+def add_to_a_large_buffer():
+    journal.extend(bytes(100))
+
+def main():
+    argparse.ArgumentParser().parse_args()
 
 def lose_a_block():
     libc.malloc(3000)
@@ -87,6 +98,17 @@ def test_budgets_apply_to_healthy_code_too(check):
     assert 2_000_000 < retained["bytes"] < 2_300_000
 
 
+def test_a_main_sees_none_of_leakhunts_arguments_and_a_report_may_go_to_a_pipe(check):
+    done = check("jobs.py:main", "--markdown", "/dev/stdout")
+    assert (done.returncode, "## leakhunt: 1 clean" in done.stdout) == (0, True)
+
+
+def test_a_function_that_raises_leaves_no_earlier_report_standing(check, tmp_path):
+    (tmp_path / "junit.xml").write_text("earlier")
+    assert check("jobs:give_up", "--junit", "junit.xml").returncode == 3
+    assert "raised SystemExit" in (tmp_path / "junit.xml").read_text()
+
+
 def test_growth_within_its_budget_passes(check):
     done = check("jobs:leak", "--max-growth", "3kB")
     assert (done.returncode, "WITHIN BUDGET  +2.0 kB per run" in done.stdout) == (0, True)
@@ -102,6 +124,8 @@ def test_a_known_leak_fails_once_it_is_past_the_tolerance(check):
     ("function", "kind", "holder"),
     [
         ("abandon_a_task", "retained", "jobs.waiting"),
+        ("leave_a_task_asleep", "retained", "the event loop._scheduled"),
+        ("add_to_a_large_buffer", "retained", "jobs.journal"),
         ("lose_a_block", "native", "lost"),
         ("leave_a_file_open", "retained", "jobs.kept"),
     ],

@@ -1,7 +1,9 @@
 """Settings, sizes, baselines and the formats for CI."""
 
 import json
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
@@ -120,6 +122,8 @@ def test_ignore_rules(rule, matches):
         (result("test_a", cache=1300), ["grown"], []),
         (result("test_new", cache=4000), ["known"], []),
         (result("test_a", **{"alias.cache": 1000}), ["known"], []),
+        (result("test_a", cache=1000, **{"other.cache": 1000}), ["known", "new"], []),
+        (result("test_a", **{"alias.cache": 1000, "other.cache": 1000}), ["known", "new"], []),
         (result("test_a", queue=10), ["new"], ["shop.cache"]),
         (ci.Result("test_a", "inconclusive"), [], []),
     ],
@@ -127,6 +131,20 @@ def test_ignore_rules(rule, matches):
 def test_comparing_with_a_baseline(baseline, checked, statuses, fixed):
     Policy(Settings(baseline=baseline)).apply(checked)
     assert ([leak.status for leak in checked.leaks], checked.fixed) == (statuses, fixed)
+
+
+@pytest.mark.parametrize(("is_the_same", "status"), [(True, "known"), (False, "new")])
+def test_another_path_is_known_only_if_the_old_one_leads_to_no_other_object(baseline, monkeypatch, is_the_same, status):
+    monkeypatch.setitem(sys.modules, "shop", shop := SimpleNamespace(cache={}))
+    checked = result("test_a", **{"alias.cache": 1000})
+    checked.leaks[0].address = id(shop.cache if is_the_same else shop)
+    Policy(Settings(baseline=baseline)).apply(checked)
+    assert checked.leaks[0].status == status
+
+
+def test_a_note_follows_its_leak_to_another_path(baseline):
+    Policy(Settings(baseline=baseline, update_baseline=True)).publish([result("test_a", **{"alias.cache": 1000})])
+    assert load_baseline(baseline).leaks["id of alias.cache"].note == "until the rewrite"
 
 
 def test_an_update_changes_only_what_was_checked_and_has_moved(baseline):
@@ -144,6 +162,7 @@ def test_an_update_changes_only_what_was_checked_and_has_moved(baseline):
     [
         ('"version": 1', '"version": 2', "later leakhunt"),
         ("leakhunt baseline", "other", "not a leakhunt baseline"),
+        ('"test_b"', '"test_a"', "'test_a' twice"),
         ("1000", '"much"', "'much' is not a size"),
         ('"kind"', '<<<<<<< HEAD\n"kind"', "line 6.*merge conflict"),
     ],

@@ -193,6 +193,39 @@ def test_a_leak_that_many_tests_share_is_diagnosed_a_few_times_and_hides_no_othe
     assert output.count("diagnosed") <= 4
 
 
+def test_a_gate_that_would_check_nothing_does_not_pass(tmp_path):
+    done = run_pytest(tmp_path, "--leakhunt-junit=out.xml", test_leaky=LEAKY)
+    assert (done.returncode, "Add --leakhunt" in done.stdout) == (pytest.ExitCode.USAGE_ERROR, True)
+    suite = """
+        import pytest
+
+        @pytest.mark.no_leaks(repeats="many")
+        def test_first(): pass
+
+        @pytest.mark.no_leaks(max_growth="1MB")
+        def test_second(): pass
+
+        @pytest.mark.no_leaks(5)
+        def test_third(): pass
+    """
+    output = run_pytest(tmp_path, "test_marked.py", test_marked=suite).stdout
+    assert "1 passed, 2 errors" in output
+    assert "'many' is not a whole number" in output and "Its only argument is repeats" in output
+
+
+def test_repeats_leave_later_tests_a_working_directory(tmp_path):
+    suite = """
+        import os
+
+        def test_moves(tmp_path):
+            os.chdir(tmp_path)
+
+        def test_later():
+            assert os.getcwd().endswith("test_moves0")
+    """
+    assert run_pytest(tmp_path, "--leakhunt", test_moving=suite).returncode == 0
+
+
 def test_the_fixture_is_the_api(tmp_path):
     suite = """
         class Session:

@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from types import MethodType
 
 from leakhunt import units
 from leakhunt.api.views import Holders, collector_paused, holders_of_boxed
@@ -41,8 +42,8 @@ def assert_no_leaks(function: Callable[[], object], *, repeats: int | None = Non
     """Calls the function again and again, and raises LeakError if memory grows by over `max_growth` for each call."""
     __tracebackhide__ = True
     name, budget = getattr(function, "__name__", "the callable"), parse_size(max_growth)
-    with calling(function) as call:
-        result = Trial(name, repeats, lambda: {id(function): name}).run(call)
+    with calling(function, name) as (call, names):
+        result = Trial(name, repeats, names.copy).run(call)
     _require_within(budget, result)
 
 
@@ -69,11 +70,10 @@ def no_leaks(*, allow: int | str = "16kB") -> Iterator[None]:
     What it imports, and what it assigns to variables, does not count. `repeats` finds far smaller leaks.
     """
     __tracebackhide__ = True
-    smallest = parse_size(allow) + 1
+    smallest, imported = parse_size(allow) + 1, set(sys.modules)
     with recorded_series() as series:
         settle()
         series.take()
-        imported = set(sys.modules)
         yield
         settle()
         series.take()
@@ -136,8 +136,11 @@ class Watch:
 
 
 def watch(obj: object) -> Watch:
-    """Notes an object, or the target of a weak reference, that is meant to be freed later."""
-    return Watch(obj)
+    """Notes an object, or the target of a weak reference, that is meant to be freed later.
+
+    A bound method is made anew each time that it is named, so it stands for its instance.
+    """
+    return Watch(obj.__self__ if isinstance(obj, MethodType) else obj)
 
 
 @contextmanager

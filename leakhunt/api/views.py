@@ -24,6 +24,7 @@ from leakhunt.heap.snapshot import Array
 from leakhunt.heap.spelling import spell_edge
 from leakhunt.report.terminal import plain
 
+PACKAGE = Path(__file__).parent.parent
 PATH_LIMIT = 10
 REFERRER_LIMIT = 1000
 
@@ -70,10 +71,12 @@ class HeapView:
 
     @cached_property
     def _own(self) -> Array:
-        """A mask of leakhunt's own modules and objects, such as earlier snapshots, and of all that is under them."""
+        """A mask of leakhunt's own modules, calls and objects, such as earlier snapshots, and of all under them."""
         snapshot, paths = self._heap.snapshot, self._heap.paths
         own = snapshot.of_types(*filter(_is_own_name, snapshot.type_names))
         own[[module for module, name in paths.modules.names.items() if _is_own_name(name)]] = True
+        for frame in np.flatnonzero(snapshot.of_types("running frame")).tolist():
+            own[frame] = bool((code := snapshot.code(frame)) and Path(code.filename).is_relative_to(PACKAGE))
         return loops.inherit(paths.order, paths.parent, own).astype(bool)
 
     def __repr__(self) -> str:

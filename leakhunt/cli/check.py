@@ -14,7 +14,7 @@ from leakhunt.cli.options import html_option, json_option
 from leakhunt.errors import LeakhuntError
 from leakhunt.gate.sizes import parse_size, parse_tolerance
 
-FILE = click.Path(dir_okay=False, resolve_path=True, path_type=Path)
+FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 def size_option(name: str, explanation: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -49,12 +49,19 @@ def check(target: str, as_json: bool, html: Path | None, **options: Any) -> None
     from leakhunt.report import ci
     from leakhunt.report.terminal import print_json
 
+    # The function may change the working directory.
+    options = {name: value.absolute() if isinstance(value, Path) else value for name, value in options.items()}
     try:
         policy = Policy(load_settings(Path.cwd(), **options))
     except LeakhuntError as error:
         raise click.UsageError(str(error)) from error
-    with _explaining_failures(target), _stdout_to_stderr() if as_json else nullcontext():
-        result = check_function(target, load_function(target), policy.settings, html)
+    try:
+        with _explaining_failures(target), _stdout_to_stderr() if as_json else nullcontext():
+            result = check_function(target, load_function(target), policy.settings, html and html.absolute())
+    except LeakhuntError as error:
+        # Otherwise the reports of an earlier run would stand.
+        policy.publish([ci.Result(target, "inconclusive", reason=error.problem)])
+        raise
     policy.apply(result)
     if as_json:
         print_json(ci.document(result))

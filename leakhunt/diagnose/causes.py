@@ -238,7 +238,8 @@ def weak_in_vain(situation: Situation) -> Advice | None:
     if situation.holds("weakref.finalize._Info"):
         return Advice(
             "weakref.finalize() keeps each callback and its arguments until the object dies, and these objects do not.",
-            "Make sure that neither refers to the object: pass no bound method of it, and not the object itself.",
+            "Call it only once for an object that lives on. Let neither refer to the object: pass no bound method of"
+            " it, and not the object itself.",
         )
     if any(hop.type == "weakref.WeakKeyDictionary" for hop in situation.above[-3:]):
         return Advice(

@@ -1,8 +1,12 @@
 """The leaks that a project knows of and lives with. docs/ci.md has the file's format."""
 
+import inspect
 import json
+import sys
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -23,33 +27,46 @@ class KnownLeak:
     bytes_per_run: dict[str, int]  # for each test or function that has it
     note: str = ""  # the project's own
 
+    def may_be(self, leak: Leak) -> bool:
+        """Whether the holder has the same last name, and the known path does not lead to another object."""
+        module, *names = self.holder.split(".")
+        if (self.kind, self.holder.rpartition(".")[2]) != (leak.kind, leak.holder.rpartition(".")[2]):
+            return False
+        try:
+            return id(reduce(inspect.getattr_static, names, sys.modules[module])) == leak.address
+        except (KeyError, AttributeError):
+            return True
+
 
 @dataclass
 class Baseline:
     leaks: dict[str, KnownLeak] = field(default_factory=dict)  # by fingerprint
 
-    def compare(self, subject: str, leak: Leak, tolerance: Tolerance) -> None:
+    def compare(self, result: Result, leak: Leak, tolerance: Tolerance) -> None:
         """A new test of code that is known to leak is no new leak, so it is held to the largest known size."""
-        entry = self.leaks.get(self._key(subject, leak))
+        entry = self.leaks.get(self._keys(result)[leak.fingerprint])
         sizes = entry.bytes_per_run if entry else {}
         if not sizes:
             leak.status, leak.remark = "new", "It is not in the baseline."
             return
-        known = sizes.get(subject, max(sizes.values()))
+        known = sizes.get(result.subject, max(sizes.values()))
         leak.status = "grown" if leak.bytes_per_run > known + tolerance.margin(known) else "known"
         leak.remark = f"It has {units.size(known)} per run, and the tolerance is {tolerance}."
 
-    def _key(self, subject: str, leak: Leak) -> str:
-        """The way to a holder can depend on which modules are loaded, as when only some tests are run."""
-        renamed = (
-            fingerprint
-            for fingerprint, known in self.leaks.items()
-            if subject in known.bytes_per_run and _ending(known.kind, known.holder) == _ending(leak.kind, leak.holder)
-        )
-        return leak.fingerprint if leak.fingerprint in self.leaks else next(renamed, leak.fingerprint)
+    def _keys(self, result: Result) -> dict[str, str]:
+        """Each leak's key here. The way to a holder can depend on what is loaded, as when only some tests are run."""
+        keys = {leak.fingerprint: leak.fingerprint for leak in result.leaks}
+        for leak in (leak for leak in result.leaks if leak.fingerprint not in self.leaks):
+            renamed = (
+                key
+                for key, known in self.leaks.items()
+                if result.subject in known.bytes_per_run and key not in keys.values() and known.may_be(leak)
+            )
+            keys[leak.fingerprint] = next(renamed, leak.fingerprint)
+        return keys
 
     def fixed_in(self, result: Result) -> list[str]:
-        found = {self._key(result.subject, leak) for leak in result.leaks}
+        found = self._keys(result).values()
         return [
             known.holder
             for fingerprint, known in self.leaks.items()
@@ -61,6 +78,7 @@ class Baseline:
         for result in results:
             if not result.is_checked:
                 continue
+            keys = self._keys(result)
             before = {
                 fingerprint: known.bytes_per_run.pop(result.subject, None) for fingerprint, known in self.leaks.items()
             }
@@ -69,7 +87,8 @@ class Baseline:
                     continue
                 old = before.get(leak.fingerprint)
                 has_moved = old is None or abs(leak.bytes_per_run - old) > tolerance.margin(old)
-                known = self.leaks.setdefault(leak.fingerprint, KnownLeak(leak.kind, leak.holder, {}))
+                note = earlier.note if (earlier := self.leaks.get(keys[leak.fingerprint])) else ""
+                known = self.leaks.setdefault(leak.fingerprint, KnownLeak(leak.kind, leak.holder, {}, note))
                 known.bytes_per_run[result.subject] = leak.bytes_per_run if has_moved else old or 0
         self.leaks = {fingerprint: known for fingerprint, known in self.leaks.items() if known.bytes_per_run}
 
@@ -82,13 +101,9 @@ class Baseline:
         files.write(path, json.dumps({"format": FORMAT, "version": VERSION, "leaks": leaks}, indent=2) + "\n")
 
 
-def _ending(kind: str, holder: str) -> tuple[str, str]:
-    return kind, holder.rpartition(".")[2]
-
-
 def load_baseline(path: Path) -> Baseline:
     try:
-        document = json.loads(path.read_bytes())
+        document = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
         if not isinstance(document, dict) or document.get("format") != FORMAT:
             raise LeakhuntError(f"{path} is not a leakhunt baseline.", "Name another file. This one is left as it is.")
         if int(document["version"]) > VERSION:
@@ -101,6 +116,14 @@ def load_baseline(path: Path) -> Baseline:
         problem = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         remedy = "Repair it (is there a merge conflict?), or delete it and write it again."
         raise LeakhuntError(f"The baseline {path} is damaged: {problem}.", remedy) from error
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A merge that kept both sides has a key twice, and json would drop the first."""
+    for key, count in Counter(key for key, _ in pairs).most_common(1):
+        if count > 1:
+            raise ValueError(f"it has {key!r} twice")
+    return dict(pairs)
 
 
 def _known_leak(entry: dict[str, Any]) -> KnownLeak:

@@ -36,6 +36,7 @@ def load_function(target: str) -> Function:
     if not where or not name or where.startswith(".") > where.endswith(".py"):
         raise BadTarget(f"{target!r} names no function.", "Write it like shop.jobs:run or scripts/job.py:main.")
     sys.path.insert(0, os.getcwd())
+    sys.argv = [where]  # a main() may parse it
     module = _import_file(Path(where)) if where.endswith(".py") else _import_module(where)
     try:
         function: object = reduce(getattr, name.split("."), module)
@@ -87,8 +88,11 @@ def _import_file(path: Path) -> ModuleType:
 
 
 @contextmanager
-def calling(function: Function) -> Iterator[Callable[[], None]]:
-    """All the calls of an async function share one event loop, as in a server, so tasks left behind show."""
+def calling(function: Function, name: str) -> Iterator[tuple[Callable[[], None], dict[int, str]]]:
+    """Yields a way to call it, and names for a Trial.
+
+    All the calls of an async function share one event loop, as in a server, so tasks left behind show.
+    """
 
     async def wait_for(awaitable: Awaitable[object]) -> None:
         await awaitable
@@ -103,7 +107,7 @@ def calling(function: Function) -> Iterator[Callable[[], None]]:
 
     with closing(asyncio.new_event_loop()) as loop:
         try:
-            yield call
+            yield call, {id(function): name, id(loop): "the event loop"}
         finally:
             if tasks := asyncio.all_tasks(loop):
                 for task in tasks:
@@ -119,8 +123,8 @@ def _refuse_running_loop(awaitable: Awaitable[object]) -> None:
 
 
 def check_function(subject: str, function: Function, settings: Settings, html: Path | None = None) -> Result:
-    trial = Trial(subject, settings.repeats, lambda: {id(function): subject}, html=html)
-    with calling(function) as call:
+    with calling(function, subject) as (call, names):
+        trial = Trial(subject, settings.repeats, names.copy, html=html)
         before = meter().read().allocated
         budgets = [] if settings.max_peak is None else [Budget("peak", _peak(call), settings.max_peak)]
         result = trial.run(call)

@@ -37,7 +37,7 @@ class Policy:
             elif settings.update_baseline:
                 leak.status = "known"
             elif self._baseline:
-                self._baseline.compare(result.subject, leak, settings.tolerance)
+                self._baseline.compare(result, leak, settings.tolerance)
         if self._baseline:
             result.fixed = self._baseline.fixed_in(result)
 

@@ -39,7 +39,8 @@ class Stretch:
         rest = Stretch(self.runs - self.runs // WINDOWS, self.windows[1:]) if self.runs >= 10 * WINDOWS else self
         # A buffer that outgrows pymalloc moves to malloc.
         has_moved = rest.total.small < 0 and "allocated" in rest.growing
-        return bool(rest.growing - {"allocated"}) or rest.total.allocated > MALLOC_NOISE or has_moved
+        creeps = all(window.allocated > 0 for window in self.windows)
+        return bool(rest.growing - {"allocated"}) or rest.total.allocated > MALLOC_NOISE or has_moved or creeps
 
     @property
     def is_steady(self) -> bool:

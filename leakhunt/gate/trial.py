@@ -38,6 +38,7 @@ class Trial:
     names: Callable[[], dict[int, str]] = dict
     precedents: Precedents = field(default_factory=Precedents)
     quick_seconds: float = QUICK_SECONDS
+    is_hurried: bool = False  # as one of a whole suite, it ends after the first repeats if those look clean
     html: Path | None = None  # where to write a report, for which snapshots are taken even without suspicion
     result: Result = field(init=False)
     allocated: int = 0  # as last read, which is before any snapshot
@@ -57,6 +58,9 @@ class Trial:
             repeats = self.repeats or self._repeats_for(cost)
             lengths, files = self.precedents.lengths(), open_files()
             first = yield from self._stretch(repeats)
+            # A large buffer grows in rare steps.
+            while not (first.is_suspect or self.is_hurried or self.repeats) and self._runs < _patience(cost) // 2:
+                first = yield from self._stretch(min(2 * first.runs, LONGEST_STRETCH))
             known = self.precedents.recall(self.subject, first, lengths) if first.is_suspect else []
             interval = (yield from self._wait_for_plateau(first, cost, files)) if first.is_suspect and not known else 0
         self.result = Result(self.subject, "leak" if known else "clean", leaks=known)
@@ -100,7 +104,7 @@ class Trial:
     def _wait_for_plateau(self, stretch: Stretch, cost: float, files: int) -> Generator[None, None, int]:
         """Returns how many runs to put between snapshots, or 0 if the counters stop growing."""
         # Counted in runs, so that a busy machine is as patient as an idle one. The deadline is a last resort.
-        patience, deadline = min(PATIENCE_RUNS, PATIENCE_SECONDS / cost), time.perf_counter() + DEADLINE_SECONDS
+        patience, deadline = _patience(cost), time.perf_counter() + DEADLINE_SECONDS
         repeats = stretch.runs
         growing, runs, kept = stretch.growing, stretch.runs, stretch.bytes
         while growing:
@@ -129,6 +133,10 @@ class Trial:
                 self.result = series.judge(self.subject, self.names(), interval, seconds_per_run=cost)
             if self.html:
                 series.write_page(self.html, self.result, self.names(), interval, seconds_per_run=cost)
+
+
+def _patience(cost: float) -> float:
+    return min(PATIENCE_RUNS, PATIENCE_SECONDS / cost)
 
 
 def _store(counters: Counters, into: memoryview) -> None:

@@ -113,7 +113,8 @@ def _details(leak: Leak) -> list[str]:
 def describe(result: Result) -> str:
     parts = ["\n".join([headline(leak), *_details(leak)]) for leak in result.leaks]
     if result.verdict == "clean":
-        parts.append(f"CLEAN  Nothing kept growing in {units.counted(result.runs, 'run')}.")
+        runs = units.counted(result.runs, "run")
+        parts.append(f"CLEAN  Nothing kept growing in {runs}. A rarer leak, or a large buffer filling, needs more.")
     if not result.is_checked:
         parts.append(_printable(f"NOT CHECKED  {result.reason}"))
     parts += map(str, result.budgets)

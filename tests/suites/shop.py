@@ -11,6 +11,7 @@ serial = itertools.count(1000)
 blobs, markers, rare, references, errors, tasks, orders, sizes, slow, watched, cased, methods = ([] for _ in range(12))
 awaited, fixture_made = [], []
 sessions = {}
+history = "-" * 1000
 journal = bytearray()
 recent = collections.deque(maxlen=5000)
 newest = collections.OrderedDict()

@@ -63,6 +63,11 @@ def test_buffer():
     shop.journal.extend(b"a line of the journal\n")
 
 
+@holder("shop.history")
+def test_long_string():
+    shop.history += "a line of the history\n"
+
+
 @holder("shop.sessions[*]")
 def test_dict():
     shop.sessions[next(shop.serial)] = shop.Order()
