@@ -17,6 +17,7 @@ INTERRUPT_STOP = signal.SIGTRAP | 128 << 8
 TRACE_SYSGOOD = 1
 WAIT_FOR_THREADS = 0x40000000  # __WALL
 SPIN_SECONDS = 0.002
+BASIC_STATE_NOTE, BASIC_STATE_SIZE = 2, 512  # NT_PRFPREG
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -105,9 +106,18 @@ class Tracee:
         self._transfer_state(Request.SET_REGISTER_SET, state)
 
     def _transfer_state(self, request: Request, state: bytes) -> bytes:
+        try:
+            return self._transfer(request, EXTENDED_STATE_NOTE, state)
+        except OSError as error:
+            if error.errno != errno.ENODEV:
+                raise
+        # Some virtual processors have no XSAVE. Their state is the start of its layout, so add an empty header.
+        return self._transfer(request, BASIC_STATE_NOTE, state[:BASIC_STATE_SIZE]) + bytes(64)
+
+    def _transfer(self, request: Request, note: int, state: bytes) -> bytes:
         buffer = ctypes.create_string_buffer(state, len(state))
         vector = (ctypes.c_size_t * 2)(ctypes.addressof(buffer), len(state))
-        self.request(request, EXTENDED_STATE_NOTE, ctypes.addressof(vector))
+        self.request(request, note, ctypes.addressof(vector))
         return buffer.raw[: vector[1]]
 
     @property
