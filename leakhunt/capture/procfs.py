@@ -151,10 +151,14 @@ def _not_permitted(pid: int) -> NotPermitted:
     scope = YAMA_SCOPE.read_text().strip() if YAMA_SCOPE.exists() else "0"
     if scope == "3":
         remedy = "kernel.yama.ptrace_scope is 3, which forbids all attaching until a reboot."
-    elif os.geteuid() == 0 or status(os.getpid()).get("Seccomp", "0") != "0":
+    elif os.geteuid() == 0:
         remedy = "In a container, add the SYS_PTRACE capability (`docker run --cap-add SYS_PTRACE`)."
+    elif status(os.getpid()).get("Seccomp", "0") != "0":
+        # A capability that is added to a container does not reach its ordinary users.
+        remedy = "Run leakhunt with sudo, or in a container as root, with `docker run --cap-add SYS_PTRACE`."
     else:
-        because = f" kernel.yama.ptrace_scope is {scope}, so even your own processes need that."
-        remedy = "Run leakhunt with sudo." + (because if scope != "0" else "")
+        remedy = "Run leakhunt with sudo."
+    if scope in ("1", "2"):
+        remedy += f" kernel.yama.ptrace_scope is {scope}, so even your own processes need that."
     without = "Without ptrace, use `leakhunt run`, or call leakhunt.listen() in the program and hunt as its user."
     return NotPermitted(problem, f"{remedy} {without}")
