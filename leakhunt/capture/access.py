@@ -15,6 +15,7 @@ from typing import Protocol
 from leakhunt import listener
 from leakhunt.capture import procfs, ptrace, seccomp
 from leakhunt.capture.borrow import check_traceable, with_borrowed_thread
+from leakhunt.capture.cgroups import check_thawed
 from leakhunt.capture.interpreter import Interpreter
 from leakhunt.capture.procfs import Memory
 from leakhunt.errors import LeakhuntError, NotPython
@@ -40,6 +41,7 @@ class Access:
     def check(self, pid: int) -> None:
         """Refuses a process that cannot lend a thread as it is now."""
         procfs.check_awake(pid)
+        check_thawed(pid)
         if self.lend is with_borrowed_thread:
             check_traceable(pid)
 
@@ -96,6 +98,7 @@ class ListeningThread:
 
     def __init__(self, pid: int, connection: socket.socket) -> None:
         procfs.check_awake(pid)
+        check_thawed(pid)
         self._connection = connection
         greeting, descriptors, *_ = socket.recv_fds(connection, listener.WORD.size, 1, socket.MSG_CMSG_CLOEXEC)
         if not descriptors:

@@ -14,6 +14,7 @@ import psutil
 
 from leakhunt.capture import procfs, stub
 from leakhunt.capture.access import Lend
+from leakhunt.capture.cgroups import check_thawed
 from leakhunt.capture.headroom import volunteer_for_oom_killer
 from leakhunt.capture.interpreter import Interpreter
 from leakhunt.errors import LeakhuntError
@@ -139,6 +140,7 @@ def _find_clone(interpreter: Interpreter, tag: str) -> int:
 
 
 def _gil_is_stuck(interpreter: Interpreter) -> LeakhuntError:
+    check_thawed(interpreter.pid)  # which looks the same from outside
     deed = "been too slow to reach a safe point" if interpreter.is_free_threaded else "kept the GIL"
     return LeakhuntError(
         f"{interpreter.describe_gil_holder()} of process {interpreter.pid} has {deed} for {GIL_PATIENCE_SECONDS:g} s.",
