@@ -37,7 +37,7 @@ def assert_refused(done, remedy):
 
 def assert_finds_the_leak(done):
     assert done.returncode == 1, done.stdout + done.stderr
-    assert [each["path"].removesuffix("[*]") for each in json.loads(done.stdout)["findings"]] == ["__main__.kept"]
+    assert [each["path"] for each in json.loads(done.stdout)["findings"]] == ["__main__.kept[*]"]
 
 
 def test_users_own_process_is_refused_with_the_remedy(start, as_user):

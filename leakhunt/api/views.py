@@ -75,8 +75,10 @@ class HeapView:
         snapshot, paths = self._heap.snapshot, self._heap.paths
         own = snapshot.of_types(*filter(_is_own_name, snapshot.type_names))
         own[[module for module, name in paths.modules.names.items() if _is_own_name(name)]] = True
-        for frame in np.flatnonzero(snapshot.of_types("running frame")).tolist():
-            own[frame] = bool((code := snapshot.code(frame)) and Path(code.filename).is_relative_to(PACKAGE))
+        files = snapshot.codes["file_text"]
+        own_files = [text for text in set(files.tolist()) if Path(snapshot.text(text) or "").is_relative_to(PACKAGE)]
+        edges = snapshot.edges_to(snapshot.codes["object"][np.isin(files, own_files)])
+        own[snapshot.holder_of(edges[snapshot.kinds(edges) == Kind.CODE])] = True
         return loops.inherit(paths.order, paths.parent, own).astype(bool)
 
     def __repr__(self) -> str:
