@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 JOBS = """\
-import argparse, asyncio, ctypes, functools, itertools, os, sys
+import argparse, asyncio, ctypes, functools, itertools, os, queue, sys, threading
 
 kept, serial, waiting = [], itertools.count(), set()
 SIZE = int(os.environ.get("SIZE", 2000))
@@ -37,6 +37,19 @@ journal = bytearray(100_000)
 
 def add_to_a_large_buffer():
     journal.extend(bytes(100))
+
+orders, replies = queue.SimpleQueue(), queue.SimpleQueue()
+
+def hold_more_and_more():
+    for number in itertools.count():
+        bytes(1_000_000 + SIZE * number), replies.put(None), orders.get()
+
+def grow_a_value_in_use():
+    if not next(serial):
+        threading.Thread(target=hold_more_and_more, daemon=True).start()
+    replies.get(), orders.put(None)
+    while replies.empty():
+        os.sched_yield()
 
 def main():
     argparse.ArgumentParser().parse_args()
@@ -107,6 +120,12 @@ def test_a_function_that_raises_leaves_no_earlier_report_standing(check, tmp_pat
     (tmp_path / "junit.xml").write_text("earlier")
     assert check("jobs:give_up", "--junit", "junit.xml").returncode == 3
     assert "raised SystemExit" in (tmp_path / "junit.xml").read_text()
+
+
+@pytest.mark.parametrize(("size", "status"), [("100", 0), ("5000", 1)])
+def test_a_value_that_a_call_has_in_hand_must_grow_fast_to_count(check, size, status):
+    done = check("jobs:grow_a_value_in_use", SIZE=size)
+    assert (done.returncode, "in use by hold_more_and_more()" in done.stdout) == (status, bool(status)), done.stdout
 
 
 def test_growth_within_its_budget_passes(check):

@@ -26,6 +26,8 @@ CONTAINERS = {"collections", "_collections", "weakref", "_weakrefset", "functool
 # Below these, in bytes per run, growth is the platform's: CPython 3.12 keeps every name that it has interned, such as
 # those of temporary files, and glibc keeps every value that setenv() was given.
 BACKGROUND = {"interned strings": 1000, "libc.so": 4000}
+# The nameless values on all the stacks have one shape, and its total goes up and down with what the runner is doing.
+IN_USE_BACKGROUND = 1000
 SAMPLE_SIZE = 20
 
 
@@ -45,6 +47,8 @@ class Ownership:
         if finding.kind != "retained" or finding.holders is None or not len(finding.holders):
             return finding
         first, *_ = holders = self._fullest_of_each_shape(finding.holders)
+        if finding.bytes_per_second < IN_USE_BACKGROUND and self._is_in_use_by_a_call(first):
+            return None
         holder = next((obj for obj in holders if not self._is_excused(obj)), None)
         if holder is None:
             return None
@@ -61,6 +65,13 @@ class Ownership:
             return False
         generators = finding.members[self.heap.snapshot.of_types("generator")[finding.members]]
         return any(self._package(obj) == "leakhunt" for obj in generators[:SAMPLE_SIZE].tolist())
+
+    def _is_in_use_by_a_call(self, holder: int) -> bool:
+        """Whether it is a running frame, or a value that one has in hand with no variable for it."""
+        snapshot, paths = self.heap.snapshot, self.heap.paths
+        edge = int(paths.parent_edge[holder])
+        is_nameless = edge < len(snapshot.edge_target) and snapshot.label(edge).kind == Kind.OPAQUE
+        return snapshot.type_name(int(paths.parent[holder]) if is_nameless else holder) == "running frame"
 
     def _fullest_of_each_shape(self, objects: Array) -> list[int]:
         """In their order, so the finding's own holder is the first."""
