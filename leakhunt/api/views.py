@@ -19,7 +19,7 @@ from leakhunt.heap import file, loops
 from leakhunt.heap.analysis import Heap
 from leakhunt.heap.dominators import holding_labels
 from leakhunt.heap.labels import Kind
-from leakhunt.heap.paths import GARBAGE, unexplained_references
+from leakhunt.heap.paths import GARBAGE, is_on_stack, unexplained_references
 from leakhunt.heap.snapshot import Array
 from leakhunt.heap.spelling import spell_edge
 from leakhunt.report.terminal import plain
@@ -151,16 +151,8 @@ def _is_real_holder(heap: Heap, obj: int, edge: int) -> bool:
     holder = int(snapshot.holder_of(np.array(edge)))
     chain = paths.ancestry(holder).tolist()
     hops = [*paths.parent_edge[chain].tolist(), edge]
-    return not (heap.garbage.dead[holder] or obj in chain or any(_is_on_stack(heap, hop) for hop in hops))
+    return not (heap.garbage.dead[holder] or obj in chain or any(is_on_stack(heap.snapshot, hop) for hop in hops))
 
 
 def _is_argument(heap: Heap, obj: int) -> bool:
-    return any(_is_on_stack(heap, edge) for edge in heap.snapshot.edges_to(np.array([obj])).tolist())
-
-
-def _is_on_stack(heap: Heap, edge: int) -> bool:
-    """Whether the edge is a value that a running call has in hand, with no variable for it."""
-    snapshot = heap.snapshot
-    if edge >= GARBAGE or snapshot.label(edge).kind != Kind.OPAQUE:
-        return False
-    return snapshot.type_name(int(snapshot.holder_of(np.array(edge)))) == "running frame"
+    return any(is_on_stack(heap.snapshot, edge) for edge in heap.snapshot.edges_to(np.array([obj])).tolist())

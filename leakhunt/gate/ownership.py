@@ -8,6 +8,7 @@ import numpy as np
 from leakhunt.diagnose.finding import Finding
 from leakhunt.heap.analysis import Heap
 from leakhunt.heap.labels import Kind
+from leakhunt.heap.paths import is_on_stack
 from leakhunt.heap.snapshot import ROOT, Array
 from leakhunt.heap.spelling import spell_hops, spell_path
 
@@ -67,11 +68,8 @@ class Ownership:
         return any(self._package(obj) == "leakhunt" for obj in generators[:SAMPLE_SIZE].tolist())
 
     def _is_in_use_by_a_call(self, holder: int) -> bool:
-        """Whether it is a running frame, or a value that one has in hand with no variable for it."""
-        snapshot, paths = self.heap.snapshot, self.heap.paths
-        edge = int(paths.parent_edge[holder])
-        is_nameless = edge < len(snapshot.edge_target) and snapshot.label(edge).kind == Kind.OPAQUE
-        return snapshot.type_name(int(paths.parent[holder]) if is_nameless else holder) == "running frame"
+        snapshot, edge = self.heap.snapshot, int(self.heap.paths.parent_edge[holder])
+        return snapshot.type_name(holder) == "running frame" or is_on_stack(snapshot, edge)
 
     def _fullest_of_each_shape(self, objects: Array) -> list[int]:
         """In their order, so the finding's own holder is the first."""

@@ -38,6 +38,13 @@ def unexplained_references(snapshot: Snapshot) -> Array:
     return loops.refcounts_without(snapshot, snapshot.labels_with(Flag.OWNS), np.ones(len(snapshot), bool))
 
 
+def is_on_stack(snapshot: Snapshot, edge: int) -> bool:
+    """Whether the edge is a value that a running call has in hand, with no variable for it."""
+    if edge >= GARBAGE or snapshot.label(edge).kind != Kind.OPAQUE:
+        return False
+    return snapshot.type_name(int(snapshot.holder_of(np.array(edge)))) == "running frame"
+
+
 class Paths:
     """A spanning tree of the heap. `order` has every object after its `parent`.
 
