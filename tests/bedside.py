@@ -4,6 +4,7 @@ import json
 import os
 import runpy
 import signal
+import struct
 import subprocess
 import sys
 import time
@@ -62,6 +63,12 @@ def assert_carries_on(target, pid=None):
     assert target.ask("ping") == "pong"
     wait_until(lambda: not helper_threads(pid))
     assert psutil.Process(pid).children() == []
+
+
+def allowing(interpreter, faults):
+    """Stands for a leakhunt that finds memory tight, sets the limit on page faults once, and is then killed."""
+    limit = struct.pack("<q", procfs.page_faults(interpreter.pid) + faults)
+    return lambda address: interpreter.memory.write(address, limit)
 
 
 def refusal(pid):

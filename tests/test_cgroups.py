@@ -8,6 +8,7 @@ from pathlib import Path, PurePath
 import pytest
 from bedside import (
     PATIENT,
+    allowing,
     assert_carries_on,
     assert_sees_markers,
     markers_in,
@@ -24,6 +25,7 @@ from leakhunt.capture.access import reach
 from leakhunt.capture.cgroups import Cgroup, cgroups_of
 from leakhunt.capture.headroom import LIMITS, Budget
 from leakhunt.capture.interpreter import find_interpreter
+from leakhunt.capture.regions import survey
 from leakhunt.capture.rooted import View
 from leakhunt.errors import LeakhuntError
 
@@ -85,10 +87,10 @@ def start_in_cgroup(start):
     """Starts the patient `depth` cgroups beneath the tests' own, and returns it with the outermost of those."""
     with ExitStack() as stack:
 
-        def start_in_cgroup(controller, depth=1):
+        def start_in_cgroup(controller, depth=1, suffix=""):
             folder, groups = own_cgroup(controller), []
             for _ in range(depth):
-                folder /= f"leakhunt-test-{os.getpid()}"
+                folder /= f"leakhunt-test-{os.getpid()}{suffix}"
                 folder.mkdir()
                 groups.append(Group(folder))
                 stack.callback(groups[-1].remove)
@@ -111,11 +113,21 @@ def assert_read_or_refused(target):
 
 
 @own_or_parent
-def test_target_at_90_percent_of_a_limit_is_never_killed(start_in_cgroup, depth):
+@pytest.mark.parametrize("work", ["rewrite_heap 250", "rewrite_heap 500", "rewrite_heap_without_gil 900"])
+def test_target_at_90_percent_of_a_limit_is_never_killed(start_in_cgroup, depth, work):
     target, group = start_in_cgroup("memory", depth)
-    target.ask("rewrite_heap 250")
+    target.ask(work)
     group.fill_to(0.9)
     assert_read_or_refused(target)
+
+
+def test_each_running_thread_widens_the_reserve(start_in_cgroup):
+    if os.cpu_count() < 2:
+        pytest.skip("needs two cores")
+    target, group = start_in_cgroup("memory")
+    target.ask("rewrite_heap_without_gil 500")
+    group.fill_to(0.9)
+    wait_until(lambda: "gave up rather than get it killed" in refusal(target.pid))
 
 
 @own_or_parent
@@ -131,16 +143,45 @@ def test_quiet_target_at_90_percent_of_a_limit_is_read(start_in_cgroup, depth):
     assert_carries_on(target)
 
 
-def test_kernel_picks_the_clone_if_leakhunt_is_not_there_to_watch(start_in_cgroup):
+def test_clone_ends_in_time_if_leakhunt_is_not_there_to_watch(start_in_cgroup):
     target, group = start_in_cgroup("memory")
-    target.ask("rewrite_heap 250")
-    group.fill_to(0.9)
+    target.ask("rewrite_heap 500")
+    group.fill_to(0.6)
     with reach(target.pid) as access:
         interpreter = find_interpreter(target.pid, access.memory)
-        for kills in range(1, 4):
-            stub.launch(interpreter, access.lend, "abcdef", 60, is_tight=True)
-            wait_until(lambda: group.count("oom_kill") == kills)  # noqa: B023
-            assert_carries_on(target)
+        for _ in range(3):
+            children = children_faults(target.pid)
+            stub.launch(interpreter, access.lend, "abcdef", 60, allowing(interpreter, 5000))
+            wait_until(lambda: children_faults(target.pid) > children)  # noqa: B023
+    assert_carries_on(target)
+    assert group.count("oom_kill") == 0
+
+
+def children_faults(pid):
+    """It grows when a child is reaped."""
+    return int(procfs.read(pid, "stat").rpartition(")")[2].split()[8])
+
+
+def test_faults_that_copy_nothing_do_not_end_a_snapshot(start_in_cgroup, monkeypatch):
+    target, group = start_in_cgroup("memory")
+    target.ask("hold 600")
+    target.ask("map_and_unmap")
+    room = group.fill_to(0.85) * 0.15
+
+    def slow_survey(*arguments):
+        before = procfs.page_faults(target.pid)
+        wait_until(lambda: (procfs.page_faults(target.pid) - before) * 4096 > room)
+        return survey(*arguments)
+
+    monkeypatch.setattr("leakhunt.capture.attach.survey", slow_survey)
+    assert_sees_markers(target.pid)
+
+
+def test_service_of_systemd_gets_a_wide_margin(start_in_cgroup):
+    target, group = start_in_cgroup("memory", suffix=".service")
+    target.ask("hold 600")
+    group.fill_to(0.9, ["memory.max"])
+    assert "gave up rather than get it killed" in refusal(target.pid)
 
 
 @own_or_parent
@@ -166,7 +207,7 @@ def test_group_that_dies_together_never_meets_the_oom_killer(start_in_cgroup):
 
 def test_target_is_not_pushed_past_memory_high(start_in_cgroup):
     target, group = start_in_cgroup("memory")
-    target.ask("rewrite_heap 250")
+    target.ask("rewrite_heap 500")
     group.fill_to(0.9, ["memory.high"])
     assert_read_or_refused(target)
     assert group.count("high") == 0

@@ -1,7 +1,6 @@
 """Takes a snapshot of a running process."""
 
 import platform
-import struct
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -12,8 +11,9 @@ import psutil
 from leakhunt.capture import procfs, stream, x86_64
 from leakhunt.capture.access import reach
 from leakhunt.capture.assemble import assemble
-from leakhunt.capture.clone import Clone, cloned
+from leakhunt.capture.clone import SIGNS_OF_AN_EARLY_END, Clone, cloned, wait_for_other_captures
 from leakhunt.capture.experiments import Laboratory
+from leakhunt.capture.fuse import fuse
 from leakhunt.capture.headroom import Headroom
 from leakhunt.capture.interpreter import Interpreter, find_interpreter
 from leakhunt.capture.job import pack_job
@@ -64,15 +64,17 @@ def capture(
         with _explaining_failures(pid), reach(pid) as access:
             interpreter = find_interpreter(pid, access.memory)
             access.check(pid)
+            wait_for_other_captures(interpreter)
             status = procfs.status(pid)
             check_limits(pid, status)
             headroom = Headroom(pid, status)
             heap, page_tables = procfs.size_in(status, "RssAnon"), procfs.size_in(status, "VmPTE")
             headroom.require(page_tables + int(heap * CLONE_SHARE_OF_HEAP), 0)
-            stay = for_experiments and headroom.allows(2 * page_tables + int(heap * EXPERIMENT_SHARE_OF_HEAP), 2 * heap)
+            for_trials = 2 * page_tables + int(heap * EXPERIMENT_SHARE_OF_HEAP)
+            stay = for_experiments and not headroom.is_tight and headroom.allows(for_trials, 2 * heap)
             traceback = interpreter.python.find(TRACEBACK_FUNCTION)
-            clone = stack.enter_context(cloned(interpreter, access.lend, is_tight=headroom.is_tight))
-            with headroom.guarding(clone.kill), closing(AddressIndex()) as index:
+            with fuse(interpreter, headroom) as arm, closing(AddressIndex()) as index:
+                clone = stack.enter_context(cloned(interpreter, access.lend, arm))
                 surveyed = survey(interpreter, clone.pid)
                 job = pack_job(
                     interpreter.layout, surveyed, with_values=with_values, with_buffers=with_buffers, stay=stay
@@ -89,7 +91,7 @@ def _explaining_failures(pid: int) -> Iterator[None]:
             yield
         except psutil.NoSuchProcess as error:
             raise ProcessGone(pid) from error
-        except (EOFError, ValueError, IndexError, struct.error) as error:
+        except SIGNS_OF_AN_EARLY_END as error:
             reason = str(error) or "it ended before it was done"
             raise LeakhuntError(
                 f"The clone of process {pid} failed: {reason}.", "The process is unharmed. Try again."

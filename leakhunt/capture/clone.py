@@ -3,6 +3,7 @@
 import fcntl
 import os
 import secrets
+import struct
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -25,6 +26,12 @@ START_PATIENCE_SECONDS = 2.0
 THREAD_PREFIX, CLONE_PREFIX = "leakhunt-", "leakhunt="
 JOB_WRITER, DATA_READER = 1, 2  # the clone's descriptors; see native/sandbox.h
 PIPE_SIZE = 1 << 20
+# What reading a clone raises if it is gone, or sends nonsense.
+SIGNS_OF_AN_EARLY_END = (EOFError, ValueError, IndexError, struct.error)
+
+
+class NotCloned(LeakhuntError):
+    """The stub's thread ended, and no clone was seen."""
 
 
 @dataclass(frozen=True)
@@ -40,12 +47,6 @@ class Clone:
         self.requests.write(request)
         self.requests.flush()
 
-    def kill(self) -> None:
-        """Frees its memory at once, where hanging up would wait for its next write."""
-        with suppress(psutil.Error):
-            if (process := psutil.Process(self.pid)).name().startswith(CLONE_PREFIX):
-                process.kill()
-
     def close(self) -> None:
         with suppress(BrokenPipeError):
             self.requests.close()
@@ -53,11 +54,10 @@ class Clone:
 
 
 @contextmanager
-def cloned(interpreter: Interpreter, lend: Lend, *, is_tight: bool) -> Iterator[Clone]:
+def cloned(interpreter: Interpreter, lend: Lend, arm: stub.Arm | None) -> Iterator[Clone]:
     """The clone needs no killing: it exits when its pipe closes, or soon if no job comes."""
-    _wait_for_other_captures(interpreter)
     tag = secrets.token_hex(3)
-    held = stub.launch(interpreter, lend, tag, GIL_PATIENCE_SECONDS, is_tight)
+    held = stub.launch(interpreter, lend, tag, GIL_PATIENCE_SECONDS, arm)
     pid = _find_clone(interpreter, tag)
     taken, uptime = time.time(), time.clock_gettime(time.CLOCK_BOOTTIME)
     volunteer_for_oom_killer(pid)
@@ -101,7 +101,7 @@ def _clones(pid: int, threads: Iterable[int]) -> dict[str, int]:
     return {name: child for name, child in found.items() if name.startswith((THREAD_PREFIX, CLONE_PREFIX))}
 
 
-def _wait_for_other_captures(interpreter: Interpreter) -> None:
+def wait_for_other_captures(interpreter: Interpreter) -> None:
     """One clone at a time bounds the memory, and threads that wait for a stuck GIL do not pile up."""
     start = last_clone = time.monotonic()
     while threads := _helper_threads(interpreter.pid):
@@ -133,7 +133,7 @@ def _find_clone(interpreter: Interpreter, tag: str) -> int:
         # By now the thread knows that it is too late, and will not clone when the GIL comes.
         if waited > GIL_PATIENCE_SECONDS + 1 and THREAD_PREFIX + tag not in clones:
             raise _gil_is_stuck(interpreter)
-    raise LeakhuntError(
+    raise NotCloned(
         f"Process {pid} could not be cloned.",
         "It may be exiting, or at its limit of processes or of committed memory. Check those, and try again.",
     )

@@ -1,14 +1,13 @@
 """How much more memory the target may use before the OOM killer comes. Its clone is charged to the same limits.
 
 While the clone lives, each page that the target writes to is copied, at worst all of them. Where there is no room for
-that, a thread watches and kills the clone in time. If it is late, the kernel must pick the clone and nothing else.
+that, fuse.py ends the clone while a reserve is left: as much as the target can copy before the clone is gone.
 """
 
 import os
-import threading
+import re
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,10 +20,12 @@ from leakhunt.errors import LeakhuntError
 
 # Left untouched at all times, so that the target can go on allocating between two looks.
 RESERVE = 16_000_000
-# The same where the OOM killer might not stop at the clone, so that the watching thread must never be late.
-WIDE_RESERVE = 256_000_000
+# Where room is tight, the reserve is what each running thread may copy while the clone waits for a core to end on.
+COPIED_WAITING = 32_000_000
+# Where the OOM killer might not stop at the clone it is wider, and lasts until the clone has freed its pages.
+WIDE_COPIED_WAITING = 96_000_000
+COPIED_WHILE_FREEING = 0.03  # as a share of the heap
 LOOK_EVERY_SECONDS = 0.005
-GUARD_EVERY_SECONDS = 0.001
 FIRST_TO_BE_KILLED = 1000
 
 # The files of both versions. Past memory.high the target is not killed, but it is slowed to a crawl.
@@ -37,6 +38,9 @@ class Budget:
     cgroup: Cgroup | None  # None for the machine's memory
     limit: int
     is_shared: bool  # whether leakhunt's own memory counts against it too
+
+    def __str__(self) -> str:
+        return f"its limit of {units.size(self.limit)}" if self.cgroup else "the machine's memory"
 
     def room(self, enough: int = NO_LIMIT) -> int:
         """Counts the cache of files, which is slower to ask for, only if there is not `enough` without it."""
@@ -58,15 +62,18 @@ class Headroom:
         budgets = [Budget(cgroup, cgroup.least(*LIMITS), cgroup.identity in ours) for cgroup in cgroups]
         budgets = [budget for budget in budgets if budget.limit < NO_LIMIT]
         budgets.append(Budget(None, psutil.virtual_memory().total, is_shared=True))
-        at_worst = 2 * RESERVE + procfs.size_in(status, "RssAnon") + procfs.size_in(status, "VmPTE")
-        tight = [budget for budget in budgets if budget.room(at_worst) < at_worst]
-        dies_together = any(cgroup.least("memory.oom.group", default=0) for cgroup in cgroups)
-        self.is_tight = bool(tight)
-        self._reserves = dict.fromkeys(budgets, RESERVE) | {
-            budget: min(WIDE_RESERVE, at_worst)
-            for budget in tight
-            if dies_together or not _clone_dies_first(pid, status, budget)
-        }
+        heap = procfs.size_in(status, "RssAnon")
+        at_worst = 2 * RESERVE + heap + procfs.size_in(status, "VmPTE")
+        self._tight = {budget: room for budget in budgets if (room := budget.room(at_worst)) < at_worst}
+        self.is_tight = bool(self._tight)
+        self._reserves = dict.fromkeys(budgets, RESERVE)
+        if self.is_tight:
+            writers = min(max(procfs.running_threads(pid), 1), os.cpu_count() or 1)
+            dies_together = _dies_together(pid, cgroups)
+            for budget in self._tight:
+                is_spared = not dies_together and _clone_dies_first(pid, status, budget)
+                each = COPIED_WAITING if is_spared else WIDE_COPIED_WAITING + int(heap * COPIED_WHILE_FREEING)
+                self._reserves[budget] = min(writers * each, at_worst)
 
     def limit_and_room(self) -> tuple[int | None, int]:
         limit = min((budget.limit for budget in self._reserves if budget.cgroup), default=None)
@@ -76,10 +83,9 @@ class Headroom:
         for budget, reserve in self._reserves.items():
             needed = reserve + for_clone + budget.is_shared * for_leakhunt
             if (room := budget.room(needed)) < needed:
-                limit = f"its limit of {units.size(budget.limit)}" if budget.cgroup else "the machine's memory"
                 elsewhere = ", or run leakhunt from outside its container" if budget.is_shared and budget.cgroup else ""
                 return LeakhuntError(
-                    f"Process {self._pid} is within {units.size(max(room, 0))} of {limit}, and a snapshot needs"
+                    f"Process {self._pid} is within {units.size(max(room, 0))} of {budget}, and a snapshot needs"
                     f" {units.size(needed)} free. leakhunt gave up rather than get it killed.",
                     f"Make more memory available to it{elsewhere}.",
                 )
@@ -98,47 +104,36 @@ class Headroom:
             self.require(0, for_leakhunt)
             self._next_look = time.monotonic() + LOOK_EVERY_SECONDS
 
-    @contextmanager
-    def guarding(self, kill_clone: Callable[[], None]) -> Iterator[None]:
-        """Watches whatever the block is busy with, and reports a shortage in place of the failure that it causes."""
-        done, shortages = threading.Event(), []
+    def spare(self) -> int:
+        """How much more the target may take before its clone must end."""
+        return min(budget.room() - reserve for budget, reserve in self._reserves.items())
 
-        def guard() -> None:
-            with suppress(OSError):  # the target has ended, and its cgroup with it
-                while self.is_tight and not done.is_set():
-                    if shortage := self._shortage(0, 0):
-                        shortages.append(shortage)
-                        return kill_clone()
-                    done.wait(GUARD_EVERY_SECONDS)
+    def cut_short(self) -> LeakhuntError:
+        budget, room = min(self._tight.items(), key=lambda item: item[1])
+        return LeakhuntError(
+            f"Process {self._pid} is within {units.size(room)} of {budget}, and each page that it writes to during a"
+            " snapshot is copied. The snapshot ended early, most likely to keep it from being killed.",
+            "Make more memory available to it, or try again when it is less busy.",
+        )
 
-        thread = threading.Thread(target=guard)
-        thread.start()
-        try:
-            yield
-        except Exception as error:
-            if shortages:
-                raise shortages[0] from error
-            if self.is_tight and isinstance(error, EOFError | OSError):
-                raise LeakhuntError(
-                    f"The clone of process {self._pid} ended early, most likely for lack of memory.",
-                    "Make more memory available to the process.",
-                ) from error
-            raise
-        finally:
-            done.set()
-            thread.join()
+
+def _dies_together(pid: int, cgroups: list[Cgroup]) -> bool:
+    """By default systemd stops a service, or a scope of `systemd-run`, once the OOM killer has struck in it."""
+    is_unit = re.search(r"^0::.*(\.service|/run-[^/]*\.scope)$", procfs.read(pid, "cgroup"), re.MULTILINE)
+    return bool(is_unit) or any(cgroup.least("memory.oom.group", default=0) for cgroup in cgroups)
 
 
 def _clone_dies_first(pid: int, status: dict[str, str], budget: Budget) -> bool:
     """The kernel picks by resident size, plus a thousandth of the limit for each point of oom_score_adj.
 
-    The clone must be able to raise its own, which takes a /proc, and a process that has not changed its user.
+    The clone must be able to raise its own, which takes a /proc, and a process that has not changed its user. It must
+    lead by that alone, as its size falls while it frees its pages.
     """
     is_its_own = os.stat(f"/proc/{pid}/oom_score_adj").st_uid == int(status["Uid"].split()[3])
     if not (is_its_own and os.path.lexists(f"/proc/{pid}/root/proc/self")):
         return False
     lead = (FIRST_TO_BE_KILLED - int(procfs.read(pid, "oom_score_adj"))) * budget.limit // 1000
-    return lead > procfs.size_in(status, "RssFile") + procfs.size_in(status, "RssShmem") + budget.room()
+    return lead > procfs.size_in(status, "VmRSS") + procfs.size_in(status, "VmPTE")
 
 
 def volunteer_for_oom_killer(pid: int | None = None) -> None:

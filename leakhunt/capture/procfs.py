@@ -49,6 +49,11 @@ def start_time(pid: int) -> float:
     return int(read(pid, "stat").rpartition(")")[2].split()[19]) / os.sysconf("SC_CLK_TCK")
 
 
+def page_faults(pid: int) -> int:
+    minor, _, major = read(pid, "stat").rpartition(")")[2].split()[7:10]
+    return int(minor) + int(major)
+
+
 def boot_id() -> str:
     return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
 
@@ -117,6 +122,10 @@ def threads(pid: int, name: str) -> dict[int, str]:
         except (FileNotFoundError, ProcessLookupError):
             continue
     return found
+
+
+def running_threads(pid: int) -> int:
+    return sum(stat.rpartition(")")[2].split()[:1] == ["R"] for stat in threads(pid, "stat").values())
 
 
 class Memory:

@@ -35,7 +35,7 @@ MUST_SUCCEED: list[tuple[str, tuple[int, ...]]] = [
 ]
 MAY_FAIL = (
     *("clone3", "close_range", "madvise", "brk", "sched_getaffinity", "set_robust_list", "rseq", "mincore", "poll"),
-    *("kill", "openat", "membarrier"),
+    *("kill", "openat", "membarrier", "getrusage"),
 )
 REHEARSAL = "import os; from leakhunt.capture.attach import take_snapshot; take_snapshot(os.getpid())"
 

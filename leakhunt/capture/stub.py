@@ -3,6 +3,7 @@
 import mmap
 import os
 import struct
+from collections.abc import Callable
 from pathlib import Path
 
 from leakhunt.capture import procfs
@@ -12,18 +13,21 @@ from leakhunt.errors import LeakhuntError
 
 IMAGE = Path(__file__).with_name("stub.bin")
 
+# Where memory is tight: writes the limit on page faults to the given address. See fuse.py.
+Arm = Callable[[int], None]
 
-def launch(interpreter: Interpreter, lend: Lend, tag: str, patience: float, is_tight: bool) -> float:
+
+def launch(interpreter: Interpreter, lend: Lend, tag: str, patience: float, arm: Arm | None) -> float:
     """Starts a thread named after the six letters of `tag`, which clones the target unless the GIL takes longer than
     `patience` seconds to get. Returns for how many seconds a thread of the target was held.
     """
     image = bytearray(IMAGE.read_bytes())
-    entry, imports, names, size = struct.unpack_from("<4I", image)
+    entry, imports, names, fault_limit, size = struct.unpack_from("<5I", image)
     addresses = _resolve(interpreter, image[names : image.index(0, names)].decode())
     struct.pack_into(f"<{len(addresses)}q", image, imports, *addresses)
     installed = _find_installed(interpreter, bytes(image), size)
     map_memory, unmap_memory = interpreter.find("mmap"), interpreter.find("munmap")
-    (request,) = struct.unpack("<q", struct.pack("<6sH", tag.encode(), round(patience * 10) | is_tight << 15))
+    (request,) = struct.unpack("<q", struct.pack("<6sH", tag.encode(), round(patience * 10) | bool(arm) << 15))
 
     def start(thread: Thread) -> int:
         base = installed
@@ -42,6 +46,8 @@ def launch(interpreter: Interpreter, lend: Lend, tag: str, patience: float, is_t
                     f"The kernel does not let leakhunt write its stub into process {interpreter.pid}.",
                     "Boot it with proc_mem.force_override=always.",
                 ) from error
+        if arm:
+            arm(base + fault_limit)
         thread.call(base + entry, thread.scratch, request)
         return interpreter.memory.unpack("<i", thread.scratch)[0]
 

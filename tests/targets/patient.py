@@ -6,6 +6,7 @@ Arguments are commands to carry out first.
 
 import faulthandler
 import gc
+import mmap
 import os
 import re
 import resource
@@ -269,6 +270,38 @@ def rewrite_heap(megabytes):
 
     heap[::4096] = ones
     in_thread(rewrite)
+
+
+@command
+def rewrite_heap_without_gil(megabytes):
+    """The same on two threads, in C."""
+    import ctypes
+
+    halves = [ctypes.create_string_buffer(int(megabytes) << 19) for _ in range(2)]
+    started = threading.Barrier(3)
+
+    def rewrite(half):
+        ctypes.memset(half, 1, len(half))
+        started.wait()
+        while True:
+            ctypes.memset(half, 1, len(half))
+
+    for half in halves:
+        in_thread(rewrite, half)
+    started.wait()
+
+
+@command
+def map_and_unmap():
+    """Takes page faults for ever, and keeps none of the pages."""
+
+    def churn():
+        while True:
+            with mmap.mmap(-1, 1 << 20, mmap.MAP_PRIVATE) as buffer:
+                buffer[::4096] = bytes(256)
+            time.sleep(0.01)
+
+    in_thread(churn)
 
 
 @command

@@ -4,6 +4,7 @@
 #include <linux/wait.h>
 
 #include "cpython.h"
+#include "ending.h"
 #include "output.h"
 #include "residence.h"
 #include "sandbox.h"

@@ -2,8 +2,10 @@
  * clone. */
 #include <linux/mman.h>
 #include <linux/prctl.h>
+#include <linux/resource.h>
 #include <linux/wait.h>
 
+#include "ending.h"
 #include "sandbox.h"
 #include "world.h"
 
@@ -13,21 +15,52 @@ const char import_names[] = IMPORTS(NAME) ";" FREE_THREADED_IMPORTS(NAME) ";" IM
 _Static_assert(sizeof(struct imports) <= 512, "stub.ld reserves 512 bytes for the imports");
 
 #define EINTR 4
+enum { FUTEX_WAIT, FUTEX_WAKE };
+
+volatile int64_t fault_limit; /* fuse.py keeps writing this */
+
+static int64_t page_faults(void) {
+    struct rusage usage = {0};
+    system_call(getrusage, RUSAGE_SELF, &usage);
+    return usage.ru_minflt + usage.ru_majflt;
+}
+
+/* The clone takes a while to end, so this looks ahead: by four times the faults of about the last 10 ms. */
+static void watch_faults(long clone) {
+    enum { SPAN = 10 * MILLISECOND, SPANS_AHEAD = 4 };
+    int64_t nap[2] = {0, MILLISECOND / 2}, faults = page_faults(), time = nanoseconds(), recent = 0;
+    while (system_call(wait4, clone, NULL, __WCLONE | WNOHANG) == 0) {
+        int64_t new_faults = page_faults() - faults, elapsed = nanoseconds() - time;
+        faults += new_faults, time += elapsed;
+        recent = (recent + new_faults) * SPAN / (SPAN + elapsed);
+        if (faults + SPANS_AHEAD * recent > fault_limit) system_call(kill, clone, SIGALRM);
+        system_call(futex, nap, FUTEX_WAIT, 0, nap);
+    }
+}
 
 /* With no exit signal, the program's own wait() and SIGCHLD handler never see the clone.
-   Where memory is tight, the target must not go on copying pages before the OOM killer knows to pick the clone. */
+
+   Where memory is tight, the target must not go on copying pages before the OOM killer knows to pick the clone, which
+   says so in a shared page. That page has a second use. Linux frees a victim's pages in batches, and may pick the next
+   victim before the last batch. A dirty shared page ends a batch, so the clone keeps this one, above all others. */
 static long clone_and_stand_aside(bool is_tight) {
-    enum { FUTEX_WAIT, FUTEX_WAKE };
-    int flags = MAP_SHARED | MAP_ANONYMOUS;
-    long is_done = is_tight ? raw_system_call(__NR_mmap, 0, PAGE_SIZE, PROT_READ | PROT_WRITE, flags, -1, 0) : 0;
+    if (!is_tight) {
+        long clone = system_call(clone, 0);
+        if (clone == 0) stand_aside();
+        return clone;
+    }
+    long is_done = raw_system_call(__NR_mmap, END_OF_MEMORY - PAGE_SIZE, PAGE_SIZE, PROT_READ | PROT_WRITE,
+                                   MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (is_done < 0) return is_done;
     long clone = system_call(clone, 0);
-    if (clone == 0) stand_aside();
-    if (!is_tight) return clone;
-
+    if (clone == 0) {
+        stand_aside();
+        INT(is_done, 0) = 1;
+        system_call(futex, is_done, FUTEX_WAKE, 1);
+        return 0;
+    }
     int64_t one_second[2] = {1, 0};
-    if (clone == 0) INT(is_done, 0) = 1;
-    if (clone >= 0) system_call(futex, is_done, clone ? FUTEX_WAIT : FUTEX_WAKE, !clone, one_second);
+    if (clone > 0) system_call(futex, is_done, FUTEX_WAIT, 0, one_second);
     system_call(munmap, is_done, PAGE_SIZE);
     return clone;
 }
@@ -38,6 +71,7 @@ static void *clone_and_reap(void *request) {
     char name[16] = "leakhunt-";
     memcpy(name + 9, &request, 6);
     system_call(prctl, PR_SET_NAME, name);
+    bool is_tight = (uint64_t)request >> 63;
     int64_t deadline = nanoseconds() + (int64_t)((uint64_t)request >> 48 & 0x7fff) * (SECOND / 10);
     if (!wait_until_world_can_stop(deadline) || !target.Py_IsInitialized()) return NULL;
 
@@ -45,13 +79,14 @@ static void *clone_and_reap(void *request) {
     int64_t start = nanoseconds();
     volatile int64_t pause = 0;
     stop_world();
-    long clone = nanoseconds() < deadline ? clone_and_stand_aside((uint64_t)request >> 63) : -1;
-    if (clone == 0) run_clone(name, (address)&pause);
+    long clone = nanoseconds() < deadline ? clone_and_stand_aside(is_tight) : -1;
+    if (clone == 0) run_clone(name, (address)&pause, is_tight);
     pause = nanoseconds() - start;
     start_world();
     target.PyGILState_Release(state);
 
-    while (clone > 0 && system_call(wait4, clone, NULL, __WCLONE) == -EINTR) {}
+    if (clone > 0 && is_tight) watch_faults(clone);
+    while (clone > 0 && !is_tight && system_call(wait4, clone, NULL, __WCLONE) == -EINTR) {}
     return NULL;
 }
 

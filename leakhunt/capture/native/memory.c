@@ -2,6 +2,8 @@
 
 #include <linux/mman.h>
 
+#include "ending.h"
+
 #define SLAB_SIZE (64 << 10)
 
 uint8_t **regions;

@@ -1,5 +1,6 @@
 #include "output.h"
 
+#include "ending.h"
 #include "sandbox.h"
 
 struct chunk *chunks;

@@ -5,12 +5,13 @@
 #include <linux/prctl.h>
 #include <linux/seccomp.h>
 
+#include "ending.h"
 #include "experiments.h"
 #include "job.h"
 #include "output.h"
 #include "roots.h"
 
-enum { SIGILL = 4, SIGBUS = 7, SIGFPE = 8, SIGSEGV = 11, SIGALRM = 14, SIGSYS = 31 };
+enum { SIGILL = 4, SIGBUS = 7, SIGFPE = 8, SIGSEGV = 11, SIGSYS = 31 };
 enum { SIG_SETMASK = 2, SA_NODEFER = 0x40000000, RLIMIT_NOFILE = 7, EPERM = 1, FUTEX_COMMAND = 0x7f, FUTEX_WAKE = 1 };
 #ifndef __NR_close_range
 #define __NR_close_range 436
@@ -41,12 +42,13 @@ static void on_fault(int signal) {
     __builtin_longjmp(way_back, 1);
 }
 
-/* None of the target's handlers may run here, and nothing but the alarm may end the clone by default. */
+/* None of the target's handlers may run here, and nothing but the alarm may end the clone. */
 static void take_over_signals(void) {
     const int faults[] = {SIGILL, SIGBUS, SIGFPE, SIGSEGV, SIGSYS};
-    struct signal_action by_default = {0}, recover = {on_fault, SA_NODEFER | SIGNAL_HAS_RESTORER, on_fault, 0};
+    struct signal_action end = {end_clone, SIGNAL_HAS_RESTORER, end_clone, 0};
+    struct signal_action recover = {on_fault, SA_NODEFER | SIGNAL_HAS_RESTORER, on_fault, 0};
     unsigned long blocked = ~(1ul << (SIGALRM - 1));
-    system_call(rt_sigaction, SIGALRM, &by_default, NULL, sizeof blocked);
+    system_call(rt_sigaction, SIGALRM, &end, NULL, sizeof blocked);
     for (size_t i = 0; i < COUNT(faults); i++) {
         system_call(rt_sigaction, faults[i], &recover, NULL, sizeof blocked);
         blocked &= ~(1ul << (faults[i] - 1));
@@ -134,8 +136,9 @@ void stand_aside(void) {
     volunteer_for_oom_killer();
 }
 
-void run_clone(char *name, address pause) {
+void run_clone(char *name, address pause, bool is_tight) {
     if (system_call(mprotect, globals_start, globals_end - globals_start, PROT_READ | PROT_WRITE)) end_clone(1);
+    memory_is_tight = is_tight;
     take_over_signals();
     int ends[2];
     if (system_call(pipe2, ends, 0) || system_call(pipe2, ends, 0)) end_clone(1);

@@ -13,7 +13,7 @@ enum { JOB_READER, JOB_WRITER, DATA_READER, DATA_WRITER };
 /* The clone's first step: it gives up the target's descriptors, and offers itself to the OOM killer. */
 void stand_aside(void);
 
-_Noreturn void run_clone(char *name, address pause);
+_Noreturn void run_clone(char *name, address pause, bool is_tight);
 
 /* Reads from leakhunt, and ends the clone if it has hung up. */
 void receive(void *buffer, size_t count);

@@ -2,7 +2,7 @@
 SECTIONS {
     . = 0;
     .text : {
-        LONG(launch) LONG(target) LONG(import_names) LONG(globals_end)
+        LONG(launch) LONG(target) LONG(import_names) LONG(fault_limit) LONG(globals_end)
         *(.text .text.* .rodata .rodata.*)
         . = ALIGN(8);
         target = .;

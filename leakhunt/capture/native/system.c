@@ -28,7 +28,3 @@ bool same_text(const char *a, const char *b) {
     while (*a && *a == *b) a++, b++;
     return *a == *b;
 }
-
-void end_clone(int status) {
-    for (;;) system_call(exit_group, status);
-}

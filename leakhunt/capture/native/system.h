@@ -85,4 +85,3 @@ void *memcpy(void *to, const void *from, size_t count);
 void *memset(void *to, int byte, size_t count);
 size_t text_length(const char *text);
 bool same_text(const char *a, const char *b);
-_Noreturn void end_clone(int status);
