@@ -299,7 +299,7 @@ def map_and_unmap():
         while True:
             with mmap.mmap(-1, 1 << 20, mmap.MAP_PRIVATE) as buffer:
                 buffer[::4096] = bytes(256)
-            time.sleep(0.01)
+            time.sleep(0.002)
 
     in_thread(churn)
 
