@@ -156,6 +156,24 @@ def test_filter_that_leakhunt_is_under_too_is_tried_first():
     assert done.returncode == 3 and "trial capture" in " ".join(done.stderr.split())
 
 
+@pytest.mark.parametrize("rule", ["getrusage=kill", "getrusage=deny", "kill=kill", "kill=deny", "madvise=deny"])
+def test_filter_that_forbids_what_only_tight_memory_needs_is_refused(start, rule):
+    done = top_under_one_filter(rule)
+    assert done.returncode == 3 and "trial capture" in " ".join(done.stderr.split())
+    need_root()
+    assert f"forbids {rule.partition('=')[0]}" in refusal(start(*confined(rule), sys.executable, PATIENT).pid)
+
+
+def test_clone_that_cannot_close_descriptors_writes_to_none(start, tmp_path):
+    need_root()
+    log = tmp_path / "log"
+    with_log = ["sh", "-c", 'exec "$@" 3>"$0"', log]
+    target = start(*with_log, *confined("close_range=absent,getrlimit=deny"), sys.executable, PATIENT)
+    assert "could not be cloned" in refusal(target.pid)
+    assert_carries_on(target)
+    assert log.read_bytes() == b""
+
+
 def test_old_interpreter_is_refused(start):
     found = [shutil.which("python3.8"), *glob.glob(os.path.expanduser("~/.pyenv/versions/3.8.*/bin/python"))]
     old = next((each for each in found if each and version_of(each)), None) or missing("no Python 3.8 was found")

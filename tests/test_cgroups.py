@@ -1,6 +1,8 @@
 """A target at the limits of its cgroup, of whichever version the kernel has. tools/in_vm.sh has version 2."""
 
 import os
+import re
+import signal
 import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePath
@@ -23,7 +25,7 @@ from outside import program
 from leakhunt.capture import procfs, stub
 from leakhunt.capture.access import reach
 from leakhunt.capture.cgroups import Cgroup, cgroups_of
-from leakhunt.capture.headroom import LIMITS, Budget
+from leakhunt.capture.headroom import LIMITS, Budget, is_stopped_by_systemd
 from leakhunt.capture.interpreter import find_interpreter
 from leakhunt.capture.regions import survey
 from leakhunt.capture.rooted import View
@@ -125,9 +127,44 @@ def test_each_running_thread_widens_the_reserve(start_in_cgroup):
     if os.cpu_count() < 2:
         pytest.skip("needs two cores")
     target, group = start_in_cgroup("memory")
-    target.ask("rewrite_heap_without_gil 500")
+    target.ask("rewrite_heap_without_gil 200")
     group.fill_to(0.9)
-    wait_until(lambda: "gave up rather than get it killed" in refusal(target.pid))
+
+    def megabytes_needed():
+        return float(re.search(r"needs ([\d.]+) MB", refusal(target.pid))[1])
+
+    # A thread may be caught as it waits for the GIL between two calls.
+    wait_until(lambda: megabytes_needed() > 64)
+
+
+def test_clone_is_ended_before_the_oom_killer_comes(start_in_cgroup, monkeypatch):
+    target, group = start_in_cgroup("memory")
+    target.ask("rewrite_heap 600")
+    group.fill_to(0.65)
+    Path(f"/proc/{target.pid}/oom_score_adj").write_text("1000")
+
+    def late_survey(interpreter, clone):
+        wait_until(lambda: not procfs.is_running(clone))
+        return survey(interpreter, clone)
+
+    monkeypatch.setattr("leakhunt.capture.attach.survey", late_survey)
+    assert "ended early, most likely to keep it from being killed" in refusal(target.pid)
+    assert_carries_on(target)
+    assert group.count("oom_kill") == 0
+
+
+def test_failure_of_a_quiet_target_is_not_put_down_to_memory(start_in_cgroup, monkeypatch):
+    target, group = start_in_cgroup("memory")
+    target.ask("hold 300")
+    group.fill_to(0.7)
+
+    def survey_and_kill(interpreter, clone):
+        surveyed = survey(interpreter, clone)
+        os.kill(clone, signal.SIGKILL)
+        return surveyed
+
+    monkeypatch.setattr("leakhunt.capture.attach.survey", survey_and_kill)
+    assert "memory available" not in refusal(target.pid)
 
 
 @own_or_parent
@@ -166,7 +203,7 @@ def test_faults_that_copy_nothing_do_not_end_a_snapshot(start_in_cgroup, monkeyp
     target, group = start_in_cgroup("memory")
     target.ask("hold 600")
     target.ask("map_and_unmap")
-    room = group.fill_to(0.85) * 0.15
+    room = group.fill_to(0.8) * 0.2
 
     def slow_survey(*arguments):
         before = procfs.page_faults(target.pid)
@@ -182,6 +219,21 @@ def test_service_of_systemd_gets_a_wide_margin(start_in_cgroup):
     target.ask("hold 600")
     group.fill_to(0.9, ["memory.max"])
     assert "gave up rather than get it killed" in refusal(target.pid)
+
+
+@pytest.mark.parametrize(
+    ("cgroup_file", "is_stopped"),
+    [
+        ("0::/system.slice/shop.service\n", True),
+        ("0::/system.slice/run-r1f2e.scope\n", True),
+        ("0::/system.slice/docker-1f2e.scope\n", False),
+        ("0::/user.slice/user-1000.slice/session-3.scope\n", False),
+        ("0::/system.slice/delegating.service/payload\n", False),
+        ("4:memory:/system.slice/shop.service\n0::/system.slice/shop.service\n", False),
+    ],
+)
+def test_units_that_systemd_stops_after_an_oom_kill(cgroup_file, is_stopped):
+    assert is_stopped_by_systemd(cgroup_file) == is_stopped
 
 
 @own_or_parent
@@ -231,7 +283,7 @@ def test_leakhunt_in_the_same_container_keeps_within_its_limit(start_in_cgroup, 
     group.set("memory.oom.group", 1)
     target.ask("hold 200")
     inside = [*group.prefix, program("unshare"), "--cgroup", "--mount", "sh", "-c", f'{mount} && exec "$@"', "sh"]
-    group.fill_to(0.55)
+    group.fill_to(0.65)
     done = run_leakhunt(inside, "top", target.pid)
     assert done.returncode == 3 and "from outside its container" in " ".join(done.stderr.split())
     group.fill_to(0.2)

@@ -73,13 +73,17 @@ def capture(
             for_trials = 2 * page_tables + int(heap * EXPERIMENT_SHARE_OF_HEAP)
             stay = for_experiments and not headroom.is_tight and headroom.allows(for_trials, 2 * heap)
             traceback = interpreter.python.find(TRACEBACK_FUNCTION)
-            with fuse(interpreter, headroom) as arm, closing(AddressIndex()) as index:
-                clone = stack.enter_context(cloned(interpreter, access.lend, arm))
-                surveyed = survey(interpreter, clone.pid)
-                job = pack_job(
-                    interpreter.layout, surveyed, with_values=with_values, with_buffers=with_buffers, stay=stay
-                )
-                snapshot = _receive(interpreter, clone, job, surveyed, headroom, index)
+            with closing(AddressIndex()) as index:
+                with fuse(interpreter, headroom) as arm:
+                    clone = stack.enter_context(cloned(interpreter, access.lend, arm))
+                    surveyed = survey(interpreter, clone.pid)
+                    job = pack_job(
+                        interpreter.layout, surveyed, with_values=with_values, with_buffers=with_buffers, stay=stay
+                    )
+                    process, incoming, kernel_rows = _receive(interpreter, clone, job, surveyed, headroom, index)
+                columns = assemble(pid, incoming, index, surveyed, kernel_rows)
+            snapshot = Snapshot(process, incoming.collector(interpreter.layout), **columns)
+            validate(snapshot)
         functions = surveyed.malloc_symbols | ({TRACEBACK_FUNCTION: traceback} if traceback else {})
         yield Capture(snapshot, Laboratory(clone, snapshot, functions, lambda: headroom.watch(0)) if stay else None)
 
@@ -105,7 +109,8 @@ def check_platform() -> None:
 
 def _receive(
     interpreter: Interpreter, clone: Clone, job: bytes, surveyed: Survey, headroom: Headroom, index: AddressIndex
-) -> Snapshot:
+) -> tuple[Process, stream.Stream, list[int]]:
+    """The list has the resident bytes of files and of shared memory, which the clone cannot tell."""
     pid = interpreter.pid
     status, started, user = procfs.status(pid), procfs.start_time(pid), local_user(pid)
     # The clone's private memory is the target's as it was at the instant of the snapshot.
@@ -146,7 +151,4 @@ def _receive(
         local_user=user,
         is_free_threaded=interpreter.is_free_threaded,
     )
-    columns = assemble(pid, incoming, index, surveyed, [files + surveyed.private_file_bytes, shared])
-    snapshot = Snapshot(process, incoming.collector(interpreter.layout), **columns)
-    validate(snapshot)
-    return snapshot
+    return process, incoming, [files + surveyed.private_file_bytes, shared]

@@ -42,6 +42,11 @@ class Budget:
     def __str__(self) -> str:
         return f"its limit of {units.size(self.limit)}" if self.cgroup else "the machine's memory"
 
+    @property
+    def remedy(self) -> str:
+        elsewhere = ", or run leakhunt from outside its container" if self.is_shared and self.cgroup else ""
+        return f"Make more memory available to it{elsewhere}."
+
     def room(self, enough: int = NO_LIMIT) -> int:
         """Counts the cache of files, which is slower to ask for, only if there is not `enough` without it."""
         if not self.cgroup:
@@ -69,7 +74,8 @@ class Headroom:
         self._reserves = dict.fromkeys(budgets, RESERVE)
         if self.is_tight:
             writers = min(max(procfs.running_threads(pid), 1), os.cpu_count() or 1)
-            dies_together = _dies_together(pid, cgroups)
+            dies_together = any(cgroup.least("memory.oom.group", default=0) for cgroup in cgroups)
+            dies_together |= is_stopped_by_systemd(procfs.read(pid, "cgroup"))
             for budget in self._tight:
                 is_spared = not dies_together and _clone_dies_first(pid, status, budget)
                 each = COPIED_WAITING if is_spared else WIDE_COPIED_WAITING + int(heap * COPIED_WHILE_FREEING)
@@ -83,11 +89,10 @@ class Headroom:
         for budget, reserve in self._reserves.items():
             needed = reserve + for_clone + budget.is_shared * for_leakhunt
             if (room := budget.room(needed)) < needed:
-                elsewhere = ", or run leakhunt from outside its container" if budget.is_shared and budget.cgroup else ""
                 return LeakhuntError(
                     f"Process {self._pid} is within {units.size(max(room, 0))} of {budget}, and a snapshot needs"
                     f" {units.size(needed)} free. leakhunt gave up rather than get it killed.",
-                    f"Make more memory available to it{elsewhere}.",
+                    budget.remedy,
                 )
         return None
 
@@ -113,14 +118,14 @@ class Headroom:
         return LeakhuntError(
             f"Process {self._pid} is within {units.size(room)} of {budget}, and each page that it writes to during a"
             " snapshot is copied. The snapshot ended early, most likely to keep it from being killed.",
-            "Make more memory available to it, or try again when it is less busy.",
+            f"{budget.remedy} It may also work under less load.",
         )
 
 
-def _dies_together(pid: int, cgroups: list[Cgroup]) -> bool:
-    """By default systemd stops a service, or a scope of `systemd-run`, once the OOM killer has struck in it."""
-    is_unit = re.search(r"^0::.*(\.service|/run-[^/]*\.scope)$", procfs.read(pid, "cgroup"), re.MULTILINE)
-    return bool(is_unit) or any(cgroup.least("memory.oom.group", default=0) for cgroup in cgroups)
+def is_stopped_by_systemd(cgroup_file: str) -> bool:
+    """By default it stops a service, or a scope of `systemd-run`, after any OOM kill in it. Only version 2 tells it."""
+    is_unit = re.search(r"^0::.*(\.service|/run-[^/]*\.scope)$", cgroup_file, re.MULTILINE)
+    return bool(is_unit) and ":memory:" not in cgroup_file
 
 
 def _clone_dies_first(pid: int, status: dict[str, str], budget: Budget) -> bool:

@@ -3,6 +3,7 @@
 import mmap
 import operator
 import os
+import signal
 import struct
 import subprocess
 import sys
@@ -20,6 +21,7 @@ ALLOW, LOG, TRACE, NOTIFY, ERRNO, KILL = 0x7FFF, 0x7FFC, 0x7FF0, 0x7FC0, 0x0005,
 ANONYMOUS = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
 GLIBC_THREAD, MUSL_THREAD = 0x3D0F00, 0x7D0F00
 SET_DUMPABLE, SET_NAME, SET_SECCOMP, SET_NO_NEW_PRIVILEGES = 4, 15, 22, 38
+DROP_PAGES = 4
 
 # Each call that a capture makes, with the arguments that filters are known to look at.
 MUST_SUCCEED: list[tuple[str, tuple[int, ...]]] = [
@@ -31,13 +33,25 @@ MUST_SUCCEED: list[tuple[str, tuple[int, ...]]] = [
     ("mprotect", (0, 4096, mmap.PROT_READ | mmap.PROT_WRITE)),
     *(("clone", (flags,)) for flags in (GLIBC_THREAD, MUSL_THREAD, 0)),
     *(("prctl", (option,)) for option in (SET_DUMPABLE, SET_NAME, SET_SECCOMP, SET_NO_NEW_PRIVILEGES)),
-    *((name, ()) for name in ("alarm", "mremap", "restart_syscall")),
+    *((name, ()) for name in ("alarm", "mremap", "restart_syscall", "getrusage")),
+    ("kill", (2, signal.SIGALRM)),
+    ("madvise", (0, 4096, DROP_PAGES)),
 ]
 MAY_FAIL = (
-    *("clone3", "close_range", "madvise", "brk", "sched_getaffinity", "set_robust_list", "rseq", "mincore", "poll"),
-    *("kill", "openat", "membarrier", "getrusage"),
+    *("clone3", "close_range", "brk", "sched_getaffinity", "set_robust_list", "rseq", "mincore", "poll", "openat"),
+    *("membarrier", "getrlimit"),
 )
-REHEARSAL = "import os; from leakhunt.capture.attach import take_snapshot; take_snapshot(os.getpid())"
+REHEARSAL = """
+import mmap, os, resource, signal
+from leakhunt.capture.attach import take_snapshot
+
+take_snapshot(os.getpid())
+# A capture makes these calls only if memory is tight.
+signal.signal(signal.SIGALRM, signal.SIG_IGN)
+os.kill(os.getpid(), signal.SIGALRM)
+resource.getrusage(resource.RUSAGE_SELF)
+mmap.mmap(-1, 4096, mmap.MAP_SHARED).madvise(mmap.MADV_DONTNEED)
+"""
 
 ARITHMETIC = {0x00: operator.add, 0x10: operator.sub, 0x40: operator.or_, 0x50: operator.and_, 0x70: operator.rshift}
 COMPARISONS = {0x10: operator.eq, 0x20: operator.gt, 0x30: operator.ge, 0x40: operator.and_}

@@ -38,6 +38,7 @@ SYSTEM_CALLS = {
     "exit": 60,
     "wait4": 61,
     "flock": 73,
+    "getrlimit": 97,
     "getrusage": 98,
     "rt_sigtimedwait": 128,
     "rt_sigsuspend": 130,

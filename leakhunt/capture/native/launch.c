@@ -46,7 +46,7 @@ static void watch_faults(long clone) {
 static long clone_and_stand_aside(bool is_tight) {
     if (!is_tight) {
         long clone = system_call(clone, 0);
-        if (clone == 0) stand_aside();
+        if (clone == 0) volunteer_for_oom_killer();
         return clone;
     }
     long is_done = raw_system_call(__NR_mmap, END_OF_MEMORY - PAGE_SIZE, PAGE_SIZE, PROT_READ | PROT_WRITE,
@@ -54,7 +54,7 @@ static long clone_and_stand_aside(bool is_tight) {
     if (is_done < 0) return is_done;
     long clone = system_call(clone, 0);
     if (clone == 0) {
-        stand_aside();
+        volunteer_for_oom_killer();
         INT(is_done, 0) = 1;
         system_call(futex, is_done, FUTEX_WAKE, 1);
         return 0;

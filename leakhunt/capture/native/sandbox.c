@@ -60,13 +60,13 @@ static void take_over_signals(void) {
 static void close_descriptors(void) {
     if (system_call(close_range, 0, ~0u) == 0) return;
     uint64_t limits[2] = {0, 0};
-    system_call(getrlimit, RLIMIT_NOFILE, limits);
+    if (system_call(getrlimit, RLIMIT_NOFILE, limits)) end_clone(1);
     for (uint64_t descriptor = 0; descriptor < limits[0]; descriptor++) system_call(close, descriptor);
 }
 
-/* leakhunt sets this too, but may find the clone only after the target has filled its cgroup with copied pages. */
-static void volunteer_for_oom_killer(void) {
+void volunteer_for_oom_killer(void) {
     enum { AT_FDCWD = -100, O_WRONLY = 1 };
+    system_call(close, 0); /* the target may have no descriptor free */
     long file = system_call(openat, AT_FDCWD, "/proc/self/oom_score_adj", O_WRONLY);
     if (file < 0) return;
     system_call(write, file, "1000", 4);
@@ -131,17 +131,13 @@ static bool forbid_system_calls(void) {
            system_call(prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
 }
 
-void stand_aside(void) {
-    close_descriptors();
-    volunteer_for_oom_killer();
-}
-
 void run_clone(char *name, address pause, bool is_tight) {
     if (system_call(mprotect, globals_start, globals_end - globals_start, PROT_READ | PROT_WRITE)) end_clone(1);
     memory_is_tight = is_tight;
     take_over_signals();
+    close_descriptors();
     int ends[2];
-    if (system_call(pipe2, ends, 0) || system_call(pipe2, ends, 0)) end_clone(1);
+    if (system_call(pipe2, ends, 0) || system_call(pipe2, ends, 0) || ends[1] != DATA_WRITER) end_clone(1);
     open_output(pause);
     system_call(alarm, JOB_PATIENCE_SECONDS);
     /* The new name tells leakhunt that the descriptors are now the pipes, and no longer the target's. */

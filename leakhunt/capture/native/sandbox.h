@@ -10,8 +10,8 @@ enum { JOB_READER, JOB_WRITER, DATA_READER, DATA_WRITER };
 #define JOB_PATIENCE_SECONDS 3
 #define PATIENCE_SECONDS 30
 
-/* The clone's first step: it gives up the target's descriptors, and offers itself to the OOM killer. */
-void stand_aside(void);
+/* The clone's first step. leakhunt does this too, but may find the clone only after the cgroup is full of copies. */
+void volunteer_for_oom_killer(void);
 
 _Noreturn void run_clone(char *name, address pause, bool is_tight);
 
