@@ -11,8 +11,6 @@
 
 /* An object starts after up to 32 bytes of headers, and 16 more under the debug allocator. */
 #define HEADER_LIMIT 48
-#define DEBUG_HEADER 16
-#define DEBUG_GUARD ((int32_t)0xfdfdfdfd)
 #define EXACT_SIZES_UP_TO 4096
 #define OTHER_MEMORY_SCANNED (16 << 20)
 
@@ -50,9 +48,7 @@ static bool is_met(address block, int64_t size) {
 static address object_in(address block, int64_t size) {
     for (int64_t offset = 0; offset <= HEADER_LIMIT && offset + OBJECT_HEAD <= size; offset += 16) {
         const struct plan *plan = (const struct plan *)table_get(&plans, type_of(block + offset));
-        int64_t headers = plan ? plan->fixed_size - plan->basicsize : -1;
-        if (plan && (offset == headers || (offset == headers + DEBUG_HEADER && INT(block, 12) == DEBUG_GUARD)))
-            return block + offset;
+        if (plan && starts_at(block, offset, plan)) return block + offset;
     }
     return 0;
 }
@@ -120,7 +116,6 @@ static void send_native_roots(void) {
 }
 
 void walk_allocators(void) {
-    if (!L.is_free_threaded) find_arenas();
     divide_anonymous_memory();
     find_cached_chunks();
     /* Lost objects first: they own some of the other blocks. */

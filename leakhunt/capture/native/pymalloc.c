@@ -18,6 +18,7 @@ struct arena {
 enum { ALIGNMENT = 16, SIZE_CLASSES = 32, SMALLEST_TABLE = 16, LONGEST_GAP = 1 << 16 };
 
 static struct table arenas; /* by base */
+static const struct arena *arena_table;
 
 static address first_pool(const struct arena *arena) { return (arena->base + job.pool_size - 1) & -job.pool_size; }
 
@@ -37,6 +38,7 @@ static void search_for_table(address start, address end) {
         if ((address)table % 8 || !is_heap((address)table) ||
             !is_readable((address)table, SMALLEST_TABLE * sizeof *table) || !is_arena(table, 0))
             continue;
+        arena_table = table;
         for (size_t number = 0, last = 0;
              number < last + LONGEST_GAP && is_readable((address)&table[number], sizeof *table); number++)
             if (is_arena(table, number)) table_put(&arenas, table[last = number].base, (address)&table[number]);
@@ -47,6 +49,8 @@ void find_arenas(void) {
     for (const struct mapping *each = mappings; each < mappings + job.mapping_count; each++)
         if (each->role == ROLE_INTERPRETER_DATA) for_each_resident_span(each->start, each->end, search_for_table);
 }
+
+bool has_arenas(void) { return arena_table; }
 
 address end_of_arena_at(address start) { return table_get(&arenas, start) ? start + job.arena_size : 0; }
 
@@ -61,6 +65,16 @@ address end_of_arena_at(address start) { return table_get(&arenas, start) ? star
          block - (address)pool < (address)job.pool_size && left--; block = WORD(block, 0))
 
 static int64_t block_size(const struct pool *pool) { return (pool->size_class % SIZE_CLASSES + 1) * ALIGNMENT; }
+
+int64_t offset_in_small_block(address at) {
+    const struct pool *pool = (const struct pool *)(at & -job.pool_size);
+    if (!has_arenas() || !is_readable((address)pool, sizeof *pool)) return NOT_IN_A_POOL;
+    const struct arena *arena = &arena_table[pool->arena_number];
+    if (!is_readable((address)arena, sizeof *arena) || table_get(&arenas, arena->base) != (address)arena ||
+        at - first_pool(arena) >= arena->next_pool - first_pool(arena))
+        return NOT_IN_A_POOL;
+    return (at - (address)(pool + 1)) % block_size(pool);
+}
 
 static void for_each_block_of(const struct pool *pool, void (*act)(address block, int64_t size)) {
     bool is_free[job.pool_size / ALIGNMENT];

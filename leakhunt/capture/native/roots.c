@@ -5,6 +5,7 @@
 #include "frames.h"
 #include "mimalloc.h"
 #include "output.h"
+#include "pymalloc.h"
 #include "refcounts.h"
 #include "sizes.h"
 #include "tracked.h"
@@ -104,6 +105,7 @@ void walk_heap(address own_thread) {
     collector = interpreter + L.interpreter_gc;
     if (L.interpreter_interned != ABSENT) interned_table = WORD(interpreter, L.interpreter_interned);
     regions = allocate(sizeof *regions << (ADDRESS_BITS - REGION_BITS));
+    if (!L.is_free_threaded) find_arenas();
     find_segments(interpreter);
     for (size_t i = 0; i < threads.count; i++) add_counts_of_thread(threads.items[i]);
     send_collector();

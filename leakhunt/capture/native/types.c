@@ -3,6 +3,7 @@
 #include "dicts.h"
 #include "mimalloc.h"
 #include "output.h"
+#include "pymalloc.h"
 #include "refcounts.h"
 
 /* PyMemberDef and PyMethodDef, which the stable ABI fixes. */
@@ -123,6 +124,44 @@ static bool looks_like_type(address word) {
     return false;
 }
 
+bool starts_at(address block, int64_t offset, const struct plan *plan) {
+    enum { DEBUG_HEADER = 16, DEBUG_GUARD = (int32_t)0xfdfdfdfd };
+    int64_t headers = plan->fixed_size - plan->basicsize;
+    return offset == headers || (offset == headers + DEBUG_HEADER && INT(block, 12) == DEBUG_GUARD);
+}
+
+static bool has_its_contents(address object, const struct plan *plan) {
+    switch (plan->form) {
+    case FORM_STR:
+        return is_readable(object, L.sizeof_ascii) &&
+               (str_is(object, L.str_mask_compact) || is_readable(object, plan->basicsize)) &&
+               is_readable(str_data(object), length_of(object));
+    case FORM_BYTES: return is_readable(object, plan->basicsize) && is_readable(object, length_of(object));
+    case FORM_INT: return is_readable(object, plan->basicsize) && is_readable(object, digit_count(object));
+    case FORM_BYTEARRAY:
+        return is_readable(object, plan->basicsize) &&
+               (!length_of(object) || is_readable(WORD(object, L.bytearray_data), length_of(object)));
+    default: return true;
+    }
+}
+
+/* Beside pymalloc, a small object is in no pool only if C code took it from malloc, which notes the size before it. */
+static bool is_small_but_in_no_small_chunk(address object, const struct plan *plan) {
+    enum { SMALL = 256 };
+    if (plan->itemsize || plan->form == FORM_STR || plan->fixed_size > SMALL) return false;
+    address size = object - (plan->fixed_size - plan->basicsize) - 8;
+    return has_arenas() && job.has_glibc_malloc && is_heap(object) && is_readable(size, 8) && WORD(size, 0) > 2 * SMALL;
+}
+
+/* The middle of the tuple (bytes, object) reads as a count of 2, a type, and a length of terabytes. */
+static bool is_whole(address object) {
+    const struct plan *plan = plan_of(object);
+    int64_t offset = offset_in_small_block(object);
+    bool is_in_place = offset == NOT_IN_A_POOL ? !is_small_but_in_no_small_chunk(object, plan)
+                                               : starts_at(object - offset, offset, plan);
+    return is_in_place && has_its_contents(object, plan);
+}
+
 bool looks_like_object(address word) {
     if (word % 8 || word < PAGE_SIZE || !is_readable(word, OBJECT_HEAD)) return false;
     /* With a GIL, a freed block starts with zero or with a pointer, as does much else. No refcount has bits 32 to 47
@@ -133,5 +172,6 @@ bool looks_like_object(address word) {
     if (has_met(word)) return true;
     /* Every tracked object has been met, so this one would have to be untracked. */
     bool has_links = has_flag(type_of(word), FLAG_GC) && !has_flag(type_of(word), FLAG_TYPE_SUBCLASS);
-    return !mapping_of(WORD(word, 0)) && (!has_links || (is_readable(word - GC_HEAD, 8) && !WORD(word, -GC_HEAD)));
+    if (has_links && (!is_readable(word - GC_HEAD, 8) || WORD(word, -GC_HEAD))) return false;
+    return !mapping_of(WORD(word, 0)) && is_whole(word);
 }

@@ -33,5 +33,8 @@ static inline const struct plan *plan_of(address object) { return plan_for_insta
 uint32_t send_pseudo_type(const char *name);
 uint32_t send_sized_pseudo_type(const char *prefix, uint64_t size);
 
+/* Whether this is the place in a block at which such an object would start. */
+bool starts_at(address block, int64_t offset, const struct plan *plan);
+
 /* Whether a word that may be anything points to a live object. */
 bool looks_like_object(address word);
