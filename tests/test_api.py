@@ -24,6 +24,7 @@ class Node:
 def empty_registry():
     yield
     registry.clear()
+    gc.collect()
 
 
 def test_importing_the_package_loads_no_numpy():
@@ -82,6 +83,22 @@ def test_a_block_may_import_and_assign_but_not_store():
         table = [bytes(1000) for _ in range(100)]
     with pytest.raises(leakhunt.LeakError, match=r"test_api\.registry"), leakhunt.no_leaks():
         registry.extend(bytes(1000) for _ in table)
+
+
+@pytest.mark.parametrize("wrap", [lambda body: body, lambda body: (1, body)], ids=["bare", "wrapped"])
+def test_a_block_may_not_store_what_has_the_address_of_an_older_object(wrap):
+    """Storing the older object itself is the one sure way to get its address, and is a leak too."""
+    bodies = [bytes(1_000_000)]
+    with pytest.raises(leakhunt.LeakError, match=r"test_api\.registry"), leakhunt.no_leaks():
+        registry.append(wrap(bodies.pop()))
+
+
+def test_a_block_may_let_go_of_what_was_stored_before():
+    global current
+    current = bytes(1_000_000)
+    registry.append(current)
+    with leakhunt.no_leaks():
+        del current
 
 
 def test_no_cycles():

@@ -58,11 +58,11 @@ class Census:
         found[found["key"] != keys] = 0
         return found
 
-    def measures_of(self, heap: Heap) -> Array:
-        """For each shape of a later heap. A lone object that has another path by then is recognised by its address."""
+    def measures_of(self, heap: Heap, doubted: Array) -> Array:
+        """For each shape of a later heap. A lone object with another path by then goes by address, unless `doubted`."""
         table, lone = heap.shapes.table, np.flatnonzero(self._measures["entries"] == 1)
         # Small objects come and go at the same addresses all the time.
-        shapes = np.flatnonzero((table["entries"] == 1) & (heap.shapes.total_bytes >= WORTH_A_STEADY_PATH))
+        shapes = np.flatnonzero((table["entries"] == 1) & (heap.shapes.total_bytes >= WORTH_A_STEADY_PATH) & ~doubted)
         addresses = heap.snapshot.address[table["first_object"][shapes]]
         then = self._measures.take(_Lookup(self._measures["address"][lone], lone).nearest(addresses))
         is_same = (then["address"] == addresses) & (then["type"] == _type_hashes(heap)[shapes])
@@ -155,5 +155,15 @@ class History:
     def by_shape(self) -> Array:
         """MEASURES, with a row for each snapshot and a column for each shape of the latest."""
         if self._series is None:
-            self._series = np.stack([census.measures_of(self.heap) for census in self.censuses])
+            # Addresses are reused. Over more intervals a leak has many items, and none of them is lone.
+            doubted = self._in_new_items() if len(self.censuses) == 2 else np.zeros(len(self.heap.shapes.table), bool)
+            self._series = np.stack([census.measures_of(self.heap, doubted) for census in self.censuses])
         return self._series
+
+    def _in_new_items(self) -> Array:
+        """A mask of the shapes in and under items of a new kind, in containers that have more than at first."""
+        table = self.heap.shapes.table
+        first = self.censuses[0].measures(table["key"])
+        has_gained = (first["entries"] > 0) & (table["references"] > first["references"])
+        is_new = (first["entries"] == 0) & (table["step"] & NAMED == 0) & has_gained[table["parent"]]
+        return self.heap.shapes.below(np.flatnonzero(is_new & (table["parent"] != ROOT)).tolist())
