@@ -1,7 +1,9 @@
 #include "frames.h"
 
 #include "code.h"
+#include "output.h"
 #include "refcounts.h"
+#include "sandbox.h"
 #include "walk.h"
 
 /* From 3.14 a frame's references are tagged: one kind owns no count, and another is a plain integer. */
@@ -81,14 +83,16 @@ void refer_to_c_references(address thread) {
         refer_if_borrowed(link->reference);
 }
 
-static void send_running_frame(address frame, uint32_t type) {
+static void refer_from_running_frame(address frame) {
     address code = frame_code(frame);
     int64_t count = variable_count(code);
     /* A running generator may report these references too, and they must not count twice. */
     int owns = BYTE(frame, L.frame_owner) == L.owner_generator ? 0 : OWNS;
     refer_from_stack(WORD(frame, L.frame_code), unnamed(EDGE_CODE), owns);
     refer_from_stack(WORD(frame, L.frame_function), spelled(EDGE_ATTRIBUTE, "f_func"), owns);
-    refer(WORD(frame, L.frame_globals), spelled(EDGE_ATTRIBUTE, "f_globals"));
+    /* From 3.13 a shim lies below __init__. It has None for a function, and whatever was there before for globals. */
+    if (untagged(WORD(frame, L.frame_function)) != (address)target._Py_NoneStruct)
+        refer(WORD(frame, L.frame_globals), spelled(EDGE_ATTRIBUTE, "f_globals"));
     refer(WORD(frame, L.frame_locals), with(spelled(EDGE_ATTRIBUTE, "f_locals"), owns));
     refer(WORD(frame, L.frame_object), with(unnamed(EDGE_OPAQUE), owns));
     for (int64_t i = 0; i < count; i++)
@@ -99,7 +103,6 @@ static void send_running_frame(address frame, uint32_t type) {
     for (address at = slots; L.is_free_threaded && at < WORD(frame, L.frame_stack_pointer); at += 8)
         refer_if_borrowed(WORD(at, 0));
     scan(slots, slots + 8 * INT(code, L.code_stack_size), 0);
-    send_pseudo_object(pseudo(frame), type);
 }
 
 void send_running_frames(address thread) {
@@ -107,5 +110,8 @@ void send_running_frames(address thread) {
     if (L.minor < 11) return;
     if (!type) type = send_pseudo_type("running frame");
     list_frames(thread);
-    for (size_t i = 0; i < stack.count; i++) send_running_frame(stack.items[i], type);
+    for (size_t i = 0; i < stack.count; i++) {
+        if (!guarded(refer_from_running_frame, stack.items[i])) unreadable_objects++;
+        send_pseudo_object(pseudo(stack.items[i]), type);
+    }
 }
