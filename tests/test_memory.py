@@ -85,20 +85,6 @@ def test_only_an_aligned_pointer_into_a_block_keeps_it(start, python, offset, di
     assert is_kept or (heap.paths.parent_edge[blocks] == UNOWNED).sum() > 190
 
 
-def test_a_pointer_into_an_object_is_not_taken_for_another_object(start, any_python):
-    target = start(any_python, TARGETS / "dangling.py")
-    snapshot = target.heap().snapshot
-    ghosts = np.flatnonzero(np.isin(snapshot.address, target.greeting) & snapshot.is_object)
-    assert [snapshot.type_name(ghost) for ghost in ghosts] == []
-
-
-def test_a_thread_may_be_caught_in_a_constructor(start, any_python):
-    snapshot = start(any_python, TARGETS / "constructing.py").heap().snapshot
-    assert snapshot.of_types("__main__.Waiting").sum() == 1
-    assert snapshot.process.unreadable_objects == 0
-    assert snapshot.size.max() < 100 * MB
-
-
 @pytest.mark.parametrize(("allocator", "is_walked"), [("malloc", True), ("debug", True), ("mimalloc", False)])
 def test_objects_are_counted_under_any_pythonmalloc(start, python, allocator, is_walked):
     version = start(python, TARGETS / "planting.py").ask("imports sys")

@@ -97,9 +97,10 @@ def builtin_recipes(layout: Layout) -> list[Recipe]:
         Form.WEAKREF: "weakref weakproxy weakcallableproxy"
         " weakref.ReferenceType weakref.ProxyType weakref.CallableProxyType",
     }
+    # Not Pickler or BytesIO, whose __sizeof__ makes objects.
     sized = (
         "array.array decimal.Decimal _struct.Struct Struct xml.etree.ElementTree.Element itertools.product"
-        " _pickle.Pickler _pickle.Unpickler _io.BufferedReader _io.BufferedWriter _io.BufferedRandom"
+        " _pickle.Unpickler _io.BufferedReader _io.BufferedWriter _io.BufferedRandom"
     )
     function = fields(
         __defaults__="function_defaults",

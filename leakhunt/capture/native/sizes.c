@@ -4,6 +4,7 @@
 #include "dicts.h"
 #include "frames.h"
 #include "output.h"
+#include "sandbox.h"
 
 enum { SET_ENTRY_SIZE = 16, SLACK_WORTH_SENDING = 1024, LARGEST_SMALL_BLOCK = 512 };
 /* No header has these. A deque's blocks and an OrderedDict's nodes are linked lists. */
@@ -11,7 +12,8 @@ enum { SET_ENTRY_SIZE = 16, SLACK_WORTH_SENDING = 1024, LARGEST_SMALL_BLOCK = 51
 #define DEQUE_LAST (OBJECT_HEAD + 16)
 enum { DEQUE_BLOCK_NEXT = 520, DEQUE_BLOCK_SIZE = 528, NODE_NEXT = 16, NODE_SIZE = 32 };
 
-static uint64_t scratch[16];
+/* Room for the int that __sizeof__ returns, and for nothing that the collector would link into its lists. */
+static uint64_t scratch[6];
 static struct allocator real_allocator;
 
 static void *scratch_malloc(void *context __attribute__((unused)), size_t size) {
@@ -87,10 +89,21 @@ static int64_t class_size(address type, const struct plan *plan) {
     return plan->fixed_size + (length_of(type) + 1) * plan->itemsize + (keys ? claim(type, keys, keys_size(keys)) : 0);
 }
 
+static int64_t answered_size;
+
+static void ask_size(address object) {
+    address answer = plan_of(object)->true_sizeof(object, 0);
+    if (answer) answered_size = target.PyLong_AsSsize_t(answer);
+    else target.PyErr_Clear();
+}
+
 static int64_t own_size(address object, const struct plan *plan) {
     if (plan->true_sizeof) {
         claim_all_blocks(object, plan);
-        return plan->fixed_size - plan->basicsize + target.PyLong_AsSsize_t(plan->true_sizeof(object, 0));
+        /* It may raise or crash for an object that has not been through its __init__. */
+        answered_size = plan->basicsize;
+        guarded(ask_size, object);
+        return plan->fixed_size - plan->basicsize + answered_size;
     }
     switch (plan->form) {
     case FORM_STR: return str_size(object, plan);
