@@ -14,6 +14,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """A test of minutes that starts last would leave the other workers idle."""
+    items.sort(key=lambda item: not item.get_closest_marker("long"))
+
+
 @pytest.fixture(scope="session", params=INTERPRETERS.values(), ids=list(INTERPRETERS))
 def python(request):
     """Each interpreter with a GIL in turn."""

@@ -28,6 +28,7 @@ def run_pytest(folder, *options, **files):
     return subprocess.run(command, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True, timeout=600)
 
 
+@pytest.mark.long
 def test_every_verdict_of_the_suites_is_right(tmp_path):
     shutil.copytree(SUITES, tmp_path, dirs_exist_ok=True)
     output = run_pytest(tmp_path, "--leakhunt", "-p", "verdicts").stdout
