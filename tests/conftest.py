@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from harness import FIXTURES, Target
 from hypothesis import settings
-from interpreters import FREE_THREADED, INTERPRETERS
+from interpreters import FREE_THREADED, INTERPRETERS, ONE_OF_EACH
 
 # A shell starts background jobs with SIGINT ignored, and the programs that get Ctrl-C here would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -33,6 +33,11 @@ def free_python(request):
 
 @pytest.fixture(scope="session", params=(INTERPRETERS | FREE_THREADED).values(), ids=list(INTERPRETERS | FREE_THREADED))
 def any_python(request):
+    return request.param
+
+
+@pytest.fixture(scope="session", params=ONE_OF_EACH.values(), ids=list(ONE_OF_EACH))
+def each_release(request):
     return request.param
 
 

@@ -35,3 +35,6 @@ FREE_THREADED = {
         "LEAKHUNT_TEST_FREE_THREADED", [f"python{version}" for version in SUPPORTED_FREE_THREADED]
     ).items()
 }
+# The last of each minor release and kind of build, for large tests in which neither the build nor the patch matters.
+_LAST = {(name.split(".")[1], name in FREE_THREADED): name for name in INTERPRETERS | FREE_THREADED}
+ONE_OF_EACH = {name: (INTERPRETERS | FREE_THREADED)[name] for name in _LAST.values()}

@@ -75,10 +75,18 @@ HEALTHY = [
 ]
 
 
-@pytest.mark.parametrize("case", RETAINED + CYCLES, ids=lambda case: case[0])
-def test_a_leak_gives_one_finding_with_its_holder_line_and_cause(start, any_python, case):
+@pytest.mark.parametrize("case", RETAINED, ids=lambda case: case[0])
+def test_a_leak_gives_one_finding_with_its_holder_line_and_cause(start, each_release, case):
+    assert_one_finding(start(each_release, LEAKS, case[0]).diagnose(), case)
+
+
+@pytest.mark.parametrize("case", CYCLES, ids=lambda case: case[0])
+def test_a_cycle_gives_one_finding_with_its_loop_line_and_cause(start, any_python, case):
+    assert_one_finding(start(any_python, LEAKS, case[0]).diagnose(), case)
+
+
+def assert_one_finding(diagnosis, case):
     name, path, cause, *line = case
-    diagnosis = start(any_python, LEAKS, name).diagnose()
     assert [finding.path for finding in diagnosis.findings[1:]] == []
     assert diagnosis.verdict == "leak"
     (finding,) = diagnosis.findings
@@ -129,12 +137,12 @@ def test_a_holder_in_a_library_points_to_the_users_call(start, any_python):
     assert all("getLogger(f" in LEAKS.read_text().splitlines()[int(each.rpartition(":")[2]) - 1] for each in callers)
 
 
-def test_a_fingerprint_survives_another_run_and_a_shift_of_lines(start, any_python, tmp_path):
+def test_a_fingerprint_survives_another_run_and_a_shift_of_lines(start, each_release, tmp_path):
     (tmp_path / "answering.py").symlink_to(TARGETS / "answering.py")
     (tmp_path / "leaks.py").write_text("\n" * 7 + LEAKS.read_text())
 
     def fingerprint(script, name, rounds):
-        return start(any_python, script, name).diagnose(rounds).findings[0].fingerprint
+        return start(each_release, script, name).diagnose(rounds).findings[0].fingerprint
 
     names = ("chain", "closure", "inner_function")
     first = [fingerprint(LEAKS, name, 3) for name in names]

@@ -464,6 +464,9 @@ def healthy_cache_that_fills_up():
 
 
 def healthy_cycles():
+    # A free-threaded build may wait for 40 times its threshold, and that much garbage is waste.
+    if "t" in sys.abiflags:
+        gc.set_threshold(100)
     for _ in range(50):
         item = Item()
         item.previous = item
