@@ -1,6 +1,6 @@
-"""Takes snapshots of processes that write to their heaps at 90% of a cgroup's memory limit, and counts who dies.
+"""Takes snapshots of processes that write to their heaps near a cgroup's memory limit, and counts who dies.
 
-    sudo python benchmarks/near_limit.py [--snapshots 300] [--megabytes 250] [--rivals 2] [--only WORKLOAD]
+    sudo python benchmarks/near_limit.py [--snapshots 60] [--megabytes 800] [--filled 0.9] [--exposed] [--only WORKLOAD]
 
 Needs a cgroup of its own that it may make a child of. Exits with status 1 if a target is killed.
 """
@@ -97,6 +97,8 @@ def near_its_limit(name, options):
         enter = ["sh", "-c", 'echo $$ > "$0/cgroup.procs" && exec "$@"', folder]
         with running(*enter, sys.executable, __file__, "--serve", name, options.megabytes) as target:
             target.stdout.readline()
+            if options.exposed:
+                Path(f"/proc/{target.pid}/oom_score_adj").write_text("1000")
             usage = int(first_of(folder, "memory.current", "memory.usage_in_bytes").read_text())
             first_of(folder, "memory.max", "memory.limit_in_bytes").write_text(str(int(usage / options.filled)))
             yield target, first_of(folder, "memory.events", "memory.oom_control")
@@ -130,10 +132,11 @@ def measure(name, options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--snapshots", type=int, default=300)
-    parser.add_argument("--megabytes", type=int, default=400)
+    parser.add_argument("--snapshots", type=int, default=60)
+    parser.add_argument("--megabytes", type=int, default=800)
     parser.add_argument("--filled", type=float, default=0.9, help="the share of its limit that a target uses")
     parser.add_argument("--rivals", type=int, default=2, help="how many processes spin meanwhile")
+    parser.add_argument("--exposed", action="store_true", help="make the target the OOM killer's first choice")
     parser.add_argument("--only", choices=WORKLOADS)
     parser.add_argument("--serve", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()

@@ -140,7 +140,7 @@ def test_each_running_thread_widens_the_reserve(start_in_cgroup):
 def test_clone_is_ended_before_the_oom_killer_comes(start_in_cgroup, monkeypatch):
     target, group = start_in_cgroup("memory")
     target.ask("rewrite_heap 600")
-    group.fill_to(0.65)
+    group.fill_to(0.58)
     Path(f"/proc/{target.pid}/oom_score_adj").write_text("1000")
 
     def late_survey(interpreter, clone):

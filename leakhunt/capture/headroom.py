@@ -24,7 +24,7 @@ RESERVE = 16_000_000
 COPIED_WAITING = 32_000_000
 # Where the OOM killer might not stop at the clone it is wider, and lasts until the clone has freed its pages.
 WIDE_COPIED_WAITING = 96_000_000
-COPIED_WHILE_FREEING = 0.03  # as a share of the heap
+COPIED_WHILE_FREEING = 0.15  # as a share of the heap; see benchmarks/near_limit.py
 LOOK_EVERY_SECONDS = 0.005
 FIRST_TO_BE_KILLED = 1000
 
