@@ -64,6 +64,27 @@ def test_a_callable_that_leaks_fails_and_a_healthy_one_passes():
     assert gc.get_freeze_count() == 0
 
 
+@pytest.mark.parametrize("series_that_lose", [1, 2])
+def test_lost_native_memory_must_show_in_two_series_of_snapshots(series_that_lose):
+    """Each series is spooled to a file with no name, which is how the program counts them."""
+    program = f"""if True:
+        import ctypes, functools, itertools, os, sys, leakhunt
+        malloc, serial, spools = ctypes.CDLL(None).malloc, itertools.count(), []
+        is_unnamed = lambda flags: flags & os.O_TMPFILE == os.O_TMPFILE
+        sys.addaudithook(lambda event, given: event == "open" and is_unnamed(given[2]) and spools.append(None))
+        filling = functools.lru_cache(maxsize=100_000)(str)
+
+        def step():
+            filling(next(serial))
+            if 1 <= len(spools) <= {series_that_lose}:
+                malloc(1000)
+
+        leakhunt.assert_no_leaks(step)
+    """
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, "loses them" in done.stderr) == [(0, False), (1, True)][series_that_lose - 1], done.stderr
+
+
 def test_a_loop_may_await_and_what_a_local_keeps_is_a_leak():
     async def serve():
         with pytest.raises(leakhunt.LeakhuntError, match="An event loop is running"):

@@ -33,7 +33,7 @@ def test_every_verdict_of_the_suites_is_right(tmp_path):
     shutil.copytree(SUITES, tmp_path, dirs_exist_ok=True)
     output = run_pytest(tmp_path, "--leakhunt", "-p", "verdicts").stdout
     verdicts = json.loads(output.partition("\nverdicts: ")[2].splitlines()[0])
-    assert verdicts["wrong"] == []
+    assert verdicts["wrong"] == [], output
     assert verdicts["right"] >= 65
     assert "LEAK  +10.0 kB per run in shop.blobs[*]" in output
     assert "blobs.append(bytes(size))  # the line to blame" in output

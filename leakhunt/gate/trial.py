@@ -24,6 +24,9 @@ LONGEST_STRETCH = 240
 # With three intervals, the median growth leaves out the one in which a dict was resized.
 SNAPSHOTS = 4
 INTERVAL_RUNS, INTERVAL_SECONDS, INTERVAL_BYTES = 100, 0.1, 16_000_000
+# These rest on a conservative scan, whose totals waver, and taking snapshots fills native caches in this very process.
+# Three rises in a row can be chance, so a second series of snapshots decides.
+SCANNED_KINDS = ("native", "refcount")
 
 Steps = Generator[None, None, None]
 
@@ -66,6 +69,8 @@ class Trial:
         self.result = Result(self.subject, "leak" if known else "clean", leaks=known)
         if interval or self.html:
             yield from self._investigate(interval or repeats, cost, is_suspect=bool(interval))
+            if any(leak.finding["kind"] in SCANNED_KINDS for leak in self.result.leaks):
+                yield from self._investigate(interval, cost, is_suspect=True)
             self.precedents.add(self.result, first)
         self.result.runs = self._runs
 
