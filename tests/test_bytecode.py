@@ -106,12 +106,12 @@ SNIPPETS = {
             self.add(a or b, a and b, a is b is self, not a, b)  # call self.add <- ?, ?, ?, ?, b
             (a if b else self).add(b)
             self.cache[a if b is None else b] = a  # set item self.cache <- a, ?
-            for x in a:  # assign x <- ?
+            for x in a:  # assign x <- a[]
                 pass
     """,
     "loops": """
         def f(self, a):
-            for x in a.items():  # call a.items; assign x <- ?
+            for x in a.items():  # call a.items; assign x <- a.items()[]
                 if x:
                     self.seen.add(x)  # call self.seen.add <- x
                     continue
@@ -121,10 +121,10 @@ SNIPPETS = {
     """,
     "comprehensions": """
         def f(self, a):
-            self.add([G.put(x) for x in a if x], a)  # assign x <- ?; call G:G.put <- x; call self.add <- ?, a
-            self.add({x: y for x in a for y in x}, a)  # assign x <- ?; assign y <- ?; call self.add <- ?, a
-            self.add({x for x in a}, (x for x in a), a)  # assign x <- ?; call self.add <- ?, ?, a
-            self.add(*[x for x in a])  # assign x <- ?; call self.add <- ?
+            self.add([G.put(x) for x in -a if x], a)  # assign x <- ?; call G:G.put <- x; call self.add <- ?, a
+            self.add({x: y for x in -a for y in x}, a)  # assign x <- ?; assign y <- x[]; call self.add <- ?, a
+            self.add({x for x in -a}, (x for x in a), a)  # assign x <- ?; call self.add <- ?, ?, a
+            self.add(*[x for x in -a])  # assign x <- ?; call self.add <- ?
     """,
     "handlers": """
         def f(self, a):
@@ -155,7 +155,7 @@ SNIPPETS = {
                     self.seen.add(x)  # call self.seen.add <- x
             self.last = a  # assign self.last <- a
     """,
-    "extended arguments": "def f(a):\n    for _ in a:  # assign _ <- ?\n"
+    "extended arguments": "def f(a):\n    for _ in a:  # assign _ <- a[]\n"
     + "".join(f"        v{n} = a.n{n}(G)  # call a.n{n} <- G:G; assign v{n} <- a.n{n}()\n" for n in range(300)),
 }
 
@@ -229,7 +229,7 @@ def test_branch_that_rejoins_through_a_handler_is_not_mistaken_for_the_other(pyt
     source = "async def f(a, b):\n a.add(a if b else [x async for x in b])\n for y in a: pass"
     version, [states] = ask(python, "snippets", stdin=[source])
     found = {text for _, text in described(states["cold"], version)}
-    assert found - {"call a.add <- ?"} == {"assign x <- ?", "assign y <- ?"}
+    assert found - {"call a.add <- ?"} == {"assign x <- ?", "assign y <- a[]"}
 
 
 def test_class_pattern_does_not_bind_an_item_of_its_subject(python):

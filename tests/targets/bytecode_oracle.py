@@ -88,6 +88,12 @@ class Finder(ast.NodeVisitor):
     def visit_comprehension(self, node):
         if isinstance(node.iter, (ast.Tuple, ast.List)) and len(node.iter.elts) == 1:  # compiled as an assignment
             self.pair(node.target, node.iter.elts[0])
+            self.generic_visit(node)
+        else:
+            self.visit_For(node)
+
+    def visit_For(self, node):
+        self.pair(node.target, ast.Subscript(node.iter, ast.Constant(0), ast.Load()))
         self.generic_visit(node)
 
     def visit_AugAssign(self, node):

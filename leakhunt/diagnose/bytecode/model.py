@@ -22,6 +22,14 @@ class Expression:
     def then(self, hop: str) -> "Expression":
         return self if self.scope == "unknown" else Expression(self.scope, self.name, (*self.hops, hop))
 
+    @property
+    def receiver(self) -> "Expression":
+        return Expression(self.scope, self.name, self.hops[:-1])
+
+    @property
+    def last_name(self) -> str:
+        return self.hops[-1][1:] if self.hops else self.name
+
 
 UNKNOWN = Expression("unknown", "")
 
@@ -34,6 +42,7 @@ class Statement:
     call        f(a, key=b)              f        a, b
     set item    c[k] = v, c[k] += v      c        v, k
     assign      x = v, o.x = v           x, o.x   v
+    assign      for x in c               x        c[]
     augment     x += v, o.x |= v         x, o.x   v
     raise       raise e                  e
 
@@ -44,3 +53,7 @@ class Statement:
     action: Action
     target: Expression
     values: tuple[Expression, ...]
+
+    @property
+    def called(self) -> str | None:
+        return self.target.last_name if self.action == "call" else None

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from leakhunt.diagnose.bytecode.instructions import Instruction
 from leakhunt.diagnose.bytecode.model import UNKNOWN, Expression
-from leakhunt.diagnose.bytecode.stack import MAX_DEPTH, Augmented, Display, Stack, expression, unpacked
+from leakhunt.diagnose.bytecode.stack import MAX_DEPTH, Augmented, Display, Iteration, Stack, expression, unpacked
 from leakhunt.diagnose.bytecode.step import Step
 
 Handler = Callable[[Step, int], None]
@@ -133,6 +133,25 @@ def _push_loaded(step: Step, value: Expression, for_call: int) -> None:
 @_handles("PUSH_NULL", "LOAD_FAST_AND_CLEAR")
 def _push_nothing(step: Step, argument: int) -> None:
     step.stack.push(None)
+
+
+# Loops
+
+
+@_handles("GET_ITER")
+def _start_loop(step: Step, argument: int) -> None:
+    """From 3.15 an index lies above the iterator. The same stands in for that."""
+    source = step.stack.pop()
+    # A comprehension that is a function gets an iterator in the hidden argument `.0`.
+    item = expression(source).then("[]") if expression(source).name.isidentifier() else UNKNOWN
+    iteration = source if isinstance(source, Iteration) else Iteration(item)
+    step.stack.push(*[iteration] * (2 if step.version >= (3, 15) else 1))
+
+
+@_handles("FOR_ITER")
+def _next_item(step: Step, argument: int) -> None:
+    source = step.stack.pop()
+    step.stack.push(source, source.item if isinstance(source, Iteration) else UNKNOWN)
 
 
 # Operators

@@ -26,8 +26,15 @@ class Display:
     is_dict: bool
 
 
+@dataclass(frozen=True)
+class Iteration:
+    """The iterator of a loop."""
+
+    item: Expression
+
+
 # None is no value of the program's: a call's NULL, a variable saved around a comprehension, or a forgotten slot.
-Slot = Expression | Augmented | Display | None
+Slot = Expression | Augmented | Display | Iteration | None
 Slots = tuple[Slot, ...]
 
 
