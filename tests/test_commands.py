@@ -118,7 +118,7 @@ def test_too_few_snapshots_give_suspects_and_no_verdict(start, rounds):
 
 def test_a_clean_verdict_says_how_slow_a_leak_it_could_miss(start):
     done = leakhunt("hunt", start(sys.executable, CHECKOUT, "--fixed").pid, *QUICKLY)
-    assert done.stdout.startswith("CLEAN  Nothing grew steadily. A leak slower than ")
+    assert done.stdout.startswith("CLEAN  No leak was found. A leak slower than ")
     assert "\x1b" not in done.stdout + done.stderr
 
 
@@ -323,7 +323,7 @@ def test_a_name_that_the_terminal_cannot_show_is_spelled_out(start):
 
 
 @pytest.mark.parametrize(
-    ("body", "status", "words"), [("kept.append(bytes(500))", 1, "job.kept[*]"), ("pass", 0, "Nothing grew steadily")]
+    ("body", "status", "words"), [("kept.append(bytes(500))", 1, "job.kept[*]"), ("pass", 0, "No leak was found")]
 )
 def test_check_writes_a_page_whatever_its_verdict(tmp_path, body, status, words):
     (tmp_path / "job.py").write_text(f"kept = []\ndef run(): {body}\n")

@@ -1,9 +1,12 @@
 """Each known way to leak, on each interpreter: one finding, with the right holder, line and cause."""
 
+import re
+import sys
+
 import pytest
 from harness import TARGETS, line_marked
 
-LEAKS = TARGETS / "leaks.py"
+LEAKS, LIBRARY_LEAKS = TARGETS / "leaks.py", TARGETS / "library_leaks.py"
 IN_A_LIBRARY, ONE_OF_TWO = object(), object()
 
 # The scenario, part of its path, part of its cause, and why no line is marked for it, if none is.
@@ -37,8 +40,8 @@ RETAINED = [
     ("context", "__main__.loop._scheduled[*]._context", "A context outlives"),
     ("thread_local", "__main__.local", "A threading.local collects data"),
     ("thread", "threading._active[*]._args[*]", "Threads are started and never end"),
-    ("logger", ".manager.loggerDict[*]", "Loggers are made with ever new names", IN_A_LIBRARY),
-    ("log_handler", "logging.root.handlers[*]", "Handlers are added to a logger", IN_A_LIBRARY),
+    ("logger", ".manager.loggerDict[*]", "Loggers are made with ever new names"),
+    ("log_handler", "logging.root.handlers[*]", "Handlers are added to a logger"),
     ("exit_handler", "atexit", "registered with atexit"),
     ("mutable_default", "__main__.mutable_default -> default of argument 'seen'[*]", "The default of `seen`"),
     ("made_class", "__main__.classes[*]", "Classes are made as the program runs"),
@@ -50,14 +53,25 @@ RETAINED = [
     ("replaced", "__main__.history[*]", "history is replaced by an ever larger tuple"),
     ("future_callback", "__main__.services.shutdown", "captures `body`"),
     ("weak_keys", "__main__.notes.data[*]", "holds its values strongly"),
-    ("finalizer", "weakref.finalize._registry[*]", "weakref.finalize() keeps", IN_A_LIBRARY),
-    ("warning", "__main__.__warningregistry__", "Warnings are issued", IN_A_LIBRARY),
+    ("finalizer", "weakref.finalize._registry[*]", "weakref.finalize() keeps"),
+    ("warning", "__main__.__warningregistry__", "Warnings are issued"),
     ("loop_variable", "__main__.tenants[*].items[*]", "Items are added to items"),
     ("changing_path", ".results[*]", "Items are added to results"),
     ("inside_a_bound", "__main__.few[*].items[*]", "Items are added to items"),
     ("through_a_property", "__main__.audit._rows[*]", "Items are added to _rows"),
     ("updated_too", "__main__.sessions[*]", "Keys are added to sessions"),
     ("abc_cache", "__main__.subclasses[*]._abc_impl", "fails against an ABC", IN_A_LIBRARY),
+    ("exit_stack", "__main__.resources._exit_callbacks[*]", "entered on an ExitStack"),
+    ("executor", "__main__.pool._work_queue", "submitted to an executor"),
+    ("timer", "__main__.loop._scheduled[*]._args", "Timers pile up"),
+    ("unsent", "._transport._buffer", "faster than its peer reads"),
+    ("each_in_turn", "__main__.inboxes[*][*]", "Items are added to inboxes"),
+    ("tee", "__main__.unread_branch", "a branch of itertools.tee()", IN_A_LIBRARY),
+    ("context_variable", "context", "Context variables are made"),
+    ("large_limit", "__main__.huge.entries[*]", "is bounded, but at this rate it will hold 2"),
+    ("half_evicted", "__main__.tiny.ages[*]", "Keys are added to ages"),
+    ("limit_of_no_cache", "__main__.no_cache.data[*]", "Keys are added to data"),
+    ("high_water_mark", "__main__.roomy.ages[*]", "Keys are added to ages"),
 ]
 CYCLES = [
     ("exception_cycle", "exception_cycle() -> local 'last_error'", "keeps an exception in its local `last_error`"),
@@ -66,10 +80,14 @@ CYCLES = [
 HEALTHY = [
     "deque",
     "lru_cache",
+    "cache_class",
+    "cache_with_slots",
+    "cache_that_is_a_dict",
     "batch",
     "steady_cache",
     "cache_that_fills_up",
     "cycles",
+    "method_cache",
     "one_jump",
     "regular_expressions",
 ]
@@ -130,11 +148,42 @@ def test_two_leaks_that_have_little_in_common_are_two_findings(start, python, na
     assert first.bytes == pytest.approx(second.bytes, rel=0.05)
 
 
-def test_a_holder_in_a_library_points_to_the_users_call(start, any_python):
-    (finding,) = start(any_python, LEAKS, "logger").diagnose().findings
-    callers = [each.text for each in finding.evidence if each.topic == "called at"]
-    assert callers
-    assert all("getLogger(f" in LEAKS.read_text().splitlines()[int(each.rpartition(":")[2]) - 1] for each in callers)
+def test_a_line_that_never_runs_is_not_blamed(start, each_release):
+    diagnosis = start(each_release, LEAKS, "replaced_twice").diagnose()
+    shows_what_ran = diagnosis.histories[0].heap.snapshot.release >= (3, 11)
+    assert str(diagnosis.findings[0].source) == (line_marked(LEAKS, "replaced_twice") if shows_what_ran else "None")
+
+
+def test_of_two_like_calls_into_a_library_neither_is_blamed(start, python):
+    (finding,) = start(python, LEAKS, "two_callers").diagnose().findings
+    assert finding.source is None
+    assert line_marked(LEAKS, "two_callers") in [each.text for each in finding.evidence if each.topic == "may be at"]
+
+
+def test_a_cache_that_is_still_filling_gets_a_note_with_its_size_when_full(start, python):
+    (note,) = start(python, LEAKS, "healthy_cache_class").diagnose().notes
+    assert note.startswith("__main__.roomy.entries is still filling.")
+    assert re.search(r"about 2\.[12] MB", note)
+
+
+def test_a_function_that_also_removes_is_pointed_out(start, python):
+    (finding,) = start(python, LEAKS, "unseen_limit").diagnose().findings
+    (removes,) = (each.text for each in finding.evidence if each.topic == "removes at")
+    assert removes.startswith(line_marked(LEAKS, "unseen_limit") + ".")
+
+
+@pytest.mark.parametrize(("name", "fix"), [("labels", "small, fixed set"), ("figures", "plt.close(figure)")])
+def test_a_leak_inside_a_library_gets_the_users_line_and_its_own_fix(start, name, fix):
+    (finding,) = start(sys.executable, LIBRARY_LEAKS, name).diagnose().findings
+    assert str(finding.source) == line_marked(LIBRARY_LEAKS, name)
+    assert fix in finding.advice.fix
+
+
+@pytest.mark.parametrize("name", ["cachetools", "templates", "columns"])
+def test_a_library_that_is_still_filling_up_to_its_limit_is_clean(start, name):
+    diagnosis = start(sys.executable, LIBRARY_LEAKS, name).diagnose()
+    assert (diagnosis.verdict, diagnosis.findings) == ("clean", [])
+    assert "is still filling" in diagnosis.notes[0]
 
 
 def test_a_fingerprint_survives_another_run_and_a_shift_of_lines(start, each_release, tmp_path):

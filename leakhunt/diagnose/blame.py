@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from leakhunt.diagnose.bytecode import Expression, Statement
-from leakhunt.diagnose.causes import cached_function, endless_threads
+from leakhunt.diagnose.causes import cached_function
+from leakhunt.diagnose.concurrency_causes import endless_threads, has_many_context_variables
 from leakhunt.diagnose.finding import Evidence, Source
+from leakhunt.diagnose.libraries import Libraries, called_as
 from leakhunt.diagnose.program import ALIAS_DEPTH, LIKELY, LINE_HAS_RUN, SURE, Program, Referent, Site
 from leakhunt.diagnose.situation import Hop, Situation
-from leakhunt.heap.code import Code
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import Array
 from leakhunt.heap.spelling import short_name
@@ -20,6 +21,7 @@ ADDING_METHODS = (
     *("put", "put_nowait", "write", "writelines", "frombytes", "fromlist"),
 )
 ADDING_FUNCTIONS = ("heappush", "insort", "insort_left", "insort_right", "setattr")
+REMOVING_METHODS = ("pop", "popitem", "popleft", "clear")
 ADDING_VERBS = ("add", "append", "put", "push", "write", "submit", "register", "subscribe", "connect", "call_", "set")
 SET_UP = ("<module>", "__init__", "__new__", "__post_init__")
 IMMUTABLE = ("str", "bytes", "tuple", "frozenset", "int")
@@ -35,16 +37,18 @@ def blame(program: Program, situation: Situation, holders: Array) -> tuple[Sourc
     sites = _special_sites(program, situation)
     if sites is None:
         sites = _writers(program, situation, holders)
-    sites = [site for site in sites if program.signs_of_running(site) or program.hides_signs(site.code)]
+    sites = [site for site in sites if program.may_have_run(site)]
     sources = list(dict.fromkeys(site.source for site in sites))
     is_open = _is_toss_up(program, situation, sites)
     others = [source for source in sources[not is_open :] if program.heap.paths.modules.is_user_file(source.filename)]
     evidence = [Evidence("inferred", "may be at" if is_open else "also at", str(source)) for source in others[:SHOWN]]
+    evidence += _evictions(program, holders, sites[:1])
     if not sites or not program.is_users(sites[0].code):
-        callers = [caller for name in {_called_as(site.code) for site in sites} for caller in _callers(program, name)]
+        callers = [caller for name in {called_as(site.code) for site in sites} for caller in _callers(program, name)]
         callers = [caller for caller in callers if program.signs_of_running(caller)] or callers
         called_at = sorted({caller.source for caller in callers})
         evidence += [Evidence("inferred", "called at", str(source)) for source in called_at if len(called_at) <= SHOWN]
+    if not sites or not program.is_users(sites[0].code) or situation.keeper:
         evidence += _definitions(program, situation)
     return None if is_open else next(iter(sources), None), evidence
 
@@ -53,7 +57,11 @@ def _special_sites(program: Program, situation: Situation) -> list[Site] | None:
     """For holders that the program's own statements never name."""
     if situation.hops[0].name in ("atexit callbacks", "atexit"):
         sites = [site for site in _callers(program, "register") if site.statement.target.name in ("atexit", "register")]
-        return [site for site in sites if site.code.name != "<module>"]
+        return _after_import(program, sites)
+    if situation.is_under("__warningregistry__"):
+        return _after_import(program, _callers(program, "warn"))
+    if has_many_context_variables(situation):
+        return _after_import(program, _callers(program, "ContextVar"))
     if endless_threads(situation):
         return _thread_starts(program, situation)
     if situation.holder_type == "traceback" and (index := _last_index(situation, "__traceback__")):
@@ -66,6 +74,10 @@ def _special_sites(program: Program, situation: Situation) -> list[Site] | None:
     return None
 
 
+def _after_import(program: Program, calls: list[Site]) -> list[Site]:
+    return _ranked(program, [replace(site, is_loose=True) for site in calls if site.code.name != "<module>"])
+
+
 def _thread_starts(program: Program, situation: Situation) -> list[Site]:
     """The calls that make a thread with the target that these threads have, or of their class."""
     snapshot = program.snapshot
@@ -76,18 +88,10 @@ def _thread_starts(program: Program, situation: Situation) -> list[Site]:
     functions = [*target.objects.tolist(), *target.referents("__func__").objects.tolist()]
     names = {code.name for code in map(snapshot.code, functions) if code}
     class_name = short_name(snapshot.type_name(thread))
-    calls = [site for site in program.sites(program.codes_using(class_name)) if _calls(site.statement, class_name)]
+    calls = [site for site in program.sites(program.codes_using(class_name)) if site.statement.called == class_name]
     if class_name in ("Thread", "Timer"):
-        return [site for site in calls if names & {_last_name(value) for value in site.statement.values}]
+        return [site for site in calls if names & {value.last_name for value in site.statement.values}]
     return calls
-
-
-def _last_name(expression: Expression) -> str:
-    return expression.hops[-1][1:] if expression.hops else expression.name
-
-
-def _calls(statement: Statement, function: str) -> bool:
-    return statement.action == "call" and _last_name(statement.target) == function
 
 
 def _last_index(situation: Situation, name: str) -> int:
@@ -108,11 +112,15 @@ def _writers(program: Program, situation: Situation, holders: Array) -> list[Sit
         has_container = len(above) > 1 and above[-1].kind in (Kind.ITEM, Kind.VALUE) and not above[-1].name
         container = Referent(program, np.array([above[-2].obj])) if has_container else None
         sites = [site for site in setters if site.code.name not in SET_UP]
-        return sites or (_matching(program, container, _added_to) if container else [])
+        sites = sites or (_matching(program, container, _added_to) if container else [])
+        return sites or _ranked(program, Libraries(program, situation).calls_that_make_items())
     sites = _matching(program, referent, _added_to) or _through_parameters(program, referent)
     if sites and program.is_users(sites[0].code):
         return sites
-    by_user = _through_library(program, above, {site.code.name for site in sites})
+    libraries = Libraries(program, situation)
+    by_user = _through_library(program, above, {site.code.name for site in sites}) or _ranked(
+        program, libraries.calls_that_lead_to(sites) or libraries.calls_that_make_items()
+    )
     return by_user or sites or (_replacing(program, Referent(program, np.array([replaced.obj]))) if replaced else [])
 
 
@@ -121,14 +129,19 @@ def _replacing(program: Program, referent: Referent) -> list[Site]:
     if augmenting := [site for site in sites if site.statement.action == "augment"]:
         return augmenting
     later = [site for site in sites if site.code.name not in SET_UP] or sites
-    # Where one function assigns it several times, the first only sets it up.
+    # Where one function assigns its own variable several times, the first only sets it up.
     firsts = {site.code_object: site for site in sorted(later, key=lambda site: -site.statement.line)}
     is_set_up = [
         site
         for site in firsts.values()
-        if site.code.name in SET_UP or sum(other.code_object == site.code_object for other in later) > 1
+        if site.code.name in SET_UP
+        or (_is_variable(site.statement.target) and sum(other.code_object == site.code_object for other in later) > 1)
     ]
     return [site for site in later if site not in is_set_up]
+
+
+def _is_variable(target: Expression) -> bool:
+    return target.scope == "local" and not target.hops
 
 
 def _through_parameters(program: Program, referent: Referent) -> list[Site]:
@@ -140,7 +153,7 @@ def _through_parameters(program: Program, referent: Referent) -> list[Site]:
             continue
         for position, value in enumerate(statement.values):
             if referent.match(call, value) == SURE:
-                for site in program.sites(program.codes_named(_last_name(statement.target))):
+                for site in program.sites(program.codes_named(statement.target.last_name)):
                     parameters = [
                         name for name in site.code.variables[: site.code.argument_count] if name not in ("self", "cls")
                     ]
@@ -153,13 +166,13 @@ def _through_library(program: Program, above: list[Hop], adding_functions: set[s
     """The user's calls on a library's object that has the holder inside it: a queue.Queue, say, for its deque."""
 
     def receiver(statement: Statement) -> Expression | None:
-        called = _last_name(statement.target)
+        called = statement.target.last_name
         if (
             statement.action == "call"
             and statement.target.hops
-            and (called in adding_functions or called.startswith(ADDING_VERBS))
+            and (called in adding_functions or (called.startswith(ADDING_VERBS) and statement.values))
         ):
-            return replace(statement.target, hops=statement.target.hops[:-1])
+            return statement.target.receiver
         return statement.target if statement.action == "set item" and "__setitem__" in adding_functions else None
 
     for hop in reversed(above[-REACH:]):
@@ -180,12 +193,23 @@ def _added_to(statement: Statement) -> Expression | None:
     target = statement.target
     if statement.action in ("set item", "augment"):
         return target
-    called = _last_name(target)
+    called = target.last_name
     if statement.action == "call" and called in ADDING_FUNCTIONS and statement.values:
         return statement.values[0]
     if statement.action == "call" and target.hops and called in ADDING_METHODS:
-        return replace(target, hops=target.hops[:-1])
+        return target.receiver
     return None
+
+
+def _evictions(program: Program, holders: Array, adding: list[Site]) -> list[Evidence]:
+    """A function that both adds and removes may be a cache that has yet to reach its limit."""
+    referent = Referent(program, holders)
+    return [
+        Evidence("inferred", "removes at", f"{site.source}. If that waits for a limit, hunt for longer.")
+        for first in adding
+        for site in program.sites_in(first.code_object)
+        if site.statement.called in REMOVING_METHODS and referent.match(site, site.statement.target.receiver) == SURE
+    ][:1]
 
 
 def _replaced(statement: Statement) -> Expression | None:
@@ -214,18 +238,23 @@ def _matching(program: Program, referent: Referent, written: Callable[[Statement
     )
 
 
+def _ranked(program: Program, sites: list[Site]) -> list[Site]:
+    return sorted(sites, key=lambda site: (_doubts(program, site), site.source))
+
+
 def _doubts(program: Program, site: Site) -> tuple[bool, bool, bool, int, bool, bool]:
     """The lower the likelier."""
     is_constructor, is_top_level = site.code.name in SET_UP[1:], site.code.name == SET_UP[0]
-    adds_a_constant = all(value.scope == "unknown" for value in site.statement.values[:1])
+    statement = site.statement
+    adds_a_constant = statement.action != "assign" and all(value.scope == "unknown" for value in statement.values[:1])
     signs = program.signs_of_running(site)
     return (
         not program.is_users(site.code),
-        is_constructor,
+        is_constructor and not site.is_loose,
         _only_updates(program, site),
         -signs,
         is_top_level,
-        adds_a_constant,
+        adds_a_constant and not site.is_loose,
     )
 
 
@@ -239,7 +268,7 @@ def _is_toss_up(program: Program, situation: Situation, sites: list[Site]) -> bo
     by_constant = (
         "[]" in sites[0].statement.target.hops and situation.above[-1].kind == Kind.VALUE and situation.above[-1].name
     )
-    return bool(by_constant) or program.signs_of_running(sites[0]) < LINE_HAS_RUN
+    return sites[0].is_loose or bool(by_constant) or program.signs_of_running(sites[0]) < LINE_HAS_RUN
 
 
 def _only_updates(program: Program, site: Site) -> bool:
@@ -249,17 +278,12 @@ def _only_updates(program: Program, site: Site) -> bool:
     return site.statement.action == "set item" and any(item in statement.values for statement in on_the_line)
 
 
-def _called_as(code: Code) -> str:
-    """A class's __init__ is called by the class's name."""
-    return code.qualname.removesuffix(".__init__").rpartition(".")[2]
-
-
 def _callers(program: Program, function: str) -> list[Site]:
     """Where the user's code calls something of this name."""
     codes = {
         obj for obj in program.codes_using(function) if (code := program.snapshot.code(obj)) and program.is_users(code)
     }
-    return [site for site in program.sites(codes) if _calls(site.statement, function)]
+    return [site for site in program.sites(codes) if site.statement.called == function]
 
 
 def _definitions(program: Program, situation: Situation) -> list[Evidence]:
@@ -271,7 +295,8 @@ def _definitions(program: Program, situation: Situation) -> list[Evidence]:
             [
                 code
                 for obj in (hop.obj, *program.methods_of(cls))
-                if (code := snapshot.code(obj)) and program.is_users(code)
+                # Generated code, such as a dataclass's, has no file.
+                if (code := snapshot.code(obj)) and program.is_users(code) and not code.filename.startswith("<")
             ]
             if cls
             else []

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 
 from leakhunt import units
+from leakhunt.diagnose import concurrency_causes as concurrency
 from leakhunt.diagnose.finding import Advice
 from leakhunt.diagnose.situation import Situation
 from leakhunt.heap.labels import Kind
@@ -16,9 +17,7 @@ CHAIN_FROM = 3
 LRU_CACHE = "functools._lru_cache_wrapper"
 BUFFERS = ("bytearray", "bytes", "str", "array.array", "_io.BytesIO", "_io.StringIO")
 MAPPINGS = ("dict", "collections.defaultdict", "collections.OrderedDict", "collections.Counter")
-TASKS = ("_asyncio.Task", "asyncio.tasks.Task")
-FUTURES = ("_asyncio.Future", "asyncio.futures.Future", "concurrent.futures._base.Future")
-QUEUES = ("queue.Queue", "queue.PriorityQueue", "queue.LifoQueue", "_queue.SimpleQueue", "asyncio.queues.Queue")
+TEE = ("itertools._tee", "itertools._tee_dataobject")
 CLASSES = ("type", "abc.ABCMeta", "enum.EnumMeta", "enum.EnumType")
 
 
@@ -61,7 +60,7 @@ def large_bound(situation: Situation) -> Advice | None:
     return Advice(
         f"{situation.holder_name} is bounded, but at this rate it will hold {units.size(situation.size_when_full)}"
         " when full.",
-        "Lower its maxsize or maxlen, unless the process has room for that.",
+        "Lower its limit, unless the process has room for that.",
     )
 
 
@@ -93,6 +92,25 @@ def exit_handlers(situation: Situation) -> Advice | None:
     )
 
 
+def exit_stacks(situation: Situation) -> Advice | None:
+    if situation.holder_name != "_exit_callbacks":
+        return None
+    return Advice(
+        "Contexts are entered on an ExitStack that lives on, and none is left until it closes.",
+        "Give each request or job a `with` block, or an ExitStack, of its own.",
+    )
+
+
+def unread_branches(situation: Situation) -> Advice | None:
+    if situation.holder_type not in TEE:
+        return None
+    return Advice(
+        f"{situation.holder_name} is a branch of itertools.tee() that lags behind,"
+        " and keeps all that the other has read.",
+        "Read the branches in step, or drop the one that is not used.",
+    )
+
+
 def loggers(situation: Situation) -> Advice | None:
     if situation.is_under("loggerDict") and situation.holder_name in ("loggerDict", "loggerMap"):
         return Advice(
@@ -103,47 +121,6 @@ def loggers(situation: Situation) -> Advice | None:
         return Advice(
             "Handlers are added to a logger again and again.",
             "Set logging up once at start-up, or call removeHandler() and close() for each.",
-        )
-    return None
-
-
-def endless_threads(situation: Situation) -> Advice | None:
-    in_registry = situation.holder_name == "_active" and situation.holder_type == "dict"
-    if not (in_registry or situation.holds("thread")):
-        return None
-    return Advice(
-        "Threads are started and never end. Each keeps its target, its arguments and its locals.",
-        "Stop each thread when its work is done (look for a close() or shutdown()), or share one pool.",
-    )
-
-
-def context_variables(situation: Situation) -> Advice | None:
-    if not situation.passes("_contextvars.Context", "Context") or not situation.passes("hamt"):
-        return None
-    if situation.passes(*TASKS):
-        return None
-    if any(total.name.endswith("ContextVar") and total.objects > CHAIN_FROM for total in situation.types):
-        return Advice(
-            "Context variables are made as the program runs, and a context keeps each one that was set in it.",
-            "Make each ContextVar once, at module level.",
-        )
-    return Advice(
-        "A context outlives the work that set its variables. Every timer, callback and task copies the current one.",
-        "Schedule long-lived work with context=contextvars.Context(), and reset() each variable after use.",
-    )
-
-
-def pending_tasks(situation: Situation) -> Advice | None:
-    if situation.holds(*TASKS, "coroutine"):
-        return Advice(
-            f"Tasks pile up in {situation.holder_name}. One that waits keeps its locals,"
-            " and one that is done its result.",
-            "Give each a timeout or cancel it, and drop it when it ends: task.add_done_callback(tasks.discard).",
-        )
-    if situation.holds(*FUTURES):
-        return Advice(
-            f"Futures pile up in {situation.holder_name}, with their results and whatever waits on them.",
-            "Remove each future in a `finally`, so that it also goes after a timeout or an error.",
         )
     return None
 
@@ -261,22 +238,6 @@ def mutable_default(situation: Situation) -> Advice | None:
     )
 
 
-def thread_locals(situation: Situation) -> Advice | None:
-    if not (
-        situation.passes("_thread._local") or situation.is_under("thread-local state") or _in_local_subclass(situation)
-    ):
-        return None
-    return Advice(
-        "A threading.local collects data. It is cleared only when its thread ends, and a pool's threads never do.",
-        "Clear it at the end of each request or job.",
-    )
-
-
-def _in_local_subclass(situation: Situation) -> bool:
-    heap = situation.heap
-    return any("_thread._local" in heap.snapshot.base_names(hop.obj) for hop in situation.above[-4:])
-
-
 def abc_caches(situation: Situation) -> Advice | None:
     if not situation.is_under("_abc_impl"):
         return None
@@ -293,15 +254,6 @@ def classes_made_at_run_time(situation: Situation) -> Advice | None:
     return Advice(
         f"Classes are made as the program runs, and {situation.holder_name} keeps each. A class takes kilobytes.",
         "Make each class once, at module level or behind a cache, or register them weakly.",
-    )
-
-
-def backlog(situation: Situation) -> Advice | None:
-    if not any(hop.type in QUEUES for hop in situation.above[-3:]):
-        return None
-    return Advice(
-        "Items are put in a queue faster than they are taken out.",
-        "Give the queue a maxsize, so that producers wait, and check that its consumers are alive.",
     )
 
 
@@ -343,6 +295,17 @@ def ever_larger_copies(situation: Situation) -> Advice | None:
     )
 
 
+def kept_by_a_library(situation: Situation) -> Advice | None:
+    if not situation.keeper or not situation.holder_swells:
+        return None
+    relation = "an instance" if situation.keeper == situation.holder_type else "a part"
+    return Advice(
+        f"Entries are added to {situation.holder_name}, {relation} of {situation.keeper}, and are not removed.",
+        "Add each only once, or use the library's own call to remove, close or replace it. If the library adds them"
+        " by itself, upgrade it.",
+    )
+
+
 def unbounded_mapping(situation: Situation) -> Advice | None:
     if situation.holder_type not in MAPPINGS or not situation.holder_swells:
         return None
@@ -376,18 +339,23 @@ RULES: list[Rule] = [
     being_built,
     exit_handlers,
     loggers,
-    endless_threads,
-    context_variables,
+    concurrency.endless_threads,
+    concurrency.context_variables,
     new_modules,
     recording_mocks,
     warning_registries,
     weak_in_vain,
     wrappers,
     mutable_default,
-    thread_locals,
+    concurrency.thread_locals,
     abc_caches,
-    backlog,
-    pending_tasks,
+    concurrency.executor_backlog,
+    concurrency.backlog,
+    concurrency.pending_tasks,
+    concurrency.timers,
+    concurrency.unsent_data,
+    exit_stacks,
+    unread_branches,
     stored_exceptions,
     unfinished_generators,
     listeners,
@@ -396,5 +364,6 @@ RULES: list[Rule] = [
     growing_buffer,
     growing_chain,
     ever_larger_copies,
+    kept_by_a_library,
     unbounded_mapping,
 ]

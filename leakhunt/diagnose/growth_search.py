@@ -19,6 +19,8 @@ SMALLEST_DIFFUSE_LEAK = 128_000
 ENTRY_GROWTH = 1.5
 # Plain dicts that the standard library bounds by hand.
 KNOWN_LIMITS = {("re", "_cache"): 512, ("re", "_cache2"): 256}
+# pandas sweeps each block's list of dead weak references only once it is this long.
+LIST_LIMITS_BY_OWNER = {"pandas._libs.internals.BlockValuesRefs": 501}
 CANDIDATE_LIMIT = 40
 SECOND_HOLDER_SHARE = 64
 
@@ -31,6 +33,13 @@ def find_growth(history: History) -> list[Growth]:
     if not found or not found[0].is_enough:
         return []
     return [growth for growth in merge_shared(history.heap, found[:CANDIDATE_LIMIT]) if growth.is_enough]
+
+
+def find_filling(history: History) -> list[Growth]:
+    """What find_growth leaves out because it is bounded. Largest first."""
+    found = [growth for growth in _Search(history).at_holders() if growth.is_enough and _is_harmless(growth)]
+    found.sort(key=lambda growth: -growth.series[-1])
+    return merge_shared(history.heap, found[:CANDIDATE_LIMIT])
 
 
 def unplaced_bytes(history: History) -> Array:
@@ -65,7 +74,16 @@ class _Search:
 
     @cached_property
     def known_limits(self) -> dict[int | None, int]:
-        return {self._shape_of_global(*where): limit for where, limit in KNOWN_LIMITS.items()}
+        limits = {self._shape_of_global(*where): limit for where, limit in KNOWN_LIMITS.items()}
+        snapshot = self.shapes.snapshot
+        for owner, limit in LIST_LIMITS_BY_OWNER.items():
+            parts = snapshot.edge_target[snapshot.edges_of(np.flatnonzero(snapshot.of_types(owner)))]
+            lists = np.unique(parts[snapshot.of_types("list")[parts]])
+            shapes, counts = np.unique(self.shapes.of[lists], return_counts=True)
+            # Some releases do not keep to it.
+            is_kept = self.series["references"][-1, shapes] <= limit * counts
+            limits |= dict(zip(shapes[is_kept].tolist(), (limit * counts[is_kept]).tolist(), strict=True))
+        return limits
 
     def _shape_of_global(self, module: str, name: str) -> int | None:
         snapshot = self.shapes.snapshot
@@ -146,9 +164,11 @@ class _Search:
         """If the growth is a bounded container filling up, here or further up the path."""
         while shape != ROOT:
             length = self.series["references" if shape in self.known_limits else "length"][:, shape]
-            total, limit = self.total[:, shape], self.known_limits.get(shape, self.series["limit"][-1, shape])
-            if length[-1] > length[0] and _is_only_filling(length, total):
-                return int(total[-1] + (total[-1] - total[0]) / (length[-1] - length[0]) * (limit - length[-1]))
+            total, limits = self.total[:, shape], self.series["limit"][:, shape]
+            # A limit that rises along with the length is none.
+            if length[-1] > length[0] and limits[0] in (0, limits[-1]) and _is_only_filling(length, total):
+                room = max(self.known_limits.get(shape, limits[-1]) - length[-1], 0)
+                return int(total[-1] + (total[-1] - total[0]) / (length[-1] - length[0]) * room)
             shape = self.parent[shape]
         return None
 

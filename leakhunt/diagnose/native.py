@@ -25,10 +25,10 @@ def is_interpreters_own(situation: Situation) -> bool:
     """The interpreter's tables, such as tracemalloc's and the method cache, grow along with other things."""
     root, *hops = situation.hops
     in_c = [situation.heap.snapshot.place[hop.obj] == Place.NATIVE for hop in hops]
-    if root.kind != Kind.ROOT or not any(in_c):
+    if root.kind != Kind.ROOT or not hops:
         return False
     is_its_variable = hops[0].kind == Kind.STATIC and (hops[0].name or "").startswith(INTERPRETER)
-    return is_its_variable or root.name == "interpreter" or (root.name == "thread" and in_c[0])
+    return is_its_variable or (root.name == "interpreter" and any(in_c)) or (root.name == "thread" and in_c[0])
 
 
 def explain(finding: Finding, situation: Situation) -> None:
@@ -51,6 +51,7 @@ def explain(finding: Finding, situation: Situation) -> None:
     finding.advice = Advice(
         f"C code keeps adding to memory that {holder} points to.",
         "Close or reset that object now and then, or limit its cache."
+        " If that has a limit, a longer hunt shows it level off."
         if owner
         else "Limit or clear that library's cache, or upgrade it.",
     )

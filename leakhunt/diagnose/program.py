@@ -17,6 +17,8 @@ SURE, LIKELY, NO = 2, 1, 0
 LINE_HAS_RUN = 2
 # Calls that return an item of the container that they are made on.
 LOOKUPS = (".get", ".setdefault")
+# Calls whose result has the same items as the container.
+VIEWS = (".values", ".copy")
 ALIAS_DEPTH = 3
 SAMPLE_SIZE = 200
 
@@ -28,6 +30,7 @@ class Site:
     code_object: int
     code: Code
     statement: Statement
+    is_loose: bool = False  # it calls the right function, but nothing shows that it adds to this very holder
 
     @property
     def source(self) -> Source:
@@ -76,7 +79,10 @@ class Program:
             else int(bool(lines) or has_returned or site.code_object in self._running)
         )
 
-    def hides_signs(self, code: Code) -> bool:
+    def may_have_run(self, site: Site) -> bool:
+        return bool(self.signs_of_running(site)) or self._hides_signs(site.code)
+
+    def _hides_signs(self, code: Code) -> bool:
         """Whether nothing in this file of the user's has warmed up: it has barely run, or a tracer prevents that."""
         if not self.is_users(code) or self.snapshot.release < (3, 11):
             return False
@@ -193,14 +199,13 @@ class Referent:
             in_dicts._holders("", Kind.NAMESPACE) if len(in_dicts.objects) else np.empty(0, int),
         ]
         found = np.concatenate([*owners, self._thread_locals(in_dicts.objects)])
-        # An attribute of a class is also one of its instances.
+        # An attribute of a class is also one of its subclasses, and of the instances of all those.
         classes = [obj for obj in found[:SAMPLE_SIZE].tolist() if obj in self._snapshot.class_names]
-        instances = (
-            np.flatnonzero(np.isin(self._snapshot.types["object"], classes)[self._snapshot.type])
-            if classes
-            else found[:0]
-        )
-        return Referent(self._program, np.concatenate([found, instances]))
+        if not classes:
+            return Referent(self._program, found)
+        heirs = Referent(self._program, np.array(classes)).owners("[]")._holders("__mro__", Kind.ATTRIBUTE)
+        is_heir = np.isin(self._snapshot.types["object"], [*classes, *heirs])
+        return Referent(self._program, np.concatenate([found, heirs, np.flatnonzero(is_heir[self._snapshot.type])]))
 
     def _thread_locals(self, dicts: Array) -> Array:
         """A threading.local keeps each thread's attributes in a dict, within a dict of its own."""
@@ -266,6 +271,8 @@ def _with_lookups_as_items(hops: tuple[str, ...]) -> tuple[str, ...]:
     for hop in hops:
         if hop == "()" and plain and plain[-1] in LOOKUPS:
             plain[-1] = "[]"
+        elif hop == "()" and plain and plain[-1] in VIEWS:
+            plain.pop()
         else:
             plain.append(hop)
     return tuple(plain)

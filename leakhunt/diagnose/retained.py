@@ -1,15 +1,19 @@
 """Findings about objects that pile up, whether under a root, in gc.garbage or with no owner."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from leakhunt import units
 from leakhunt.diagnose import causes, native, ownerless, uncollectable
 from leakhunt.diagnose.blame import blame
 from leakhunt.diagnose.crosscheck import plan_cuts
 from leakhunt.diagnose.finding import Advice, Evidence, Finding
 from leakhunt.diagnose.growth import Growth
-from leakhunt.diagnose.growth_search import MOSTLY, find_growth
+from leakhunt.diagnose.growth_search import MOSTLY, find_filling, find_growth
 from leakhunt.diagnose.history import History
 from leakhunt.diagnose.holders import Holder, largest_holders, type_totals
+from leakhunt.diagnose.libraries import Libraries
 from leakhunt.diagnose.program import Program
 from leakhunt.diagnose.situation import Situation
 from leakhunt.heap import loops
@@ -22,6 +26,7 @@ FINDING_LIMIT = 10
 SUSPECT_LIMIT = 5
 SMALLEST_SUSPECT = 1_000_000
 EXAMPLES = OTHERS_SHOWN = 3
+ODD_ONE_IN = 10
 STREAMS, STREAM_DEPTH = ("_io.BytesIO", "_io.StringIO"), 3
 
 
@@ -31,7 +36,7 @@ def findings(history: History, program: Program) -> list[Finding]:
     of_the_interpreter: list[Finding] = []
     for growth in find_growth(history)[:FINDING_LIMIT]:
         members = _members(history.heap, growth)
-        situation = _situation(history, growth, members)
+        situation = _with_keeper(program, _situation(history, growth, members))
         finding, is_own = _describe(history, program, growth, situation, members), native.is_interpreters_own(situation)
         if finding.bytes_per_second >= floor or not (is_own or finding.kind == "native"):
             (of_the_interpreter if is_own else of_the_program).append(finding)
@@ -43,6 +48,16 @@ def fastest_growing(history: History, limit: int) -> list[tuple[str, float]]:
     return [
         (spell_path(history.heap.paths, _example(history.heap, growth)), float(history.timeline.rate(growth.series)))
         for growth in find_growth(history)[:limit]
+    ]
+
+
+def still_filling(history: History) -> list[str]:
+    """Notes on the bounded containers that grew, and are too small to be findings."""
+    heap = history.heap
+    return [
+        f"{spell_path(heap.paths, int(_fullest(heap, growth.holder)[0]), counts=False)} is still filling."
+        f" It is bounded, and will hold about {units.size(growth.size_when_full or 0)}."
+        for growth in find_filling(history)[:OTHERS_SHOWN]
     ]
 
 
@@ -91,10 +106,15 @@ def _attribute(finding: Finding, program: Program, situation: Situation, holders
 
 
 def _example(heap: Heap, growth: Growth) -> int:
-    """The one with the longest path, so that a chain shows its length."""
-    if growth.bulk != growth.holder:
-        return int(heap.shapes.table["last_object"][growth.bulk])
-    return int(_fullest(heap, growth.holder)[0])
+    """The one with the longest path, so that a chain shows its length, unless it is the odd one out."""
+    if growth.bulk == growth.holder:
+        return int(_fullest(heap, growth.holder)[0])
+    last, peers = int(heap.shapes.table["last_object"][growth.bulk]), np.flatnonzero(heap.shapes.of == growth.bulk)
+    types = heap.snapshot.type[peers]
+    counts = np.bincount(types)
+    # A C type's items and its own buffer hang from it in the same way.
+    is_odd = counts[heap.snapshot.type[last]] * ODD_ONE_IN < len(peers)
+    return int(peers[types == counts.argmax()][-1]) if is_odd else last
 
 
 def _fullest(heap: Heap, shape: int) -> Array:
@@ -118,6 +138,10 @@ def _situation(history: History, growth: Growth, members: Array) -> Situation:
             holder = example = obj
     types = type_totals(heap.snapshot, members)
     return Situation(heap, holder, example, types, growth.holder_swells, growth.size_when_full, history.is_replaced)
+
+
+def _with_keeper(program: Program, situation: Situation) -> Situation:
+    return replace(situation, keeper=Libraries(program, situation).keeper())
 
 
 def _examples(heap: Heap, holders: Array) -> list[Evidence]:
@@ -147,6 +171,7 @@ def _suspect(history: History, program: Program, holder: Holder) -> Finding:
     ]
     example = int(of_bulk[-1]) if len(of_bulk) else holder.obj
     situation = Situation(heap, holder.obj, example, type_totals(heap.snapshot, members), holder_swells=True)
+    situation = _with_keeper(program, situation)
     cause, fix = causes.advise(situation)
     identity, size = spell_path(heap.paths, holder.obj, counts=False), np.array([holder.bytes + holder.shared_bytes])
     finding = history.finding("retained", identity, size, Advice(f"If it grows: {cause}", fix), members)

@@ -31,6 +31,7 @@ class Situation:
     holder_swells: bool  # whether the holder itself gets longer
     size_when_full: int | None = None
     is_replaced: Callable[[int], bool] = lambda _: False  # whether an object has taken another's place
+    keeper: str | None = None  # the library's class or module whose own business the holder is
 
     @cached_property
     def hops(self) -> list[Hop]:

@@ -91,6 +91,8 @@ class Investigation:
             explained = {finding.pid for finding in findings if finding.kind == "fragmentation"}
             doubts += filter(None, (_unexplained_growth(history) for history in judged if history.pid not in explained))
             verdict = "inconclusive" if doubts else "waste" if findings else "clean"
+        if verdict == "clean":
+            notes += retained.still_filling(judged[0])
         if verdict == "inconclusive":
             longest = max((len(history.censuses) for history in brief), default=0)
             findings += [

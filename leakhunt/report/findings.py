@@ -100,7 +100,7 @@ def headline(diagnosis: Diagnosis) -> str:
     if diagnosis.verdict == "inconclusive" or not diagnosis.slowest_detectable:
         return "INCONCLUSIVE" + ("  What follows are suspects, not proven leaks." if diagnosis.findings else "")
     return (
-        f"CLEAN  Nothing grew steadily. A leak slower than {units.rate(diagnosis.slowest_detectable)},"
+        f"CLEAN  No leak was found. A leak slower than {units.rate(diagnosis.slowest_detectable)},"
         " or one that comes in rare bursts, would need a longer hunt."
     )
 

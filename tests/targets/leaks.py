@@ -4,6 +4,7 @@ import abc
 import asyncio
 import atexit
 import collections
+import concurrent.futures
 import contextlib
 import contextvars
 import functools
@@ -14,6 +15,7 @@ import itertools
 import logging
 import queue
 import re
+import socket
 import sys
 import threading
 import types
@@ -231,16 +233,16 @@ def thread():
 
 
 def logger():
-    logging.getLogger(f"job{next(serial)}")
+    logging.getLogger(f"job{next(serial)}")  # logger
 
 
 def log_handler():
-    logging.getLogger().addHandler(logging.StreamHandler(io.BytesIO(payload())))
+    logging.getLogger().addHandler(logging.StreamHandler(io.BytesIO(payload())))  # log_handler
 
 
 def warning():
     warnings.showwarning = lambda *_: None
-    warnings.warn(f"{next(serial):2000}", stacklevel=1)
+    warnings.warn(f"{next(serial):2000}", stacklevel=1)  # warning
 
 
 def exit_handler():
@@ -314,7 +316,7 @@ def weak_keys():
 
 def finalizer():
     item = Item(payload())
-    weakref.finalize(item, print, item)
+    weakref.finalize(item, print, item)  # finalizer
 
 
 tenants = [Store() for _ in range(3)]
@@ -412,6 +414,126 @@ def abc_cache():
     issubclass(strangers[next(serial) % 500], Base)
 
 
+resources = contextlib.ExitStack()
+
+
+def exit_stack():
+    with contextlib.ExitStack() as brief:
+        brief.enter_context(io.BytesIO())
+    resources.enter_context(io.BytesIO(payload()))  # exit_stack
+
+
+pool = concurrent.futures.ThreadPoolExecutor(1)
+
+
+def executor():
+    pool.submit(idle, payload())  # executor
+
+
+def timer():
+    loop.run_until_complete(asyncio.sleep(1e-9))
+    loop.call_later(3600, len, payload())  # timer
+
+
+subscribers = []
+if "unsent" in sys.argv:
+    ours, stalled = socket.socketpair()
+    subscribers.append(loop.run_until_complete(asyncio.open_connection(sock=ours))[1])
+    subscribers[0].write(bytes(1_000_000))
+
+
+def unsent():
+    for writer in subscribers:
+        writer.write(payload())  # unsent
+
+
+inboxes = {1: [], 2: []}
+
+
+def each_in_turn():
+    for inbox in inboxes.values():
+        inbox.append(bytes(2000))  # each_in_turn
+
+
+read_branch, unread_branch = itertools.tee(iter(payload, None))
+
+
+def tee():
+    """A round reads a whole number of tee's blocks, which have 57 items."""
+    for _ in range(19):
+        next(read_branch)
+
+
+def context_variable():
+    contextvars.ContextVar("made").set(payload())  # context_variable
+
+
+def replaced_twice():
+    global history
+    history = (*history, payload())  # replaced_twice
+    if len(sys.argv) > 2:
+        history = history[-10:]
+
+
+class Cache:
+    def __init__(self, max_size):
+        self.max_size = max_size
+        self.entries, self.ages = collections.OrderedDict(), {}
+
+    def put(self, key, value):
+        self.entries[key] = value  # large_limit
+        if len(self.entries) > self.max_size:
+            self.entries.popitem(last=False)
+
+
+class Slotted:
+    __slots__ = ("_capacity", "data")
+
+
+class SlottedLRU(Slotted):
+    __slots__ = ()
+
+
+class LruDict(dict):
+    pass
+
+
+roomy, tiny, huge, slotted, lru_dict = Cache(1000), Cache(10), Cache(100_000), SlottedLRU(), LruDict()
+slotted._capacity, slotted.data = 1000, {}
+lru_dict.maxsize = 1000
+no_cache = Slotted()
+no_cache._capacity, no_cache.data = 1000, {}
+
+
+def large_limit():
+    huge.put(next(serial), payload())
+
+
+def half_evicted():
+    tiny.put(next(serial), None)
+    tiny.ages[next(serial)] = payload()  # half_evicted
+
+
+def high_water_mark():
+    roomy.ages[next(serial)] = payload()  # high_water_mark
+    roomy.max_size = len(roomy.ages) + 1
+
+
+def limit_of_no_cache():
+    no_cache.data[next(serial)] = payload()  # limit_of_no_cache
+
+
+def unseen_limit():
+    cache[next(serial)] = payload()
+    if len(cache) > 1000:
+        cache.popitem()  # unseen_limit
+
+
+def two_callers():
+    logging.getLogger("always the same")
+    logging.getLogger(f"job{next(serial)}")  # two_callers
+
+
 def exception_cycle():
     gc.disable()
     body = payload()
@@ -448,6 +570,18 @@ def healthy_lru_cache():
     small(next(serial))
 
 
+def healthy_cache_class():
+    roomy.put(next(serial), payload())
+
+
+def healthy_cache_with_slots():
+    slotted.data[next(serial)] = payload()
+
+
+def healthy_cache_that_is_a_dict():
+    lru_dict[next(serial)] = payload()
+
+
 def healthy_batch():
     records.append(payload())
     if len(records) == 140:
@@ -474,6 +608,12 @@ def healthy_cycles():
 
 def healthy_regular_expressions():
     re.compile(f"pattern {next(serial)}")
+
+
+def healthy_method_cache():
+    """The interpreter's cache of attribute lookups keeps each name."""
+    for _ in range(3):
+        getattr(store, f"visit_{next(serial)}", None)
 
 
 def healthy_one_jump():

@@ -1,0 +1,67 @@
+#include "bounds.h"
+
+#include "output.h"
+
+typedef const char word[12];
+static word CACHE_WORDS[] = {"cache", "lru", ""};
+static word LIMIT_WORDS[] = {"maxsize", "maxentries", "maxitems", "maxlen", "capacity", ""};
+
+enum { NOT_A_CACHE = 1, A_CACHE };
+static struct table known_classes;
+
+static struct vector containers;
+static int64_t limit;
+
+/* Case and underscores do not count. */
+static bool starts_with(const char *name, const char *start) {
+    for (; *start; name++)
+        if (*name != '_' && (*name | 0x20) != *start++) return false;
+    return true;
+}
+
+static bool mentions(const char *name, word *words) {
+    for (; *name; name++)
+        for (size_t i = 0; *words[i]; i++)
+            if (starts_with(name, words[i])) return true;
+    return false;
+}
+
+bool is_cache_class(address type) {
+    if (!type || !has_flag(type, FLAG_HEAP_TYPE)) return false;
+    uint64_t known = table_get(&known_classes, type);
+    if (known) return known == A_CACHE;
+    bool is_cache =
+        mentions((const char *)WORD(type, L.type_name), CACHE_WORDS) || is_cache_class(WORD(type, L.type_base));
+    table_put(&known_classes, type, is_cache ? A_CACHE : NOT_A_CACHE);
+    return is_cache;
+}
+
+/* An int's value if it is positive and has one digit, which is up to 2^30. Otherwise 0. */
+static int64_t small_count(address integer) {
+    bool is_small = L.minor >= 12 ? (length_of(integer) & ~4l) == 1 << 3 : length_of(integer) == 1;
+    return is_small ? INT(integer, OBJECT_HEAD + 8) : 0;
+}
+
+static void note_attribute(const char *name, address value) {
+    if (!value) return;
+    enum form form = plan_of(value)->form;
+    if (is_dict(value) || form == FORM_LIST || (form == FORM_DEQUE && NUMBER(value, L.deque_maxlen) < 0))
+        vector_push(&containers, value);
+    if (form == FORM_INT && mentions(name, LIMIT_WORDS) && small_count(value) > limit) limit = small_count(value);
+}
+
+void send_cache_bounds(address object, const struct plan *plan, struct dict_cursor attributes) {
+    containers.count = limit = 0;
+    if (is_dict(object)) vector_push(&containers, object);
+    for (address name, value; next_dict_entry(&attributes, &name, &value);)
+        if (is_str(name) && str_is(name, L.str_mask_ascii)) note_attribute((const char *)str_data(name), value);
+    for (const struct field *field = plan->fields; field < plan->fields + plan->field_count; field++)
+        if (field->name & NAME_IS_C_STRING)
+            note_attribute((const char *)(field->name & NAME_MASK), WORD(object, field->offset));
+    for (size_t i = 0; limit && i < containers.count; i++) {
+        address container = containers.items[i];
+        int64_t length = is_dict(container) ? NUMBER(container, L.dict_used) : length_of(container);
+        /* Some evict in batches, once they are half over. Beyond that, the limit is evidently not kept. */
+        if (length <= limit + limit / 2) PUT_ROW(BOUNDS, container, length, limit);
+    }
+}

@@ -1,0 +1,61 @@
+"""library_leaks.py NAME: as leaks.py, with installed libraries."""
+
+import itertools
+import sys
+
+from answering import answer
+
+NAME = sys.argv[1]
+serial = itertools.count(1000)
+
+if NAME == "labels":
+    import prometheus_client
+
+    latency = prometheus_client.Histogram("latency", "", ["path"])
+    requests = prometheus_client.Counter("requests", "")
+elif NAME == "figures":
+    import matplotlib.pyplot as plt
+
+    plt.switch_backend("agg")
+elif NAME == "cachetools":
+    import cachetools
+
+    tokens = cachetools.TTLCache(maxsize=1000, ttl=600)
+elif NAME == "templates":
+    import jinja2
+
+    environment = jinja2.Environment(loader=jinja2.FunctionLoader(lambda name: name * 300))
+elif NAME == "columns":
+    import pandas as pd
+
+    sales = pd.DataFrame({"sum": range(10)})
+
+
+def labels():
+    for _ in range(60):
+        requests.inc(1)
+        latency.labels(next(serial)).observe(1)  # labels
+
+
+def figures():
+    for _ in range(4):
+        figure = plt.figure(figsize=(1, 1))  # figures
+        figure.set_dpi(10)
+
+
+def healthy_cachetools():
+    for _ in range(60):
+        tokens[next(serial)] = bytes(2000)
+
+
+def healthy_templates():
+    for _ in range(30):
+        environment.get_template(str(next(serial)))
+
+
+def healthy_columns():
+    for _ in range(90):
+        sales["sum"]
+
+
+answer({"work": globals().get(f"healthy_{NAME}") or globals()[NAME]})
