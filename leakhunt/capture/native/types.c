@@ -153,13 +153,20 @@ static bool is_small_but_in_no_small_chunk(address object, const struct plan *pl
     return has_arenas() && job.has_glibc_malloc && is_heap(object) && is_readable(size, 8) && WORD(size, 0) > 2 * SMALL;
 }
 
+/* Two C variables side by side, a flag and a class, read as an instance of that class. */
+static bool is_unlikely_in_static_data(address object, const struct plan *plan) {
+    int64_t role = mapping_of(object)->role;
+    if (role < ROLE_DATA || plan->form == FORM_TYPE) return false;
+    return role != ROLE_INTERPRETER_DATA || plan->flags & FLAG_HEAP_TYPE;
+}
+
 /* The middle of the tuple (bytes, object) reads as a count of 2, a type, and a length of terabytes. */
 static bool is_whole(address object) {
     const struct plan *plan = plan_of(object);
     int64_t offset = offset_in_small_block(object);
     bool is_in_place = offset == NOT_IN_A_POOL ? !is_small_but_in_no_small_chunk(object, plan)
                                                : starts_at(object - offset, offset, plan);
-    return is_in_place && has_its_contents(object, plan);
+    return is_in_place && !is_unlikely_in_static_data(object, plan) && has_its_contents(object, plan);
 }
 
 bool looks_like_object(address word) {
