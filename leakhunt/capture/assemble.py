@@ -7,9 +7,11 @@ import numpy as np
 from leakhunt.capture.regions import Role, Survey
 from leakhunt.capture.stream import Stream
 from leakhunt.capture.symbols import variable_names
+from leakhunt.heap.cycles import unreachable
+from leakhunt.heap.greenlets import suspended_greenlets
 from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.loops import AddressIndex
-from leakhunt.heap.snapshot import COLUMNS, PLACE_MASK, ROOT, Array, Place
+from leakhunt.heap.snapshot import COLUMNS, PLACE_MASK, ROOT, Array, Place, Snapshot
 
 INTERPRETER_IMAGE = "python"
 
@@ -31,6 +33,13 @@ def assemble(
     _name_static_words(pid, columns, incoming.array("static_words", "<i8").reshape(-1, 2), survey)
     columns["footprint"] = np.concatenate([columns["footprint"], kernel_rows])
     return columns
+
+
+def uproot_collectable_greenlets(snapshot: Snapshot) -> None:
+    """Where greenlet lets the collector take a suspended one, as on 3.15, one in a dead cycle is garbage."""
+    edges, greenlets = suspended_greenlets(snapshot)
+    if len(edges):
+        snapshot.edge_target[edges[unreachable(snapshot)[greenlets]]] = ROOT
 
 
 def _resolve_interior_pointers(columns: dict[str, Array], wanted: Array) -> None:

@@ -10,7 +10,7 @@ import psutil
 
 from leakhunt.capture import procfs, stream, x86_64
 from leakhunt.capture.access import reach
-from leakhunt.capture.assemble import assemble
+from leakhunt.capture.assemble import assemble, uproot_collectable_greenlets
 from leakhunt.capture.clone import SIGNS_OF_AN_EARLY_END, Clone, cloned, wait_for_other_captures
 from leakhunt.capture.experiments import Laboratory
 from leakhunt.capture.fuse import fuse
@@ -84,6 +84,7 @@ def capture(
                 columns = assemble(pid, incoming, index, surveyed, kernel_rows)
             snapshot = Snapshot(process, incoming.collector(interpreter.layout), **columns)
             validate(snapshot)
+            uproot_collectable_greenlets(snapshot)
         functions = surveyed.malloc_symbols | ({TRACEBACK_FUNCTION: traceback} if traceback else {})
         yield Capture(snapshot, Laboratory(clone, snapshot, functions, lambda: headroom.watch(0)) if stay else None)
 

@@ -104,7 +104,8 @@ class Garbage:
         is_top = np.zeros(component.max() + 1, bool)
         is_top[source[source == target]] = True
         # An object whose count is deferred waits for the collector even with no reference left: a loop of no edges.
-        deferred = np.flatnonzero(self.dead & (snapshot.refcount == 0) & snapshot.process.is_free_threaded)
+        has_no_count = snapshot.is_object & (snapshot.refcount == 0)
+        deferred = np.flatnonzero(self.dead & has_no_count & snapshot.process.is_free_threaded)
         is_top[component[deferred]] = True
         is_top[target[source != target]] = False
         inner = (source == target) & is_top[source]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from leakhunt.heap import loops
+from leakhunt.heap.code import Code
 from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.modules import Modules
 from leakhunt.heap.snapshot import ROOT, Array, Snapshot
@@ -17,11 +18,11 @@ NO_EDGE, UNOWNED, GARBAGE = 2**32 - 1, 2**32 - 2, 2**32 - 3
 # Every object leads to these, but nobody thinks of it as holding them.
 INCIDENTAL_ATTRIBUTES = {
     *("__globals__", "__builtins__", "__base__", "__bases__", "__mro__", "__objclass__", "__subclasses__"),
-    *("__loader__", "__spec__", "f_back", "f_globals", "f_builtins", "f_locals", "f_func"),
+    *("__loader__", "__spec__", "f_back", "f_globals", "f_builtins", "f_locals", "f_func", "gr_frame"),
     # An event loop has whatever is due next, which leads to nearly everything.
     *("_ready", "_scheduled"),
 }
-TIER_OF_ROOT = {"thread": THREADS, "native stacks": STACKS}
+TIER_OF_ROOT = {"thread": THREADS, "greenlet": THREADS, "native stacks": STACKS}
 TIER_OF_KIND = {
     Kind.CLASS: INCIDENTAL,
     Kind.CODE: INCIDENTAL,
@@ -63,6 +64,11 @@ class Paths:
     def ancestry(self, obj: int) -> Array:
         """The objects on the path, from the root's child to `obj`."""
         return loops.trace_back(self.parent, int(obj))
+
+    def task_of(self, stack: int) -> Code | None:
+        """What a thread or a greenlet was started to do: its outermost call of the user's, or else of anyone's."""
+        codes = list(filter(None, map(self.snapshot.code, self.snapshot.referents(stack, Kind.FRAME))))
+        return min(codes, key=lambda code: not self.modules.is_user_file(code.filename), default=None)
 
     def _tiers(self) -> Array:
         snapshot, labels = self.snapshot, self.snapshot.labels

@@ -7,6 +7,7 @@ import numpy as np
 from leakhunt.heap import loops
 from leakhunt.heap.cuts import Cut, Freed, cut_edges, emptied_by
 from leakhunt.heap.cycles import queued_references, unreachable
+from leakhunt.heap.greenlets import suspended_greenlets
 from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.paths import unexplained_references
 from leakhunt.heap.snapshot import ROOT, Array, Place, Snapshot
@@ -25,6 +26,8 @@ class Simulation:
         self._unexplained = unexplained_references(snapshot)
         self._pools = Pools(snapshot)
         self._counts = np.minimum(snapshot.refcount, 2**31 - 1).view(np.int32)
+        # Only its own thread can end a greenlet that has started, and a clone does not have that thread.
+        self._counts[suspended_greenlets(snapshot)[1]] += 1
         self._garbage = np.zeros(len(snapshot), bool)
         self._collected = replace(snapshot, edge_target=snapshot.edge_target.copy())
         self._cut(self._collected, queued_references(snapshot), self._counts, self._unexplained, self._garbage)

@@ -29,6 +29,13 @@ static void expect_reference(address reference, label name) {
     expect(untagged(reference), name, reference & TAG_BORROWED ? BORROWED : 0);
 }
 
+/* The slots in use: the variables, and from 3.14 the values on the stack, if the frame has noted its depth. */
+static int64_t slots_in_use(address frame, address code) {
+    int64_t count = variable_count(code);
+    int64_t noted = L.minor < 14 ? 0 : (int64_t)(WORD(frame, L.frame_stack_pointer) - frame - L.frame_variables) / 8;
+    return noted < count ? count : LEAST(noted, count + INT(code, L.code_stack_size));
+}
+
 void expect_frame_contents(address frame) {
     address code = frame_code(frame);
     if (!code) return;
@@ -42,25 +49,61 @@ void expect_frame_contents(address frame) {
     /* Before 3.11 a running frame is an untracked object, and does not report what is on its stack. */
     address slots = frame + L.frame_variables + 8 * count;
     if (L.minor < 11 && !WORD(frame, -L.sizeof_gc_head)) scan(slots, slots + 8 * INT(code, L.code_stack_size), 0);
-    if (L.minor < 14) return;
-    address top = WORD(frame, L.frame_stack_pointer);
-    for (int64_t i = count; i < count + INT(code, L.code_stack_size) && frame + L.frame_variables + 8 * i < top; i++)
+    for (int64_t i = count; i < slots_in_use(frame, code); i++)
         expect_reference(variable(frame, i), unnamed(EDGE_OPAQUE));
 }
 
-static struct vector stack;
+static struct vector stack; /* innermost first */
+static bool is_suspended;
 
-static void list_frames(address thread) {
+/* Later owners mark where C called into Python; such a frame has no variables. */
+static bool has_variables(address frame) {
+    return L.minor < 11 || (BYTE(frame, L.frame_owner) < L.owner_frame_object && frame_code(frame));
+}
+
+void list_running_frames(address thread) {
+    is_suspended = false;
     address frame =
         L.thread_frame != ABSENT ? WORD(thread, L.thread_frame) : WORD(WORD(thread, L.thread_cframe), L.cframe_frame);
     for (stack.count = 0; frame; frame = WORD(frame, L.frame_previous))
-        /* Later owners mark where C called into Python; such a frame has no variables. */
-        if (L.minor < 11 || (BYTE(frame, L.frame_owner) < L.owner_frame_object && frame_code(frame)))
-            vector_push(&stack, frame);
+        if (has_variables(frame)) vector_push(&stack, frame);
 }
 
-void refer_to_running_frames(address thread) {
-    list_frames(thread);
+/* A link into the C stack leads to what another greenlet has put there since. A true frame's object points back. */
+static bool is_intact(address frame) {
+    if (L.minor < 12) return true;
+    address object = WORD(frame, L.frame_object);
+    return looks_like_object(object) && plan_of(object)->form == FORM_FRAME &&
+           WORD(object, L.frame_object_frame) == frame;
+}
+
+static void list_intact_frames(address frame) {
+    for (; frame && is_intact(frame) && has_variables(frame); frame = WORD(frame, L.frame_previous))
+        vector_push(&stack, frame);
+}
+
+void list_suspended_frames(address innermost) {
+    is_suspended = true;
+    stack.count = 0;
+    guarded(list_intact_frames, innermost);
+}
+
+static void expect_from_greenlet(address reference, int owns) {
+    expect(untagged(reference), spelled(EDGE_ATTRIBUTE, "gr_frame"), reference & TAG_BORROWED ? BORROWED : owns);
+}
+
+void expect_contents_of_listed_frames(void) {
+    const int64_t fields[] = {L.frame_object, L.frame_locals, L.frame_function, L.frame_code};
+    for (size_t i = 0; L.minor >= 11 && i < stack.count; i++) {
+        address frame = stack.items[i], code = frame_code(frame);
+        if (BYTE(frame, L.frame_owner) == L.owner_generator) continue;
+        for (size_t field = 0; field < COUNT(fields); field++) expect_from_greenlet(WORD(frame, fields[field]), OWNS);
+        for (int64_t slot = 0, end = slots_in_use(frame, code); slot < end; slot++)
+            expect_from_greenlet(variable(frame, slot), slot < variable_count(code) ? OWNS : 0);
+    }
+}
+
+void refer_to_listed_frames(void) {
     for (size_t i = stack.count; i--;)
         if (L.minor < 11) refer(stack.items[i], unnamed(EDGE_FRAME));
         else refer_to_pseudo_object(pseudo(stack.items[i]), unnamed(EDGE_FRAME));
@@ -86,8 +129,8 @@ void refer_to_c_references(address thread) {
 static void refer_from_running_frame(address frame) {
     address code = frame_code(frame);
     int64_t count = variable_count(code);
-    /* A running generator may report these references too, and they must not count twice. */
-    int owns = BYTE(frame, L.frame_owner) == L.owner_generator ? 0 : OWNS;
+    /* A running generator or a greenlet may report these references too, and they must not count twice. */
+    int owns = is_suspended || BYTE(frame, L.frame_owner) == L.owner_generator ? 0 : OWNS;
     refer_from_stack(WORD(frame, L.frame_code), unnamed(EDGE_CODE), owns);
     refer_from_stack(WORD(frame, L.frame_function), spelled(EDGE_ATTRIBUTE, "f_func"), owns);
     /* From 3.13 a shim lies below __init__. It has None for a function, and whatever was there before for globals. */
@@ -105,11 +148,10 @@ static void refer_from_running_frame(address frame) {
     scan(slots, slots + 8 * INT(code, L.code_stack_size), 0);
 }
 
-void send_running_frames(address thread) {
+void send_listed_frames(void) {
     static uint32_t type;
     if (L.minor < 11) return;
     if (!type) type = send_pseudo_type("running frame");
-    list_frames(thread);
     for (size_t i = 0; i < stack.count; i++) {
         if (!guarded(refer_from_running_frame, stack.items[i])) unreadable_objects++;
         send_pseudo_object(pseudo(stack.items[i]), type);

@@ -3,6 +3,7 @@
 #include "blocks.h"
 #include "dicts.h"
 #include "frames.h"
+#include "greenlets.h"
 #include "mimalloc.h"
 #include "output.h"
 #include "pymalloc.h"
@@ -30,6 +31,7 @@ static void send_root(void) {
     uint32_t type = send_pseudo_type("root");
     refer_to_modules();
     for (size_t i = threads.count; i--;) refer_to_pseudo_object(pseudo(threads.items[i]), spelled(EDGE_ROOT, "thread"));
+    refer_to_suspended_greenlets();
     refer(WORD(collector, L.gc_garbage), with(spelled(EDGE_ROOT, "gc.garbage"), OWNS));
     refer(WORD(collector, L.gc_callbacks), with(spelled(EDGE_ROOT, "gc.callbacks"), OWNS));
     if (L.atexit_list != ABSENT)
@@ -63,13 +65,14 @@ static void send_threads(void) {
     uint32_t type = send_pseudo_type("thread");
     for (size_t i = 0; i < threads.count; i++) {
         address thread = threads.items[i];
-        refer_to_running_frames(thread);
+        list_running_frames(thread);
+        refer_to_listed_frames();
         refer(WORD(thread, L.thread_dict), with(spelled(EDGE_ROOT, "thread-local state"), OWNS));
         refer(WORD(thread, L.thread_context), with(spelled(EDGE_ROOT, "context"), OWNS));
         if (L.is_free_threaded) describe_free_thread(thread);
         scan(thread, thread + L.sizeof_thread, 0);
         send_pseudo_object(pseudo(thread), type);
-        send_running_frames(thread);
+        send_listed_frames();
     }
 }
 
@@ -113,8 +116,10 @@ void walk_heap(address own_thread) {
 
     /* Whatever is met later is then on no list, and has to be walked on the spot. */
     for_each_tracked_object(collector, mark_as_met);
+    find_suspended_greenlets(WORD(interpreter, L.interpreter_modules), collector);
     send_root();
     send_threads();
+    send_suspended_greenlets();
     if (L.atexit_array != ABSENT) send_atexit_table();
     send_interpreter();
     walk_waiting_objects();

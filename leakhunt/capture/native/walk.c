@@ -3,6 +3,7 @@
 #include "code.h"
 #include "dicts.h"
 #include "frames.h"
+#include "greenlets.h"
 #include "output.h"
 #include "refcounts.h"
 #include "residence.h"
@@ -201,6 +202,7 @@ static void send_edges(address object) {
 
     if (job.with_values) send_value(object, plan->form);
     describe_by_form(object, plan);
+    int64_t scan_start = plan->form == FORM_PLAIN ? describe_if_suspended_greenlet(object) : OBJECT_HEAD;
     for (size_t i = 0; i < plan->field_count; i++)
         expect(WORD(object, plan->fields[i].offset), plan->fields[i].name, OWNS);
     expect_attributes(object, plan);
@@ -212,7 +214,7 @@ static void send_edges(address object) {
     send_unreported();
     int64_t scan_end =
         plan->form == FORM_TYPE && has_flag(object, FLAG_HEAP_TYPE) ? L.sizeof_heap_type : plan->scan_end;
-    if (scan_end > OBJECT_HEAD) scan(object + OBJECT_HEAD, object + scan_end, object + plan->weaklistoffset);
+    if (scan_end > scan_start) scan(object + scan_start, object + scan_end, object + plan->weaklistoffset);
 }
 
 static void walk_one(address object, enum place place) {
