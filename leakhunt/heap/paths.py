@@ -23,6 +23,8 @@ INCIDENTAL_ATTRIBUTES = {
     *("_ready", "_scheduled"),
 }
 TIER_OF_ROOT = {"thread": THREADS, "greenlet": THREADS, "native stacks": STACKS}
+# Its small blocks are never cleared, and one stale word in them would take half of a structure from its true owner.
+C_LIBRARY = ("libc.so", "libc-")
 TIER_OF_KIND = {
     Kind.CLASS: INCIDENTAL,
     Kind.CODE: INCIDENTAL,
@@ -79,6 +81,9 @@ class Paths:
             text for text in set(labels["text"][attributes].tolist()) if snapshot.text(text) in INCIDENTAL_ATTRIBUTES
         ]
         tiers[attributes[np.isin(labels["text"][attributes], incidental)]] = INCIDENTAL
+        for label in np.flatnonzero(labels["kind"] == Kind.STATIC).tolist():
+            if (snapshot.text(labels["text"][label]) or "").startswith(C_LIBRARY):
+                tiers[label] = STACKS
         for edge in snapshot.edges(ROOT):
             kind, _, name = snapshot.label(edge)
             if kind == Kind.MODULE and snapshot.edge_target[edge] in self.modules.of_user:

@@ -93,7 +93,7 @@ static void send_chunk(address block, int64_t size) {
 /* leakhunt names each of these edges after the symbol that its word belongs to. */
 static void scan_static_data(address start, address end) {
     for (address at = start; at < end; at += 8) {
-        if (!is_heap(WORD(at, 0))) continue;
+        if (!is_heap(WORD(at, 0)) || is_link_of_arena(at)) continue;
         PUT_ROW(STATIC_WORDS, next_edge_number(), at);
         scan_for_blocks(at, at + 8);
     }

@@ -7,6 +7,8 @@
 enum { HEADER = 16, PREVIOUS_IN_USE = 1, IS_MAPPED = 2, FLAG_BITS = 7, SMALLEST_CHUNK = 32 };
 enum { HEAP_ALIGNMENT = 64 << 20, HEAP_PREVIOUS = 8, HEAP_SIZE = 16, HEAP_HEADER_LIMIT = 64 };
 enum { ARENA_FASTBINS = 16, FASTBIN_COUNT = 10, ARENA_TOP = 96, SMALLEST_ARENA = 2048, LARGEST_ARENA = 2304 };
+/* An arena's pointers to chunks, from the top one on: that, the last remainder, and both ends of 127 bins. */
+enum { ARENA_LINKS_SIZE = 8 * (2 + 2 * 127) };
 enum { TCACHE_BINS = 64, LONGEST_LIST = 1 << 26 };
 
 static struct vector heaps; /* pairs of a first chunk and an end */
@@ -43,6 +45,12 @@ address note_main_heap(address start, address end) {
     for (const struct mapping *each = mappings; each < mappings + job.mapping_count; each++)
         if (each->role == ROLE_LIBC_DATA) for_each_resident_span(each->start, each->end, search_for_main_arena);
     return note_heap(start, start, end);
+}
+
+bool is_link_of_arena(address at) {
+    for (size_t i = 0; i < arenas.count; i++)
+        if (at - (arenas.items[i] + ARENA_TOP) < ARENA_LINKS_SIZE) return true;
+    return false;
 }
 
 static address note_secondary_heap(address start) {

@@ -45,7 +45,8 @@ static void drain(struct search *search, uint8_t tier) {
             if (search->is_passing[edge] && needed <= tier)
                 needed = tier < TIER_PASSING ? TIER_PASSING : tier == TIER_THREADS ? TIER_INCIDENTAL : tier;
             /* A stray pointer is no owner of an object whose references are all accounted for. */
-            if (needed == TIER_POSSIBLE && !(search->traits[target] & UNEXPLAINED)) continue;
+            bool is_possible = needed == TIER_POSSIBLE || (needed == TIER_STACKS && holder != ROOT);
+            if (is_possible && !(search->traits[target] & UNEXPLAINED)) continue;
             if (needed > tier && needed >= state) continue;
             search->parent[target] = holder;
             search->parent_edge[target] = edge;
