@@ -6,6 +6,7 @@
 #include "cpython.h"
 #include "ending.h"
 #include "output.h"
+#include "refcounts.h"
 #include "residence.h"
 #include "sandbox.h"
 #include "sizes.h"
@@ -99,6 +100,22 @@ static void watch_frees(void) {
     target.PyObject_SetArenaAllocator(&watching);
 }
 
+static void note_dead_in_page(address page) {
+    for (address object = page; object < page + PAGE_SIZE; object += 16) {
+        const struct plan *plan = has_met(object) ? (void *)table_get(&plans, type_of(object)) : NULL;
+        if (plan && (L.is_free_threaded ? !has_references(object) : !WORD(object, 0)))
+            ANSWER_WITH(object - (plan->fixed_size - plan->basicsize));
+    }
+}
+
+/* An extension may keep its dead objects on a free list of its own, as Cython's do. No allocator hears of those. */
+static void note_dead_objects(void) {
+    for (const struct mapping *each = mappings; each < mappings + job.mapping_count; each++)
+        for (address page = each->start, end = is_heap(page) ? each->end : 0; page < end; page += PAGE_SIZE)
+            /* The page may have gone back to the system by now. */
+            if (regions[page >> REGION_BITS] && count_met(page, PAGE_SIZE)) guarded(note_dead_in_page, page);
+}
+
 static void make_cut(const struct cut *cut) {
     address none = (address)target._Py_NoneStruct;
     int (*clear)(address) = (int (*)(address))WORD(type_of(cut->holder), L.type_clear);
@@ -116,13 +133,16 @@ static void free_by_cutting(void) {
     for (const struct cut *cut = cuts; cut < end; cut++) target.Py_IncRef(cut->holder);
     watch_frees();
     collect(0);
+    note_dead_objects();
     ANSWER_WITH(CUTS_MADE);
     for (const struct cut *cut = cuts; cut < end; cut++) make_cut(cut);
     for (const struct cut *cut = cuts; cut < end; cut++)
         if (cut->how == CLEAR) ANSWER_WITH(size_of(cut->holder, plan_of(cut->holder)) << TAG_BITS | IS_SIZE);
     for (const struct cut *cut = cuts; cut < end; cut++) target.Py_DecRef(cut->holder);
+    if (cuts == end) return;
     /* A full collection also empties the free lists, where many of the freed objects still are. */
-    if (cuts < end) collect(0);
+    collect(0);
+    note_dead_objects();
 }
 
 static void spare_finalizer(address object, enum place place) {
