@@ -43,6 +43,7 @@ def test_a_leak_under_gevent_is_named(start, step, path, cause):
 def test_greenlets_that_have_ended_are_not_said_to_wait(start):
     (finding,) = start(PYTHON, GREEN, "ended").diagnose().findings
     assert finding.advice.cause.startswith("Items are added to sessions")
+    assert finding.check.agrees
 
 
 def test_a_suspended_frames_references_count_once_and_the_collector_agrees(start):

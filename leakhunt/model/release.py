@@ -28,6 +28,7 @@ class Simulation:
         self._counts = np.minimum(snapshot.refcount, 2**31 - 1).view(np.int32)
         # Only its own thread can end a greenlet that has started, and a clone does not have that thread.
         self._counts[suspended_greenlets(snapshot)[1]] += 1
+        self._counts[_blocks_of_the_interpreter(snapshot)] += 1
         self._garbage = np.zeros(len(snapshot), bool)
         self._collected = replace(snapshot, edge_target=snapshot.edge_target.copy())
         self._cut(self._collected, queued_references(snapshot), self._counts, self._unexplained, self._garbage)
@@ -90,6 +91,13 @@ class Simulation:
         pools = self._pools
         before, after = pools.free_pools(freed_before, []), pools.free_pools(freed_after, emptied)
         return arenas_released(pools.pools_in_arenas.tolist(), before.tolist(), after.tolist()).at_least
+
+
+def _blocks_of_the_interpreter(snapshot: Snapshot) -> Array:
+    """Its own state and its threads'. These do not go with an object that happens to point to them."""
+    roots = [obj for name in ("interpreter", "thread") for obj in snapshot.referents(ROOT, Kind.ROOT, name)]
+    targets = snapshot.edge_target[snapshot.edges_of(np.array(roots, int))]
+    return np.asarray(targets[snapshot.place[targets] == Place.NATIVE])
 
 
 def _dead_entries(snapshot: Snapshot, freed: Array) -> Array:
