@@ -4,7 +4,7 @@ import os
 import sys
 
 import pytest
-from harness import TARGETS, leakhunt_json
+from harness import TARGETS, leakhunt_json, line_marked
 
 from leakhunt.heap.paths import unexplained_references
 from leakhunt.heap.snapshot import Place
@@ -36,6 +36,7 @@ def test_a_leak_under_gevent_is_named(start, step, path, cause):
     assert finding.kind == "retained"
     assert finding.path.startswith(path)
     assert finding.advice.cause.startswith(cause)
+    assert str(finding.source) == line_marked(GREEN, step)
     assert finding.bytes >= ROUNDS * target.ask("work")
     assert not finding.check or finding.check.agrees
 

@@ -23,6 +23,7 @@ from leakhunt.gate.series import first_holder, leaks, recorded_series
 from leakhunt.gate.sizes import parse_size
 from leakhunt.gate.trial import Trial
 from leakhunt.heap.analysis import Heap
+from leakhunt.heap.greenlets import GREENLET
 from leakhunt.heap.snapshot import ROOT, Place
 from leakhunt.report import ci
 from leakhunt.report.terminal import plain
@@ -102,7 +103,7 @@ def _outlives_block(heap: Heap, holder: int, new_modules: set[str]) -> bool:
     start = int(heap.paths.ancestry(holder)[0])
     module = heap.paths.modules.names.get(start)
     if module is None:
-        return heap.snapshot.type_name(start) in ("thread", "list", "atexit table")
+        return heap.snapshot.type_name(start) in ("thread", GREENLET, "list", "atexit table")
     return module not in new_modules and not (new_modules and module == "sys")
 
 

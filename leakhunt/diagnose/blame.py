@@ -12,6 +12,7 @@ from leakhunt.diagnose.finding import Evidence, Source
 from leakhunt.diagnose.libraries import Libraries, called_as
 from leakhunt.diagnose.program import ALIAS_DEPTH, LIKELY, LINE_HAS_RUN, SURE, Program, Referent, Site
 from leakhunt.diagnose.situation import Hop, Situation
+from leakhunt.heap.greenlets import GREENLET
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import Array
 from leakhunt.heap.spelling import short_name
@@ -23,6 +24,7 @@ ADDING_METHODS = (
 ADDING_FUNCTIONS = ("heappush", "insort", "insort_left", "insort_right", "setattr")
 REMOVING_METHODS = ("pop", "popitem", "popleft", "clear")
 ADDING_VERBS = ("add", "append", "put", "push", "write", "submit", "register", "subscribe", "connect", "call_", "set")
+SPAWNERS = ("spawn", "spawn_later", "spawn_raw", "spawn_n", "spawn_after", "Greenlet", "greenlet")
 SET_UP = ("<module>", "__init__", "__new__", "__post_init__")
 IMMUTABLE = ("str", "bytes", "tuple", "frozenset", "int")
 # How many objects up the path to look for the user's own line, where the holder is inside a library's container.
@@ -62,6 +64,8 @@ def _special_sites(program: Program, situation: Situation) -> list[Site] | None:
         return _after_import(program, _callers(program, "warn"))
     if has_many_context_variables(situation):
         return _after_import(program, _callers(program, "ContextVar"))
+    if greenlet := situation.holds(GREENLET):
+        return _greenlet_starts(program, greenlet.obj)
     if endless_threads(situation):
         return _thread_starts(program, situation)
     if situation.holder_type == "traceback" and (index := _last_index(situation, "__traceback__")):
@@ -92,6 +96,18 @@ def _thread_starts(program: Program, situation: Situation) -> list[Site]:
     if class_name in ("Thread", "Timer"):
         return [site for site in calls if names & {value.last_name for value in site.statement.values}]
     return calls
+
+
+def _greenlet_starts(program: Program, greenlet: int) -> list[Site]:
+    """The calls that make a greenlet of this one's class, or spawn the function that it runs."""
+    snapshot, task = program.snapshot, program.heap.paths.task_of(greenlet)
+    if not task:
+        return []
+    instance = snapshot.referent(greenlet, Kind.ROOT) if task.name in ("run", "_run") else None
+    if instance and snapshot.types["is_python_class"][snapshot.type[instance]]:
+        return _callers(program, short_name(snapshot.type_name(instance)))
+    calls = [site for spawner in SPAWNERS for site in _callers(program, spawner)]
+    return [site for site in calls if task.name in {value.last_name for value in site.statement.values}]
 
 
 def _last_index(situation: Situation, name: str) -> int:
