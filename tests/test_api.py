@@ -64,6 +64,19 @@ def test_a_callable_that_leaks_fails_and_a_healthy_one_passes():
     assert gc.get_freeze_count() == 0
 
 
+def test_a_snapshot_of_itself_does_not_take_its_own_buffers_for_lost():
+    program = """if True:
+        import os
+        from leakhunt.capture.attach import take_snapshot
+        from leakhunt.heap.paths import UNOWNED, Paths
+        snapshot = take_snapshot(os.getpid())
+        paths = Paths(snapshot)
+        large = (~snapshot.is_object & (snapshot.size > 100_000)).nonzero()[0]
+        assert len(large) and UNOWNED not in [paths.parent_edge[paths.ancestry(block)[0]] for block in large]
+    """
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
 @pytest.mark.parametrize("series_that_lose", [1, 2])
 def test_lost_native_memory_must_show_in_two_series_of_snapshots(series_that_lose):
     """Each series is spooled to a file with no name, which is how the program counts them."""

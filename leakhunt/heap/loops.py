@@ -9,6 +9,8 @@ import numpy as np
 
 from leakhunt.heap.snapshot import Array, Snapshot
 
+Argument = Snapshot | Array | ctypes.c_void_p | int
+
 PIECE = 1 << 20
 SHAPE = np.dtype(
     [(name, "u8") for name in ("key", "step")]
@@ -26,17 +28,19 @@ class _Graph(ctypes.Structure):
     _fields_ = (("count", ctypes.c_uint32), *((name, ctypes.c_void_p) for name in ("start", "target", "label")))
 
 
-def _argument(value: Snapshot | Array | int) -> object:
+def _argument(value: Argument) -> object:
     if isinstance(value, Snapshot):
         columns = (value.edge_start, value.edge_target, value.edge_label)
         return ctypes.byref(_Graph(len(value), *map(_argument, columns)))
+    if isinstance(value, ctypes.c_void_p):
+        return value
     if isinstance(value, int):
         return ctypes.c_uint64(value)
     assert value.flags.c_contiguous
     return ctypes.c_void_p(value.ctypes.data)
 
 
-def _call(name: str, *arguments: Snapshot | Array | int, result: type = ctypes.c_bool) -> int:
+def _call(name: str, *arguments: Argument, result: type = ctypes.c_bool) -> int:
     function = _library[name]
     function.restype = result
     if not (outcome := function(*map(_argument, arguments))):
@@ -48,11 +52,12 @@ class AddressIndex:
     """Finds rows by address. It can take in a column of addresses while that still grows."""
 
     def __init__(self) -> None:
-        self._index = _call("new_index", result=ctypes.c_void_p)
+        # As an int, the pointer would be hidden from a process's snapshot of itself, and the index would look lost.
+        self._index = ctypes.c_void_p(_call("new_index", result=ctypes.c_void_p))
         self._count = 0
 
     def close(self) -> None:
-        _library.release_index(ctypes.c_void_p(self._index))
+        _library.release_index(self._index)
 
     def catch_up(self, addresses: Array) -> None:
         _call("add_addresses", self._index, len(addresses) - self._count, addresses[self._count :])
