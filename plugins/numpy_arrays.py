@@ -37,4 +37,13 @@ def views(situation: Situation) -> Advice | None:
     return None
 
 
-CAUSES = [views]
+def concatenation(situation: Situation) -> Advice | None:
+    if situation.holder_type != "numpy.ndarray" or situation.below or situation.replaced:
+        return None
+    return Advice(
+        f"{situation.holder_name} is replaced by an ever larger array, which has all that the last one had.",
+        "Keep a copy of only its latest part, or write it out and start afresh.",
+    )
+
+
+CAUSES = [views, concatenation]

@@ -13,7 +13,7 @@ IN_A_LIBRARY, ONE_OF_TWO = object(), object()
 RETAINED = [
     ("method", "__main__.store.items[*]", "Items are added to items"),
     ("class_attribute", "__main__.Store.everything[*]", "Items are added to everything"),
-    ("nested", "__main__.store.by_key[*][*]", "Items are added to by_key"),
+    ("nested", "__main__.store.by_key[*][*]", "Items are added to a list in by_key"),
     ("alias", "__main__.everything[*]", "Items are added to everything"),
     ("text", "__main__.store.text", "One str, text, is added to"),
     ("string_io", "__main__.store.log", "One StringIO, log, is added to"),
@@ -65,15 +65,21 @@ RETAINED = [
     ("executor", "__main__.pool._work_queue", "submitted to an executor"),
     ("timer", "__main__.loop._scheduled[*]._args", "Timers pile up"),
     ("unsent", "._transport._buffer", "faster than its peer reads"),
-    ("each_in_turn", "__main__.inboxes[*][*]", "Items are added to inboxes"),
+    ("each_in_turn", "__main__.inboxes[*][*]", "Items are added to a list in inboxes"),
     ("tee", "__main__.unread_branch", "a branch of itertools.tee()", IN_A_LIBRARY),
     ("context_variable", "context", "Context variables are made"),
     ("large_limit", "__main__.huge.entries[*]", "is bounded, but at this rate it will hold 2"),
     ("half_evicted", "__main__.tiny.ages[*]", "Keys are added to ages"),
     ("limit_of_no_cache", "__main__.no_cache.data[*]", "Keys are added to data"),
     ("high_water_mark", "__main__.roomy.ages[*]", "Keys are added to ages"),
+    ("beside_a_full_cache", "__main__.roomy.ages[*]", "Keys are added to ages"),
+    ("new_keys", "__main__.by_user[*]", "Keys are added to by_user"),
+    ("through_a_call", "__main__.records[*]", "Items are added to records"),
+    ("one_of_two_callbacks", "__main__.services.shutdown", "Bound methods are added"),
+    ("bounded_backlog", "__main__.long_queue.queue[*]", "faster than they are taken out. It will hold 2"),
 ]
 CYCLES = [
+    ("dispatch_table", "Decoder.dispatch[*].__self__", "A bound method is stored on its own instance"),
     ("exception_cycle", "exception_cycle() -> local 'last_error'", "keeps an exception in its local `last_error`"),
     ("inner_function", "closure of visit -> cell 'visit' -> visit", "which also captures body"),
 ]
@@ -83,6 +89,7 @@ HEALTHY = [
     "cache_class",
     "cache_with_slots",
     "cache_that_is_a_dict",
+    "queue",
     "batch",
     "steady_cache",
     "cache_that_fills_up",
@@ -172,14 +179,21 @@ def test_a_function_that_also_removes_is_pointed_out(start, python):
     assert removes.startswith(line_marked(LEAKS, "unseen_limit") + ".")
 
 
-@pytest.mark.parametrize(("name", "fix"), [("labels", "small, fixed set"), ("figures", "plt.close(figure)")])
+@pytest.mark.parametrize(
+    ("name", "fix"), [("labels", "small, fixed set"), ("figures", "plt.close(figure)"), ("arrays", "its latest part")]
+)
 def test_a_leak_inside_a_library_gets_the_users_line_and_its_own_fix(start, name, fix):
     (finding,) = start(sys.executable, LIBRARY_LEAKS, name).diagnose().findings
     assert str(finding.source) == line_marked(LIBRARY_LEAKS, name)
     assert fix in finding.advice.fix
 
 
-@pytest.mark.parametrize("name", ["cachetools", "templates", "columns"])
+def test_the_users_own_list_in_a_librarys_cache_is_not_put_down_to_the_library(start):
+    (finding,) = start(sys.executable, LIBRARY_LEAKS, "lists").diagnose().findings
+    assert finding.advice.cause.startswith("Items are added to a list in ")
+
+
+@pytest.mark.parametrize("name", ["cachetools", "weighted", "templates", "columns"])
 def test_a_library_that_is_still_filling_up_to_its_limit_is_clean(start, name):
     diagnosis = start(sys.executable, LIBRARY_LEAKS, name).diagnose()
     assert (diagnosis.verdict, diagnosis.findings) == ("clean", [])

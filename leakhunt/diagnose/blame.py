@@ -1,6 +1,5 @@
 """Infers the line that makes a holder grow, from the target's own bytecode. No line is better than a wrong one."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,24 +8,21 @@ from leakhunt.diagnose.bytecode import Expression, Statement
 from leakhunt.diagnose.causes import cached_function
 from leakhunt.diagnose.concurrency_causes import endless_threads, has_many_context_variables
 from leakhunt.diagnose.finding import Evidence, Source
+from leakhunt.diagnose.items import ADDING_METHODS, Items
 from leakhunt.diagnose.libraries import Libraries, called_as
-from leakhunt.diagnose.program import ALIAS_DEPTH, LIKELY, LINE_HAS_RUN, SURE, Program, Referent, Site
+from leakhunt.diagnose.program import SURE, Program, Referent, Site
+from leakhunt.diagnose.ranking import SET_UP, callers_of, is_toss_up, matching, ranked
 from leakhunt.diagnose.situation import Hop, Situation
 from leakhunt.heap.greenlets import GREENLET
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import Array
 from leakhunt.heap.spelling import short_name
 
-ADDING_METHODS = (
-    *("append", "appendleft", "extend", "extendleft", "insert", "add", "update", "setdefault"),
-    *("put", "put_nowait", "write", "writelines", "frombytes", "fromlist"),
-)
 ADDING_FUNCTIONS = ("heappush", "insort", "insort_left", "insort_right", "setattr")
 REMOVING_METHODS = ("pop", "popitem", "popleft", "clear")
 ADDING_VERBS = ("add", "append", "put", "push", "write", "submit", "register", "subscribe", "connect", "call_", "set")
 SPAWNERS = ("spawn", "spawn_later", "spawn_raw", "spawn_n", "spawn_after", "Greenlet", "greenlet")
-SET_UP = ("<module>", "__init__", "__new__", "__post_init__")
-IMMUTABLE = ("str", "bytes", "tuple", "frozenset", "int")
+IMMUTABLE = ("str", "bytes", "tuple", "frozenset", "int", "numpy.ndarray")
 # How many objects up the path to look for the user's own line, where the holder is inside a library's container.
 REACH = 4
 SHOWN = 3
@@ -38,15 +34,17 @@ def blame(program: Program, situation: Situation, holders: Array) -> tuple[Sourc
         return situation.definition(function), []
     sites = _special_sites(program, situation)
     if sites is None:
-        sites = _writers(program, situation, holders)
+        sites = list(filter(program.may_have_run, _writers(program, situation, holders)))
+        items = Items(program, situation)
+        sites = [site for site in sites if items.are_passed_at(site)] or sites or ranked(program, items.additions())
     sites = [site for site in sites if program.may_have_run(site)]
     sources = list(dict.fromkeys(site.source for site in sites))
-    is_open = _is_toss_up(program, situation, sites)
+    is_open = is_toss_up(program, situation, sites)
     others = [source for source in sources[not is_open :] if program.heap.paths.modules.is_user_file(source.filename)]
     evidence = [Evidence("inferred", "may be at" if is_open else "also at", str(source)) for source in others[:SHOWN]]
     evidence += _evictions(program, holders, sites[:1])
     if not sites or not program.is_users(sites[0].code):
-        callers = [caller for name in {called_as(site.code) for site in sites} for caller in _callers(program, name)]
+        callers = [caller for name in {called_as(site.code) for site in sites} for caller in callers_of(program, name)]
         callers = [caller for caller in callers if program.signs_of_running(caller)] or callers
         called_at = sorted({caller.source for caller in callers})
         evidence += [Evidence("inferred", "called at", str(source)) for source in called_at if len(called_at) <= SHOWN]
@@ -58,19 +56,21 @@ def blame(program: Program, situation: Situation, holders: Array) -> tuple[Sourc
 def _special_sites(program: Program, situation: Situation) -> list[Site] | None:
     """For holders that the program's own statements never name."""
     if situation.hops[0].name in ("atexit callbacks", "atexit"):
-        sites = [site for site in _callers(program, "register") if site.statement.target.name in ("atexit", "register")]
+        sites = [
+            site for site in callers_of(program, "register") if site.statement.target.name in ("atexit", "register")
+        ]
         return _after_import(program, sites)
     if situation.is_under("__warningregistry__"):
-        return _after_import(program, _callers(program, "warn"))
+        return _after_import(program, callers_of(program, "warn"))
     if has_many_context_variables(situation):
-        return _after_import(program, _callers(program, "ContextVar"))
+        return _after_import(program, callers_of(program, "ContextVar"))
     if greenlet := situation.holds(GREENLET):
         return _greenlet_starts(program, greenlet.obj)
     if endless_threads(situation):
         return _thread_starts(program, situation)
     if situation.holder_type == "traceback" and (index := _last_index(situation, "__traceback__")):
         exception = Referent(program, np.array([situation.above[index - 1].obj]))
-        sites = _matching(program, exception, lambda each: each.target if each.action == "raise" else None)
+        sites = matching(program, exception, lambda each: each.target if each.action == "raise" else None)
         snapshot = program.snapshot
         edges = snapshot.edges_of(np.flatnonzero(snapshot.of_types("frame")))
         failing = set(np.unique(snapshot.edge_target[edges[snapshot.kinds(edges) == Kind.CODE]]).tolist())
@@ -79,7 +79,7 @@ def _special_sites(program: Program, situation: Situation) -> list[Site] | None:
 
 
 def _after_import(program: Program, calls: list[Site]) -> list[Site]:
-    return _ranked(program, [replace(site, is_loose=True) for site in calls if site.code.name != "<module>"])
+    return ranked(program, [replace(site, is_loose=True) for site in calls if site.code.name != "<module>"])
 
 
 def _thread_starts(program: Program, situation: Situation) -> list[Site]:
@@ -105,8 +105,8 @@ def _greenlet_starts(program: Program, greenlet: int) -> list[Site]:
         return []
     instance = snapshot.referent(greenlet, Kind.ROOT) if task.name in ("run", "_run") else None
     if instance and snapshot.types["is_python_class"][snapshot.type[instance]]:
-        return _callers(program, short_name(snapshot.type_name(instance)))
-    calls = [site for spawner in SPAWNERS for site in _callers(program, spawner)]
+        return callers_of(program, short_name(snapshot.type_name(instance)))
+    calls = [site for spawner in SPAWNERS for site in callers_of(program, spawner)]
     return [site for site in calls if task.name in {value.last_name for value in site.statement.values}]
 
 
@@ -128,20 +128,24 @@ def _writers(program: Program, situation: Situation, holders: Array) -> list[Sit
         has_container = len(above) > 1 and above[-1].kind in (Kind.ITEM, Kind.VALUE) and not above[-1].name
         container = Referent(program, np.array([above[-2].obj])) if has_container else None
         sites = [site for site in setters if site.code.name not in SET_UP]
-        sites = sites or (_matching(program, container, _added_to) if container else [])
-        return sites or _ranked(program, Libraries(program, situation).calls_that_make_items())
-    sites = _matching(program, referent, _added_to) or _through_parameters(program, referent)
+        sites = sites or (matching(program, container, _added_to) if container else [])
+        return sites or ranked(program, Libraries(program, situation).calls_that_make_items())
+    sites = matching(program, referent, _added_to) or _through_parameters(program, referent)
+    if not sites and situation.holder_type == "collections.defaultdict":
+        sites = matching(program, referent, _looked_up)
     if sites and program.is_users(sites[0].code):
         return sites
     libraries = Libraries(program, situation)
-    by_user = _through_library(program, above, {site.code.name for site in sites}) or _ranked(
-        program, libraries.calls_that_lead_to(sites) or libraries.calls_that_make_items()
-    )
+    by_user = _through_library(program, above, {site.code.name for site in sites})
+    # Where the library has a container for each key, its calls may be about other keys.
+    is_one_of_many = len(above) > 1 and above[-1].kind == Kind.VALUE and situation.above[-2].kind != Kind.NAMESPACE
+    by_user = [replace(site, is_loose=is_one_of_many) for site in by_user]
+    by_user = by_user or ranked(program, libraries.calls_that_lead_to(sites) or libraries.calls_that_make_items())
     return by_user or sites or (_replacing(program, Referent(program, np.array([replaced.obj]))) if replaced else [])
 
 
 def _replacing(program: Program, referent: Referent) -> list[Site]:
-    sites = _matching(program, referent, _replaced)
+    sites = matching(program, referent, _replaced)
     if augmenting := [site for site in sites if site.statement.action == "augment"]:
         return augmenting
     later = [site for site in sites if site.code.name not in SET_UP] or sites
@@ -193,7 +197,7 @@ def _through_library(program: Program, above: list[Hop], adding_functions: set[s
 
     for hop in reversed(above[-REACH:]):
         referent = Referent(program, np.array([hop.obj]))
-        if sites := [site for site in _matching(program, referent, receiver) if program.is_users(site.code)]:
+        if sites := [site for site in matching(program, referent, receiver) if program.is_users(site.code)]:
             return sites
         # Once the user's code has a name for it, what is further up is not a wrapper but something else.
         if any(
@@ -217,6 +221,12 @@ def _added_to(statement: Statement) -> Expression | None:
     return None
 
 
+def _looked_up(statement: Statement) -> Expression | None:
+    """A defaultdict adds each key that it is asked for."""
+    found = next((each for each in (statement.target, *statement.values) if "[]" in each.hops), None)
+    return replace(found, hops=found.hops[: found.hops.index("[]")]) if found else None
+
+
 def _evictions(program: Program, holders: Array, adding: list[Site]) -> list[Evidence]:
     """A function that both adds and removes may be a cache that has yet to reach its limit."""
     referent = Referent(program, holders)
@@ -230,76 +240,6 @@ def _evictions(program: Program, holders: Array, adding: list[Site]) -> list[Evi
 
 def _replaced(statement: Statement) -> Expression | None:
     return statement.target if statement.action in ("assign", "augment") else None
-
-
-def _matching(program: Program, referent: Referent, written: Callable[[Statement], Expression | None]) -> list[Site]:
-    """The statements that write to the referent, best first."""
-    names = referent.names | referent.owners("[]").names | referent.owners("[]").owners("[]").names
-    scored = []
-    for site in program.sites(program.codes_using(*names)):
-        # Assigning to a local that is another name for the referent replaces nothing, so that gets no aliases.
-        if (expression := written(site.statement)) and (
-            certainty := referent.match(
-                site, expression, ALIAS_DEPTH * (site.statement.action == "assign" and not expression.hops)
-            )
-        ):
-            scored.append((certainty, site))
-    sure = [site for certainty, site in scored if certainty == SURE]
-    likely = [site for certainty, site in scored if certainty == LIKELY]
-    # A match by name alone counts only where it is the only one of its kind.
-    of_user = [site for site in likely if program.is_users(site.code)]
-    sites = sure + (of_user if len({site.source for site in of_user}) == 1 else [])
-    return sorted(
-        sites, key=lambda site: (not program.is_users(site.code), site not in sure, _doubts(program, site), site.source)
-    )
-
-
-def _ranked(program: Program, sites: list[Site]) -> list[Site]:
-    return sorted(sites, key=lambda site: (_doubts(program, site), site.source))
-
-
-def _doubts(program: Program, site: Site) -> tuple[bool, bool, bool, int, bool, bool]:
-    """The lower the likelier."""
-    is_constructor, is_top_level = site.code.name in SET_UP[1:], site.code.name == SET_UP[0]
-    statement = site.statement
-    adds_a_constant = statement.action != "assign" and all(value.scope == "unknown" for value in statement.values[:1])
-    signs = program.signs_of_running(site)
-    return (
-        not program.is_users(site.code),
-        is_constructor and not site.is_loose,
-        _only_updates(program, site),
-        -signs,
-        is_top_level,
-        adds_a_constant and not site.is_loose,
-    )
-
-
-def _is_toss_up(program: Program, situation: Situation, sites: list[Site]) -> bool:
-    """Whether another line is just as likely as the first, and yet perhaps only one of them adds to the holder."""
-    if not any(
-        _doubts(program, site) == _doubts(program, sites[0]) and site.source != sites[0].source for site in sites
-    ):
-        return False
-    # Constants are not in a snapshot, so `handlers["open"]` and `handlers["close"]` look the same.
-    by_constant = (
-        "[]" in sites[0].statement.target.hops and situation.above[-1].kind == Kind.VALUE and situation.above[-1].name
-    )
-    return sites[0].is_loose or bool(by_constant) or program.signs_of_running(sites[0]) < LINE_HAS_RUN
-
-
-def _only_updates(program: Program, site: Site) -> bool:
-    """`d[key] = f(d[key])` would fail for a key that is new."""
-    item = replace(site.statement.target, hops=(*site.statement.target.hops, "[]"))
-    on_the_line = [each.statement for each in program.sites_in(site.code_object) if each.source == site.source]
-    return site.statement.action == "set item" and any(item in statement.values for statement in on_the_line)
-
-
-def _callers(program: Program, function: str) -> list[Site]:
-    """Where the user's code calls something of this name."""
-    codes = {
-        obj for obj in program.codes_using(function) if (code := program.snapshot.code(obj)) and program.is_users(code)
-    }
-    return [site for site in program.sites(codes) if site.statement.called == function]
 
 
 def _definitions(program: Program, situation: Situation) -> list[Evidence]:

@@ -55,7 +55,7 @@ def lru_cache(situation: Situation) -> Advice | None:
 
 
 def large_bound(situation: Situation) -> Advice | None:
-    if situation.size_when_full is None:
+    if situation.size_when_full is None or concurrency.backlog(situation):
         return None
     return Advice(
         f"{situation.holder_name} is bounded, but at this rate it will hold {units.size(situation.size_when_full)}"
@@ -288,6 +288,8 @@ def growing_chain(situation: Situation) -> Advice | None:
 def ever_larger_copies(situation: Situation) -> Advice | None:
     if not (replaced := situation.replaced):
         return None
+    if replaced.obj == situation.holder and situation.keeper not in (None, situation.holder_type):
+        return None  # how a library adds to its own table is its business
     return Advice(
         f"{replaced.name} is replaced by an ever larger {short_name(replaced.type)},"
         " which has all that the last one had.",
@@ -314,17 +316,22 @@ def unbounded_mapping(situation: Situation) -> Advice | None:
             f"{situation.holder_name} is a cache with no size limit and ever new keys.",
             "Evict old entries: use functools.lru_cache(maxsize=...), or a cache with a time to live.",
         )
+    snapshot = situation.heap.snapshot
+    has_instances = any(snapshot.types["is_python_class"][snapshot.type[hop.obj]] for hop in situation.below[:1])
     return Advice(
-        f"Keys are added to {situation.holder_name} faster than they are removed.",
-        "Delete each key when its work is done, bound the dict, or use a weakref.WeakValueDictionary.",
+        f"Keys are added to {situation.holder_words} faster than they are removed.",
+        "Delete each key when its work is done, or bound the dict."
+        + " Or use a weakref.WeakValueDictionary." * has_instances,
     )
 
 
 def anything_else(situation: Situation) -> Advice:
     if situation.holder_swells:
         return Advice(
-            f"Items are added to {situation.holder_name} faster than they are removed.",
-            "Remove them when they are done with, or keep only the latest: collections.deque(maxlen=...).",
+            f"Items are added to {situation.holder_words} faster than they are removed.",
+            "Discard them when they are done with, on every way out of the work."
+            if situation.holder_type == "set"
+            else "Remove them when they are done with, or keep only the latest: collections.deque(maxlen=...).",
         )
     return Advice(
         f"The objects in {situation.holder_name} are no more in number, but hold more and more.",

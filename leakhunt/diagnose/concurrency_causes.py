@@ -1,5 +1,6 @@
 """The rules of causes.py that are about threads, queues and event loops."""
 
+from leakhunt import units
 from leakhunt.diagnose.finding import Advice
 from leakhunt.diagnose.situation import Situation
 
@@ -76,9 +77,12 @@ def pending_tasks(situation: Situation) -> Advice | None:
 def backlog(situation: Situation) -> Advice | None:
     if not any(hop.type in QUEUES for hop in situation.above[-3:]):
         return None
+    full = situation.size_when_full
     return Advice(
-        "Items are put in a queue faster than they are taken out.",
-        "Give the queue a maxsize, so that producers wait, and check that its consumers are alive.",
+        "Items are put in a queue faster than they are taken out."
+        + (f" It will hold {units.size(full)} when full." if full else ""),
+        f"Give the queue a {'lower ' if full else ''}maxsize, so that producers wait,"
+        " and check that its consumers are alive.",
     )
 
 

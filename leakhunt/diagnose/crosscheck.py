@@ -121,7 +121,7 @@ def _describe(snapshot: Snapshot, finding: Finding, check: CrossCheck) -> str:
     in_python = (
         snapshot.size[finding.members[snapshot.is_object[finding.members]]].sum() if finding.members is not None else 0
     )
-    if figures.bytes < (1 - MOST) * in_python:
+    if figures.bytes < (1 - MOST) * (in_python or finding.bytes):
         others = "a running thread or another holder has the rest"
         outcome = f"Nothing can be cut here. {action} frees only {units.size(figures.bytes)}, as {others}"
     else:

@@ -7,6 +7,7 @@ import numpy as np
 
 from leakhunt.diagnose.finding import Advice, Finding, FindingKind, Source
 from leakhunt.diagnose.history import History
+from leakhunt.diagnose.items import ADDING_METHODS
 from leakhunt.diagnose.program import Program, Site
 from leakhunt.heap.analysis import Heap
 from leakhunt.heap.cuts import Cut
@@ -224,7 +225,8 @@ def _line_that_links(program: Program, back: list[int]) -> Source | None:
 
     def links(site: Site) -> bool:
         target, action = site.statement.target, site.statement.action
-        adds = through_container and f".{name}" in target.hops[-2:] and action in ("call", "set item")
+        is_adding = action == "set item" or site.statement.called in ADDING_METHODS
+        adds = through_container and f".{name}" in target.hops[-2:] and is_adding
         if not (adds or (action == "assign" and target.hops[-1:] == (f".{name}",))):
             return False
         return (

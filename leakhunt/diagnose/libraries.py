@@ -33,6 +33,8 @@ class Libraries:
         owner = next((hop for hop in reversed(situation.above) if self._package(hop) not in PLAIN), None)
         if not owner or self._package(owner) in self._of_user or self._snapshot.code(owner.obj):
             return None
+        if situation.holder_words != situation.holder_name and self._is_container(owner):
+            return None  # it is an item that the user put there
         return self._name(owner) if owner.obj == situation.holder or not self._using(situation.holder_name) else None
 
     def calls_that_lead_to(self, writers: list[Site]) -> list[Site]:
@@ -65,6 +67,10 @@ class Libraries:
             return []
         return self._calls([self._snapshot.class_of(item.obj)], {short_name(item.type)})
 
+    def _is_container(self, hop: Hop) -> bool:
+        program = self._program
+        return bool(program.methods_of(self._snapshot.class_of(hop.obj)) & program.codes_named("__setitem__"))
+
     def _calls_of_code(self, obj: int, code: Code) -> list[Site]:
         if code.name not in CONSTRUCTORS and not self._using(code.name):
             return []
@@ -83,7 +89,7 @@ class Libraries:
         return [
             replace(site, is_loose=True)
             for site in calls
-            if program.may_have_run(site) and referent.match(site, site.statement.target)
+            if program.may_run_often(site) and referent.match(site, site.statement.target)
         ]
 
     def _made_on_the_path(self, calls: list[Site], methods: Array) -> list[Site]:

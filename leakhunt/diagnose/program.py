@@ -82,6 +82,10 @@ class Program:
     def may_have_run(self, site: Site) -> bool:
         return bool(self.signs_of_running(site)) or self._hides_signs(site.code)
 
+    def may_run_often(self, site: Site) -> bool:
+        """A module's own code runs once, unless it is seen to loop."""
+        return self.signs_of_running(site) == LINE_HAS_RUN if site.code.name == "<module>" else self.may_have_run(site)
+
     def _hides_signs(self, code: Code) -> bool:
         """Whether nothing in this file of the user's has warmed up: it has barely run, or a tracer prevents that."""
         if not self.is_users(code) or self.snapshot.release < (3, 11):

@@ -10,6 +10,7 @@ from leakhunt.diagnose.finding import Source, TypeTotal
 from leakhunt.heap.analysis import Heap
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.paths import GARBAGE
+from leakhunt.heap.spelling import short_name
 
 HOPS_AT_EACH_END = 100
 
@@ -68,6 +69,12 @@ class Situation:
     @property
     def holder_name(self) -> str:
         return next((hop.name for hop in reversed(self.above) if hop.name), "the holder")
+
+    @property
+    def holder_words(self) -> str:
+        """Its name, or where it is if it is an item of another container."""
+        is_item = bool(self.above) and not self.above[-1].name and self.above[-1].kind in (Kind.ITEM, Kind.VALUE)
+        return f"a {short_name(self.holder_type)} in {self.holder_name}" if is_item else self.holder_name
 
     @property
     def holder_type(self) -> str:

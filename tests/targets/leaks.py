@@ -529,6 +529,67 @@ def unseen_limit():
         cache.popitem()  # unseen_limit
 
 
+by_user = collections.defaultdict(list)
+
+
+def new_keys():
+    by_user[next(serial)].append(payload())  # new_keys
+
+
+def registry_of(name):
+    return globals()[name]
+
+
+def through_a_call():
+    chain, item = registry_of("records"), Item(payload())
+    chain.insert(0, item)  # through_a_call
+
+
+class Upload:
+    def __init__(self):
+        self.body = payload()
+
+    def finish(self):
+        pass
+
+    def abort(self):
+        pass
+
+
+def one_of_two_callbacks():
+    upload = Upload()
+    services.shutdown.add_done_callback(upload.finish)
+    services.shutdown.add_done_callback(upload.abort)  # one_of_two_callbacks
+    services.shutdown.remove_done_callback(upload.finish)
+
+
+long_queue, short_queue = queue.Queue(100_000), queue.Queue(1000)
+
+
+def bounded_backlog():
+    long_queue.put(payload())  # bounded_backlog
+
+
+def beside_a_full_cache():
+    while len(roomy.entries) < roomy.max_size:
+        roomy.put(next(serial), None)
+    roomy.ages[next(serial)] = payload()  # beside_a_full_cache
+
+
+class Decoder:
+    def __init__(self):
+        self.body = payload()
+        self.dispatch = {0: self.run}  # dispatch_table
+
+    def run(self, depth):
+        return depth and self.dispatch[0](depth - 1)
+
+
+def dispatch_table():
+    gc.disable()
+    Decoder().run(1)
+
+
 def two_callers():
     logging.getLogger("always the same")
     logging.getLogger(f"job{next(serial)}")  # two_callers
@@ -580,6 +641,10 @@ def healthy_cache_with_slots():
 
 def healthy_cache_that_is_a_dict():
     lru_dict[next(serial)] = payload()
+
+
+def healthy_queue():
+    short_queue.put(payload())
 
 
 def healthy_batch():

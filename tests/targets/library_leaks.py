@@ -17,10 +17,17 @@ elif NAME == "figures":
     import matplotlib.pyplot as plt
 
     plt.switch_backend("agg")
-elif NAME == "cachetools":
+elif NAME in ("cachetools", "weighted", "lists"):
     import cachetools
 
     tokens = cachetools.TTLCache(maxsize=1000, ttl=600)
+    blobs = cachetools.LRUCache(maxsize=10_000_000, getsizeof=len)
+elif NAME == "arrays":
+    import types
+
+    import numpy as np
+
+    monitors = [types.SimpleNamespace(residuals=np.zeros(0)) for _ in range(2)]
 elif NAME == "templates":
     import jinja2
 
@@ -41,6 +48,22 @@ def figures():
     for _ in range(4):
         figure = plt.figure(figsize=(1, 1))  # figures
         figure.set_dpi(10)
+
+
+def arrays():
+    for _ in range(30):
+        for monitor in monitors:
+            monitor.residuals = np.concatenate([monitor.residuals, np.ones(100)])  # arrays
+
+
+def lists():
+    for number in range(60):
+        tokens.setdefault(number % 3, []).append(bytes(2000))
+
+
+def healthy_weighted():
+    for _ in range(60):
+        blobs[next(serial)] = bytes(2000)
 
 
 def healthy_cachetools():

@@ -3,14 +3,18 @@
 #include "output.h"
 
 typedef const char word[12];
-static word CACHE_WORDS[] = {"cache", "lru", ""};
+static word CACHE_WORDS[] = {"cache", "lru", "memo", "queue", "buffering", ""};
 static word LIMIT_WORDS[] = {"maxsize", "maxentries", "maxitems", "maxlen", "capacity", ""};
+/* What the limit counts, where that is not entries but their weights. */
+static word WEIGHT_WORDS[] = {"currsize", "currentsize", "totalsize", ""};
+/* A queue's limit does not cover those who wait for it. */
+static word WAITING_WORDS[] = {"getters", "putters", "waiters", ""};
 
 enum { NOT_A_CACHE = 1, A_CACHE };
 static struct table known_classes;
 
 static struct vector containers;
-static int64_t limit;
+static int64_t limit, weight;
 
 /* Case and underscores do not count. */
 static bool starts_with(const char *name, const char *start) {
@@ -43,25 +47,33 @@ static int64_t small_count(address integer) {
 }
 
 static void note_attribute(const char *name, address value) {
-    if (!value) return;
+    if (!value || mentions(name, WAITING_WORDS)) return;
     enum form form = plan_of(value)->form;
     if (is_dict(value) || form == FORM_LIST || (form == FORM_DEQUE && NUMBER(value, L.deque_maxlen) < 0))
         vector_push(&containers, value);
-    if (form == FORM_INT && mentions(name, LIMIT_WORDS) && small_count(value) > limit) limit = small_count(value);
+    if (form != FORM_INT) return;
+    if (mentions(name, LIMIT_WORDS) && small_count(value) > limit) limit = small_count(value);
+    if (mentions(name, WEIGHT_WORDS)) weight = small_count(value);
+}
+
+static int64_t fill_of(address container) {
+    int64_t length = is_dict(container) ? NUMBER(container, L.dict_used) : length_of(container);
+    return length > weight ? length : weight;
 }
 
 void send_cache_bounds(address object, const struct plan *plan, struct dict_cursor attributes) {
-    containers.count = limit = 0;
+    containers.count = limit = weight = 0;
     if (is_dict(object)) vector_push(&containers, object);
     for (address name, value; next_dict_entry(&attributes, &name, &value);)
         if (is_str(name) && str_is(name, L.str_mask_ascii)) note_attribute((const char *)str_data(name), value);
     for (const struct field *field = plan->fields; field < plan->fields + plan->field_count; field++)
         if (field->name & NAME_IS_C_STRING)
             note_attribute((const char *)(field->name & NAME_MASK), WORD(object, field->offset));
+    bool is_full = false;
+    for (size_t i = 0; i < containers.count; i++) is_full |= fill_of(containers.items[i]) >= limit;
     for (size_t i = 0; limit && i < containers.count; i++) {
-        address container = containers.items[i];
-        int64_t length = is_dict(container) ? NUMBER(container, L.dict_used) : length_of(container);
+        int64_t fill = fill_of(containers.items[i]);
         /* Some evict in batches, once they are half over. Beyond that, the limit is evidently not kept. */
-        if (length <= limit + limit / 2) PUT_ROW(BOUNDS, container, length, limit);
+        if (fill <= limit + limit / 2 && (fill >= limit || !is_full)) PUT_ROW(BOUNDS, containers.items[i], fill, limit);
     }
 }

@@ -1,4 +1,4 @@
-/* The limits of caches that evict by hand, such as those of cachetools, SQLAlchemy and Jinja. */
+/* The limits of caches that evict by hand, such as those of cachetools, SQLAlchemy and Jinja, and of queues. */
 #pragma once
 #include "dicts.h"
 
