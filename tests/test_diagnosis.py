@@ -180,7 +180,13 @@ def test_a_function_that_also_removes_is_pointed_out(start, python):
 
 
 @pytest.mark.parametrize(
-    ("name", "fix"), [("labels", "small, fixed set"), ("figures", "plt.close(figure)"), ("arrays", "its latest part")]
+    ("name", "fix"),
+    [
+        ("labels", "small, fixed set"),
+        ("figures", "plt.close(figure)"),
+        ("arrays", "its latest part"),
+        ("views", "copy()"),
+    ],
 )
 def test_a_leak_inside_a_library_gets_the_users_line_and_its_own_fix(start, name, fix):
     (finding,) = start(sys.executable, LIBRARY_LEAKS, name).diagnose().findings
@@ -193,7 +199,7 @@ def test_the_users_own_list_in_a_librarys_cache_is_not_put_down_to_the_library(s
     assert finding.advice.cause.startswith("Items are added to a list in ")
 
 
-@pytest.mark.parametrize("name", ["cachetools", "weighted", "templates", "columns"])
+@pytest.mark.parametrize("name", ["cachetools", "weighted", "templates", "columns", "cursors"])
 def test_a_library_that_is_still_filling_up_to_its_limit_is_clean(start, name):
     diagnosis = start(sys.executable, LIBRARY_LEAKS, name).diagnose()
     assert (diagnosis.verdict, diagnosis.findings) == ("clean", [])

@@ -22,7 +22,8 @@ ADDING_FUNCTIONS = ("heappush", "insort", "insort_left", "insort_right", "setatt
 REMOVING_METHODS = ("pop", "popitem", "popleft", "clear")
 ADDING_VERBS = ("add", "append", "put", "push", "write", "submit", "register", "subscribe", "connect", "call_", "set")
 SPAWNERS = ("spawn", "spawn_later", "spawn_raw", "spawn_n", "spawn_after", "Greenlet", "greenlet")
-IMMUTABLE = ("str", "bytes", "tuple", "frozenset", "int", "numpy.ndarray")
+IMMUTABLE = ("str", "bytes", "tuple", "frozenset", "int")
+FIXED_IN_SIZE = ("numpy.ndarray",)
 # How many objects up the path to look for the user's own line, where the holder is inside a library's container.
 REACH = 4
 SHOWN = 3
@@ -119,7 +120,8 @@ def _writers(program: Program, situation: Situation, holders: Array) -> list[Sit
     above = [hop for hop in situation.above if hop.kind != Kind.NAMESPACE]
     # A str, a data frame or the head of a chain is not added to: a larger one takes its place.
     replaced = situation.replaced
-    if situation.holder_type in IMMUTABLE or (replaced and not situation.holder_swells):
+    cannot_grow = situation.holder_type in IMMUTABLE or (situation.holder_type in FIXED_IN_SIZE and not situation.below)
+    if cannot_grow or (replaced and not situation.holder_swells):
         return _replacing(program, Referent(program, np.array([replaced.obj])) if replaced else referent)
     if not situation.holder_swells:
         link = next((hop.name for hop in situation.below if hop.kind != Kind.NAMESPACE), None)
@@ -198,7 +200,7 @@ def _through_library(program: Program, above: list[Hop], adding_functions: set[s
     for hop in reversed(above[-REACH:]):
         referent = Referent(program, np.array([hop.obj]))
         if sites := [site for site in matching(program, referent, receiver) if program.is_users(site.code)]:
-            return sites
+            return [site for site in sites if site.statement.called in adding_functions] or sites
         # Once the user's code has a name for it, what is further up is not a wrapper but something else.
         if any(
             program.is_users(site.code)

@@ -19,8 +19,8 @@ SMALLEST_DIFFUSE_LEAK = 128_000
 ENTRY_GROWTH = 1.5
 # Plain dicts that the standard library bounds by hand.
 KNOWN_LIMITS = {("re", "_cache"): 512, ("re", "_cache2"): 256}
-# pandas sweeps each block's list of dead weak references only once it is this long.
-LIST_LIMITS_BY_OWNER = {"pandas._libs.internals.BlockValuesRefs": 501}
+# These sweep the dead weak references from their lists only every 500 and every 200 additions.
+LIST_LIMITS_BY_OWNER = {"pandas._libs.internals.BlockValuesRefs": 501, "sqlite3.Connection": 250}
 CANDIDATE_LIMIT = 40
 SECOND_HOLDER_SHARE = 64
 

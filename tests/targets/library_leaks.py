@@ -22,12 +22,17 @@ elif NAME in ("cachetools", "weighted", "lists"):
 
     tokens = cachetools.TTLCache(maxsize=1000, ttl=600)
     blobs = cachetools.LRUCache(maxsize=10_000_000, getsizeof=len)
-elif NAME == "arrays":
+elif NAME in ("arrays", "views"):
     import types
 
     import numpy as np
 
     monitors = [types.SimpleNamespace(residuals=np.zeros(0)) for _ in range(2)]
+    latest = {station: np.zeros(8) for station in range(1000, 2000)}
+elif NAME == "cursors":
+    import sqlite3
+
+    databases = [sqlite3.connect(":memory:") for _ in range(3)]
 elif NAME == "templates":
     import jinja2
 
@@ -54,6 +59,16 @@ def arrays():
     for _ in range(30):
         for monitor in monitors:
             monitor.residuals = np.concatenate([monitor.residuals, np.ones(100)])  # arrays
+
+
+def views():
+    for _ in range(30):
+        latest[next(serial)] = np.ones(1000)[-8:]  # views
+
+
+def healthy_cursors():
+    for database in databases * 45:
+        database.execute("select 1").fetchall()
 
 
 def lists():
