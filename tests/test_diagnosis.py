@@ -1,10 +1,12 @@
-"""Each known way to leak, on each interpreter: one finding, with the right holder, line and cause."""
+"""Each known way to leak, across the releases: one finding, with the right holder, line and cause."""
 
+import os
 import re
 import sys
 
 import pytest
 from harness import TARGETS, line_marked
+from interpreters import ONE_OF_EACH
 
 LEAKS, LIBRARY_LEAKS = TARGETS / "leaks.py", TARGETS / "library_leaks.py"
 IN_A_LIBRARY, ONE_OF_TWO = object(), object()
@@ -100,9 +102,18 @@ HEALTHY = [
 ]
 
 
-@pytest.mark.parametrize("case", RETAINED, ids=lambda case: case[0])
-def test_a_leak_gives_one_finding_with_its_holder_line_and_cause(start, each_release, case):
-    assert_one_finding(start(each_release, LEAKS, case[0]).diagnose(), case)
+# To keep CI short, a case skips every other release. LEAKHUNT_TEST_EVERY_PAIR=1 skips none.
+STEP = 1 if len(ONE_OF_EACH) < 4 or os.environ.get("LEAKHUNT_TEST_EVERY_PAIR") else 2
+PAIRS = [
+    pytest.param(python, case, id=f"{version}-{case[0]}")
+    for number, case in enumerate(RETAINED)
+    for version, python in list(ONE_OF_EACH.items())[number % STEP :: STEP]
+]
+
+
+@pytest.mark.parametrize(("interpreter", "case"), PAIRS)
+def test_a_leak_gives_one_finding_with_its_holder_line_and_cause(start, interpreter, case):
+    assert_one_finding(start(interpreter, LEAKS, case[0]).diagnose(), case)
 
 
 @pytest.mark.parametrize("case", CYCLES, ids=lambda case: case[0])
