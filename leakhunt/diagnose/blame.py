@@ -169,7 +169,7 @@ def _is_variable(target: Expression) -> bool:
 def _through_parameters(program: Program, referent: Referent) -> list[Site]:
     """Where the referent is passed to one of the user's functions, and that adds to the parameter."""
     found = []
-    for call in program.sites(program.codes_using(*referent.names)):
+    for call in program.sites(referent.codes):
         statement = call.statement
         if statement.action != "call" or not program.is_users(call.code):
             continue
@@ -204,7 +204,7 @@ def _through_library(program: Program, above: list[Hop], adding_functions: set[s
         # Once the user's code has a name for it, what is further up is not a wrapper but something else.
         if any(
             program.is_users(site.code)
-            for site in program.sites(program.codes_using(*referent.names))
+            for site in program.sites(referent.codes)
             if referent.match(site, site.statement.target) == SURE
         ):
             break

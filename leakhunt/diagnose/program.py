@@ -19,6 +19,7 @@ LINE_HAS_RUN = 2
 LOOKUPS = (".get", ".setdefault")
 # Calls whose result has the same items as the container.
 VIEWS = (".values", ".copy")
+VARIABLES = (Kind.LOCAL, Kind.CELL, Kind.DEFAULT)
 ALIAS_DEPTH = 3
 SAMPLE_SIZE = 200
 
@@ -41,6 +42,7 @@ class Program:
     def __init__(self, heap: Heap) -> None:
         self.heap, self.snapshot = heap, heap.snapshot
         self.sites_in = cache(self._sites_in)
+        self._hides_signs = cache(self._is_cold)
         self._text_numbers = cache(self._find_texts)
 
     def _sites_in(self, code_object: int) -> list[Site]:
@@ -61,6 +63,11 @@ class Program:
         places = np.flatnonzero(np.isin(self.snapshot.code_names, numbers))
         return set(codes["object"][np.searchsorted(codes["first_name"], places, side="right") - 1].tolist())
 
+    def codes_in(self, files: set[str]) -> set[int]:
+        codes = self.snapshot.codes
+        numbers = np.concatenate([np.empty(0, int), *map(self._text_numbers, files)])
+        return set(codes["object"][np.isin(codes["file_text"], numbers)].tolist())
+
     def codes_named(self, name: str) -> set[int]:
         codes = self.snapshot.codes
         return set(codes["object"][np.isin(codes["name_text"], self._text_numbers(name))].tolist())
@@ -80,20 +87,17 @@ class Program:
         )
 
     def may_have_run(self, site: Site) -> bool:
-        return bool(self.signs_of_running(site)) or self._hides_signs(site.code)
+        return bool(self.signs_of_running(site)) or self._hides_signs(site.code.filename)
 
     def may_run_often(self, site: Site) -> bool:
         """A module's own code runs once, unless it is seen to loop."""
         return self.signs_of_running(site) == LINE_HAS_RUN if site.code.name == "<module>" else self.may_have_run(site)
 
-    def _hides_signs(self, code: Code) -> bool:
+    def _is_cold(self, file: str) -> bool:
         """Whether nothing in this file of the user's has warmed up: it has barely run, or a tracer prevents that."""
-        if not self.is_users(code) or self.snapshot.release < (3, 11):
+        if not self.heap.paths.modules.is_user_file(file) or self.snapshot.release < (3, 11):
             return False
-        codes = self.snapshot.codes
-        neighbours = map(
-            self.snapshot.code, codes["object"][np.isin(codes["file_text"], self._text_numbers(code.filename))].tolist()
-        )
+        neighbours = map(self.snapshot.code, self.codes_in({file}))
         return not any(warm_lines(each, self.snapshot.release[:2]) for each in neighbours if each)
 
     @cached_property
@@ -164,18 +168,35 @@ class Referent:
     def _edges(self) -> Array:
         """The edges to the objects, and to the cells that they are in."""
         snapshot = self._snapshot
+        if not len(self.objects):
+            return np.empty(0, int)
         edges = snapshot.edges_to(self.objects)
         cells = snapshot.holder_of(edges[snapshot.kinds(edges) == Kind.CONTENTS])
         return np.concatenate([edges, snapshot.edges_to(cells)]) if len(cells) else edges
 
     @cached_property
-    def names(self) -> set[str]:
-        """What they are called."""
-        texts = self._snapshot.labels["text"][np.unique(self._snapshot.edge_label[self._edges])]
-        names = set(filter(None, map(self._snapshot.text, texts.tolist())))
-        return names | {name.removeprefix("_") for name in names}
+    def _names(self) -> set[str]:
+        return self._names_on(self._edges)
+
+    def _names_on(self, edges: Array) -> set[str]:
+        texts = self._snapshot.labels["text"][np.unique(self._snapshot.edge_label[edges])]
+        return set(filter(None, map(self._snapshot.text, texts.tolist())))
+
+    @cached_property
+    def codes(self) -> set[int]:
+        """The code objects that may name them. A variable such as `self` means them only in its own file."""
+        program, snapshot = self._program, self._snapshot
+        is_variable = np.isin(snapshot.kinds(self._edges), VARIABLES)
+        attributes = self._names_on(self._edges[~is_variable])
+        frames = np.unique(snapshot.holder_of(self._edges[is_variable]))[:SAMPLE_SIZE].tolist()
+        in_their_files = program.codes_in({code.filename for code in map(snapshot.code, frames) if code})
+        return program.codes_using(*attributes, *(name.removeprefix("_") for name in attributes)) | (
+            program.codes_using(*self._names_on(self._edges[is_variable])) & in_their_files
+        )
 
     def _holders(self, name: str, *kinds: Kind) -> Array:
+        if name and name not in self._names:
+            return np.empty(0, int)
         edges = self._edges[np.isin(self._snapshot.kinds(self._edges), kinds)]
         return np.unique(self._snapshot.holder_of(edges[self._program.is_named(edges, name)] if name else edges))
 
@@ -237,7 +258,7 @@ class Referent:
         snapshot, code = self._snapshot, site.code
         keyword_defaults = Referent(self._program, self._holders(name, Kind.VALUE))
         holders = [
-            *self._holders(name, Kind.LOCAL, Kind.CELL, Kind.DEFAULT),
+            *self._holders(name, *VARIABLES),
             *(keyword_defaults._holders("__kwdefaults__", Kind.ATTRIBUTE) if len(keyword_defaults.objects) else ()),
         ]
         if any(snapshot.referent(holder, Kind.CODE) == site.code_object for holder in holders[:SAMPLE_SIZE]):

@@ -13,9 +13,9 @@ SET_UP = ("<module>", "__init__", "__new__", "__post_init__")
 
 def matching(program: Program, referent: Referent, written: Callable[[Statement], Expression | None]) -> list[Site]:
     """The statements that write to the referent, best first."""
-    names = referent.names | referent.owners("[]").names | referent.owners("[]").owners("[]").names
+    containers = referent.owners("[]")
     scored = []
-    for site in program.sites(program.codes_using(*names)):
+    for site in program.sites(referent.codes | containers.codes | containers.owners("[]").codes):
         # Assigning to a local that is another name for the referent replaces nothing, so that gets no aliases.
         if (expression := written(site.statement)) and (
             certainty := referent.match(
