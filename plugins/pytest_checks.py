@@ -23,7 +23,7 @@ from .pytest_repeat import OUTCOMES, Repeater, RepeatFailed
 
 LISTED_WITHOUT_VERBOSE = 20
 # The more tests there are, the quicker one must be to get the most repeats. That keeps a suite under ten plain runs.
-QUICK_SUITE_SECONDS, ALWAYS_QUICK_SECONDS = 0.15, 0.0005
+QUICK_SUITE_SECONDS = 0.15
 
 
 def _settings(config: pytest.Config) -> Settings:
@@ -101,7 +101,7 @@ class Checks:
 
     def _check(self, item: pytest.Function) -> Result:
         repeats = _marked_repeats(item) or self._policy.settings.repeats
-        quick = min(max(QUICK_SUITE_SECONDS / len(item.session.items), ALWAYS_QUICK_SECONDS), QUICK_SECONDS)
+        quick = min(QUICK_SUITE_SECONDS / len(item.session.items), QUICK_SECONDS)
         # What the test left for the collector is finalized while pytest still listens for warnings.
         gc.collect(1)
         try:

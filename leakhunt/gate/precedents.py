@@ -38,7 +38,7 @@ class Precedents:
                 self._holders.add(id(obj))
 
     def _times_seen(self, leak: Leak) -> int:
-        return sum(_looks(other) == _looks(leak) for precedent in self._known for other in precedent.leaks)
+        return sum(_are_alike(other, leak) for precedent in self._known for other in precedent.leaks)
 
     def lengths(self) -> dict[int, int]:
         return {address: len(ctypes.cast(address, ctypes.py_object).value) for address in self._holders}
@@ -59,8 +59,10 @@ class Precedents:
         return []
 
 
-def _looks(leak: Leak) -> tuple[object, ...]:
-    return leak.address, leak.path, leak.finding["source"]
+def _are_alike(first: Leak, second: Leak) -> bool:
+    """A line that is unknown is no difference."""
+    sources = {first.finding["source"], second.finding["source"]} - {None}
+    return (first.address, first.path) == (second.address, second.path) and len(sources) <= 1
 
 
 def _symptoms(first: Stretch) -> tuple[int, ...]:
