@@ -50,6 +50,9 @@ class Ownership:
         first, *_ = holders = self._fullest_of_each_shape(finding.holders)
         if finding.bytes_per_second < IN_USE_BACKGROUND and self._is_in_use_by_a_call(first):
             return None
+        # The sum of all that the stacks lead to, in no one container, is mostly the runner's.
+        if self.heap.snapshot.type_name(first) == "thread":
+            return None
         holder = next((obj for obj in holders if not self._is_excused(obj)), None)
         if holder is None:
             return None
