@@ -262,10 +262,13 @@ def test_a_damaged_or_newer_file_is_refused_and_an_unknown_section_is_not(checko
     saved, changed = tmp_path / "saved", tmp_path / "changed"
     leakhunt("snapshot", checkout.pid, "-o", saved)
     data = saved.read_bytes()
-    middle = len(data) // 2
+    # Some bits of a zip mean nothing, such as its dates. Sixteen bytes inside a section always do.
+    with zipfile.ZipFile(saved) as archive:
+        largest = max(archive.infolist(), key=lambda member: member.compress_size)
+    middle = largest.header_offset + largest.compress_size // 2
     for damaged in (
         data[:middle],
-        data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1 :],
+        data[:middle] + bytes(byte ^ 0xFF for byte in data[middle : middle + 16]) + data[middle + 16 :],
         data.replace(b"\n", b"\r\n"),
         b"",
     ):
