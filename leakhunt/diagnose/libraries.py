@@ -33,7 +33,7 @@ class Libraries:
         owner = next((hop for hop in reversed(situation.above) if self._package(hop) not in PLAIN), None)
         if not owner or self._package(owner) in self._of_user or self._snapshot.code(owner.obj):
             return None
-        if situation.holder_words != situation.holder_name and self._is_container(owner):
+        if situation.holder_is_item and self._is_container(owner):
             return None  # it is an item that the user put there
         return self._name(owner) if owner.obj == situation.holder or not self._using(situation.holder_name) else None
 
@@ -115,16 +115,8 @@ class Libraries:
     def _of_user(self) -> set[str]:
         return {_top(self._modules.names.get(obj, "__main__")) for obj in self._modules.of_user}
 
-    @cached_property
-    def _packages_by_code(self) -> dict[int, str]:
-        """Code that a library generates has no module, and is left out."""
-        text, codes = self._snapshot.text, self._snapshot.codes
-        by_file = {text(file): _top(text(name) or "") for _, name, file in self._snapshot.modules.tolist()}
-        by_text = {number: by_file.get(text(number), "") for number in np.unique(codes["file_text"]).tolist()}
-        return {obj: by_text[number] for obj, number in codes[["object", "file_text"]].tolist()}
-
     def _package_of_code(self, obj: int) -> str:
-        return self._packages_by_code.get(obj) or "builtins"
+        return self._program.packages_by_code.get(obj) or "builtins"
 
     def _name(self, hop: Hop) -> str:
         return self._modules.names.get(hop.obj) or self._snapshot.class_names.get(hop.obj) or hop.type

@@ -110,6 +110,13 @@ class Program:
         return self.heap.paths.modules.is_user_file(code.filename)
 
     @cached_property
+    def packages_by_code(self) -> dict[int, str]:
+        """Empty for code that a library generates, which has no module."""
+        text, codes, by_file = self.snapshot.text, self.snapshot.codes, self.heap.paths.modules.packages_by_file
+        by_text = {number: by_file.get(text(number), "") for number in np.unique(codes["file_text"]).tolist()}
+        return {obj: by_text[number] for obj, number in codes[["object", "file_text"]].tolist()}
+
+    @cached_property
     def globals_by_file(self) -> dict[str, set[int]]:
         """The namespaces that each file's code runs in."""
         snapshot = self.snapshot

@@ -71,10 +71,13 @@ class Situation:
         return next((hop.name for hop in reversed(self.above) if hop.name), "the holder")
 
     @property
+    def holder_is_item(self) -> bool:
+        return bool(self.above) and not self.above[-1].name and self.above[-1].kind in (Kind.ITEM, Kind.VALUE)
+
+    @property
     def holder_words(self) -> str:
         """Its name, or where it is if it is an item of another container."""
-        is_item = bool(self.above) and not self.above[-1].name and self.above[-1].kind in (Kind.ITEM, Kind.VALUE)
-        return f"a {short_name(self.holder_type)} in {self.holder_name}" if is_item else self.holder_name
+        return f"a {short_name(self.holder_type)} in {self.holder_name}" if self.holder_is_item else self.holder_name
 
     @property
     def holder_type(self) -> str:

@@ -1,7 +1,6 @@
 """Tells what the checked code keeps from what its tools keep. Who holds an object decides, never its type."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -113,18 +112,11 @@ class Ownership:
         snapshot, paths = self.heap.snapshot, self.heap.paths
         if snapshot.type_name(obj) in ("running frame", "frame", "generator", "coroutine"):
             code = snapshot.code(obj)
-            return self._packages_by_file.get(code.filename if code else "", "__main__")
+            return paths.modules.packages_by_file.get(code.filename if code else "", "__main__")
         if paths.parent[obj] == ROOT and obj in paths.modules.names:
             return paths.modules.names[obj].partition(".")[0]
         package, dot, _ = (snapshot.class_names.get(obj) or snapshot.type_name(obj)).partition(".")
         return package if dot and package not in CONTAINERS else None
-
-    @cached_property
-    def _packages_by_file(self) -> dict[str | None, str]:
-        text = self.heap.snapshot.text
-        return {
-            text(file): (text(name) or "").partition(".")[0] for _, name, file in self.heap.snapshot.modules.tolist()
-        }
 
     def _edge_name(self, obj: int) -> str | None:
         snapshot, edge = self.heap.snapshot, int(self.heap.paths.parent_edge[obj])

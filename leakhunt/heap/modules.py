@@ -11,6 +11,7 @@ class Modules:
     def __init__(self, snapshot: Snapshot) -> None:
         rows = [(obj, snapshot.text(name), snapshot.text(file)) for obj, name, file in snapshot.modules.tolist()]
         self.names = {obj: name for obj, name, _ in rows if name}
+        self.packages_by_file = {file: (name or "").partition(".")[0] for _, name, file in rows}
         # Every interpreter imports `encodings` from its standard library, and never freezes the package.
         encodings = next((file for _, name, file in rows if name == "encodings" and file), None)
         self._libraries = (posixpath.dirname(posixpath.dirname(encodings)) + "/",) if encodings else ()
