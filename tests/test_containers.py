@@ -15,7 +15,7 @@ from outside import missing, program
 
 from leakhunt.capture import procfs
 from leakhunt.capture.attach import take_snapshot
-from leakhunt.capture.sources import quote_line
+from leakhunt.capture.sources import read_source
 
 PYTHON = os.path.realpath(sys.executable)
 USER = 54321
@@ -133,14 +133,14 @@ def test_source_is_quoted_only_within_the_targets_root_and_rights(contain, app, 
     target = contain(how=how)
     process = take_snapshot(target.pid).process
     for name in ("/app/open.py", "app/open.py", "/app/inside.py", "/../app/../app/open.py"):
-        assert quote_line(process, name, 1) == "text", name
+        assert read_source(process, name) == "text\n", name
     for name in ("shut", "closed/in", "absolute", "relative", "other", "loop", "pipe", "../../host"):
-        assert quote_line(process, f"/app/{name}.py", 1) is None, name
+        assert read_source(process, f"/app/{name}.py") is None, name
 
     # Once it has ended, a name that it gave must not be looked up on the host.
     target.stop()
     wait_until(lambda: not procfs.is_running(process.pid))
-    assert quote_line(process, str(tmp_path / "host.py"), 1) is None
+    assert read_source(process, str(tmp_path / "host.py")) is None
 
 
 def test_source_of_an_ended_process_is_quoted_with_its_users_rights(start, tmp_path):
@@ -152,4 +152,4 @@ def test_source_of_an_ended_process_is_quoted_with_its_users_rights(start, tmp_p
     target.ask(f"become {USER}")
     as_user = take_snapshot(target.pid).process
     target.stop()
-    assert (quote_line(as_root, str(source), 1), quote_line(as_user, str(source), 1)) == ("text", None)
+    assert (read_source(as_root, str(source)), read_source(as_user, str(source))) == ("text\n", None)

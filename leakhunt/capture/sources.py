@@ -1,9 +1,8 @@
-"""Quotes the one line of source that a finding blames."""
+"""Reads a source file of the target's."""
 
 import io
 import os
 import tokenize
-from itertools import islice
 from typing import BinaryIO
 
 from leakhunt.capture import procfs
@@ -11,22 +10,22 @@ from leakhunt.capture.rooted import View, view_of, within_root
 from leakhunt.heap.snapshot import Process
 
 FILE_LIMIT = 10_000_000
-LINE_LIMIT = 200
 CLOCK_SLACK_SECONDS = 1
 
 
-def quote_line(process: Process, filename: str, line: int) -> str | None:
-    """None unless the file is sure to be the one that the process runs, and one that the process itself could read."""
+def read_source(process: Process, filename: str) -> str | None:
+    """None if the file has changed since the process began, or is one that the process itself could not read."""
+    began = process.taken - process.uptime + process.started
     try:
         with _open_source(process, filename) as file:
             about = os.fstat(file.fileno())
-            is_unchanged = about.st_mtime <= process.taken - process.uptime + process.started + CLOCK_SLACK_SECONDS
-            if not (is_unchanged and about.st_size < FILE_LIMIT and line > 0):
+            # A rollback may keep the old mtime, but nothing sets the ctime back.
+            if max(about.st_mtime, about.st_ctime) > began + CLOCK_SLACK_SECONDS or about.st_size >= FILE_LIMIT:
                 return None
             source = io.BytesIO(file.read(about.st_size))
         encoding, _ = tokenize.detect_encoding(source.readline)
         source.seek(0)
-        return next(islice(io.TextIOWrapper(source, encoding), line - 1, None), "").strip()[:LINE_LIMIT] or None
+        return io.TextIOWrapper(source, encoding).read()
     except (OSError, ValueError, SyntaxError, LookupError):
         return None
 

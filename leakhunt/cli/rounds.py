@@ -16,7 +16,9 @@ from leakhunt.capture.attach import capture
 from leakhunt.capture.headroom import volunteer_for_oom_killer
 from leakhunt.capture.processes import Family
 from leakhunt.capture.program import Program
-from leakhunt.capture.sources import quote_line
+from leakhunt.capture.sources import read_source
+from leakhunt.diagnose.program import Program as LoadedCode
+from leakhunt.diagnose.quoting import quote
 from leakhunt.diagnose.retained import fastest_growing
 from leakhunt.diagnose.verdict import Diagnosis, Investigation
 from leakhunt.errors import LeakhuntError, NotPython, ProcessGone
@@ -174,8 +176,9 @@ def _require_one_subject(files: dict[Process, Path]) -> None:
 
 def conclude(diagnosis: Diagnosis, as_json: bool, html: Path | None) -> NoReturn:
     for finding in diagnosis.findings:
-        if finding.source:
-            finding.source_text = quote_line(diagnosis.process(finding.pid), *finding.source)
+        if finding.source and (text := read_source(diagnosis.process(finding.pid), finding.source.filename)):
+            heap = next(history.heap for history in diagnosis.histories if history.pid == finding.pid)
+            finding.source_text = quote(LoadedCode(heap), finding.source, text)
     print_diagnosis(diagnosis, as_json)
     if html:
         from leakhunt.report.html import write_html

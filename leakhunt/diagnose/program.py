@@ -63,6 +63,10 @@ class Program:
         places = np.flatnonzero(np.isin(self.snapshot.code_names, numbers))
         return set(codes["object"][np.searchsorted(codes["first_name"], places, side="right") - 1].tolist())
 
+    def is_name(self, text: str) -> bool:
+        """Whether it is a module's name, or is in the name tables of any code."""
+        return not text or text in self.heap.paths.modules.names.values() or bool(self.codes_using(text))
+
     def codes_in(self, files: set[str]) -> set[int]:
         codes = self.snapshot.codes
         numbers = np.concatenate([np.empty(0, int), *map(self._text_numbers, files)])

@@ -27,6 +27,14 @@ def line_at(code: Code, version: Version, byte_offset: int) -> int | None:
     return lines[byte_offset // 2] if 0 <= byte_offset < 2 * len(lines) else None
 
 
+def lines_of(code: Code, version: Version) -> set[int | None]:
+    """Its first line, and every line that has an instruction."""
+    try:
+        return {code.first_line, *lines_by_position(code, version)}
+    except Unreadable:
+        return {code.first_line}
+
+
 def lines_by_position(code: Code, version: Version) -> list[int | None]:
     """The line of each code unit."""
     size = len(code.bytecode) // 2
