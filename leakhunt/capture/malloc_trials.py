@@ -61,6 +61,9 @@ def _exit(status, real=os._exit):
     note(True)
     real(status)
 
+# What is still buffered would be lost when the program is stopped.
+if sys.stdout and os.path.exists(HERE + "/is_stopped"):
+    sys.stdout.reconfigure(line_buffering=True)
 MALLOC = find_malloc()
 VARIABLES = dict(each for each in os.environ.items() if each[0].startswith({TUNING_VARIABLES}))
 note(False)
@@ -200,6 +203,8 @@ def _measure(launch: Launch, trial: Trial) -> Run:
     with tempfile.TemporaryDirectory(prefix="leakhunt-") as directory:
         Path(directory, "sitecustomize.py").write_text(PROBE)
         (notes := Path(directory, "notes")).touch()
+        if launch.seconds:
+            Path(directory, "is_stopped").touch()
         path = os.pathsep.join(filter(None, [directory, os.environ.get("PYTHONPATH")]))
         began = time.monotonic()
         with _running(launch, trial.environment | {"PYTHONPATH": path}) as (process, program):
@@ -222,7 +227,6 @@ def _measure(launch: Launch, trial: Trial) -> Run:
 @contextmanager
 def _running(launch: Launch, environment: dict[str, str]) -> Iterator[tuple["subprocess.Popen[bytes]", Program]]:
     output = sys.stderr if launch.output_to_stderr else None
-    environment = {"PYTHONUNBUFFERED": "1"} | environment if launch.seconds else environment
     try:
         # Input could be read only once, which would give the first run other work than the rest.
         process = subprocess.Popen(

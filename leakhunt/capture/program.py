@@ -17,7 +17,8 @@ from leakhunt.errors import LeakhuntError
 
 TRACED_FRAMES = 10
 GRACE_SECONDS = 10
-LISTENING_SITE = Path(__file__).with_name("site")
+STANDARD_OUTPUT, STANDARD_ERROR = 1, 2
+SITE = Path(__file__).with_name("site")
 
 
 class Program:
@@ -51,10 +52,12 @@ class Program:
 def started(command: list[str], *, output_to_stderr: bool, trace: bool) -> Iterator[Program]:
     check_platform()
     environment = os.environ | ({"PYTHONTRACEMALLOC": str(TRACED_FRAMES)} if trace else {})
-    # What it has buffered would be lost when it is stopped.
-    environment.setdefault("PYTHONUNBUFFERED", "1")
-    if not ptrace.is_available():
-        environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(LISTENING_SITE), os.environ.get("PYTHONPATH")]))
+    must_listen = not ptrace.is_available()
+    # On a terminal, Python writes each line at once by itself.
+    if must_listen or not os.isatty(STANDARD_ERROR if output_to_stderr else STANDARD_OUTPUT):
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(SITE), os.environ.get("PYTHONPATH")]))
+    if must_listen:
+        environment["LEAKHUNT_LISTEN"] = "1"
     try:
         program = Program(subprocess.Popen(command, stdout=sys.stderr if output_to_stderr else None, env=environment))
     except OSError as error:

@@ -1,5 +1,6 @@
-"""Makes an interpreter listen for leakhunt, though it may not have leakhunt installed. It may be as old as 3.9."""
+"""Prepares an interpreter that `leakhunt run` starts. It may not have leakhunt installed, and may be as old as 3.9."""
 
+import io
 import os
 import sys
 from contextlib import suppress
@@ -7,6 +8,15 @@ from importlib.machinery import SourceFileLoader
 from types import ModuleType
 
 HERE = os.path.dirname(__file__)
+
+
+def write_each_line_at_once() -> None:
+    """What is still buffered would be lost when the program is stopped.
+
+    PYTHONUNBUFFERED is no way to do this: without the buffer, CPython drops the rest of a write that is interrupted.
+    """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
 
 
 def start_listening() -> None:
@@ -17,7 +27,7 @@ def start_listening() -> None:
 
 
 def run_the_real_one() -> None:
-    """PYTHONPATH is left as it is, so that the program's Python children listen too."""
+    """PYTHONPATH is left as it is, so that the program's Python children are prepared too."""
     sys.path.remove(HERE)
     ours = sys.modules.pop(__name__)
     with suppress(ModuleNotFoundError):
@@ -27,6 +37,8 @@ def run_the_real_one() -> None:
 
 if __name__ == "sitecustomize":
     try:
-        start_listening()
+        write_each_line_at_once()
+        if os.environ.get("LEAKHUNT_LISTEN"):
+            start_listening()
     finally:
         run_the_real_one()
