@@ -18,7 +18,7 @@ WARNINGS = ["-Wall", "-Wextra", *(["-Werror"] if os.environ.get("LEAKHUNT_WERROR
 STUB_FLAGS = [
     *("-O2", "-std=gnu11", "-fPIE", "-ffreestanding", "-fno-strict-aliasing", "-fno-stack-protector"),
     *("-fcf-protection=none", "-fno-asynchronous-unwind-tables", "-U_FORTIFY_SOURCE"),
-    *("-nostdlib", "-static", "-no-pie", "-Wl,--oformat=binary,--build-id=none", f"-Wl,-T,{NATIVE / 'stub.ld'}"),
+    *("-nostdlib", "-static", "-Wl,--oformat=binary,--build-id=none", f"-Wl,-T,{NATIVE / 'stub.ld'}"),
 ]
 
 

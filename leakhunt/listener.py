@@ -15,6 +15,7 @@ import os
 import signal
 import struct
 import sys
+import warnings
 from contextlib import suppress
 from types import BuiltinFunctionType
 
@@ -34,6 +35,10 @@ def listen() -> None:
     """
     global _listener
     if not _listener and sys.platform == "linux":
+        # Its master keeps the GIL, so the listening thread would ask for it, and each later worker would hang.
+        if not getattr(sys.modules.get("uwsgi"), "has_threads", True):
+            warnings.warn("leakhunt.listen() does nothing unless uWSGI has --enable-threads.", stacklevel=2)
+            return
         _listener = _Listener()
         _listener.start()
         os.register_at_fork(after_in_child=_listener.restart)

@@ -7,7 +7,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import psutil
@@ -30,10 +29,12 @@ from bedside import (
 )
 from harness import LEAKHUNT
 from interpreters import version_of
-from outside import missing
+from outside import missing, program
 
-from leakhunt.capture import borrow, clone, procfs
+from leakhunt.capture import borrow, clone, gil, procfs
+from leakhunt.capture.access import reach
 from leakhunt.capture.attach import capture, take_snapshot
+from leakhunt.capture.interpreter import find_interpreter
 
 
 def test_target_carries_on_whatever_it_was_doing(start, python):
@@ -109,12 +110,73 @@ def test_thread_that_keeps_the_gil_is_named_and_no_clone_follows(start, python, 
         problem = refusal(target.pid)
         assert f"threading ident {ident}" in problem and "kept the GIL" in problem
         assert "kept the GIL" in refusal(target.pid)
-        assert len(helper_threads(target.pid)) == 1
-    # A clone would wait for its job for seconds, and could not be missed.
-    while helper_threads(target.pid):
-        assert process.children() == []
-        time.sleep(0.01)
+        assert helper_threads(target.pid) == []
+    # A clone would wait to be found for seconds, and could not be missed.
+    assert process.children() == []
     assert_sees_markers(target.pid)
+
+
+def test_thread_that_sleeps_with_the_gil_is_not_asked_for_it(start, python, monkeypatch):
+    monkeypatch.setattr(gil, "SLEEP_PATIENCE_SECONDS", 0.1)
+    target = start(python, PATIENT)
+    assert target.ask("sleep_with_the_gil") == "ready"
+    wait_until(lambda: psutil.Process(target.pid).status() == "sleeping")
+    mappings = procfs.mappings(target.pid)
+    assert "sleeps without releasing the GIL" in refusal(target.pid)
+    assert procfs.mappings(target.pid) == mappings
+    assert nudge(target) == 1
+    assert_sees_markers(target.pid)
+
+
+def test_fork_from_c_after_a_refusal_inherits_no_request_for_the_gil(start, python, tmp_path, monkeypatch):
+    """A child that did would drop the GIL at its first bytecode, and wait for ever for a thread to take it."""
+    monkeypatch.setattr(clone, "GIL_PATIENCE_SECONDS", 0.1)
+    target = start(python, PATIENT)
+    assert target.ask(f"call_with_the_gil {build_delicate(tmp_path)} spin_and_fork") == "ready"
+    assert "kept the GIL" in refusal(target.pid)
+    assert nudge(target) == 0  # the child's answer; its parent only waits for it
+    assert target.ask("ping") == "pong"
+
+
+@pytest.mark.parametrize("rules", [None, "close_range=absent"], ids=["now", "before_linux_5_9"])
+def test_target_can_take_its_port_and_lock_again_at_any_instant(start, tmp_path, rules):
+    """On one busy core, a clone that is left to close them in its own time comes too late."""
+    if rules:
+        need_root()
+    on_one_core = [program("taskset"), "-c", min(os.sched_getaffinity(0))]
+    start(*on_one_core, sys.executable, "-c", "print('ready', flush=True)\nwhile True: pass")
+    limited = [program("prlimit"), "--nofile=1024", *(confined(rules) if rules else [])]
+    target = start(*on_one_core, *limited, sys.executable, PATIENT)
+    with during(target, f"take_port_and_lock_again {tmp_path / 'lock'}"):
+        for _ in range(30):
+            take_snapshot(target.pid)
+
+
+def test_thousands_of_threads_are_read(start):
+    target = start(sys.executable, PATIENT)
+    target.ask("start_threads 8000")
+    assert assert_sees_markers(target.pid).of_types("threading.Thread").sum() == 8000
+
+
+def test_clone_waits_for_a_slow_leakhunt_that_has_found_it(start):
+    target = start(sys.executable, PATIENT)
+    with reach(target.pid) as access:
+        interpreter = find_interpreter(target.pid, access.memory)
+        with clone.cloned(interpreter, access.lend, None) as found:
+            # Once it has let go of leakhunt's ends of the pipes, it needs no short alarm to tell that leakhunt is gone.
+            wait_until(lambda: len(os.listdir(f"/proc/{found.pid}/fd")) == 2)
+    assert_carries_on(target)
+
+
+@pytest.mark.parametrize("rules", ["silent_fork=kill", "fork_with_shared_descriptors=kill", "close_range=kill"])
+def test_process_tries_its_own_filter_before_it_looks_at_itself(start, rules):
+    target = start(*confined(rules), sys.executable, PATIENT)
+    assert "did not let a trial capture through" in target.ask("look_at_itself")
+    assert_carries_on(target)
+
+
+def test_process_looks_at_itself_under_a_filter_like_dockers(start):
+    assert start(*confined(LIKE_DOCKER), sys.executable, PATIENT).ask("look_at_itself") == "taken"
 
 
 @pytest.mark.parametrize("action", ["kill", "deny"])

@@ -341,3 +341,21 @@ def test_frozen_target_is_left_untouched(start_in_cgroup, controller, way_in):
 
 def code_of(pid):
     return [mapping for mapping in procfs.mappings(pid) if "x" in mapping.permissions]
+
+
+@pytest.mark.parametrize("pinned", [300, 0])
+def test_target_with_pinned_memory_is_refused_unless_all_of_it_can_be_copied(start_in_cgroup, pinned):
+    target, group = start_in_cgroup("memory")
+    target.ask(f"hold {400 - pinned}")
+    if not target.ask(f"open_ring {pinned}"):
+        pytest.skip("needs io_uring")
+    group.fill_to(0.35)
+    assert_sees_markers(target.pid)
+    assert_carries_on(target)
+    group.fill_to(0.7)
+    if pinned:
+        assert "may be pinned" in refusal(target.pid)
+    else:
+        assert_sees_markers(target.pid)
+    assert_carries_on(target)
+    assert group.count("oom_kill") == 0

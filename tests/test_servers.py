@@ -8,9 +8,12 @@ import sys
 import threading
 import time
 from contextlib import closing, contextmanager
+from importlib.util import find_spec
 
+import psutil
 import pytest
-from harness import TARGETS, leakhunt_json, line_marked
+from harness import TARGETS, leakhunt, leakhunt_json, line_marked
+from outside import missing
 
 LEAKS = {"slice": 300_000, "exception": 200_000, "listener": 100_000}
 
@@ -103,3 +106,41 @@ def test_a_multiprocessing_master_s_workers_give_one_finding(start):
             master.stdin.close()
     assert (finding["path"], len(finding["pids"])) == ("__main__.results[*]", 2)
     assert master.pid not in finding["pids"]
+
+
+@contextmanager
+def uwsgi(*more):
+    """With no threads, as is its default: each process keeps the GIL while it waits."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        options = ["--master", "--max-requests=3", "--protocol=http", f"--socket=fd://{listener.fileno()}"]
+        options += [
+            "--min-worker-lifetime=0",
+            "--die-on-term",
+            "--disable-logging",
+            "--reload-mercy=1",
+            "--worker-reload-mercy=1",
+        ]
+        command = [sys.executable, "-c", "import pyuwsgi; pyuwsgi.run()", *options, *more, "--module=one_page:app"]
+        with subprocess.Popen(command, cwd=TARGETS, pass_fds=[listener.fileno()]) as master:
+            try:
+                yield master.pid, listener.getsockname()[1]
+            finally:
+                master.terminate()
+
+
+def worker_that_answers(port):
+    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=20)) as connection:
+        connection.request("GET", "/")
+        return int(connection.getresponse().read())
+
+
+@pytest.mark.parametrize("options", [[], ["--import=listening"]], ids=["traced", "listening"])
+def test_uwsgi_without_threads_is_refused_for_the_true_reason_and_goes_on_forking_workers(options):
+    if not find_spec("pyuwsgi"):
+        missing("pyuwsgi is not installed")
+    with uwsgi(*options) as (master, port):
+        first = worker_that_answers(port)
+        problem = " ".join(leakhunt("top", master, status=3).stderr.split())
+        assert "sleeps without releasing the GIL" in problem and "--enable-threads" in problem
+        assert psutil.Process(master).num_threads() == 1
+        assert len({first, *(worker_that_answers(port) for _ in range(7))}) == 3

@@ -6,6 +6,7 @@ import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
+from pathlib import Path
 
 import psutil
 import pytest
@@ -128,4 +129,20 @@ def test_target_hunted_twice_at_once(start):
         while not other.done():
             list(pool.map(assert_sees_markers, [target.pid] * 2))
         assert markers_in(other.result()) == 1000
+    assert_carries_on(target)
+
+
+@pytest.mark.parametrize(("spare_megabytes", "status"), [(400, 3), (2000, 0)])
+def test_commit_limit_is_respected_where_the_kernel_enforces_it(start, tmp_path, spare_megabytes, status):
+    """The mode is the whole machine's, so only leakhunt is shown it, in a mount namespace of its own."""
+    need_root()
+    target = start(sys.executable, PATIENT)
+    target.ask("hold 300")
+    (tmp_path / "mode").write_text("2\n")
+    others = [line for line in Path("/proc/meminfo").read_text().splitlines(True) if not line.startswith("Commit")]
+    commit = f"CommitLimit: {(spare_megabytes + 5000) << 10} kB\nCommitted_AS: {5000 << 10} kB\n"
+    (tmp_path / "meminfo").write_text("".join(others) + commit)
+    script = 'mount --bind $0/mode /proc/sys/vm/overcommit_memory && mount --bind $0/meminfo /proc/meminfo && exec "$@"'
+    done = run_leakhunt([program("unshare"), "--mount", "sh", "-c", script, tmp_path], "top", target.pid)
+    assert (done.returncode, "CommitLimit" in done.stderr) == (status, status == 3)
     assert_carries_on(target)

@@ -25,8 +25,10 @@ struct _dictkeysobject { Py_ssize_t dk_refcnt, dk_size, lookup, dk_usable, dk_ne
 #include <internal/pycore_genobject.h>
 #endif
 
-#ifdef Py_GIL_DISABLED
+#if MINOR >= 13
 #include <internal/pycore_ceval.h>
+#endif
+#ifdef Py_GIL_DISABLED
 #include <internal/pycore_pystate.h>
 #endif
 
@@ -270,6 +272,19 @@ static void probe_interpreter(void) {
     AT(atexit_count, PyInterpreterState, atexit.ncallbacks);
 #endif
 }
+
+/* gil.c in the stub counts on these in every release. */
+#define FROM_HOLDER(field) \
+    (offsetof(struct _gil_runtime_state, field) - offsetof(struct _gil_runtime_state, last_holder))
+_Static_assert(FROM_HOLDER(locked) == 8 && FROM_HOLDER(switch_number) == 16 && FROM_HOLDER(cond) == 24 &&
+                   FROM_HOLDER(mutex) == 72 && FROM_HOLDER(switch_cond) == 112 && FROM_HOLDER(switch_mutex) == 160,
+               "struct gil");
+#if MINOR >= 13
+_Static_assert(_PY_GIL_DROP_REQUEST_BIT == 1, "DROP_REQUEST_BIT");
+#else
+_Static_assert(offsetof(struct _ceval_state, gil_drop_request) - offsetof(struct _ceval_state, eval_breaker) == 4,
+               "set_drop_request");
+#endif
 
 static void probe_gil(void) {
     /* Its mutexes and condition variables come last, starting with `cond`. */

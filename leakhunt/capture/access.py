@@ -85,6 +85,7 @@ class OwnThread:
 
 
 def _with_own_thread(_: Interpreter, work: Callable[[Thread], int]) -> tuple[int, float]:
+    seccomp.rehearse_for_own_thread()
     # The new thread inherits this mask, and must take none of the program's signals.
     before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     try:

@@ -17,7 +17,7 @@ from leakhunt.capture.fuse import fuse
 from leakhunt.capture.headroom import Headroom
 from leakhunt.capture.interpreter import Interpreter, find_interpreter
 from leakhunt.capture.job import pack_job
-from leakhunt.capture.limits import check_limits
+from leakhunt.capture.limits import check_limits, commit_shortage
 from leakhunt.capture.regions import Survey, survey
 from leakhunt.capture.rooted import local_user
 from leakhunt.errors import LeakhuntError, ProcessGone
@@ -69,9 +69,12 @@ def capture(
             check_limits(pid, status)
             headroom = Headroom(pid, status)
             heap, page_tables = procfs.size_in(status, "RssAnon"), procfs.size_in(status, "VmPTE")
-            headroom.require(page_tables + int(heap * CLONE_SHARE_OF_HEAP), 0)
+            for_clone = page_tables + int(heap * CLONE_SHARE_OF_HEAP)
+            headroom.require(for_clone, 0)
+            headroom.require_for_pinned_pages(for_clone)
             for_trials = 2 * page_tables + int(heap * EXPERIMENT_SHARE_OF_HEAP)
             stay = for_experiments and not headroom.is_tight and headroom.allows(for_trials, 2 * heap)
+            stay = stay and commit_shortage(status, clones=2) <= 0
             traceback = interpreter.python.find(TRACEBACK_FUNCTION)
             with closing(AddressIndex()) as index:
                 with fuse(interpreter, headroom) as arm:

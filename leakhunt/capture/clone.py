@@ -15,7 +15,7 @@ import psutil
 
 from leakhunt.capture import procfs, stub
 from leakhunt.capture.access import Lend
-from leakhunt.capture.cgroups import check_thawed
+from leakhunt.capture.gil import check_holder_is_awake, gil_was_kept
 from leakhunt.capture.headroom import volunteer_for_oom_killer
 from leakhunt.capture.interpreter import Interpreter
 from leakhunt.errors import LeakhuntError
@@ -23,9 +23,12 @@ from leakhunt.errors import LeakhuntError
 GIL_PATIENCE_SECONDS = 5.0
 CLONE_PATIENCE_SECONDS = 30.0
 START_PATIENCE_SECONDS = 2.0
+# How long after its patience has run out the stub's thread may take to end, on a busy machine.
+LEAVING_SECONDS = 1.0
 THREAD_PREFIX, CLONE_PREFIX = "leakhunt-", "leakhunt="
 JOB_WRITER, DATA_READER = 1, 2  # the clone's descriptors; see native/sandbox.h
 PIPE_SIZE = 1 << 20
+GREETING = b"!"
 # What reading a clone raises if it is gone, or sends nonsense.
 SIGNS_OF_AN_EARLY_END = (EOFError, ValueError, IndexError, struct.error)
 
@@ -56,15 +59,18 @@ class Clone:
 @contextmanager
 def cloned(interpreter: Interpreter, lend: Lend, arm: stub.Arm | None) -> Iterator[Clone]:
     """The clone needs no killing: it exits when its pipe closes, or soon if no job comes."""
+    check_holder_is_awake(interpreter)
     tag = secrets.token_hex(3)
+    older = procfs.thread_ids(interpreter.pid)
     held = stub.launch(interpreter, lend, tag, GIL_PATIENCE_SECONDS, arm)
-    pid = _find_clone(interpreter, tag)
+    pid = _find_clone(interpreter, tag, older)
     taken, uptime = time.time(), time.clock_gettime(time.CLOCK_BOOTTIME)
     volunteer_for_oom_killer(pid)
     with _open_pipe(pid, DATA_READER, "r") as data, BufferedWriter(_open_pipe(pid, JOB_WRITER, "w")) as requests:
         with suppress(PermissionError):
             fcntl.fcntl(data, fcntl.F_SETPIPE_SZ, PIPE_SIZE)
         with closing(Clone(pid, requests, data, held, taken, uptime)) as clone:
+            clone.send(GREETING)
             yield clone
 
 
@@ -104,25 +110,29 @@ def _clones(pid: int, threads: Iterable[int]) -> dict[str, int]:
 def wait_for_other_captures(interpreter: Interpreter) -> None:
     """One clone at a time bounds the memory, and threads that wait for a stuck GIL do not pile up."""
     start = last_clone = time.monotonic()
+    spent = _cpu_seconds(interpreter.pid)
     while threads := _helper_threads(interpreter.pid):
         procfs.check_awake(interpreter.pid)
         waited = time.monotonic() - start
         if _clones(interpreter.pid, threads):
             last_clone = time.monotonic()
-        elif time.monotonic() - last_clone > GIL_PATIENCE_SECONDS:
-            raise _gil_is_stuck(interpreter)
+        elif time.monotonic() - last_clone > GIL_PATIENCE_SECONDS + LEAVING_SECONDS:
+            raise gil_was_kept(interpreter, GIL_PATIENCE_SECONDS, _cpu_seconds(interpreter.pid) - spent)
         if waited > CLONE_PATIENCE_SECONDS:
             raise LeakhuntError(f"Another leakhunt is reading process {interpreter.pid}.", "Try again when it is done.")
         time.sleep(0.01)
 
 
-def _find_clone(interpreter: Interpreter, tag: str) -> int:
-    pid, start = interpreter.pid, time.monotonic()
-    # The thread names itself as it starts, and keeps the name until it has reaped the clone.
+def _find_clone(interpreter: Interpreter, tag: str, older: set[int]) -> int:
+    """`older` are the threads from before the launch. Reading thousands of names would outlast the clone's alarm."""
+    pid, start, spent = interpreter.pid, time.monotonic(), _cpu_seconds(interpreter.pid)
+    # The thread names itself as it starts, and keeps the name until it has given up or has reaped the clone.
     thread = None
     while (waited := time.monotonic() - start) < CLONE_PATIENCE_SECONDS:
         time.sleep(0.001)
-        thread = thread or next((number for number, name in _helper_threads(pid).items() if name.endswith(tag)), None)
+        if not thread:
+            names = procfs.threads(pid, "comm", without=older)
+            thread = next((number for number, name in names.items() if name == THREAD_PREFIX + tag), None)
         clones = _clones(pid, [thread] if thread else [])
         if clone := clones.get(CLONE_PREFIX + tag):
             return clone
@@ -130,19 +140,18 @@ def _find_clone(interpreter: Interpreter, tag: str) -> int:
         is_alive = thread and os.path.exists(f"/proc/{pid}/task/{thread}")
         if not is_alive and (thread or waited > START_PATIENCE_SECONDS or not procfs.is_running(pid)):
             break
-        # By now the thread knows that it is too late, and will not clone when the GIL comes.
-        if waited > GIL_PATIENCE_SECONDS + 1 and THREAD_PREFIX + tag not in clones:
-            raise _gil_is_stuck(interpreter)
+        # Without a GIL, the thread that does not answer can be named only while the stub still calls it.
+        if interpreter.is_free_threaded and waited > GIL_PATIENCE_SECONDS + LEAVING_SECONDS and not clones:
+            break
+    # A clone that fails does so at once, so a thread that lasted was waiting for the GIL.
+    if thread and time.monotonic() - start > GIL_PATIENCE_SECONDS / 2:
+        raise gil_was_kept(interpreter, GIL_PATIENCE_SECONDS, _cpu_seconds(pid) - spent)
     raise NotCloned(
         f"Process {pid} could not be cloned.",
         "It may be exiting, or at its limit of processes or of committed memory. Check those, and try again.",
     )
 
 
-def _gil_is_stuck(interpreter: Interpreter) -> LeakhuntError:
-    check_thawed(interpreter.pid)  # which looks the same from outside
-    deed = "been too slow to reach a safe point" if interpreter.is_free_threaded else "kept the GIL"
-    return LeakhuntError(
-        f"{interpreter.describe_gil_holder()} of process {interpreter.pid} has {deed} for {GIL_PATIENCE_SECONDS:g} s.",
-        "It is in one long C call, such as a regular expression. Try again when that is over.",
-    )
+def _cpu_seconds(pid: int) -> float:
+    """Only those outside the kernel, where the stub's own waiting adds little."""
+    return psutil.Process(pid).cpu_times().user

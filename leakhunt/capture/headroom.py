@@ -16,6 +16,7 @@ import psutil
 from leakhunt import units
 from leakhunt.capture import procfs
 from leakhunt.capture.cgroups import NO_LIMIT, Cgroup, cgroups_of
+from leakhunt.capture.pinning import pinned_bytes
 from leakhunt.errors import LeakhuntError
 
 # Left untouched at all times, so that the target can go on allocating between two looks.
@@ -72,6 +73,7 @@ class Headroom:
         self._tight = {budget: room for budget in budgets if (room := budget.room(at_worst)) < at_worst}
         self.is_tight = bool(self._tight)
         self._reserves = dict.fromkeys(budgets, RESERVE)
+        self._pinned = pinned_bytes(pid, status) if self.is_tight else 0
         if self.is_tight:
             writers = min(max(procfs.running_threads(pid), 1), os.cpu_count() or 1)
             dies_together = any(cgroup.least("memory.oom.group", default=0) for cgroup in cgroups)
@@ -95,6 +97,15 @@ class Headroom:
                     budget.remedy,
                 )
         return None
+
+    def require_for_pinned_pages(self, for_clone: int) -> None:
+        """Nothing can end a clone in time while the kernel is still making it."""
+        if self._pinned and (shortage := self._shortage(for_clone + self._pinned, 0)):
+            raise LeakhuntError(
+                f"{shortage.problem} Up to {units.size(self._pinned)} of its memory may be pinned, for io_uring, RDMA"
+                " or a GPU, and Linux would copy that at once.",
+                shortage.remedy,
+            )
 
     def allows(self, for_clone: int, for_leakhunt: int) -> bool:
         return not self._shortage(for_clone, for_leakhunt)

@@ -2,9 +2,6 @@
 
 import os
 import re
-import time
-from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass
 
 from leakhunt.capture import procfs
@@ -17,7 +14,6 @@ LIBC = re.compile(r"libc\.so|libc-\d|libpthread|ld-musl|libc\.musl")
 # What Py_GetVersion() leaves in its static buffer at start-up.
 VERSION_BANNER = re.compile(rb"(\d)\.(\d+)\.(\d+)(a|b|rc)?\d*\+? (?:\(|\||free|exp)")
 ONLY_IN_FREE_THREADED, ONLY_IN_DEBUG = "_Py_DecRefShared", "_Py_NegativeRefcount"
-SILENCE_SAMPLES, SILENCE_SAMPLE_SECONDS = 30, 0.01
 SIZES_OF_TYPES = {
     "PyType_Type": "sizeof_heap_type",
     "PyDict_Type": "sizeof_dict",
@@ -53,40 +49,6 @@ class Interpreter:
     def state(self) -> int:
         """The address of the main interpreter's state."""
         return self.memory.word(self.find("_PyRuntime") + self.layout["runtime_main"])
-
-    def describe_gil_holder(self) -> str:
-        layout = self.layout
-        if self.is_free_threaded:
-            if not (thread := self._thread_that_does_not_stop()):
-                return "A thread"
-        elif layout["runtime_gil_holder"] == ABSENT:
-            thread = self.memory.word(self.state + layout["interpreter_gil_holder"])
-        else:
-            thread = self.memory.word(self.find("_PyRuntime") + layout["runtime_gil_holder"])
-        ident = f"threading ident {self.memory.word(thread + layout['thread_ident'])}"
-        if layout["thread_native_id"] == ABSENT:
-            return f"The thread with {ident}"
-        return f"Thread {self.memory.word(thread + layout['thread_native_id'])} ({ident})"
-
-    def _thread_that_does_not_stop(self) -> int | None:
-        """The one that most often has a request to stop that it has not answered. native/world.c makes those."""
-        layout, word = self.layout, self.memory.word
-        silent: Counter[int] = Counter()
-        for _ in range(SILENCE_SAMPLES):
-            seen = set()
-            # The list changes as it is read.
-            with suppress(OSError):
-                thread = word(self.state + layout["interpreter_threads"])
-                while thread and thread not in seen:
-                    seen.add(thread)
-                    is_running = (
-                        self.memory.unpack("<i", thread + layout["thread_state"])[0] == layout["state_attached"]
-                    )
-                    if is_running and word(thread + layout["thread_eval_breaker"]) & layout["breaker_please_stop"]:
-                        silent[thread] += 1
-                    thread = word(thread + layout["thread_next"])
-            time.sleep(SILENCE_SAMPLE_SECONDS)
-        return max(silent, key=silent.__getitem__, default=None)
 
 
 def find_interpreter(pid: int, memory: Memory) -> Interpreter:

@@ -5,7 +5,7 @@ import fcntl
 import os
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -27,11 +27,20 @@ class Mapping(NamedTuple):
 
 
 def read(pid: int, name: str) -> str:
-    return os.fsdecode(Path(f"/proc/{pid}/{name}").read_bytes())
+    with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+        return os.fsdecode(file.readall())
 
 
 def status(pid: int, name: str = "status") -> dict[str, str]:
-    pairs = (line.partition(":") for line in read(pid, name).split("\n"))
+    return _fields(read(pid, name))
+
+
+def memory_of_machine() -> dict[str, str]:
+    return _fields(Path("/proc/meminfo").read_text())
+
+
+def _fields(text: str) -> dict[str, str]:
+    pairs = (line.partition(":") for line in text.split("\n"))
     return {key: value.strip() for key, _, value in pairs}
 
 
@@ -113,14 +122,17 @@ def guard_pages(pid: int) -> list[range]:
     return guards
 
 
-def threads(pid: int, name: str) -> dict[int, str]:
+def thread_ids(pid: int) -> set[int]:
+    return set(map(int, os.listdir(f"/proc/{pid}/task")))
+
+
+def threads(pid: int, name: str, without: Container[int] = ()) -> dict[int, str]:
     """One file of each thread, by thread id. Threads that end meanwhile are left out."""
     found = {}
-    for thread in os.listdir(f"/proc/{pid}/task"):
-        try:
-            found[int(thread)] = read(pid, f"task/{thread}/{name}").strip()
-        except (FileNotFoundError, ProcessLookupError):
-            continue
+    for thread in thread_ids(pid):
+        if thread not in without:
+            with suppress(FileNotFoundError, ProcessLookupError):
+                found[thread] = read(pid, f"task/{thread}/{name}").strip()
     return found
 
 

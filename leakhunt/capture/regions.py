@@ -2,7 +2,7 @@
 
 import os
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
@@ -50,7 +50,7 @@ def survey(interpreter: Interpreter, clone: int) -> Survey:
     written = procfs.anonymous_bytes_by_mapping(clone)
     mappings, guards = list(written), procfs.guard_pages(clone)
     waiting = _registers_of_waiting_threads(interpreter.pid)
-    stack_pointers = [words[-2] for words in waiting if words]
+    stack_pointers = sorted(words[-2] for words in waiting if words)
     regions: list[Region] = []
     images = {mapping.path: mapping for mapping in reversed(mappings) if mapping.offset == 0}
     with_code = {mapping.path for mapping in mappings if "x" in mapping.permissions and mapping.path.startswith("/")}
@@ -132,7 +132,7 @@ def _anonymous(
     if mapping.start == mapping.end:
         return regions
     guard = before.mapping if before and before.mapping.permissions == "---p" and not before.mapping.path else None
-    in_use = [pointer for pointer in stack_pointers if mapping.start <= pointer < mapping.end]
+    in_use = stack_pointers[bisect_left(stack_pointers, mapping.start) : bisect_left(stack_pointers, mapping.end)]
     if mapping.path == "[stack]" or (guard and guard.end - guard.start <= LARGEST_GUARD):
         # The kernel does not tell where a running thread's stack ends, so then all of it counts as live.
         return [*regions, Region(mapping, Role.STACK, max(min(in_use, default=0) - RED_ZONE, mapping.start), None)]

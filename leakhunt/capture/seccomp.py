@@ -7,11 +7,16 @@ import signal
 import struct
 import subprocess
 import sys
+import sysconfig
+import threading
 from contextlib import suppress
 from functools import cache, lru_cache
+from pathlib import Path
 
+import numpy
 import psutil
 
+import leakhunt
 from leakhunt.capture import procfs
 from leakhunt.capture.ptrace import Tracee
 from leakhunt.capture.x86_64 import SECCOMP_ARCHITECTURE, SYSTEM_CALLS
@@ -19,7 +24,7 @@ from leakhunt.errors import LeakhuntError
 
 ALLOW, LOG, TRACE, NOTIFY, ERRNO, KILL = 0x7FFF, 0x7FFC, 0x7FF0, 0x7FC0, 0x0005, 0
 ANONYMOUS = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
-GLIBC_THREAD, MUSL_THREAD = 0x3D0F00, 0x7D0F00
+GLIBC_THREAD, MUSL_THREAD, CLONE_FILES = 0x3D0F00, 0x7D0F00, 0x400
 SET_DUMPABLE, SET_NAME, SET_SECCOMP, SET_NO_NEW_PRIVILEGES = 4, 15, 22, 38
 DROP_PAGES = 4
 
@@ -31,7 +36,7 @@ MUST_SUCCEED: list[tuple[str, tuple[int, ...]]] = [
     ("mmap", (0, 4096, mmap.PROT_READ | mmap.PROT_WRITE, ANONYMOUS)),
     ("mmap", (0, 4096, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED | mmap.MAP_ANONYMOUS)),
     ("mprotect", (0, 4096, mmap.PROT_READ | mmap.PROT_WRITE)),
-    *(("clone", (flags,)) for flags in (GLIBC_THREAD, MUSL_THREAD, 0)),
+    *(("clone", (flags,)) for flags in (GLIBC_THREAD, MUSL_THREAD, CLONE_FILES, 0)),
     *(("prctl", (option,)) for option in (SET_DUMPABLE, SET_NAME, SET_SECCOMP, SET_NO_NEW_PRIVILEGES)),
     *((name, ()) for name in ("alarm", "mremap", "restart_syscall", "getrusage")),
     ("kill", (2, signal.SIGALRM)),
@@ -42,10 +47,14 @@ MAY_FAIL = (
     *("membarrier", "getrlimit"),
 )
 REHEARSAL = """
+import sys
+sys.path += sys.argv[1:]
 import mmap, os, resource, signal
-from leakhunt.capture.attach import take_snapshot
+from leakhunt.capture import attach, seccomp
 
-take_snapshot(os.getpid())
+seccomp.is_rehearsal = True
+with attach.capture(os.getpid(), for_experiments=True) as taken:
+    assert not taken.laboratory or taken.laboratory.unreachable() is not None
 # A capture makes these calls only if memory is tight.
 signal.signal(signal.SIGALRM, signal.SIG_IGN)
 os.kill(os.getpid(), signal.SIGALRM)
@@ -55,6 +64,8 @@ mmap.mmap(-1, 4096, mmap.MAP_SHARED).madvise(mmap.MADV_DONTNEED)
 
 ARITHMETIC = {0x00: operator.add, 0x10: operator.sub, 0x40: operator.or_, 0x50: operator.and_, 0x70: operator.rshift}
 COMPARISONS = {0x10: operator.eq, 0x20: operator.gt, 0x30: operator.ge, 0x40: operator.and_}
+
+is_rehearsal = False  # in the process that is there to be killed in another's place
 
 
 def is_filtered(pid: int) -> bool:
@@ -67,6 +78,15 @@ def rehearse(pid: int) -> None:
         raise LeakhuntError(
             f"The seccomp filter of process {pid}, which leakhunt is under too, did not let a trial capture through.",
             "Allow the system calls that docs/attaching.md lists, and restart the service.",
+        )
+
+
+def rehearse_for_own_thread() -> None:
+    """A process cannot read its own filters, but a child of this thread inherits them."""
+    if not is_rehearsal and is_filtered(threading.get_native_id()) and not _survives_a_capture():
+        raise LeakhuntError(
+            "The seccomp filter of this process did not let a trial capture through.",
+            "Allow the system calls that docs/attaching.md lists, and restart it.",
         )
 
 
@@ -87,10 +107,23 @@ def check(pid: int, tracee: Tracee) -> None:
         )
 
 
-@cache
 def _survives_a_capture() -> bool:
-    isolated = "-P" if sys.version_info >= (3, 11) else "-I"  # the current folder may be the target's
-    return subprocess.run([sys.executable, isolated, "-c", REHEARSAL], capture_output=True).returncode == 0
+    return _survives_under(_filter_count(threading.get_native_id()))
+
+
+@cache
+def _survives_under(filter_count: str | None) -> bool:
+    """The answer is kept until a filter is added."""
+    python = sys.executable
+    if not os.path.basename(python).startswith("python"):  # a program that embeds Python, such as uWSGI
+        python = f"{sys.base_exec_prefix}/bin/python{sysconfig.get_config_var('LDVERSION')}"
+    # The current folder may be the target's, so the trial is isolated, and is told where its packages are.
+    folders = [str(Path(package.__path__[0]).parent) for package in (leakhunt, psutil, numpy)]
+    try:
+        trial = subprocess.run([python, "-I", "-c", REHEARSAL, *folders], stdin=subprocess.DEVNULL, capture_output=True)
+    except OSError:
+        return False
+    return trial.returncode == 0
 
 
 def _same_as_ours(pid: int, thread: int) -> bool:

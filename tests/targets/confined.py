@@ -12,6 +12,7 @@ ACTIONS = {"kill": 0x80000000, "deny": 0x50000 | errno.EPERM, "absent": 0x50000 
 # Calls that are told by their first argument: a fork with no exit signal, and one that makes namespaces.
 LOAD, IF_EQUAL, IF_ANY_BIT, RETURN = 0x20, 0x15, 0x45, 0x06
 SPECIAL = {"silent_fork": ("clone", IF_EQUAL, 0), "new_namespace": ("clone", IF_ANY_BIT, 0x7E020000)}
+SPECIAL["fork_with_shared_descriptors"] = ("clone", IF_EQUAL, 0x400)
 
 program = []
 for name, action in (rule.split("=") for rule in sys.argv[1].split(",")):

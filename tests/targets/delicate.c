@@ -1,7 +1,10 @@
 /* States of a thread that Python cannot set up or check. Each function says ready, and waits for a byte of input. */
 #include <errno.h>
 #include <poll.h>
+#include <poll.h>
 #include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -39,4 +42,21 @@ static void wait_in_handler(int signal) {
 int stay_in_handler(void) {
     signal(SIGUSR2, wait_in_handler);
     return raise(SIGUSR2) == 0;
+}
+
+/* Called with the GIL, as uWSGI's master runs. Spins until a byte comes, and then returns only in a fork. */
+int spin_and_fork(void) {
+    struct pollfd input = {0, POLLIN, 0};
+    char byte;
+    if (write(1, "ready\n", 6) < 0) return -1;
+    while (poll(&input, 1, 0) == 0)
+        for (volatile int turn = 0; turn < 100000; turn++) {}
+    if (read(0, &byte, 1) < 0) return -1;
+    if (fork() == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        alarm(20);
+        return 0;
+    }
+    wait(NULL);
+    _exit(1);
 }

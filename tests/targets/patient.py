@@ -148,6 +148,71 @@ def keep_the_gil():
     pattern.match("a" * 100)
 
 
+@command
+def sleep_with_the_gil():
+    """Until a byte comes."""
+    import ctypes
+
+    read, byte = ctypes.PyDLL(None).read, ctypes.create_string_buffer(1)
+    ctypes.PyDLL(None).write(1, b"ready\n", 6)
+    return read(0, byte, 1)
+
+
+@command
+def call_with_the_gil(library, function):
+    import ctypes
+
+    return getattr(ctypes.PyDLL(library), function)()
+
+
+@command
+def take_port_and_lock_again(path):
+    """Fails if any other process still has the ones that it has just closed."""
+    import fcntl
+    import socket
+
+    port = 0
+    ready()
+    while True:
+        with open(path, "w") as lock, socket.create_server(("127.0.0.1", port)) as server:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            port = server.getsockname()[1]
+            time.sleep(0.0005)
+
+
+@command
+def open_ring(megabytes):
+    """An io_uring, with a buffer of this size pinned for it unless that is 0. False where the kernel has none."""
+    import ctypes
+
+    setup, register, size = 425, 427, int(megabytes) << 20
+    if (ring := libc().syscall(setup, 8, ctypes.create_string_buffer(120))) < 0:
+        return False
+    kept.append(mmap.mmap(ring, 4096))
+    if size:
+        kept.append(ctypes.create_string_buffer(size))
+        return libc().syscall(register, ring, 0, (ctypes.c_size_t * 2)(ctypes.addressof(kept[-1]), size), 1) == 0
+    return True
+
+
+@command
+def start_threads(count):
+    threading.stack_size(256 << 10)
+    for _ in range(int(count)):
+        in_thread(threading.Event().wait)
+
+
+@command
+def look_at_itself():
+    import leakhunt
+
+    try:
+        leakhunt.snapshot()
+    except leakhunt.LeakhuntError as error:
+        return str(error)
+    return "taken"
+
+
 class Lingering:
     def __del__(self):
         ready()

@@ -12,10 +12,7 @@
 #include "roots.h"
 
 enum { SIGILL = 4, SIGBUS = 7, SIGFPE = 8, SIGSEGV = 11, SIGSYS = 31 };
-enum { SIG_SETMASK = 2, SA_NODEFER = 0x40000000, RLIMIT_NOFILE = 7, EPERM = 1, FUTEX_COMMAND = 0x7f, FUTEX_WAKE = 1 };
-#ifndef __NR_close_range
-#define __NR_close_range 436
-#endif
+enum { SIG_SETMASK = 2, SA_NODEFER = 0x40000000, RLIMIT_NOFILE = 7, EPERM = 1, FUTEX_COMMAND = 0x7f };
 
 extern char globals_start[], globals_end[];
 struct job job;
@@ -42,31 +39,37 @@ static void on_fault(int signal) {
     __builtin_longjmp(way_back, 1);
 }
 
+static void handle(int signal, void (*handler)(int), unsigned long flags) {
+    struct signal_action action = {handler, flags | SIGNAL_HAS_RESTORER, handler, 0};
+    system_call(rt_sigaction, signal, &action, NULL, sizeof action.mask);
+}
+
 /* None of the target's handlers may run here, and nothing but the alarm may end the clone. */
 static void take_over_signals(void) {
     const int faults[] = {SIGILL, SIGBUS, SIGFPE, SIGSEGV, SIGSYS};
-    struct signal_action end = {end_clone, SIGNAL_HAS_RESTORER, end_clone, 0};
-    struct signal_action recover = {on_fault, SA_NODEFER | SIGNAL_HAS_RESTORER, on_fault, 0};
     unsigned long blocked = ~(1ul << (SIGALRM - 1));
-    system_call(rt_sigaction, SIGALRM, &end, NULL, sizeof blocked);
+    handle(SIGALRM, end_clone, 0);
     for (size_t i = 0; i < COUNT(faults); i++) {
-        system_call(rt_sigaction, faults[i], &recover, NULL, sizeof blocked);
+        handle(faults[i], on_fault, SA_NODEFER);
         blocked &= ~(1ul << (faults[i] - 1));
     }
     system_call(rt_sigprocmask, SIG_SETMASK, &blocked, NULL, sizeof blocked);
 }
 
-/* An inherited descriptor would keep the target's sockets open and its files locked. */
-static void close_descriptors(void) {
-    if (system_call(close_range, 0, ~0u) == 0) return;
+bool leave_descriptor_table(void) {
+    enum { CLOSE_RANGE_UNSHARE = 2 };
+    return system_call(close_range, 0, ~0u, CLOSE_RANGE_UNSHARE) == 0;
+}
+
+bool close_each_descriptor(void) {
     uint64_t limits[2] = {0, 0};
-    if (system_call(getrlimit, RLIMIT_NOFILE, limits)) end_clone(1);
+    if (system_call(getrlimit, RLIMIT_NOFILE, limits)) return false;
     for (uint64_t descriptor = 0; descriptor < limits[0]; descriptor++) system_call(close, descriptor);
+    return true;
 }
 
 void volunteer_for_oom_killer(void) {
     enum { AT_FDCWD = -100, O_WRONLY = 1 };
-    system_call(close, 0); /* the target may have no descriptor free */
     long file = system_call(openat, AT_FDCWD, "/proc/self/oom_score_adj", O_WRONLY);
     if (file < 0) return;
     system_call(write, file, "1000", 4);
@@ -87,11 +90,16 @@ static void *receive_array(size_t size) {
     return array;
 }
 
+/* leakhunt sends one byte when it has opened its ends of the pipes. From then on they fail as soon as it is gone. */
+static void wait_for_leakhunt(void) {
+    char greeting;
+    receive(&greeting, 1);
+    system_call(close, JOB_WRITER);
+    system_call(close, DATA_READER);
+}
+
 static void receive_job(void) {
     receive(&job, sizeof job);
-    system_call(close, JOB_WRITER);
-    /* From here on, a write fails as soon as leakhunt is gone. */
-    system_call(close, DATA_READER);
     recipes = receive_array(job.recipe_count * sizeof *recipes);
     mappings = receive_array((job.mapping_count + job.shared_count) * sizeof *mappings);
     registers = receive_array(job.register_count * sizeof *registers);
@@ -135,15 +143,16 @@ void run_clone(char *name, address pause, bool is_tight) {
     if (system_call(mprotect, globals_start, globals_end - globals_start, PROT_READ | PROT_WRITE)) end_clone(1);
     memory_is_tight = is_tight;
     take_over_signals();
-    close_descriptors();
     int ends[2];
     if (system_call(pipe2, ends, 0) || system_call(pipe2, ends, 0) || ends[1] != DATA_WRITER) end_clone(1);
     open_output(pause);
-    system_call(alarm, JOB_PATIENCE_SECONDS);
+    system_call(alarm, GREETING_PATIENCE_SECONDS);
     /* The new name tells leakhunt that the descriptors are now the pipes, and no longer the target's. */
     name[8] = '=';
     system_call(prctl, PR_SET_NAME, name);
 
+    wait_for_leakhunt();
+    system_call(alarm, PATIENCE_SECONDS);
     receive_job();
     system_call(alarm, PATIENCE_SECONDS);
     /* A core dump would hold every secret of the target. */

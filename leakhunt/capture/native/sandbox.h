@@ -6,11 +6,15 @@
 enum { JOB_READER, JOB_WRITER, DATA_READER, DATA_WRITER };
 #define STANDARD_ERROR 2
 
-/* How long the clone may wait for its job, and then go without writing, before its alarm ends it. */
-#define JOB_PATIENCE_SECONDS 3
+/* How long the clone may wait to be found, and then go without reading or writing, before its alarm ends it. */
+#define GREETING_PATIENCE_SECONDS 3
 #define PATIENCE_SECONDS 30
 
-/* The clone's first step. leakhunt does this too, but may find the clone only after the cgroup is full of copies. */
+/* The clone's first step is one of these two. The second is for kernels before 5.9. Each returns whether it worked. */
+bool leave_descriptor_table(void);
+bool close_each_descriptor(void);
+
+/* Its next step. leakhunt does this too, but may find the clone only after the cgroup is full of copies. */
 void volunteer_for_oom_killer(void);
 
 _Noreturn void run_clone(char *name, address pause, bool is_tight);

@@ -1,11 +1,15 @@
 #include "system.h"
 
-#define CLOCK_MONOTONIC 1
-
-int64_t nanoseconds(void) {
+int64_t read_clock(int clock) {
     struct { int64_t seconds, nanoseconds; } now = {0, 0};
-    system_call(clock_gettime, CLOCK_MONOTONIC, &now);
+    system_call(clock_gettime, clock, &now);
     return now.seconds * SECOND + now.nanoseconds;
+}
+
+/* It waits on a word that nobody wakes, so that a seccomp filter has one call less to allow. */
+void nap(int64_t duration) {
+    int64_t timeout[2] = {0, duration};
+    system_call(futex, timeout, FUTEX_WAIT, 0, timeout);
 }
 
 void *memcpy(void *to, const void *from, size_t count) {

@@ -1,6 +1,7 @@
 /* The stub links to nothing, not even libc: this is what it has instead. */
 #pragma once
 #include <asm/unistd.h>
+#include <linux/time.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -9,6 +10,10 @@
 #pragma GCC visibility push(hidden)
 
 #include "x86_64.h"
+
+#ifndef __NR_close_range
+#define __NR_close_range 436
+#endif
 
 /* Passed as a spare argument, this tells the stub's own calls from those of the target's code in an experiment. */
 #define SANDBOX_KEY 0x6c65616b
@@ -29,6 +34,9 @@ typedef uint64_t address;
 #define IMPORTS(X) \
     X(int, pthread_create, (unsigned long *, void *, void *(*)(void *), void *)) \
     X(int, pthread_detach, (unsigned long)) \
+    X(int, pthread_mutex_lock, (void *)) \
+    X(int, pthread_mutex_unlock, (void *)) \
+    X(int, pthread_cond_signal, (void *)) \
     X(int *, __errno_location, (void)) \
     X(int, Py_IsInitialized, (void)) \
     X(int, PyGILState_Ensure, (void)) \
@@ -64,7 +72,8 @@ typedef uint64_t address;
 /* The fields of the layout that are needed in the target itself, where there is no job yet. */
 #define IMPORTED_FIELDS(X) \
     X(runtime_main) X(runtime_threads_lock) X(interpreter_threads) X(thread_next) X(thread_state) X(state_attached) \
-    X(thread_eval_breaker) X(breaker_please_stop)
+    X(thread_eval_breaker) X(breaker_please_stop) X(runtime_gil_holder) X(interpreter_gil_holder) \
+    X(interpreter_drop_request)
 
 struct imports {
 #define DECLARE(result, name, parameters) result(*name) parameters;
@@ -77,9 +86,14 @@ struct imports {
 };
 extern const struct imports target;
 
+static inline address main_interpreter(void) { return WORD((address)target._PyRuntime, target.runtime_main); }
+
 #define MILLISECOND 1000000l
 #define SECOND (1000 * MILLISECOND)
-int64_t nanoseconds(void); /* on a clock that is never set */
+enum { FUTEX_WAIT, FUTEX_WAKE };
+int64_t read_clock(int clock); /* in nanoseconds, as all times here are */
+static inline int64_t nanoseconds(void) { return read_clock(CLOCK_MONOTONIC); }
+void nap(int64_t duration); /* of under a second */
 
 void *memcpy(void *to, const void *from, size_t count);
 void *memset(void *to, int byte, size_t count);

@@ -1,25 +1,23 @@
 #include "world.h"
 
+#include "gil.h"
+
 /* A roll call that takes longer than this has met a long C call. */
 #define PROMPT_ANSWER (250 * MILLISECOND)
 /* One can be answered promptly by chance, as one long call ends and the next begins. */
 #define PROMPT_CALLS_NEEDED 2
-#define POLL_MILLISECONDS 1
 #define MUTEX_LOCKED 1
 /* Calls go on after the deadline, so that leakhunt can see which thread does not answer. */
 #define TIME_TO_NAME_THE_THREAD (2 * SECOND)
 
 static bool is_free_threaded(void) { return target._PyEval_StopTheWorld; }
-static address main_interpreter(void) { return WORD((address)target._PyRuntime, target.runtime_main); }
 static address thread_list_lock(void) { return (address)target._PyRuntime + target.runtime_threads_lock; }
-
-static void pause_briefly(void) { system_call(poll, NULL, 0, POLL_MILLISECONDS); }
 
 /* PyMutex_Lock would give up the GIL to wait, where an extension has turned that on. A stopped thread could then keep
  * it. */
 static void lock_thread_list(void) {
     while (__atomic_fetch_or(&BYTE(thread_list_lock(), 0), MUTEX_LOCKED, __ATOMIC_ACQUIRE) & MUTEX_LOCKED)
-        pause_briefly();
+        nap(MILLISECOND);
 }
 
 /* While no stop is under way, a thread that is asked to stop clears the request at a safe point and goes on. */
@@ -47,14 +45,14 @@ static bool roll_call_is_prompt(void) {
     int64_t end = nanoseconds() + PROMPT_ANSWER;
     for (int silent = count_running_threads(ask); silent; silent = count_running_threads(has_not_answered)) {
         if (nanoseconds() > end) return false;
-        pause_briefly();
+        nap(MILLISECOND);
     }
     return true;
 }
 
 /* A stop cannot be called off, and every thread that has obeyed it waits for the slowest. Hence the rehearsal. */
 bool wait_until_world_can_stop(int64_t deadline) {
-    if (!is_free_threaded()) return true;
+    if (!is_free_threaded()) return wait_until_gil_is_passed_on(deadline);
     for (int prompt_calls = 0; nanoseconds() < deadline + TIME_TO_NAME_THE_THREAD;) {
         prompt_calls = roll_call_is_prompt() ? prompt_calls + 1 : 0;
         if (prompt_calls == PROMPT_CALLS_NEEDED) return nanoseconds() < deadline;

@@ -2,7 +2,7 @@
 #pragma once
 #include "system.h"
 
-/* Returns whether all threads were seen to reach safe points before the deadline. It stops none of them. */
+/* Returns whether the GIL was passed on, or all threads were seen to reach safe points, before the deadline. */
 bool wait_until_world_can_stop(int64_t deadline);
 
 void stop_world(void);

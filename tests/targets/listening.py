@@ -1,0 +1,5 @@
+"""Importing this makes a process listen."""
+
+import leakhunt
+
+leakhunt.listen()
