@@ -132,6 +132,7 @@ def test_fork_from_c_after_a_refusal_inherits_no_request_for_the_gil(start, pyth
     """A child that did would drop the GIL at its first bytecode, and wait for ever for a thread to take it."""
     monkeypatch.setattr(clone, "GIL_PATIENCE_SECONDS", 0.1)
     target = start(python, PATIENT)
+    target.ask("start_threads 1")  # for leakhunt to borrow
     assert target.ask(f"call_with_the_gil {build_delicate(tmp_path)} spin_and_fork") == "ready"
     assert "kept the GIL" in refusal(target.pid)
     assert nudge(target) == 0  # the child's answer; its parent only waits for it

@@ -663,11 +663,9 @@ def healthy_cache_that_fills_up():
 
 
 def healthy_cycles():
-    # A free-threaded build may wait for 40 times its threshold, or a quarter of the heap. That much garbage is waste.
-    if "t" in sys.abiflags and not gc.get_freeze_count():
-        gc.set_threshold(100)
-        gc.freeze()
-        gc.collect()
+    # Unless the second threshold is 0, a free-threaded build may wait so long that the garbage is waste.
+    if "t" in sys.abiflags:
+        gc.set_threshold(100, 0)
     for _ in range(50):
         item = Item()
         item.previous = item
