@@ -12,7 +12,7 @@ from leakhunt.capture.interpreter import Interpreter
 from leakhunt.capture.layouts import ABSENT
 from leakhunt.errors import LeakhuntError
 
-# A worker of uWSGI's sleeps with the GIL between requests, and one that has a request in this time can be read.
+# A worker of uWSGI's sleeps with the GIL between requests, and can be read if it is seen at work in this time.
 SLEEP_PATIENCE_SECONDS = 2.0
 LOOK_EVERY_SECONDS = 0.0002
 # In that time a master that only forks and reaps spends less than this in its own code.
@@ -82,7 +82,7 @@ def gil_was_kept(interpreter: Interpreter, seconds: float, cpu_seconds: float) -
 def _sleeps_with_gil(interpreter: Interpreter) -> LeakhuntError:
     return LeakhuntError(
         f"{_describe_holder(interpreter)} of process {interpreter.pid} sleeps without releasing the GIL.",
-        "If this is uWSGI, start it with --enable-threads, or hunt in a worker that has requests."
+        "If this is uWSGI, start it with --enable-threads, or hunt in a worker while it is busy."
         " Otherwise try again when that thread runs.",
     )
 
