@@ -3,11 +3,14 @@
 import json
 import os
 import sys
+import time
 import tokenize
 
 import pytest
+from bedside import wait_until
 from harness import QUICKLY, leakhunt, leakhunt_json
 
+from leakhunt.capture.sources import CLOCK_SLACK_SECONDS, read_source
 from leakhunt.diagnose.finding import Source
 from leakhunt.diagnose.program import Program
 from leakhunt.diagnose.quoting import quote
@@ -31,6 +34,8 @@ LINES = {
     """kept.append(f"s3cret {kept!r:>{len('s3cret')}}")""": """kept.append(f"...")""",
     """kept.append("s3" "cret" + '''s3cret''')""": """kept.append("..." "..." + '''...''')""",
     """kept.append('''time\ns3cret''')""": """kept.append('''...'''""",
+    """kept.append("{" + repr(kept) + "}")""": """kept.append("..." + repr(kept) + "...")""",
+    """kept[0]: SomeType = dict(some_key=1)""": """kept[0]: SomeType = dict(some_key=1)""",
     """kept.append(("é", len(kept)))""": """kept.append(("...", len(kept)))""",
 }
 
@@ -50,7 +55,7 @@ def test_syntax_that_is_newer_than_leakhunts_python_shows_no_literal(start, each
     if start(each_release, "-c", "import sys; print(sys.version_info[1], flush=True)").greeting < 12:
         line = """kept.append(f"{kept['s3cret']}")"""
     else:
-        line = """kept.append(f"{kept["s3cret"]}")"""
+        line = """kept.append(f"{kept.count('}') + "s3cret"}")"""
     assert quoted(start, each_release, tmp_path, line) in ('kept.append(f"...")', 'kept.append(f"..." ...')
 
 
@@ -61,7 +66,14 @@ def test_values_opts_in_to_literals_but_not_to_comments(start, tmp_path):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("kept = ", "import os\nkept = "), ("append", "remove"), ("(len)", "(max)"), ("add", "drop"), ("len)", "len")],
+    [
+        ("kept = ", "import os\nkept = "),
+        ("append", "remove"),
+        ("(len)", "(max)"),
+        ("add", "drop"),
+        ("len)", "len"),
+        ("    kept", "    if other: kept"),
+    ],
 )
 def test_line_that_the_process_does_not_run_is_not_quoted(start, tmp_path, old, new):
     assert quoted(start, sys.executable, tmp_path, "kept.append(len)", lambda text: text.replace(old, new)) is None
@@ -101,3 +113,12 @@ def test_file_that_was_rolled_back_is_not_quoted(start, tmp_path):
     os.replace(tmp_path / "next", tmp_path / "current")
     (finding,) = leakhunt_json("hunt", target.pid, *QUICKLY, status=1)["findings"]
     assert (finding["source"], finding["source_text"]) == (f"{tmp_path}/current/service.py:6", None)
+
+
+def test_file_behind_a_link_that_is_newer_than_the_process_is_not_read(start, tmp_path):
+    (tmp_path / "release.py").write_text("text\n")
+    process = start(sys.executable, "-c", "print('ready', flush=True); input()").heap().snapshot.process
+    began = process.taken - process.uptime + process.started
+    wait_until(lambda: time.time() > began + 2 * CLOCK_SLACK_SECONDS)
+    (tmp_path / "current.py").symlink_to("release.py")
+    assert [read_source(process, str(tmp_path / name)) for name in ("release.py", "current.py")] == ["text\n", None]

@@ -29,3 +29,10 @@ def test_each_line_comes_while_the_program_runs(tmp_path):
     with subprocess.Popen([*LEAKHUNT, "run", "--every", "1s", tmp_path / "program.py"], **pipes, env=BUFFERED) as run:
         assert run.stdout.readline() == "first\n"
         assert run.communicate("second\n")[0].startswith("second\n")
+
+
+def test_bytes_and_an_unfinished_line_are_not_lost_when_the_program_is_stopped(tmp_path):
+    source = "import sys, time\nsys.stdout.buffer.write(b'bytes ')\nprint('text', end='')\ntime.sleep(1000)"
+    (tmp_path / "program.py").write_text(source)
+    done = leakhunt("run", "--rounds", 2, "--every", "1s", tmp_path / "program.py", status=None, env=BUFFERED)
+    assert done.stdout.startswith("bytes text")

@@ -14,6 +14,7 @@ from bedside import (
     PATIENT,
     assert_carries_on,
     assert_sees_markers,
+    build_delicate,
     during,
     markers_in,
     need_root,
@@ -25,7 +26,9 @@ from bedside import (
 )
 from outside import missing, program
 
-from leakhunt.capture import procfs
+from leakhunt.capture import procfs, stub
+from leakhunt.capture.access import reach
+from leakhunt.capture.interpreter import find_interpreter
 from leakhunt.errors import LeakhuntError
 
 
@@ -146,3 +149,16 @@ def test_commit_limit_is_respected_where_the_kernel_enforces_it(start, tmp_path,
     done = run_leakhunt([program("unshare"), "--mount", "sh", "-c", script, tmp_path], "top", target.pid)
     assert (done.returncode, "CommitLimit" in done.stderr) == (status, status == 3)
     assert_carries_on(target)
+
+
+def test_python_that_shuts_down_just_before_the_stub_starts_is_unharmed(start, python, tmp_path):
+    target = start(python, PATIENT)
+    assert target.ask(f"call {build_delicate(tmp_path)} linger_at_exit") == 0
+    with reach(target.pid) as access:
+        interpreter = find_interpreter(target.pid, access.memory)
+        assert target.ask("exit_after 0") == target.read() == "ready"
+        stub.launch(interpreter, access.lend, "abcdef", 5, None)
+    wait_until(lambda: not target.is_alive or psutil.Process(target.pid).num_threads() == 1)
+    assert target.is_alive
+    target.tell()
+    assert target.process.wait() == 7

@@ -17,7 +17,6 @@ from leakhunt.errors import LeakhuntError
 
 TRACED_FRAMES = 10
 GRACE_SECONDS = 10
-STANDARD_OUTPUT, STANDARD_ERROR = 1, 2
 SITE = Path(__file__).with_name("site")
 
 
@@ -52,11 +51,8 @@ class Program:
 def started(command: list[str], *, output_to_stderr: bool, trace: bool) -> Iterator[Program]:
     check_platform()
     environment = os.environ | ({"PYTHONTRACEMALLOC": str(TRACED_FRAMES)} if trace else {})
-    must_listen = not ptrace.is_available()
-    # On a terminal, Python writes each line at once by itself.
-    if must_listen or not os.isatty(STANDARD_ERROR if output_to_stderr else STANDARD_OUTPUT):
-        environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(SITE), os.environ.get("PYTHONPATH")]))
-    if must_listen:
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(SITE), os.environ.get("PYTHONPATH")]))
+    if not ptrace.is_available():
         environment["LEAKHUNT_LISTEN"] = "1"
     try:
         program = Program(subprocess.Popen(command, stdout=sys.stderr if output_to_stderr else None, env=environment))

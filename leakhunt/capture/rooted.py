@@ -5,6 +5,7 @@ a symlink under /proc/PID/root against the reader's root, so paths are followed 
 """
 
 import errno
+import math
 import os
 import stat
 from contextlib import ExitStack, suppress
@@ -24,6 +25,7 @@ class View:
     user: int
     groups: frozenset[int] = frozenset()
     reads_anything: bool = False
+    links_made_before: float = math.inf  # seconds since the epoch; a later symlink may have led elsewhere then
 
     def open(self, path: str, suffix: str = "") -> BinaryIO:
         """Only a regular file, whose real name ends with `suffix`: opening a device or a pipe could have effects."""
@@ -48,7 +50,9 @@ class View:
                 trail = trail[:-1] or trail
             elif name not in ("", "."):
                 trail.append(hold(name, os.O_NOFOLLOW, trail[-1]))
-                if stat.S_ISLNK(os.fstat(trail[-1]).st_mode):
+                if stat.S_ISLNK((about := os.fstat(trail[-1])).st_mode):
+                    if about.st_ctime > self.links_made_before:
+                        raise OSError(errno.ESTALE, "a link on the way to it has changed", path)
                     destination = os.readlink("", dir_fd=trail.pop())
                     ahead[:0] = destination.split("/")
                     trail = trail[:1] if destination.startswith("/") else trail

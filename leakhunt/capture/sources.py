@@ -3,6 +3,7 @@
 import io
 import os
 import tokenize
+from dataclasses import replace
 from typing import BinaryIO
 
 from leakhunt.capture import procfs
@@ -15,12 +16,12 @@ CLOCK_SLACK_SECONDS = 1
 
 def read_source(process: Process, filename: str) -> str | None:
     """None if the file has changed since the process began, or is one that the process itself could not read."""
-    began = process.taken - process.uptime + process.started
+    began = process.taken - process.uptime + process.started + CLOCK_SLACK_SECONDS
     try:
-        with _open_source(process, filename) as file:
+        with _open_source(process, filename, began) as file:
             about = os.fstat(file.fileno())
             # A rollback may keep the old mtime, but nothing sets the ctime back.
-            if max(about.st_mtime, about.st_ctime) > began + CLOCK_SLACK_SECONDS or about.st_size >= FILE_LIMIT:
+            if max(about.st_mtime, about.st_ctime) > began or about.st_size >= FILE_LIMIT:
                 return None
             source = io.BytesIO(file.read(about.st_size))
         encoding, _ = tokenize.detect_encoding(source.readline)
@@ -30,7 +31,7 @@ def read_source(process: Process, filename: str) -> str | None:
         return None
 
 
-def _open_source(process: Process, filename: str) -> BinaryIO:
+def _open_source(process: Process, filename: str, began: float) -> BinaryIO:
     if _is_live(process):
         view, folder = view_of(process.pid), within_root(process.pid, os.readlink(f"/proc/{process.pid}/cwd"))
     elif process.local_user is not None and hasattr(os, "O_PATH"):
@@ -38,7 +39,7 @@ def _open_source(process: Process, filename: str) -> BinaryIO:
         view, folder = View("/", process.local_user, reads_anything=is_us), os.getcwd()
     else:
         raise FileNotFoundError("its files are out of sight")
-    return view.open(os.path.join(folder, filename), ".py")
+    return replace(view, links_made_before=began).open(os.path.join(folder, filename), ".py")
 
 
 def _is_live(process: Process) -> bool:

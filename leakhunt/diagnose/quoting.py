@@ -1,10 +1,12 @@
 """Quotes the line that a finding blames: only if the process runs that very line, and without its secrets."""
 
 import io
+import keyword
 import re
 import tokenize
 import unicodedata
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from tokenize import TokenInfo
 
 from leakhunt.diagnose.bytecode import Statement, statements
@@ -16,11 +18,12 @@ from leakhunt.heap.code import Code
 LINE_LIMIT = 200
 HIDDEN = "..."
 STRING = re.compile(r"""(?P<open>(?P<prefix>\w*)(?P<quote>'''|\"\"\"|'|"))(?P<text>.*)(?P=quote)""", re.DOTALL)
+FORMATTED = re.compile("r?[ft]r?", re.IGNORECASE)
 # From 3.12 a formatted string is several tokens, the first and last of which have names such as FSTRING_START.
 OPENS_STRING, CLOSES_STRING = "STRING_START", "STRING_END"
 LAYOUT = (tokenize.COMMENT, tokenize.NL, tokenize.INDENT, tokenize.DEDENT, tokenize.ENDMARKER)
-# A `case` binds the subject of its `match`, and a definition binds what its decorators return.
-TAKE_VALUE_FROM_ABOVE = ("case", "def", "async", "class")
+# A `case` binds the subject of its `match`, and a definition or a decorator takes what decorators return.
+TAKE_VALUE_FROM_ABOVE = ("case", "@", "def", "async", "class")
 
 LogicalLine = list[TokenInfo]
 
@@ -35,6 +38,8 @@ def quote(program: Program, source: Source, text: str) -> str | None:
     in_file = filter(None, map(program.snapshot.code, program.codes_in({source.filename})))
     codes = [code for code in in_file if source.line in lines_of(code, release)]
     if source.line not in by_line or not codes or not all(_is_source_of(code, release, by_line) for code in codes):
+        return None
+    if not _has_only_names_of(codes, by_line[source.line]):
         return None
     has_values = len(program.snapshot.values) > 0
     shown = _spell(by_line[source.line], source.line, lambda literal: has_values or program.is_name(literal))
@@ -86,6 +91,26 @@ def _is_source_of(code: Code, release: tuple[int, int], by_line: dict[int, Logic
     )
 
 
+def _has_only_names_of(codes: list[Code], tokens: LogicalLine) -> bool:
+    """Whether the code knows each name on the line. It keeps none for keyword arguments, nor for annotations."""
+    words = [token.string for token in tokens]
+    is_annotated = not keyword.iskeyword(words[0]) and ":" in words[: words.index("=") if "=" in words else 0]
+    if is_annotated or words[0] in (*TAKE_VALUE_FROM_ABOVE, "match", "import", "from"):
+        return True
+    known = {name for code in codes for name in (*code.names, *code.variables)}
+    used = [
+        unicodedata.normalize("NFKC", token.string)
+        for token, following in pairwise([*tokens, tokens[0]])
+        if token.type == tokenize.NAME and following.string != "=" and not _touches_string(token, tokens)
+    ]
+    return all(word in known or keyword.iskeyword(word) or word.startswith("__") for word in used)
+
+
+def _touches_string(name: TokenInfo, tokens: LogicalLine) -> bool:
+    """Then it is a prefix or a part of a string, in syntax that is newer than this tokenizer."""
+    return any(each.type == tokenize.STRING and (each.start == name.end or each.end == name.start) for each in tokens)
+
+
 def _written_names(statement: Statement, tokens: LogicalLine) -> Iterator[str]:
     """Leaves out those that the compiler makes up, and those that it carries over from a line above."""
     expressions = [statement.target, *statement.values]
@@ -106,7 +131,7 @@ def _has_name(tokens: LogicalLine, name: str) -> bool:
 
 def _spell(tokens: LogicalLine, line: int, may_show: Callable[[str], bool]) -> str:
     pieces, column = [], 0
-    for token in tokens:
+    for before, token in pairwise([tokens[0], *tokens]):
         string = STRING.fullmatch(token.string) if token.type == tokenize.STRING else None
         if token.start[0] <= line <= token.end[0]:
             pieces.append(" " * (token.start[1] - column) if token.start[0] == line else "")
@@ -118,14 +143,14 @@ def _spell(tokens: LogicalLine, line: int, may_show: Callable[[str], bool]) -> s
             else:
                 pieces.append(token.string)
         # An older tokenizer than the target's takes a quote inside the braces for the end, and a literal for code.
-        if string and _has_open_field(string["text"]):
+        prefix = before.string if before.end == token.start else ""  # a template's is a token of its own before 3.14
+        if string and FORMATTED.fullmatch(string["prefix"] or prefix) and _has_open_field(string["text"]):
             pieces += [f" {HIDDEN}"] if pieces else []
             break
     return "".join(pieces).strip()
 
 
 def _has_open_field(text: str) -> bool:
-    depth = 0
-    for character in text:
-        depth = max(depth + (character == "{") - (character == "}"), 0)
-    return depth > 0
+    """A brace in quotes may be inside a field, or the quotes may be apostrophes outside one. Either reading counts."""
+    without_quoted = re.sub(r"""'[^']*'|"[^"]*\"""", "", text)
+    return any(each.count("{") > each.count("}") for each in (text, without_quoted))

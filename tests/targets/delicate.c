@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <string.h>
@@ -60,3 +61,11 @@ int spin_and_fork(void) {
     wait(NULL);
     _exit(1);
 }
+
+static void wait_for_byte(void) {
+    char byte;
+    if (write(1, "ready\n", 6) < 0 || read(0, &byte, 1) < 0) _exit(1);
+}
+
+/* Keeps the process alive after Python has shut down. */
+int linger_at_exit(void) { return on_exit((void (*)(int, void *))wait_for_byte, NULL); }

@@ -18,9 +18,12 @@ struct gil {
 /* Less than this is the time between reading one clock and the other. */
 #define CLOCK_NOISE (MILLISECOND / 50)
 
+/* NULL once Python has shut down. The main interpreter's GIL is static data, so it can still be read after that. */
 static struct gil *find_gil(void) {
+    address interpreter = main_interpreter();
+    if (!interpreter) return NULL;
     if (target.runtime_gil_holder != ABSENT) return (struct gil *)(target._PyRuntime + target.runtime_gil_holder);
-    return (struct gil *)(main_interpreter() + target.interpreter_gil_holder);
+    return (struct gil *)(interpreter + target.interpreter_gil_holder);
 }
 
 static int64_t cpu_time_of_other_threads(void) {
@@ -36,7 +39,7 @@ static bool is_passed_on(const struct gil *gil, uint64_t switches) {
 static void set_drop_request(struct gil *gil, uint64_t switches, bool is_wanted) {
     target.pthread_mutex_lock(gil->mutex);
     address interpreter = main_interpreter();
-    if (interpreter && !is_passed_on(gil, switches)) {
+    if (interpreter && !is_passed_on(gil, switches) && (!is_wanted || target.Py_IsInitialized())) {
         if (target.interpreter_drop_request != ABSENT) {
             INT(interpreter, target.interpreter_drop_request) = is_wanted;
             /* `eval_breaker`, the field before, may stand for a signal too. So it is never cleared here. */
@@ -64,6 +67,7 @@ static void wake_last_holder(struct gil *gil) {
    child would obey the request and wait for ever for a thread that it does not have. */
 bool wait_until_gil_is_passed_on(int64_t deadline) {
     struct gil *gil = find_gil();
+    if (!gil) return false;
     uint64_t switches = gil->switches;
     int64_t spent = cpu_time_of_other_threads(), asleep_from = 0;
     bool is_asking = false, has_asked = false;

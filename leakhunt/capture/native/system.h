@@ -86,7 +86,9 @@ struct imports {
 };
 extern const struct imports target;
 
-static inline address main_interpreter(void) { return WORD((address)target._PyRuntime, target.runtime_main); }
+static inline address main_interpreter(void) {
+    return FIELD(volatile address, (address)target._PyRuntime, target.runtime_main);
+}
 
 #define MILLISECOND 1000000l
 #define SECOND (1000 * MILLISECOND)

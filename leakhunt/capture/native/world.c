@@ -33,7 +33,7 @@ static bool has_not_answered(address thread) {
 static int count_running_threads(bool (*counts)(address thread)) {
     int count = 0;
     lock_thread_list();
-    address first = main_interpreter() ? WORD(main_interpreter(), target.interpreter_threads) : 0;
+    address interpreter = main_interpreter(), first = interpreter ? WORD(interpreter, target.interpreter_threads) : 0;
     for (address thread = first; thread; thread = WORD(thread, target.thread_next))
         if (__atomic_load_n(&INT(thread, target.thread_state), __ATOMIC_SEQ_CST) == target.state_attached)
             count += counts(thread);

@@ -1,1 +1,1 @@
-"""The folder that `leakhunt run` puts on PYTHONPATH where ptrace is not allowed."""
+"""The folder that `leakhunt run` puts on PYTHONPATH."""

@@ -10,13 +10,22 @@ from types import ModuleType
 HERE = os.path.dirname(__file__)
 
 
-def write_each_line_at_once() -> None:
+def flush_each_write(stream: object) -> None:
     """What is still buffered would be lost when the program is stopped.
 
     PYTHONUNBUFFERED is no way to do this: without the buffer, CPython drops the rest of a write that is interrupted.
     """
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(line_buffering=True)
+    if not (isinstance(stream, io.TextIOWrapper) and isinstance(stream.buffer, io.BufferedWriter)):
+        return
+    write, flush = stream.buffer.write, stream.buffer.flush
+
+    def write_and_flush(data: bytes) -> int:
+        count = write(data)
+        flush()
+        return count
+
+    vars(stream.buffer)["write"] = write_and_flush
+    stream.reconfigure(write_through=True)
 
 
 def start_listening() -> None:
@@ -37,7 +46,8 @@ def run_the_real_one() -> None:
 
 if __name__ == "sitecustomize":
     try:
-        write_each_line_at_once()
+        flush_each_write(sys.stdout)
+        flush_each_write(sys.stderr)
         if os.environ.get("LEAKHUNT_LISTEN"):
             start_listening()
     finally:
