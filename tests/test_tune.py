@@ -9,15 +9,16 @@ import sys
 from pathlib import Path
 
 import pytest
+from harness import LEAKHUNT
 from interpreters import version_of
 
 from leakhunt.capture.recorders.collector_run import Launch, record, try_setting
-from leakhunt.diagnose.tuning import Pauses, Prediction, Predictor, Setting, recommend
+from leakhunt.diagnose.tuning import Pauses, Prediction, Predictor, Setting, advise, recommend
 from leakhunt.errors import LeakhuntError
 from leakhunt.model.collector.rules import rules_for
 
 WORKLOADS = str(Path(__file__).parent / "targets" / "tune_workloads.py")
-TUNE = [sys.executable, "-c", "from leakhunt.cli import main, tune; main.add_command(tune.tune); main()", "tune"]
+TUNE = [*LEAKHUNT, "tune"]
 LIMIT = 2_000_000
 
 
@@ -116,6 +117,40 @@ def test_an_impossible_budget_is_said_to_be_so(here):
     assert done.returncode == 0
     assert "No setting gives" in done.stdout
     assert re.search(r"predicted +\d+/\d+/\d+.*\nmeasured +\d+/\d+/\d+", done.stdout)
+
+
+def trees_after(python, statement):
+    program = f"import gc, runpy; {statement}; runpy.run_path({WORKLOADS!r})"
+    return [python, "-c", program, "trees"]
+
+
+def test_no_budget_gets_a_setting_under_which_garbage_piles_up(here):
+    recording = record(Launch([here, WORKLOADS, "trees"]), LIMIT)
+    advice = advise(recording, max_pause=1e-9)
+    assert not advice.meets_goal
+    off = advice.predictions[-1]
+    # The choice can change only where the budget passes some setting's pause, however fast the machine is.
+    for budget in (None, 1e-9, *(each.pauses.longest for each in advice.predictions)):
+        best = recommend(advice.predictions, budget, recording.ending.seconds)
+        assert best.pauses.has_full, (budget, best)
+        assert best.peak_garbage < off.peak_garbage * 0.75, (budget, best)
+
+
+@pytest.mark.parametrize("goal", [[], ["--max-pause", "10s"]], ids=["least memory", "pause"])
+@pytest.mark.parametrize("own", ["0", "700, 10, 10**6", "50_000, 500, 1000"])
+def test_the_programs_own_setting_is_not_kept_if_it_leaks(here, own, goal):
+    document, _ = document_of(*goal, *trees_after(here, f"gc.set_threshold({own})"))
+    now, best = document["settings"][0], document["recommended"]
+    assert best["peak_garbage"] < now["peak_garbage"] / 2
+    assert (now["bounds_garbage"], best["bounds_garbage"]) == (False, True)
+    assert document["measured"]["collections"][2]
+    assert any("grow without bound" in note for note in document["notes"])
+
+
+def test_a_program_that_leaves_the_collector_off_is_not_told_to_change_nothing(here):
+    done = tune(*trees_after(here, "gc.disable()"))
+    assert (done.returncode, done.stdout) == (3, "")
+    assert "gc.enable()" in done.stderr
 
 
 def predictions(*rows):

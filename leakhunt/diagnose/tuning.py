@@ -1,17 +1,21 @@
 """From a recording to advice: what each setting of the collector would have done to that run."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from leakhunt.capture.recorders.collector_trace import GARBAGE, MAY_COLLECT, UNTRACKED, Recording, Trial
+from leakhunt.errors import LeakhuntError
 from leakhunt.heap.snapshot import Array
-from leakhunt.model.collector.replay import BIRTH, COLLECT, FREEZE, NEVER, PROBE, Generations, History, Replay
+from leakhunt.model.collector.replay import BIRTH, COLLECT, FREEZE, NEVER, PROBE, Generations, History, Pass, Replay
 from leakhunt.model.collector.rules import Thresholds
 from leakhunt.model.collector.schedule import GENERATIONS, MIDDLE, OLD
 
 NO_FULL_COLLECTIONS = 1_000_000  # as threshold 2
+# This many objects take several GB, so a process may be killed before a full collection that waits for more.
+MOST_OBJECTS_BETWEEN_FULL = 100_000_000
 LEVEL_SHARE, LONGEST_START_UP = 0.95, 0.8
 # For least memory, the collector may take this many times as long as it does now, or this share of the run more.
 AFFORDABLE_FACTOR, AFFORDABLE_SHARE = 2, 0.05
@@ -27,6 +31,12 @@ class Setting:
     @property
     def is_off(self) -> bool:
         return not self.thresholds[0]
+
+    @property
+    def bounds_garbage(self) -> bool:
+        """Only full collections free the cycles that die old. One run without any does not show that no run has any."""
+        objects_between_full = math.prod(threshold + 1 for threshold in self.thresholds)
+        return not self.is_off and objects_between_full <= MOST_OBJECTS_BETWEEN_FULL
 
 
 @dataclass(frozen=True)
@@ -49,6 +59,12 @@ class Prediction:
     pauses: Pauses
     peak_garbage: int
     start_up_collections: int
+    coming_pause: float | None = None  # of the full collection that garbage still waits for when the run ends
+
+    @property
+    def worst_pause(self) -> float:
+        """A setting must not meet a budget by putting its longest pause off until after the recording."""
+        return max(self.pauses.longest, self.coming_pause or 0)
 
     @property
     def freeze_after(self) -> int | None:
@@ -67,7 +83,7 @@ class Advice:
 
     @property
     def meets_goal(self) -> bool:
-        return self.max_pause is None or self.recommended.pauses.longest <= self.max_pause
+        return self.max_pause is None or self.recommended.worst_pause <= self.max_pause
 
 
 class Predictor:
@@ -88,15 +104,26 @@ class Predictor:
         replay = Replay(self.history, setting.thresholds, freeze_at)
         passes = [each for each in replay.passes if each.is_automatic]
         early = [each.time for each in passes if each.time <= self.start_up]
-        collections = [
-            (each.generation, each.examined * self.seconds_to_examine + each.reclaimed * self.seconds_to_reclaim)
-            for each in passes
-        ]
-        prediction = Prediction(setting, Pauses.of(collections, len(early)), replay.peak_garbage(), len(early))
-        return prediction, max(early, default=0)
+        pauses = Pauses.of([(each.generation, self._seconds(each)) for each in passes], len(early))
+        coming_pause = self._coming_pause(replay) if setting.bounds_garbage else None
+        return Prediction(setting, pauses, replay.peak_garbage(), len(early), coming_pause), max(early, default=0)
+
+    def _seconds(self, collection: Pass) -> float:
+        return collection.examined * self.seconds_to_examine + collection.reclaimed * self.seconds_to_reclaim
+
+    def _coming_pause(self, replay: Replay) -> float | None:
+        """Garbage is piling up if that of the run's first half, start-up aside, outlasts the second half."""
+        middle = (self.start_up + len(self.history.events)) // 2
+        is_piling_up = replay.garbage_left(self.start_up, middle) > SAME_BYTES
+        return self._seconds(replay.next_full_pass()) if is_piling_up else None
 
 
 def advise(recording: Recording, max_pause: float | None) -> Advice:
+    if _ends_disabled(recording):
+        raise LeakhuntError(
+            "The program has the collector off when the recording ends, so no setting would bound its garbage.",
+            "Remove its gc.disable(), or call gc.enable() after start-up, and tune it again.",
+        )
     predictor = Predictor(recording)
     settings = _candidates(recording.thresholds, can_freeze=predictor.start_up_objects is not None)
     predictions = list(map(predictor.predict, settings))
@@ -104,37 +131,41 @@ def advise(recording: Recording, max_pause: float | None) -> Advice:
     return Advice(predictions, recommended, max_pause, predictor.start_up_objects)
 
 
+def _ends_disabled(recording: Recording) -> bool:
+    """One long C call also keeps collections off, so the last event alone would not tell."""
+    flags = recording.trace.events["flags"]
+    return recording.trace.was_disabled and not (flags[len(flags) * 9 // 10 :] & MAY_COLLECT).any()
+
+
 def _candidates(own: Thresholds, can_freeze: bool) -> Iterable[Setting]:
     thawed = [own, (200, 2, 2), (700, 10, 10), (2000, 2, 2), (10_000, 10, 10), (50_000, 10, 10)]
     frozen = [own, (200, 2, 2), (2000, 2, 2)] if can_freeze else []
-    last_resorts = [(700, 10, NO_FULL_COLLECTIONS), (0, *own[1:])]
+    for_comparison = [(700, 10, NO_FULL_COLLECTIONS), (0, *own[1:])]
     return dict.fromkeys(
-        [*map(Setting, thawed), *(Setting(each, freeze=True) for each in frozen), *map(Setting, last_resorts)]
+        [*map(Setting, thawed), *(Setting(each, freeze=True) for each in frozen), *map(Setting, for_comparison)]
     )
 
 
 def recommend(predictions: list[Prediction], max_pause: float | None, run_seconds: float) -> Prediction:
-    """The least garbage among the settings that meet the goal. The program's own, the first, wins a tie.
-
-    Turning the collector off is never advised: one run without garbage does not show that no run has any.
-    """
+    """The least garbage among the safe settings that meet the goal. The program's own, the first, wins a tie."""
     own = predictions[0]
-    allowed = [each for each in predictions if each is own or not each.setting.is_off]
+    safe = [each for each in predictions if each.setting.bounds_garbage]
     if max_pause is None:
-        budget = max(own.pauses.total * AFFORDABLE_FACTOR, own.pauses.total + run_seconds * AFFORDABLE_SHARE)
-        fitting = [each for each in allowed if each.pauses.total <= budget]
-    elif own.pauses.longest <= max_pause:
+        # Beside a collector that is off, no setting that frees garbage would look affordable.
+        now = own.pauses.total if own in safe else math.inf
+        budget = max(now * AFFORDABLE_FACTOR, now + run_seconds * AFFORDABLE_SHARE)
+        fitting = [each for each in safe if each.pauses.total <= budget]
+    elif own in safe and own.worst_pause <= max_pause:
         return own
-    elif not (fitting := [each for each in allowed if each.pauses.longest <= max_pause]):
-        return min(allowed, key=lambda each: each.pauses.longest)
+    elif not (fitting := [each for each in safe if each.worst_pause <= max_pause]):
+        return min(safe, key=lambda each: each.worst_pause)
     least = min(each.peak_garbage for each in fitting)
     leanest = [each for each in fitting if each.peak_garbage <= least + max(least * SAME_SHARE, SAME_BYTES)]
     return own if own in leanest else min(leanest, key=_trouble)
 
 
-def _trouble(prediction: Prediction) -> tuple[bool, bool, float]:
-    setting = prediction.setting
-    return setting.thresholds[OLD] == NO_FULL_COLLECTIONS, setting.freeze, prediction.pauses.total
+def _trouble(prediction: Prediction) -> tuple[bool, float]:
+    return prediction.setting.freeze, prediction.pauses.total
 
 
 def _histories(recording: Recording) -> tuple[History, History]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from leakhunt.capture.recorders.collector_trace import Ending, Recording, Trial
-from leakhunt.diagnose.tuning import NO_FULL_COLLECTIONS, Advice, Pauses, Prediction, Setting
+from leakhunt.diagnose.tuning import Advice, Pauses, Prediction, Setting
 from leakhunt.report.terminal import say, show, size, table
 
 BASIS = {
@@ -11,6 +11,7 @@ BASIS = {
     "longest_pause_ms": "estimated",
     "total_pause_ms": "estimated",
     "peak_garbage": "estimated",
+    "coming_pause_ms": "estimated",
 }
 
 
@@ -25,6 +26,7 @@ def show_advice(recording: Recording, advice: Advice) -> None:
     ]
     show(table(("setting", "collections 0/1/2", longest, "all pauses", "peak garbage", ""), rows, (1, 2, 3, 4)))
     say("Collections are modelled. Pauses and garbage are estimated.", "dim")
+    say("Unsafe: garbage can grow without bound. To come: the full collection that garbage still waits for.", "dim")
     say()
     say(_conclusion(advice), "bold")
     for line in lines_to_paste(advice):
@@ -77,14 +79,15 @@ def lines_to_paste(advice: Advice) -> list[str]:
 def _conclusion(advice: Advice) -> str:
     goal = "the least memory" if advice.max_pause is None else f"pauses within {_milliseconds(advice.max_pause)}"
     if not advice.meets_goal:
-        closest = "This comes closest:" if lines_to_paste(advice) else "The program's own comes closest."
-        return f"No setting gives {goal}. {closest}"
+        closest = (
+            "Of the safe ones, this comes closest:" if lines_to_paste(advice) else "The program's own comes closest."
+        )
+        return f"No setting gives {goal} and keeps garbage bounded. {closest}"
     return f"For {goal}:" if lines_to_paste(advice) else f"For {goal}, change nothing."
 
 
 def _notes(recording: Recording, advice: Advice) -> list[str]:
     trace, best = recording.trace, advice.recommended
-    stops_full = best.setting.thresholds[2] == NO_FULL_COLLECTIONS
     notes = {
         f"The recording covers only the first {len(trace.events):,} events. --limit raises that.": (trace.is_cut_short),
         f"The recorded run {_describe(recording.ending)}.": not recording.ending.is_whole,
@@ -92,11 +95,11 @@ def _notes(recording: Recording, advice: Advice) -> list[str]:
             trace.was_disabled
         ),
         "The heap never levelled off, so there is no end of start-up to freeze at.": advice.start_up_objects is None,
-        "This setting stops full collections. Call gc.collect() when a pause is affordable, or old garbage stays.": (
-            stops_full
+        "The program's own thresholds let garbage grow without bound. Remove its call to gc.set_threshold.": (
+            not advice.predictions[0].setting.bounds_garbage
         ),
         "No full collection came due after start-up. A longer run may have one, and a longer pause with it.": (
-            advice.max_pause is not None and not (best.pauses.has_full or stops_full or best.setting.is_off)
+            advice.max_pause is not None and not best.pauses.has_full
         ),
     }
     return [note for note, applies in notes.items() if applies]
@@ -129,7 +132,12 @@ def _name(setting: Setting) -> str:
 
 def _remark(prediction: Prediction, advice: Advice) -> str:
     remarks = {"now": advice.predictions[0], "recommended": advice.recommended}
-    return ", ".join(remark for remark, subject in remarks.items() if subject is prediction)
+    words = [remark for remark, subject in remarks.items() if subject is prediction]
+    if not prediction.setting.bounds_garbage:
+        words.append("unsafe")
+    elif prediction.worst_pause > prediction.pauses.longest:
+        words.append(f"{_milliseconds(prediction.worst_pause)} to come")
+    return ", ".join(words)
 
 
 def _longest_heading(advice: Advice) -> str:
@@ -153,4 +161,10 @@ def _pauses_json(pauses: Pauses) -> dict[str, Any]:
 
 
 def _prediction_json(prediction: Prediction) -> dict[str, Any]:
-    return {**vars(prediction.setting), **_pauses_json(prediction.pauses), "peak_garbage": prediction.peak_garbage}
+    return {
+        **vars(prediction.setting),
+        **_pauses_json(prediction.pauses),
+        "peak_garbage": prediction.peak_garbage,
+        "bounds_garbage": prediction.setting.bounds_garbage,
+        "coming_pause_ms": prediction.coming_pause and round(prediction.coming_pause * 1000, 3),
+    }

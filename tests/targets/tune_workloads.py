@@ -85,6 +85,20 @@ def tasks():
     thread.join()
 
 
+def trees():
+    """Keeps a few syntax trees with parent links, each of which is old by the time it is dropped."""
+    import ast
+
+    kept = []
+    for _ in range(60):
+        kept.append(tree := ast.parse("total = price(item, 2) + tax[region]\n" * 150))
+        for parent in ast.walk(tree):
+            for child in ast.iter_child_nodes(parent):
+                if child._fields:
+                    child.parent = parent
+        del kept[:-8]
+
+
 def endless():
     print("ready", flush=True)
     while True:

@@ -4,7 +4,7 @@ A history has no references between objects, only the time at which each became 
 all the garbage in its generations, where a real one spares what older garbage holds.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -129,6 +129,19 @@ class Replay:
     def _freeze(self, time: int) -> None:
         self.generations.freeze(time)
         self.schedule.freeze()
+
+    def garbage_left(self, since: int, until: int) -> int:
+        """The bytes that became unreachable between these times, and that no collection has freed."""
+        history = self.history
+        is_from_then = (since < history.abandoned) & (history.abandoned <= until)
+        return int(history.size[is_from_then & (self.generations.reclaimed_at == NEVER)].sum())
+
+    def next_full_pass(self) -> Pass:
+        """What a full collection at the end would do. It changes nothing."""
+        now, time = self.generations, len(self.history.events) - 1
+        trial = replace(now, reclaimed_at=now.reclaimed_at.copy(), starts=now.starts.copy())
+        examined, _, freed = trial.collect(OLD, time)
+        return Pass(time, OLD, examined, len(freed), is_automatic=True)
 
     def peak_garbage(self) -> int:
         """The most bytes that are ever unreachable and not yet freed."""
