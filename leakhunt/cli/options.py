@@ -20,7 +20,8 @@ SECONDS_IN = {
 }
 
 
-class Duration(click.ParamType[float]):
+# ParamType takes a type argument only from click 8.4.
+class Duration(click.ParamType):  # type: ignore[type-arg]
     """Seconds, from `30`, `30s`, `1.5m`, `500ms` or `1m30s`."""
 
     name = "duration"
@@ -42,7 +43,7 @@ class Duration(click.ParamType[float]):
         self.fail(f"{value!r} is not a duration above zero. Write it like 30, 30s, 1.5m or 500ms.", param, ctx)
 
 
-class ProcessId(click.ParamType[int]):
+class ProcessId(click.ParamType):  # type: ignore[type-arg]
     name = "pid"
 
     def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> int:
@@ -51,7 +52,7 @@ class ProcessId(click.ParamType[int]):
         return int(str(value))
 
 
-class Source(click.ParamType[int | Path]):
+class Source(click.ParamType):  # type: ignore[type-arg]
     """A process id or a snapshot file. A file whose name is a number is given as ./123."""
 
     name = "source"
