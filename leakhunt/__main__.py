@@ -1,3 +1,3 @@
 from leakhunt.cli import main
 
-main(prog_name="leakhunt")
+main()

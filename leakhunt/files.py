@@ -1,6 +1,7 @@
 """Writing files: whole or not at all, and readable by their owner only."""
 
 import os
+import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,24 +10,29 @@ from typing import IO
 
 from leakhunt.errors import LeakhuntError
 
+DRAFT_PREFIX = ".leakhunt-"
+
 
 def check_writable(path: Path) -> None:
     """For use before the work whose result goes there."""
-    if not path.parent.is_dir():
-        raise LeakhuntError(f"There is no folder {path.parent}.", "Create it, or choose another place.")
-    if not os.access(path.parent, os.W_OK):
-        raise LeakhuntError(f"The folder of {path} is not writable.", "Choose another place.")
-    # Renaming onto a device such as /dev/null would replace the device.
-    if path.exists() and not path.is_file():
-        raise LeakhuntError(f"{path} is not a regular file.", "Give the name of a file to write.")
+    with _explaining_failures(path):
+        if not path.parent.is_dir():
+            raise LeakhuntError(f"There is no folder {path.parent}.", "Create it, or choose another place.")
+        # Unlike exists(), stat() fails for a name that is too long. Renaming onto /dev/null would replace the device.
+        with suppress(FileNotFoundError):
+            if not stat.S_ISREG(path.stat().st_mode):
+                raise LeakhuntError(f"{path} is not a regular file.", "Give the name of a file to write.")
+        # Only trying tells: the permissions say that root may write in /proc.
+        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=DRAFT_PREFIX):
+            pass
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """What is written takes the file's place in one step, unless the block fails."""
     check_writable(path)
-    try:
-        descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".leakhunt-")
+    with _explaining_failures(path):
+        descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=DRAFT_PREFIX)
         try:
             with open(descriptor, "wb") as file:
                 yield file
@@ -36,5 +42,11 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         finally:
             with suppress(FileNotFoundError):
                 os.unlink(draft)
+
+
+@contextmanager
+def _explaining_failures(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise LeakhuntError(f"Cannot write {path}: {error.strerror}.", "Choose another place for it.") from error

@@ -289,7 +289,7 @@ def test_a_damaged_or_newer_file_is_refused_and_an_unknown_section_is_not(checko
 
 
 def test_importing_leakhunt_and_asking_for_help_load_no_numpy():
-    program = "import sys, leakhunt, leakhunt.cli; print(sorted({'numpy', 'rich', 'psutil'} & set(sys.modules)))"
+    program = "import sys, leakhunt.cli.commands; print(sorted({'numpy', 'rich', 'psutil'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
 
 

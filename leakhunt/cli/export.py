@@ -1,5 +1,6 @@
 """The command that writes a snapshot for other tools."""
 
+import os
 from importlib import import_module
 from pathlib import Path
 
@@ -32,8 +33,10 @@ def export(source: int | Path, format_: str, output: Path) -> None:
     from leakhunt.report.terminal import say
 
     writer = import_module(f"leakhunt.report.exports.{format_}")
-    if not (format_ == "parquet" and output.is_dir()):
-        check_writable(output)
+    is_folder = format_ == "parquet"
+    if is_folder and os.path.isfile(output):
+        raise LeakhuntError(f"Cannot make the folder {output}: a file has that name.", "Give -o another name.")
+    check_writable(output / "objects.parquet" if is_folder and os.path.isdir(output) else output)
     if isinstance(source, Path) and source.exists() and output.exists() and output.samefile(source):
         raise LeakhuntError(f"{output} is the snapshot itself.", "Give -o another name.")
     writer.write(open_heap(source), output)

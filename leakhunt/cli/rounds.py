@@ -22,6 +22,7 @@ from leakhunt.diagnose.quoting import quote
 from leakhunt.diagnose.retained import fastest_growing
 from leakhunt.diagnose.verdict import Diagnosis, Investigation
 from leakhunt.errors import LeakhuntError, NotPython, ProcessGone
+from leakhunt.files import check_writable
 from leakhunt.heap import file
 from leakhunt.heap.readers import open_process, open_snapshot
 from leakhunt.heap.snapshot import Process
@@ -44,11 +45,13 @@ class Settings:
     with_values: bool
 
     def __post_init__(self) -> None:
+        if not self.save:
+            return
         try:
-            if self.save:
-                self.save.mkdir(0o700, parents=True, exist_ok=True)
+            self.save.mkdir(0o700, parents=True, exist_ok=True)
         except OSError as error:
             raise LeakhuntError(f"Cannot make {self.save}: {error.strerror}.", "Give --save another folder.") from error
+        check_writable(self.save / f"*{SUFFIX}")
 
     def waits(self) -> Iterator[float]:
         """They differ, so that a batch cannot seem to grow by being seen a little later in its cycle each time."""
