@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 from setuptools import Extension, find_packages, setup
+from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
 NATIVE = Path("leakhunt/capture/native")
@@ -33,6 +34,12 @@ class BuildWithStub(build_ext):
             subprocess.run([*compiler, *STUB_FLAGS, *WARNINGS, *sources, "-o", package / "stub.bin"], check=True)
 
 
+class WheelForAnyPython(bdist_wheel):
+    def get_tag(self) -> tuple[str, str, str]:
+        """The C parts use nothing of Python's. The tag of the stable ABI would shut out free-threaded builds."""
+        return "py3", "none", super().get_tag()[2]
+
+
 def library(name: str, sources: list[Path]) -> Extension:
     """A plain C library, loaded with ctypes or preloaded, so that it builds without Python's headers."""
     headers = [str(header) for header in sources[0].parent.glob("*.h")]
@@ -47,6 +54,5 @@ setup(
     packages=[*find_packages(include=["leakhunt*"]), "leakhunt_plugins"],
     package_dir={"leakhunt": "leakhunt", "leakhunt_plugins": "plugins"},
     ext_modules=libraries,
-    cmdclass={"build_ext": BuildWithStub},
-    options={"bdist_wheel": {"py_limited_api": "cp310"}},
+    cmdclass={"build_ext": BuildWithStub, "bdist_wheel": WheelForAnyPython},
 )

@@ -2,6 +2,8 @@
 
 import os
 import subprocess
+import sys
+import sysconfig
 import threading
 
 import numpy as np
@@ -213,6 +215,17 @@ def test_the_models_that_do_not_apply_say_so(quiet):
     assert (collector["enabled"], collector["next_collections"]) == (False, [])
     assert collector["unreachable"] >= 10
     assert "one generation" in leakhunt("gc", quiet.pid).stdout
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="leakhunt is not installed on such a build")
+def test_using_leakhunt_leaves_the_gil_off():
+    program = """if True:
+        import sys, leakhunt, leakhunt.cli.commands, leakhunt.cli.rounds, leakhunt_plugins.pytest_leakhunt
+        leakhunt.listen()
+        assert leakhunt.snapshot().holders()
+        assert not sys._is_gil_enabled()
+    """
+    subprocess.run([sys.executable, "-I", "-Werror", "-c", program], check=True)
 
 
 def test_a_saved_snapshot_is_still_of_a_free_threaded_build(quiet, tmp_path):
