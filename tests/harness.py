@@ -12,7 +12,10 @@ from leakhunt.heap.analysis import Heap
 
 TARGETS = Path(__file__).parent / "targets"
 FIXTURES = Path(__file__).parent.parent / "fixtures"
-LEAKHUNT = [sys.executable, "-P" if sys.version_info >= (3, 11) else "-I", "-m", "leakhunt"]
+# 3.10 has no -P to keep the working folder off sys.path, and the installed script does not put it there.
+ENTRY = ["-P", "-m", "leakhunt"] if sys.version_info >= (3, 11) else [str(Path(sys.executable).with_name("leakhunt"))]
+# Unlike PYTHONWARNINGS, -W does not reach the programs that leakhunt starts.
+LEAKHUNT = [sys.executable, "-Werror", *ENTRY]
 QUICKLY = ["--every", "400ms"]
 
 
