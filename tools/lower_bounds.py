@@ -11,7 +11,8 @@ else:
 
 settings = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text())
 project = settings["project"]
-for group in (settings["build-system"]["requires"], project["dependencies"], *project["optional-dependencies"].values()):
+extras = project["optional-dependencies"].values()
+for group in (settings["build-system"]["requires"], project["dependencies"], *extras):
     for requirement in group:
         if bound := re.match(r"([\w.-]+)[^;]*>=\s*([\w.]+)", requirement):
             print(f"{bound[1]}=={bound[2]}")
