@@ -22,7 +22,8 @@ def spell_edge(paths: Paths, edge: int) -> str:
     """The path that ends with this edge, which need not be the best way to its target."""
     chain = paths.ancestry(int(paths.snapshot.holder_of(np.array(edge))))
     start = chain[0] if len(chain) else paths.snapshot.edge_target[edge]
-    return _spell(paths.snapshot, int(start), np.append(paths.parent_edge[chain], edge), keys=False, counts=True)
+    edges = np.concatenate([paths.parent_edge[chain], [edge]])
+    return _spell(paths.snapshot, int(start), edges, keys=False, counts=True)
 
 
 def _spell(snapshot: Snapshot, start: int, edges: Array, keys: bool, counts: bool) -> str:
@@ -44,7 +45,7 @@ def _start(snapshot: Snapshot, obj: int, edge: int) -> str:
 def spell_hops(snapshot: Snapshot, start: int, edges: Array, keys: bool = False, counts: bool = True) -> str:
     """What follows `start` on a path that takes these edges."""
     targets, kinds = snapshot.edge_target[edges], snapshot.kinds(edges)
-    holders, previous = np.append(start, targets[:-1]), np.append(Kind.ROOT, kinds[:-1])
+    holders, previous = np.concatenate([[start], targets[:-1]]), np.concatenate([[Kind.ROOT], kinds[:-1]])
     # A chain may be millions long, but has only a few different hops. Each is spelled once.
     situations = np.arange(len(edges))
     if len(edges) > HOP_LIMIT:
@@ -133,7 +134,7 @@ def _fold(hops: Array, texts: list[str], counts: bool) -> str:
     """Writes `.previous` three or more times over as `.previous x 3`, and shortens what is still long."""
     # For each period, where a hop differs from the one that many before.
     breaks = {
-        period: np.append(np.flatnonzero(hops[period:] != hops[:-period]) + period, len(hops))
+        period: np.concatenate([np.flatnonzero(hops[period:] != hops[:-period]) + period, [len(hops)]])
         for period in range(1, LONGEST_PERIOD + 1)
     }
     units: list[str] = []
