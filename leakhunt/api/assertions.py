@@ -1,7 +1,6 @@
 """Assertions that code keeps no memory, lets go of an object, or leaves no cycles."""
 
 import gc
-import os
 import sys
 import weakref
 from collections.abc import Callable, Iterator
@@ -10,16 +9,16 @@ from dataclasses import replace
 from types import MethodType
 
 from leakhunt import units
-from leakhunt.api.views import Holders, collector_paused, holders_of_boxed
-from leakhunt.capture.attach import take_snapshot
+from leakhunt.api.views import Holders, collector_paused, holders_of_boxed, own_heap
 from leakhunt.diagnose import cycles
 from leakhunt.diagnose.growth_search import find_growth
 from leakhunt.diagnose.program import Program
 from leakhunt.errors import LeakhuntError
 from leakhunt.gate.counters import settle
 from leakhunt.gate.function import calling
+from leakhunt.gate.isolation import isolated
 from leakhunt.gate.ownership import Ownership
-from leakhunt.gate.series import first_holder, leaks, recorded_series
+from leakhunt.gate.series import Series, first_holder, leaks, recorded_series
 from leakhunt.gate.sizes import parse_size
 from leakhunt.gate.trial import Trial
 from leakhunt.heap.analysis import Heap
@@ -78,22 +77,26 @@ def no_leaks(*, allow: int | str = "16kB") -> Iterator[None]:
         yield
         settle()
         series.take()
-        new_modules = set(sys.modules) - imported
-        investigation, history = series.investigate(interval=1, smallest_leak=smallest)
+        kept = _kept_by_block(series, smallest, new_modules=set(sys.modules) - imported)
+    if kept:
+        raise LeakError(ci.describe(ci.Result("the block", "leak", leaks=kept)), kept)
+
+
+@isolated()
+def _kept_by_block(series: Series, smallest: int, new_modules: set[str]) -> list[ci.Leak]:
+    investigation, history = series.investigate(interval=1, smallest_leak=smallest)
     heap = history.heap
     # Explaining all that an import has made would take many seconds.
     grown = (int(heap.shapes.entries(growth.holder)[0]) for growth in find_growth(history))
     if not any(_outlives_block(heap, holder, new_modules) for holder in grown):
-        return
+        return []
     diagnosis = investigation.conclude()
     kept = [
         finding
         for finding in Ownership(heap, {}).of_the_code(diagnosis.findings)
         if finding.kind == "retained" and _outlives_block(heap, first_holder(finding), new_modules)
     ]
-    if kept:
-        result = ci.Result("the block", "leak", leaks=leaks(diagnosis, heap, kept, seconds_per_run=1))
-        raise LeakError(ci.describe(result), result.leaks)
+    return leaks(diagnosis, heap, kept, seconds_per_run=1)
 
 
 def _outlives_block(heap: Heap, holder: int, new_modules: set[str]) -> bool:
@@ -154,13 +157,20 @@ def no_cycles() -> Iterator[None]:
         # Frozen, the block's garbage can be told from any that taking the snapshot makes.
         gc.freeze()
         try:
-            heap = Heap(take_snapshot(os.getpid()))
+            heap = own_heap()
         finally:
             gc.unfreeze()
+    if found := _frozen_cycles(heap):
+        raise LeakError("\n\n".join(map(_describe, found)))
+
+
+@isolated()
+def _frozen_cycles(heap: Heap) -> list[cycles.Cycle]:
     loops = [loop for loop in heap.garbage.loops if (heap.snapshot.place[loop.sample] == Place.FROZEN).any()]
-    if loops:
-        program = Program(heap)
-        raise LeakError("\n\n".join(_describe(cycles.describe(heap, program, loop)) for loop in loops[:CYCLES_SHOWN]))
+    if not loops:
+        return []
+    program = Program(heap)
+    return [cycles.describe(heap, program, loop) for loop in loops[:CYCLES_SHOWN]]
 
 
 def _describe(cycle: cycles.Cycle) -> str:

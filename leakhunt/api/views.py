@@ -15,6 +15,7 @@ from leakhunt.capture.attach import take_snapshot
 from leakhunt.diagnose.finding import TypeTotal
 from leakhunt.diagnose.holders import Holder, largest_holders, type_totals
 from leakhunt.diagnose.referrers import Group, explain, select
+from leakhunt.gate.isolation import isolated
 from leakhunt.heap import file, loops
 from leakhunt.heap.analysis import Heap
 from leakhunt.heap.dominators import holding_labels
@@ -51,20 +52,24 @@ class HeapView:
     def __init__(self, heap: Heap) -> None:
         self._heap = heap
 
+    @isolated()
     def types(self, limit: int = 10) -> list[TypeTotal]:
         """The types that take the most memory."""
         return type_totals(self._heap.snapshot, np.flatnonzero(~self._own))[:limit]
 
+    @isolated()
     def holders(self, limit: int = 10) -> list[Holder]:
         """Where memory gathers, largest first."""
         found = largest_holders(self._heap, len(self._own))
         return [holder for holder in found if not self._own[holder.obj]][:limit]
 
+    @isolated()
     def why(self, what: type | str, limit: int = PATH_LIMIT) -> list[Group]:
         """The paths to the instances of a class, or of the type of this name, grouped."""
         name = what if isinstance(what, str) else f"{what.__module__}.{what.__qualname__}"
         return [group for group in explain(self._heap, name, limit).groups if not self._own[group.example]]
 
+    @isolated()
     def save(self, path: str | os.PathLike[str]) -> None:
         """For `leakhunt report`, `top`, `why` and the other commands."""
         file.save(self._heap.snapshot, Path(path))
@@ -81,6 +86,7 @@ class HeapView:
         own[snapshot.holder_of(edges[snapshot.kinds(edges) == Kind.CODE])] = True
         return loops.inherit(paths.order, paths.parent, own).astype(bool)
 
+    @isolated()
     def __repr__(self) -> str:
         sizes = self._heap.snapshot.size[~self._own]
         return f"<leakhunt snapshot: {len(sizes):,} objects, {units.size(int(sizes.sum()))}>"
@@ -90,9 +96,14 @@ def _is_own_name(name: str) -> bool:
     return name.partition(".")[0] == "leakhunt"
 
 
+def own_heap(*, with_values: bool = False) -> Heap:
+    with isolated():
+        return Heap(take_snapshot(os.getpid(), with_values=with_values))
+
+
 def snapshot(*, values: bool = False) -> HeapView:
     """Takes a snapshot of this process. `values` also records dict keys and short values, which may hold secrets."""
-    return HeapView(Heap(take_snapshot(os.getpid(), with_values=values)))
+    return HeapView(own_heap(with_values=values))
 
 
 def why(obj: object) -> Holders:
@@ -124,10 +135,11 @@ def holders_of_boxed(box: list[object]) -> Holders:
         keeper.append(keeper)
         address = id(keeper[0])
         del keeper
-        heap = Heap(take_snapshot(os.getpid()))
+        heap = own_heap()
     gc.collect(0)
-    obj = int(select(heap.snapshot, hex(address))[0])
-    return Holders(heap.snapshot.type_name(obj), _paths_to(heap, obj))
+    with isolated():
+        obj = int(select(heap.snapshot, hex(address))[0])
+        return Holders(heap.snapshot.type_name(obj), _paths_to(heap, obj))
 
 
 def _paths_to(heap: Heap, obj: int) -> list[str]:

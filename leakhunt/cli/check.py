@@ -60,7 +60,7 @@ def check(target: str, as_json: bool, html: Path | None, **options: Any) -> None
             result = check_function(target, load_function(target), policy.settings, html and html.absolute())
     except LeakhuntError as error:
         # Otherwise the reports of an earlier run would stand.
-        policy.publish([ci.Result(target, "inconclusive", reason=error.problem)])
+        policy.publish([ci.Result(target, "inconclusive", reason=error.problem, is_error=True)])
         raise
     policy.apply(result)
     if as_json:

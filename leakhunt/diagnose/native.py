@@ -1,5 +1,7 @@
 """Findings about memory that grows outside any Python object."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from leakhunt.diagnose import footprint
@@ -13,6 +15,10 @@ from leakhunt.heap.snapshot import Place
 NOISE_FACTOR = 16
 SMALLEST_UNATTRIBUTED = 1_000_000
 INTERPRETER = "python: "
+LOST = "lost"
+FIX_FOR_LOST = (
+    "Find the extension, or the ctypes or cffi call, that allocates this size, and free the block or upgrade it."
+)
 
 
 def is_native(situation: Situation) -> bool:
@@ -39,12 +45,9 @@ def explain(finding: Finding, situation: Situation) -> None:
     objects = [hop for hop in situation.hops if snapshot.place[hop.obj] < Place.PSEUDO]
     owner = next((hop for hop in reversed(objects) if hop.name), objects[-1] if objects else None)
     if situation.hops[0].kind is None and not owner:
-        finding.path, finding.identity = None, "lost"
-        finding.advice = Advice(
-            "C code allocates these blocks and loses them: nothing in the process points to them.",
-            "Find the extension, or the ctypes or cffi call, that allocates this size,"
-            " and free the block or upgrade it.",
-        )
+        finding.path, finding.identity = None, LOST
+        cause = "C code allocates these blocks and loses them: nothing in the process points to them."
+        finding.advice = Advice(cause, FIX_FOR_LOST)
         return
     holder = owner.type if owner else variable or "a thread's native stack"
     finding.identity = holder
@@ -58,6 +61,13 @@ def explain(finding: Finding, situation: Situation) -> None:
     finding.evidence.append(
         Evidence("inferred", "owner", "Found by a conservative scan, which a stale pointer can mislead.")
     )
+
+
+def counted(history: History, bytes_per_second: float) -> Finding:
+    """Blocks that the allocators count and the scan misses, since what a block held before can disguise it."""
+    series = np.array([census.process.uptime * bytes_per_second for census in history.censuses])
+    cause = "C code allocates blocks and does not free them. The allocators count them, and no holder has them."
+    return replace(history.finding("native", LOST, series, Advice(cause, FIX_FOR_LOST)), evidence=[])
 
 
 def unattributed(history: History, found: list[Finding]) -> list[Finding]:

@@ -9,12 +9,15 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from itertools import repeat
 from typing import NamedTuple
 
-from leakhunt.errors import LeakhuntError
+from leakhunt.gate.platforms import require_platform
 
 STATISTICS_SIZE = 8192
 CACHED_SIZES = [size for size in range(24, 1033, 16) for _ in range(8)]
+# What is left of this, once a chunk of a cached size is cut from it, is too large for the cache.
+UNCUT_SIZE = 4096
 IN_BLOCKS = re.compile(rb"bytes in allocated blocks\s*=\s*([\d,]+)")
 
 
@@ -39,6 +42,7 @@ class Meter:
     def __init__(self) -> None:
         self._libc = ctypes.PyDLL(None)
         self._libc.malloc.restype, self._libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+        self._libc.realloc.restype, self._libc.realloc.argtypes = ctypes.c_void_p, [ctypes.c_void_p, ctypes.c_size_t]
         self._libc.fmemopen.restype = ctypes.c_void_p
         self._text = ctypes.create_string_buffer(STATISTICS_SIZE)
         self._stream = ctypes.c_void_p(self._libc.fmemopen(self._text, ctypes.c_size_t(STATISTICS_SIZE), b"w"))
@@ -66,7 +70,9 @@ class Meter:
         if not self._mallinfo:
             return 0
         # The chunks in glibc's thread cache count as in use, and would look like a leak as it slowly fills. So fill it.
-        deque(map(self._libc.free, list(map(self._libc.malloc, CACHED_SIZES))), maxlen=0)
+        # malloc may give a chunk of the next size up, and so leave a gap that hides a small leak. realloc cuts to size.
+        uncut = map(self._libc.malloc, repeat(UNCUT_SIZE, len(CACHED_SIZES)))
+        deque(map(self._libc.free, map(self._libc.realloc, uncut, CACHED_SIZES)), maxlen=0)
         info = self._mallinfo()
         return int(info.uordblks + info.hblkhd)
 
@@ -77,8 +83,7 @@ class Meter:
 
 @cache
 def meter() -> Meter:
-    if sys.platform != "linux":
-        raise LeakhuntError("Checking for leaks needs Linux on x86-64.", "Run the check there, as in a container.")
+    require_platform()
     return Meter()
 
 

@@ -2,6 +2,7 @@
 
 import json
 import linecache
+import math
 import os
 import tempfile
 from collections.abc import Iterator
@@ -13,18 +14,20 @@ from typing import IO
 import numpy as np
 
 from leakhunt.capture.attach import take_snapshot
+from leakhunt.diagnose import native
 from leakhunt.diagnose.finding import Finding
 from leakhunt.diagnose.history import History
 from leakhunt.diagnose.retained import FINDING_LIMIT
 from leakhunt.diagnose.verdict import Diagnosis, Investigation, Verdict
+from leakhunt.gate.isolation import isolated
 from leakhunt.gate.ownership import Ownership
 from leakhunt.heap.analysis import Heap
 from leakhunt.heap.snapshot import COLUMNS, ROOT, Collector, Process, Snapshot
 from leakhunt.report.ci import Leak, Result
 from leakhunt.report.findings import document
 
-# One small object on one run in ten comes to more than this for each run.
-SMALLEST_LEAK_PER_RUN = 2
+# In bytes. The smallest block has 16, and stale pointers give up to a quarter of the lost ones an owner.
+SMALLEST_LOSS_PER_RUN = 12
 QUOTE_LIMIT = 200
 
 
@@ -34,7 +37,9 @@ class Series:
 
     spool: IO[bytes]
     count: int = 0
+    counted_per_run: int = 0  # the bytes that each run of the last interval kept, by the allocators' counters
 
+    @isolated()
     def take(self) -> None:
         """heap.file would spend longer on compressing a snapshot than it takes to capture one."""
         snapshot = take_snapshot(os.getpid())
@@ -57,28 +62,40 @@ class Series:
         (history,) = investigation.histories.values()
         return investigation, history
 
+    def _diagnose(self, interval: int, seconds_per_run: float = 1) -> tuple[Diagnosis, Heap]:
+        # The diagnosis asks NOISE_FACTOR times as much of native memory. One object on one run in ten is over this too.
+        smallest_leak = math.ceil(SMALLEST_LOSS_PER_RUN * interval * (self.count - 1) / native.NOISE_FACTOR)
+        investigation, history = self.investigate(interval * seconds_per_run, smallest_leak)
+        diagnosis = investigation.conclude()
+        # If objects are what the counters see, the diagnosis has had its reasons to pass them, such as a cache's bound.
+        objects_pile_up = np.median(np.diff([census.objects for census in history.censuses])) >= interval / 2
+        if self.counted_per_run and not objects_pile_up and not any(each.is_leak for each in diagnosis.findings):
+            lost = native.counted(history, self.counted_per_run / seconds_per_run)
+            diagnosis = replace(diagnosis, verdict="leak", findings=[lost])
+        return diagnosis, history.heap
+
+    @isolated()
     def judge(self, subject: str, names: dict[int, str], interval: int, seconds_per_run: float) -> Result:
-        investigation, history = self.investigate(interval, SMALLEST_LEAK_PER_RUN * interval * (self.count - 1))
-        diagnosis, heap = investigation.conclude(), history.heap
+        diagnosis, heap = self._diagnose(interval)
         findings = Ownership(heap, names).of_the_code(diagnosis.findings)
         result = Result(subject, "leak" if findings else "clean", snapshots=document(diagnosis)["snapshots"])
         result.leaks = leaks(diagnosis, heap, findings, seconds_per_run)
         if not findings and diagnosis.verdict == "inconclusive":
             result.verdict, result.reason = "inconclusive", "memory grows, and no object explains it"
+            result.is_error = True
         if not findings and len(diagnosis.findings) >= FINDING_LIMIT:
             result.verdict, result.reason = "inconclusive", "the test tools keep so much that a leak could hide in it"
         return result
 
+    @isolated()
     def write_page(
         self, path: Path, result: Result, names: dict[int, str], interval: int, seconds_per_run: float
     ) -> None:
         """The page has the result's verdict, and time on its axis."""
         from leakhunt.report.html import write_html
 
-        smallest_leak = SMALLEST_LEAK_PER_RUN * interval * (self.count - 1)
-        investigation, history = self.investigate(interval * seconds_per_run, smallest_leak)
-        diagnosis = investigation.conclude()
-        findings = Ownership(history.heap, names).of_the_code(diagnosis.findings) if result.leaks else []
+        diagnosis, heap = self._diagnose(interval, seconds_per_run)
+        findings = Ownership(heap, names).of_the_code(diagnosis.findings) if result.leaks else []
         verdict: Verdict = "leak" if findings else "clean" if result.is_checked else "inconclusive"
         write_html(replace(diagnosis, verdict=verdict, findings=findings), path)
 

@@ -8,6 +8,8 @@ from leakhunt.gate.counters import Counters
 WINDOWS = 3
 # malloc hands out chunks that are a little too large, so its figure wavers by about this much.
 MALLOC_NOISE = 1000
+# What malloc(1) takes, in bytes.
+SMALLEST_CHUNK = 32
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,17 @@ class Stretch:
         rest = Stretch(self.runs - self.runs // WINDOWS, self.windows[1:]) if self.runs >= 10 * WINDOWS else self
         # A buffer that outgrows pymalloc moves to malloc.
         has_moved = rest.total.small < 0 and "allocated" in rest.growing
-        creeps = all(window.allocated > 0 for window in self.windows)
+        # malloc's share counts by itself too, since a small release in pymalloc would cancel a lost block.
+        creeps = all(window.allocated > min(window.small, 0) for window in self.windows)
         return bool(rest.growing - {"allocated"}) or rest.total.allocated > MALLOC_NOISE or has_moved or creeps
+
+    @property
+    def kept_by_every_run(self) -> int:
+        """The bytes that a run adds, if most windows gained a block for each of their runs. Otherwise 0."""
+        runs = self.runs // len(self.windows)
+        typical = Counters(*map(statistics.median_low, zip(*self.windows, strict=True)))
+        in_malloc = typical.allocated - typical.small
+        return max(typical.small * (typical.blocks >= runs), in_malloc * (in_malloc >= SMALLEST_CHUNK * runs)) // runs
 
     @property
     def is_steady(self) -> bool:

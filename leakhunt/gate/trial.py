@@ -9,6 +9,7 @@ from pathlib import Path
 
 from leakhunt.errors import LeakhuntError
 from leakhunt.gate.counters import Counters, meter, only_new_objects_collected, open_files, settle
+from leakhunt.gate.isolation import isolated
 from leakhunt.gate.precedents import Precedents
 from leakhunt.gate.stretch import WINDOWS, Stretch
 from leakhunt.report.ci import Result
@@ -127,13 +128,20 @@ class Trial:
 
     def _investigate(self, interval: int, cost: float, is_suspect: bool) -> Steps:
         # This loads numpy, which a run with no suspect never needs.
-        from leakhunt.gate.series import recorded_series
+        with isolated():
+            from leakhunt.gate.series import recorded_series
 
+        allocated = self.allocated
         with recorded_series() as series:
-            for number in range(SNAPSHOTS):
+            for number in range(SNAPSHOTS - 1):
                 yield from self._repeat(interval if number else 0)
                 settle()
                 series.take()
+            with only_new_objects_collected():
+                series.counted_per_run = (yield from self._stretch(interval)).kept_by_every_run
+            self.allocated = allocated
+            settle()
+            series.take()
             if is_suspect:
                 self.result = series.judge(self.subject, self.names(), interval, seconds_per_run=cost)
             if self.html:

@@ -66,6 +66,7 @@ class Result:
     verdict: Literal["clean", "leak", "inconclusive", "exempt"]
     runs: int = 0
     reason: str = ""  # why it was not checked
+    is_error: bool = False  # the check was tried and gave no answer, which must not pass for one that cannot apply
     leaks: list[Leak] = field(default_factory=list)
     budgets: list[Budget] = field(default_factory=list)
     fixed: list[str] = field(default_factory=list)  # holders that the baseline has for it, and that grow no more
@@ -129,7 +130,8 @@ def tally(results: Sequence[Result]) -> str:
         "clean": sum(result.verdict == "clean" and not result.fails for result in results),
         "failed": sum(result.fails for result in results),
         "with accepted leaks": sum(result.verdict == "leak" and not result.fails for result in results),
-        "not checked": sum(result.verdict == "inconclusive" and not result.fails for result in results),
+        "with errors": sum(result.is_error and not result.fails for result in results),
+        "not checked": sum(each.verdict == "inconclusive" and not (each.fails or each.is_error) for each in results),
         "exempt": sum(result.verdict == "exempt" for result in results),
     }
     return ", ".join(f"{count} {name}" for name, count in counts.items() if count) or "nothing checked"
@@ -153,7 +155,7 @@ def document(result: Result) -> dict[str, Any]:
 
 
 def junit(results: Sequence[Result]) -> str:
-    suite = ElementTree.Element("testsuite", name="leakhunt", tests=str(len(results)), errors="0")
+    suite = ElementTree.Element("testsuite", name="leakhunt", tests=str(len(results)))
     for result in results:
         group, _, name = re.sub("::?", ":", _printable(result.subject), count=1).partition(":")
         case = ElementTree.SubElement(suite, "testcase", classname=group, name=name)
@@ -162,10 +164,11 @@ def junit(results: Sequence[Result]) -> str:
             problems += [str(budget) for budget in result.budgets if budget.fails]
             ElementTree.SubElement(case, "failure", message=problems[0]).text = describe(result)
         elif not result.is_checked:
-            ElementTree.SubElement(case, "skipped", message=_printable(result.reason))
+            ElementTree.SubElement(case, "error" if result.is_error else "skipped", message=_printable(result.reason))
         elif result.leaks or result.fixed or result.budgets:
             ElementTree.SubElement(case, "system-out").text = describe(result)
     suite.set("failures", str(len(suite.findall("*/failure"))))
+    suite.set("errors", str(len(suite.findall("*/error"))))
     suite.set("skipped", str(len(suite.findall("*/skipped"))))
     suites = ElementTree.Element("testsuites")
     suites.append(suite)

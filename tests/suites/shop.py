@@ -1,11 +1,14 @@
 """The code that the suites test."""
 
 import collections
+import ctypes
 import functools
 import itertools
 import logging
 
 log = logging.getLogger("shop")
+libc = ctypes.CDLL(None)
+libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
 serial = itertools.count(1000)
 
 blobs, markers, rare, references, errors, tasks, orders, sizes, slow, watched, cased, methods = ([] for _ in range(12))

@@ -1,6 +1,7 @@
 """Every test here must be checked, and found clean."""
 
 import asyncio
+import collections
 import concurrent.futures
 import json
 import logging
@@ -20,6 +21,7 @@ import shop
 send = mock.MagicMock()
 alive = weakref.WeakSet()
 lazily_loaded = {}
+locks = collections.deque(maxlen=5000)
 
 
 @pytest.fixture(scope="session")
@@ -79,6 +81,14 @@ def test_lru_cache_that_is_far_from_full():
 
 def test_bounded_deque():
     shop.recent.append(shop.Order())
+
+
+def test_block_that_is_freed():
+    shop.libc.free(shop.libc.malloc(16))
+
+
+def test_bounded_deque_of_objects_that_own_a_small_block():
+    locks.append(threading.Lock())
 
 
 def test_cache_that_evicts_by_hand():

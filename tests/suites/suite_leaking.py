@@ -133,6 +133,12 @@ def test_parametrised(size):
     shop.sizes.append(bytes(size))
 
 
+@holder("")
+@pytest.mark.parametrize("size", [1, 16, 32])
+def test_lost_block(size):
+    shop.libc.malloc(size)
+
+
 @holder("shop.slow[*]")
 def test_slow():
     time.sleep(0.06)
