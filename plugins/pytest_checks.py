@@ -1,6 +1,7 @@
 """Runs a test as pytest would, checks it before its module's fixtures are torn down, and sums the checks up."""
 
 import gc
+import traceback
 from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 from _pytest.runner import call_and_report
 
 from leakhunt.errors import LeakhuntError
+from leakhunt.gate.platforms import NEEDS, can_check, require_platform
 from leakhunt.gate.policy import Policy
 from leakhunt.gate.precedents import Precedents
 from leakhunt.gate.settings import Settings, load_settings, parse_repeats
@@ -19,11 +21,13 @@ from leakhunt.report import ci
 from leakhunt.report.ci import Result
 from leakhunt.report.terminal import plain
 
+from .pytest_leakhunt import MARKERS
 from .pytest_repeat import OUTCOMES, Repeater, RepeatFailed
 
 LISTED_WITHOUT_VERBOSE = 20
 # The more tests there are, the quicker one must be to get the most repeats. That keeps a suite under ten plain runs.
 QUICK_SUITE_SECONDS = 0.15
+ERROR_ADVICE = "The test passed, but its check for leaks gave no answer. To go without one, mark the test leaks_ok."
 
 
 def _settings(config: pytest.Config) -> Settings:
@@ -56,13 +60,16 @@ def _marked_repeats(item: pytest.Item) -> int | None:
 class Checks:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
+        self._checks_all = config.getoption("leakhunt") or config.getoption("leakhunt_update_baseline")
         try:
+            if self._checks_all:
+                require_platform()
             self._policy = Policy(_settings(config))
         except LeakhuntError as error:
             raise pytest.UsageError(str(error)) from error
-        self._checks_all = config.getoption("leakhunt") or self._policy.settings.update_baseline
         self._precedents = Precedents(self._policy.fails_at_any_size)
         self._results: list[Result] = []
+        self._unchecked: dict[str, Result] = {}
         self._published: list[str] = []
         self._has_marked_tests = False
 
@@ -71,7 +78,7 @@ class Checks:
         if not (self._checks_all or item.get_closest_marker("no_leaks")) or item.config.getoption("setuponly"):
             return None
         if unchecked := _left_alone(item):
-            item.stash[_UNCHECKED] = unchecked
+            self._unchecked[item.nodeid] = unchecked
             return None
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         self._run(cast(pytest.Function, item), nextitem)
@@ -108,22 +115,20 @@ class Checks:
             with Repeater(item) as repeater:
                 trial = Trial(item.nodeid, repeats, repeater.fixture_names, self._precedents, quick, is_hurried=True)
                 result = trial.run(repeater.run)
-        except (RepeatFailed, LeakhuntError) as error:
+        except RepeatFailed as error:
             return _not_checked(item, str(error))
+        except pytest.exit.Exception:
+            raise
         except OUTCOMES as error:
-            return _not_checked(item, f"the check raised {error!r}")
+            return Result(item.nodeid, "inconclusive", reason=_explain(error), is_error=True)
         self._policy.apply(result)
         return result
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Any:
-        report = yield
-        if call.when == "call" and report.passed and _UNCHECKED in item.stash:
-            _attach(report, item.stash[_UNCHECKED])
-            del item.stash[_UNCHECKED]
-        return report
-
+    @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """It goes first, so that the result is on the report when xdist sends that."""
+        if report.when == "call" and report.passed and report.nodeid in self._unchecked:
+            _attach(report, self._unchecked.pop(report.nodeid))
         self._has_marked_tests |= "no_leaks" in report.keywords
         if hasattr(report, "leakhunt"):
             self._results.append(Result.from_dict(report.leakhunt))
@@ -144,16 +149,13 @@ class Checks:
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         terminalreporter.section("leakhunt")
         for lines in _listings(self._results):
-            shown = lines if self._config.get_verbosity() > 0 else lines[:LISTED_WITHOUT_VERBOSE]
+            shown = lines if self._config.getoption("verbose") > 0 else lines[:LISTED_WITHOUT_VERBOSE]
             for line in shown:
                 terminalreporter.line(plain(line).plain)
             if len(shown) < len(lines):
                 terminalreporter.line(f"and {len(lines) - len(shown)} more, which -v lists")
         for line in (*self._published, ci.tally(self._results)):
             terminalreporter.line(line)
-
-
-_UNCHECKED = pytest.StashKey[Result]()
 
 
 def _listings(results: list[Result]) -> list[list[str]]:
@@ -166,9 +168,11 @@ def _listings(results: list[Result]) -> list[list[str]]:
 
 def _left_alone(item: pytest.Item) -> Result | None:
     """The marker that is nearest to the test decides, so a test can differ from its class or module."""
-    marker = next((marker for marker in item.iter_markers() if marker.name in ("no_leaks", "leaks_ok")), None)
+    marker = next((marker for marker in item.iter_markers() if marker.name in MARKERS), None)
     if marker and marker.name == "leaks_ok":
         return Result(item.nodeid, "exempt", reason=str(marker.kwargs.get("reason", next(iter(marker.args), ""))))
+    if not can_check():
+        return _not_checked(item, f"it needs {NEEDS}")
     if not isinstance(item, pytest.Function):
         return _not_checked(item, "it is not a test function")
     if getattr(item.obj, "is_hypothesis_test", False):
@@ -182,11 +186,20 @@ def _not_checked(item: pytest.Item, reason: str) -> Result:
     return Result(item.nodeid, "inconclusive", reason=reason)
 
 
+def _explain(error: BaseException) -> str:
+    if isinstance(error, LeakhuntError):
+        return str(error)
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"the check raised {error!r} at {place.filename}:{place.lineno}"
+
+
 def _attach(report: pytest.TestReport, result: Result) -> None:
     """xdist sends a report's attributes to the controller, if they are plain data."""
     vars(report)["leakhunt"] = asdict(result)
     if result.fails:
         report.outcome, report.longrepr = "failed", ci.describe(result)
+    elif result.is_error:
+        report.outcome, report.longrepr = "failed", f"{ci.describe(result)}\n\n{ERROR_ADVICE}"
 
 
 def _next(item: pytest.Item, nextitem: pytest.Item | None) -> pytest.Item | None:

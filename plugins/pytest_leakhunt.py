@@ -1,4 +1,9 @@
-"""The pytest plugin's options, markers and fixture. Every pytest run loads this, so it imports the rest on demand."""
+"""The pytest plugin's options, markers and fixture. Every pytest run loads this, so it imports the rest on demand.
+
+It must load in any release of pytest, however old.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Callable
 from types import ModuleType
@@ -10,6 +15,13 @@ if TYPE_CHECKING:
     from .pytest_checks import Checks
 
 CHECKS = "leakhunt-checks"
+MARKERS = ("no_leaks", "leaks_ok")
+# The repeats rely on how pytest has set tests up and torn them down since this release, the first with version_tuple.
+IS_TOO_OLD = not hasattr(pytest, "version_tuple")
+TOO_OLD = (
+    f"leakhunt's plugin needs pytest 7.0 or later, and this is pytest {pytest.__version__}."
+    " Upgrade pytest, or use `leakhunt check` or the functions of `import leakhunt`, which need no plugin."
+)
 VALUE_OPTIONS = {
     "repeats": ("N", "runs of each test to measure (default: 3 to 30, by its cost)"),
     "max-growth": ("SIZE", "steady growth to allow for each run (default: 0)"),
@@ -34,10 +46,12 @@ def pytest_configure(config: pytest.Config) -> None:
     if any(value for name, value in vars(config.option).items() if name.startswith("leakhunt")):
         _checks(config)
     else:
-        config.pluginmanager.register(_WaitForMarker(config))
+        config.pluginmanager.register(_RefuseMarker() if IS_TOO_OLD else _WaitForMarker(config))
 
 
-def _checks(config: pytest.Config) -> "Checks":
+def _checks(config: pytest.Config) -> Checks:
+    if IS_TOO_OLD:
+        raise pytest.UsageError(TOO_OLD)
     from .pytest_checks import Checks
 
     if not config.pluginmanager.has_plugin(CHECKS):
@@ -45,6 +59,13 @@ def _checks(config: pytest.Config) -> "Checks":
     checks = config.pluginmanager.get_plugin(CHECKS)
     assert isinstance(checks, Checks)
     return checks
+
+
+class _RefuseMarker:
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        nearest = next((marker.name for marker in item.iter_markers() if marker.name in MARKERS), None)
+        if nearest == "no_leaks":
+            pytest.fail(TOO_OLD, pytrace=False)
 
 
 class _WaitForMarker:
@@ -64,6 +85,12 @@ class _WaitForMarker:
 @pytest.fixture
 def leakhunt() -> ModuleType:
     """leakhunt's API: assert_no_leaks, repeats, no_leaks, watch, no_cycles and why."""
+    from leakhunt.gate.platforms import NEEDS, can_check
+
+    if IS_TOO_OLD:
+        pytest.fail(TOO_OLD, pytrace=False)
+    if not can_check():
+        pytest.skip(f"leakhunt needs {NEEDS}")
     from leakhunt import api
 
     return api

@@ -13,12 +13,17 @@ from functools import cache, partial
 from typing import Any
 
 import pytest
-from _pytest.tmpdir import tmppath_result_key
+from _pytest import tmpdir
+from _pytest.fixtures import FixtureDef
 
 OUTCOMES = (Exception, SystemExit, pytest.fail.Exception, pytest.skip.Exception)
 # pytest's own bookkeeping around each phase costs several times as much as a quick test.
 BOOKKEEPERS = {"capturemanager", "logging-plugin", "skipping", "unraisableexception", "threadexception", "assertion"}
 IMPORT_CACHES: list[dict[str, Any]] = [sys.path_importer_cache, getattr(zipimport, "_zip_directory_cache", {})]
+# From pytest 7.3 on, tmp_path's teardown reads this entry of the test's stash, and deletes it.
+TMP_PATH_OUTCOMES = getattr(tmpdir, "tmppath_result_key", None)
+# These releases add a finalizer whenever a wider fixture is asked for, unless the test's request has it already.
+KEEPS_EVERY_REQUEST = pytest.version_tuple < (8, 2)
 
 
 class RepeatFailed(Exception):
@@ -120,11 +125,16 @@ class Repeater(ExitStack):
     def _renew(self) -> None:
         item = self._item
         item._initrequest()
-        item.stash[tmppath_result_key] = {}
+        if TMP_PATH_OUTCOMES:
+            item.stash[TMP_PATH_OUTCOMES] = {}
+        if KEEPS_EVERY_REQUEST:
+            item._request._fixture_defs.update(
+                {each.argname: each for each in self._wider_fixtures if each.cached_result}
+            )
         # A method gets a new instance of its class, unless a plugin has wrapped it.
-        instance = vars(item).get("_instance")
+        instance = vars(item).get("_instance", getattr(vars(item).get("_obj"), "__self__", None))
         if instance is not None and item.obj == getattr(instance, item.originalname, None):
-            del item._instance
+            vars(item).pop("_instance", None)
             item.obj = None
 
     @contextmanager
@@ -171,4 +181,4 @@ class Repeater(ExitStack):
 
 def _is_spent(finalizer: object) -> bool:
     fixture = getattr(finalizer.func, "__self__", None) if isinstance(finalizer, partial) else None
-    return isinstance(fixture, pytest.FixtureDef) and fixture.cached_result is None
+    return isinstance(fixture, FixtureDef) and fixture.cached_result is None

@@ -21,20 +21,25 @@ LEAKY = """
 """
 
 
-def run_pytest(folder, *options, **files):
+def run_pytest(folder, *options, prefix=(), variables=None, **files):
     for name, text in files.items():
         (folder / f"{name}.py").write_text(textwrap.dedent(text))
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "no:hypothesispytest", *options]
-    return subprocess.run(command, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True, timeout=600)
+    environment = ENVIRONMENT | (variables or {})
+    return subprocess.run([*prefix, *command], cwd=folder, env=environment, capture_output=True, text=True, timeout=600)
+
+
+def verdicts_in(output):
+    return json.loads(output.partition("\nverdicts: ")[2].splitlines()[0])
 
 
 @pytest.mark.long
 def test_every_verdict_of_the_suites_is_right(tmp_path):
     shutil.copytree(SUITES, tmp_path, dirs_exist_ok=True)
     output = run_pytest(tmp_path, "--leakhunt", "-p", "verdicts").stdout
-    verdicts = json.loads(output.partition("\nverdicts: ")[2].splitlines()[0])
+    verdicts = verdicts_in(output)
     assert verdicts["wrong"] == [], output
-    assert verdicts["right"] >= 65
+    assert verdicts["right"] >= 70
     assert "LEAK  +10.0 kB per run in shop.blobs[*]" in output
     assert "blobs.append(bytes(size))  # the line to blame" in output
     assert "NOT CHECKED  suite_unrepeatable.py::test_registers_a_name: it cannot be repeated" in output
