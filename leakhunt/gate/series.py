@@ -16,6 +16,7 @@ import numpy as np
 from leakhunt.capture.attach import take_snapshot
 from leakhunt.diagnose import native
 from leakhunt.diagnose.finding import Finding
+from leakhunt.diagnose.growth_search import find_filling
 from leakhunt.diagnose.history import History
 from leakhunt.diagnose.retained import FINDING_LIMIT
 from leakhunt.diagnose.verdict import Diagnosis, Investigation, Verdict
@@ -67,9 +68,7 @@ class Series:
         smallest_leak = math.ceil(SMALLEST_LOSS_PER_RUN * interval * (self.count - 1) / native.NOISE_FACTOR)
         investigation, history = self.investigate(interval * seconds_per_run, smallest_leak)
         diagnosis = investigation.conclude()
-        # If objects are what the counters see, the diagnosis has had its reasons to pass them, such as a cache's bound.
-        objects_pile_up = np.median(np.diff([census.objects for census in history.censuses])) >= interval / 2
-        if self.counted_per_run and not objects_pile_up and not any(each.is_leak for each in diagnosis.findings):
+        if self.counted_per_run and not _shows_growth(diagnosis, history, interval):
             lost = native.counted(history, self.counted_per_run / seconds_per_run)
             diagnosis = replace(diagnosis, verdict="leak", findings=[lost])
         return diagnosis, history.heap
@@ -98,6 +97,13 @@ class Series:
         findings = Ownership(heap, names).of_the_code(diagnosis.findings) if result.leaks else []
         verdict: Verdict = "leak" if findings else "clean" if result.is_checked else "inconclusive"
         write_html(replace(diagnosis, verdict=verdict, findings=findings), path)
+
+
+def _shows_growth(diagnosis: Diagnosis, history: History, interval: int) -> bool:
+    """Whether the snapshots have anything that could be what the counters see, be it harmless or not."""
+    gained = np.median(np.diff([census.objects for census in history.censuses]))
+    # Half an object for each run is midway between none and one, so the runner's own few do not decide.
+    return bool(any(each.is_leak for each in diagnosis.findings) or gained >= interval / 2 or find_filling(history))
 
 
 @contextmanager

@@ -22,6 +22,7 @@ send = mock.MagicMock()
 alive = weakref.WeakSet()
 lazily_loaded = {}
 locks = collections.deque(maxlen=5000)
+samples = collections.deque(maxlen=1_000_000)
 
 
 @pytest.fixture(scope="session")
@@ -89,6 +90,10 @@ def test_block_that_is_freed():
 
 def test_bounded_deque_of_objects_that_own_a_small_block():
     locks.append(threading.Lock())
+
+
+def test_bounded_deque_that_gains_blocks_and_no_objects():
+    samples.extend([None] * 20)
 
 
 def test_cache_that_evicts_by_hand():
