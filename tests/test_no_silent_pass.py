@@ -8,6 +8,7 @@ import textwrap
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from installs import install
 from interpreters import INTERPRETERS
@@ -15,6 +16,12 @@ from outside import missing, program
 from test_plugin import ENVIRONMENT, LEAKY, run_pytest
 
 import leakhunt
+from leakhunt.capture.attach import take_snapshot
+from leakhunt.diagnose.finding import Advice
+from leakhunt.diagnose.history import History
+from leakhunt.gate.ownership import Ownership
+from leakhunt.heap.snapshot import Place
+from leakhunt.heap.spelling import spell_path
 
 # It stands for any part of the analysis that a new release of some library makes warn.
 NOISY_PLUGIN = """
@@ -170,6 +177,17 @@ def test_the_smallest_block_is_a_leak_if_every_run_loses_one(tmp_path, loss, rep
     done = run_python(tmp_path, "-m", "leakhunt", "check", "jobs:lose", "--repeats", repeats, "--json")
     findings = json.loads(done.stdout)["findings"]
     assert [(finding["kind"], finding["holder"]) for finding in findings] == [("native", "lost")]
+
+
+def test_native_memory_that_only_the_capture_points_to_is_not_the_codes():
+    history = History(take_snapshot(os.getpid()), smallest_leak=1)
+    heap, blocks = history.heap, np.flatnonzero(history.heap.snapshot.place == Place.NATIVE)
+    outermost = blocks[heap.snapshot.place[heap.paths.parent[blocks]] != Place.NATIVE].tolist()
+    by_owner = {"capture() -> local 'index'" in spell_path(heap.paths, block): block for block in outermost}
+    for is_the_captures in (True, False):
+        finding = history.finding("native", "c_void_p", np.zeros(1), Advice("", ""))
+        finding.holders = np.array([by_owner[is_the_captures]])
+        assert bool(Ownership(heap, {}).of_the_code([finding])) != is_the_captures
 
 
 def test_malloc_is_counted_exactly_however_its_free_chunks_lie(tmp_path):

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from leakhunt.capture import attach
 from leakhunt.diagnose.finding import Finding
 from leakhunt.heap.analysis import Heap
 from leakhunt.heap.labels import Kind
@@ -42,7 +43,7 @@ class Ownership:
         return [finding for finding in found if finding]
 
     def _claim(self, finding: Finding) -> Finding | None:
-        if self._is_the_capture(finding):
+        if self._is_the_capture(finding) or self._is_under_a_stale_pointer(finding):
             return None
         if finding.kind != "retained" or finding.holders is None or not len(finding.holders):
             return finding
@@ -68,6 +69,13 @@ class Ownership:
             return False
         generators = finding.members[self.heap.snapshot.of_types("generator")[finding.members]]
         return any(self._package(obj) == "leakhunt" for obj in generators[:SAMPLE_SIZE].tolist())
+
+    def _is_under_a_stale_pointer(self, finding: Finding) -> bool:
+        """The capture's buffers are new for each snapshot, so what grows under them is another's, such as setenv's."""
+        if finding.kind != "native" or finding.holders is None or not len(finding.holders):
+            return False
+        codes = filter(None, map(self.heap.snapshot.code, self.heap.paths.ancestry(finding.holders[0]).tolist()))
+        return any(code.filename == attach.__file__ for code in codes)
 
     def _is_in_use_by_a_call(self, holder: int) -> bool:
         snapshot, edge = self.heap.snapshot, int(self.heap.paths.parent_edge[holder])
