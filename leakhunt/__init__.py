@@ -1,8 +1,9 @@
 """Memory-leak diagnostics for running CPython processes. docs/api.md has the functions."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING
 
+# Importing typing would lengthen the time in which Ctrl-C gives the command a traceback.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from leakhunt.api import LeakError, assert_no_leaks, no_cycles, no_leaks, repeats, snapshot, watch, why
     from leakhunt.errors import LeakhuntError

@@ -14,7 +14,7 @@ def provided(group: str) -> list[Any]:
     for entry in sorted(entry_points(group=group), key=lambda entry: entry.name):
         try:
             items += entry.load()
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise LeakhuntError(
                 f"The plugin {entry.value} does not load: {error!r}.", "Repair or uninstall it."
             ) from error

@@ -64,7 +64,7 @@ def test_in_the_page(snapshots, tmp_path):
 
 
 def test_in_svg_and_dot(snapshots, tmp_path, monkeypatch):
-    from leakhunt.cli import main
+    from leakhunt.cli.commands import main
     from leakhunt.report import graph
 
     dot = program("dot")

@@ -17,8 +17,20 @@ from leakhunt.gate.sizes import parse_size, parse_tolerance
 FILE = click.Path(dir_okay=False, path_type=Path)
 
 
+def explaining(parse: Callable[[object], object]) -> Callable[[object], object]:
+    """click 8.1 drops the message of a ValueError."""
+
+    def convert(value: object) -> object:
+        try:
+            return parse(value)
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from error
+
+    return convert
+
+
 def size_option(name: str, explanation: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    return click.option(name, type=parse_size, metavar="SIZE", help=explanation)
+    return click.option(name, type=explaining(parse_size), metavar="SIZE", help=explanation)
 
 
 @click.command()
@@ -31,7 +43,9 @@ def size_option(name: str, explanation: str) -> Callable[[Callable[..., None]], 
 @size_option("--max-peak", "Budget for what one call has in use at once.")
 @click.option("--baseline", type=FILE, help="Fail only on a leak that is not in this file, or has grown.")
 @click.option("--update-baseline", is_flag=True, help="Accept the leaks found, and write them to the baseline.")
-@click.option("--tolerance", type=parse_tolerance, metavar="25%|SIZE", help="How much a known leak may grow.")
+@click.option(
+    "--tolerance", type=explaining(parse_tolerance), metavar="25%|SIZE", help="How much a known leak may grow."
+)
 @click.option("--junit", type=FILE, help="Write JUnit XML.")
 @click.option("--markdown", type=FILE, help="Write a Markdown summary.")
 @click.option("--annotations/--no-annotations", default=None, help="Print GitHub annotations. [default: in Actions]")

@@ -65,7 +65,7 @@ def _ending(heap: Heap, growth: Growth) -> tuple[int, ...] | None:
     steps, shape = [int(snapshot.type[example]), hash(code)], growth.bulk
     while shape != ROOT:
         steps.append(int(table["step"][shape]))
-        if shape <= growth.holder and table["step"][shape] & NAMED:
+        if shape <= growth.holder and steps[-1] & NAMED:
             owner = snapshot.type_names[table["holder_type"][shape]]
             return (
                 None

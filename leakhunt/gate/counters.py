@@ -5,6 +5,7 @@ import gc
 import os
 import re
 import sys
+import tracemalloc
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ CACHED_SIZES = [size for size in range(24, 1033, 16) for _ in range(8)]
 # What is left of this, once a chunk of a cached size is cut from it, is too large for the cache.
 UNCUT_SIZE = 4096
 IN_BLOCKS = re.compile(rb"bytes in allocated blocks\s*=\s*([\d,]+)")
+IS_FREE_THREADED = "t" in getattr(sys, "abiflags", "")
 
 
 class Counters(NamedTuple):
@@ -59,6 +61,8 @@ class Meter:
 
     def _small(self) -> int:
         """sys._debugmallocstats() has the same figure, but can only print it to stderr."""
+        if IS_FREE_THREADED:
+            return tracemalloc.get_traced_memory()[0]
         self._libc.rewind(self._stream)
         if not (self._print_statistics and self._print_statistics(self._stream)):
             return 0
@@ -95,6 +99,20 @@ def settle() -> None:
     """Frees what would go by itself: garbage, free lists, and the names that the method cache keeps."""
     (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
     gc.collect()
+
+
+@contextmanager
+def bytes_counted() -> Iterator[None]:
+    """A free-threaded build keeps no total of mimalloc's bytes, so a buffer that grows would go unseen."""
+    if not IS_FREE_THREADED or tracemalloc.is_tracing():
+        yield
+        return
+    tracemalloc.start()
+    try:
+        meter().read()  # tracemalloc keeps a record of each line that it sees, which would look like growth
+        yield
+    finally:
+        tracemalloc.stop()
 
 
 @contextmanager

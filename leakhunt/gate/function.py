@@ -9,14 +9,14 @@ import sys
 import time
 import tracemalloc
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
 
 from leakhunt.errors import LeakhuntError
-from leakhunt.gate.counters import meter
+from leakhunt.gate.counters import bytes_counted, meter
 from leakhunt.gate.settings import Settings
 from leakhunt.gate.trial import Trial
 from leakhunt.report.ci import Budget, Result
@@ -123,7 +123,8 @@ def _refuse_running_loop(awaitable: Awaitable[object]) -> None:
 
 
 def check_function(subject: str, function: Function, settings: Settings, html: Path | None = None) -> Result:
-    with calling(function, subject) as (call, names):
+    counting = nullcontext() if settings.max_retained is None else bytes_counted()
+    with calling(function, subject) as (call, names), counting:
         trial = Trial(subject, settings.repeats, names.copy, html=html)
         before = meter().read().allocated
         budgets = [] if settings.max_peak is None else [Budget("peak", _peak(call), settings.max_peak)]

@@ -8,7 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from leakhunt.errors import LeakhuntError
-from leakhunt.gate.counters import Counters, meter, only_new_objects_collected, open_files, settle
+from leakhunt.gate.counters import Counters, bytes_counted, meter, only_new_objects_collected, open_files, settle
 from leakhunt.gate.isolation import isolated
 from leakhunt.gate.precedents import Precedents
 from leakhunt.gate.stretch import WINDOWS, Stretch
@@ -57,7 +57,7 @@ class Trial:
     def steps(self) -> Steps:
         if self.repeats is not None and self.repeats < 1:
             raise LeakhuntError(f"repeats is {self.repeats}.", "Make it 1 or more.")
-        with only_new_objects_collected():
+        with only_new_objects_collected(), bytes_counted():
             cost = yield from self._warm_up()
             repeats = self.repeats or self._repeats_for(cost)
             lengths, files = self.precedents.lengths(), open_files()
