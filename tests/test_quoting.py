@@ -2,13 +2,14 @@
 
 import json
 import os
+import subprocess
 import sys
 import time
 import tokenize
 
 import pytest
 from bedside import wait_until
-from harness import QUICKLY, leakhunt, leakhunt_json
+from harness import LEAKHUNT, QUICKLY, leakhunt, leakhunt_json
 
 from leakhunt.capture.sources import CLOCK_SLACK_SECONDS, read_source
 from leakhunt.diagnose.finding import Source
@@ -122,3 +123,14 @@ def test_file_behind_a_link_that_is_newer_than_the_process_is_not_read(start, tm
     wait_until(lambda: time.time() > began + 2 * CLOCK_SLACK_SECONDS)
     (tmp_path / "current.py").symlink_to("release.py")
     assert [read_source(process, str(tmp_path / name)) for name in ("release.py", "current.py")] == ["text\n", None]
+
+
+@pytest.mark.parametrize(
+    "runner", [[*LEAKHUNT, "check", "test_it:test_it"], [sys.executable, "-m", "pytest", "--leakhunt"]]
+)
+def test_password_on_the_blamed_line_is_in_no_log_of_a_check(tmp_path, runner):
+    line = 'kept.append(dict(password="s3cret pw", body=bytes(2000)))  # s3cret'
+    (tmp_path / "test_it.py").write_text(f"kept = []\ndef test_it():\n    {line}\n")
+    done = subprocess.run(runner, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1 and 'password="...", body=bytes(2000)))' in done.stdout
+    assert "s3cret" not in done.stdout + done.stderr

@@ -1,7 +1,6 @@
 """Snapshots of this process between runs of the code, and what hunt's diagnosis makes of them."""
 
 import json
-import linecache
 import math
 import os
 import tempfile
@@ -14,10 +13,13 @@ from typing import IO
 import numpy as np
 
 from leakhunt.capture.attach import take_snapshot
+from leakhunt.capture.sources import read_source
 from leakhunt.diagnose import native
 from leakhunt.diagnose.finding import Finding
 from leakhunt.diagnose.growth_search import find_filling
 from leakhunt.diagnose.history import History
+from leakhunt.diagnose.program import Program
+from leakhunt.diagnose.quoting import quote
 from leakhunt.diagnose.retained import FINDING_LIMIT
 from leakhunt.diagnose.verdict import Diagnosis, Investigation, Verdict
 from leakhunt.gate.isolation import isolated
@@ -29,7 +31,6 @@ from leakhunt.report.findings import document
 
 # In bytes. The smallest block has 16, and stale pointers give up to a quarter of the lost ones an owner.
 SMALLEST_LOSS_PER_RUN = 12
-QUOTE_LIMIT = 200
 
 
 @dataclass
@@ -117,7 +118,7 @@ def leaks(diagnosis: Diagnosis, heap: Heap, findings: list[Finding], seconds_per
         replace(
             finding,
             bytes_per_second=finding.bytes_per_second / seconds_per_run,
-            source_text=linecache.getline(*finding.source).strip()[:QUOTE_LIMIT] or None if finding.source else None,
+            source_text=_quoted(heap, finding),
         )
         for finding in findings
     ]
@@ -130,6 +131,11 @@ def leaks(diagnosis: Diagnosis, heap: Heap, findings: list[Finding], seconds_per
         )
         for finding, described in zip(findings, document(replace(diagnosis, findings=timed))["findings"], strict=True)
     ]
+
+
+def _quoted(heap: Heap, finding: Finding) -> str | None:
+    text = read_source(heap.snapshot.process, finding.source.filename) if finding.source else None
+    return quote(Program(heap), finding.source, text) if text and finding.source else None
 
 
 def first_holder(finding: Finding) -> int:
