@@ -10,8 +10,8 @@ from setuptools import Extension, find_packages, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
-NATIVE = Path("leakhunt/capture/native")
-GRAPH = Path("leakhunt/heap/native")
+WALKER = Path("leakhunt/capture/walker")
+GRAPH = Path("leakhunt/heap/graph/c")
 RECORDERS = Path("leakhunt/capture/recorders")
 CAN_CAPTURE = (platform.system(), platform.machine()) == ("Linux", "x86_64")
 WARNINGS = ["-Wall", "-Wextra", *(["-Werror"] if os.environ.get("LEAKHUNT_WERROR") else [])]
@@ -19,7 +19,8 @@ WARNINGS = ["-Wall", "-Wextra", *(["-Werror"] if os.environ.get("LEAKHUNT_WERROR
 STUB_FLAGS = [
     *("-O2", "-std=gnu11", "-fPIE", "-ffreestanding", "-fno-strict-aliasing", "-fno-stack-protector"),
     *("-fcf-protection=none", "-fno-asynchronous-unwind-tables", "-U_FORTIFY_SOURCE"),
-    *("-nostdlib", "-static", "-Wl,--oformat=binary,--build-id=none", f"-Wl,-T,{NATIVE / 'stub.ld'}"),
+    *("-nostdlib", "-static", "-Wl,--oformat=binary,--build-id=none", f"-Wl,-T,{WALKER / 'in_target/stub.ld'}"),
+    *(f"-I{WALKER}", f"-I{WALKER.parent}"),
 ]
 
 
@@ -27,10 +28,10 @@ class BuildWithStub(build_ext):
     def run(self) -> None:
         super().run()
         if CAN_CAPTURE:
-            package = Path(self.get_ext_fullpath("leakhunt.capture.stub")).parent
+            package = Path(self.get_ext_fullpath("leakhunt.capture.clone.stub")).parent
             package.mkdir(parents=True, exist_ok=True)
             compiler = shlex.split(os.environ.get("CC", "cc"))
-            sources = sorted(NATIVE.glob("*.c"))
+            sources = sorted(WALKER.glob("*/*.c"))
             subprocess.run([*compiler, *STUB_FLAGS, *WARNINGS, *sources, "-o", package / "stub.bin"], check=True)
 
 
@@ -47,11 +48,15 @@ def library(name: str, sources: list[Path]) -> Extension:
     return Extension(name, sorted(map(str, sources)), depends=headers, extra_compile_args=flags, py_limited_api=True)
 
 
-libraries = [library("leakhunt.heap._graph", list(GRAPH.glob("*.c")))]
+libraries = [library("leakhunt.heap.graph._kernels", list(GRAPH.glob("*.c")))]
 if CAN_CAPTURE:
     libraries += [library(f"leakhunt.capture.recorders._{source.stem}", [source]) for source in RECORDERS.glob("*.c")]
 setup(
-    packages=[*find_packages(include=["leakhunt*"]), "leakhunt_plugins"],
+    packages=[
+        *find_packages(include=["leakhunt*"]),
+        "leakhunt_plugins",
+        *(f"leakhunt_plugins.{name}" for name in find_packages("plugins")),
+    ],
     package_dir={"leakhunt": "leakhunt", "leakhunt_plugins": "plugins"},
     ext_modules=libraries,
     cmdclass={"build_ext": BuildWithStub, "bdist_wheel": WheelForAnyPython},

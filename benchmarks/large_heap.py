@@ -18,12 +18,12 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from leakhunt.capture import procfs
+from leakhunt.capture.linux import procfs
 from leakhunt.diagnose.crosscheck import plan_cuts
-from leakhunt.diagnose.holders import largest_holders
 from leakhunt.heap import file
-from leakhunt.heap.analysis import Heap
-from leakhunt.model.release import Simulation
+from leakhunt.heap.graph.analysis import Heap
+from leakhunt.heap.graph.holders import largest_holders
+from leakhunt.model.freeing import Simulation
 
 REPEATS = 3
 MB = 1e6

@@ -89,7 +89,7 @@ def running(*command):
 
 @contextlib.contextmanager
 def near_its_limit(name, options):
-    from leakhunt.capture.cgroups import cgroups_of
+    from leakhunt.capture.linux.cgroups import cgroups_of
 
     folder = Path(cgroups_of(os.getpid(), "memory")[0].folder, f"leakhunt-near-limit-{os.getpid()}")
     folder.mkdir()

@@ -93,7 +93,7 @@ def wait_until_left_alone(pid, hurry=False):
     """Until no thread of leakhunt's is left, and none is still on its way back from a call."""
     import psutil
 
-    from leakhunt.capture import procfs
+    from leakhunt.capture.linux import procfs
 
     deadline = time.monotonic() + 60
     while time.monotonic() < deadline:
@@ -111,7 +111,7 @@ def wait_until_left_alone(pid, hurry=False):
 def vital_signs(pid):
     import psutil
 
-    from leakhunt.capture import procfs
+    from leakhunt.capture.linux import procfs
 
     wait_until_left_alone(pid)
     process = psutil.Process(pid)
@@ -126,9 +126,9 @@ def vital_signs(pid):
 
 def kill_a_leakhunt(pid, *, after_seconds=None, after_requests=None):
     """Kills a fork that is taking snapshots. Returns whether it had a thread under ptrace, if it was aimed at that."""
-    from leakhunt.capture import procfs
     from leakhunt.capture.attach import take_snapshot
-    from leakhunt.capture.ptrace import Tracee
+    from leakhunt.capture.linux import procfs
+    from leakhunt.capture.linux.ptrace import Tracee
 
     reader, writer = os.pipe()
     if not (child := os.fork()):
@@ -159,7 +159,7 @@ def kill_a_leakhunt(pid, *, after_seconds=None, after_requests=None):
 
 def requests_in_a_snapshot(pid):
     from leakhunt.capture.attach import take_snapshot
-    from leakhunt.capture.ptrace import Tracee
+    from leakhunt.capture.linux.ptrace import Tracee
 
     request, made = Tracee.request, []
     Tracee.request = lambda *arguments, **options: made.append(1) or request(*arguments, **options)

@@ -16,8 +16,8 @@ import pytest
 from harness import LEAKHUNT, TARGETS
 from outside import missing, program
 
-from leakhunt.capture import procfs
 from leakhunt.capture.attach import take_snapshot
+from leakhunt.capture.linux import procfs
 from leakhunt.errors import LeakhuntError
 
 PATIENT = TARGETS / "patient.py"

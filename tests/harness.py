@@ -8,7 +8,7 @@ from pathlib import Path
 
 from leakhunt.capture.attach import capture, take_snapshot
 from leakhunt.diagnose.verdict import Investigation
-from leakhunt.heap.analysis import Heap
+from leakhunt.heap.graph.analysis import Heap
 
 TARGETS = Path(__file__).parent / "targets"
 FIXTURES = Path(__file__).parent.parent / "fixtures"

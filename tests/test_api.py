@@ -68,7 +68,7 @@ def test_a_snapshot_of_itself_does_not_take_its_own_buffers_for_lost():
     program = """if True:
         import os
         from leakhunt.capture.attach import take_snapshot
-        from leakhunt.heap.paths import UNOWNED, Paths
+        from leakhunt.heap.graph.paths import UNOWNED, Paths
         snapshot = take_snapshot(os.getpid())
         paths = Paths(snapshot)
         large = (~snapshot.is_object & (snapshot.size > 100_000)).nonzero()[0]

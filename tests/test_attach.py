@@ -31,10 +31,12 @@ from harness import LEAKHUNT
 from interpreters import version_of
 from outside import missing, program
 
-from leakhunt.capture import borrow, clone, gil, procfs
-from leakhunt.capture.access import reach
 from leakhunt.capture.attach import capture, take_snapshot
-from leakhunt.capture.interpreter import find_interpreter
+from leakhunt.capture.clone import borrow, connection
+from leakhunt.capture.clone.access import reach
+from leakhunt.capture.cpython import gil
+from leakhunt.capture.cpython.interpreter import find_interpreter
+from leakhunt.capture.linux import procfs
 
 
 def test_target_carries_on_whatever_it_was_doing(start, python):
@@ -101,7 +103,7 @@ def test_thread_in_a_signal_handler_is_not_borrowed(start, tmp_path, monkeypatch
 
 
 def test_thread_that_keeps_the_gil_is_named_and_no_clone_follows(start, python, monkeypatch):
-    monkeypatch.setattr(clone, "GIL_PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(connection, "GIL_PATIENCE_SECONDS", 0.1)
     target = start(python, PATIENT)
     ident, process = target.ask("ident"), psutil.Process(target.pid)
     with during(target, "keep_the_gil"):
@@ -130,7 +132,7 @@ def test_thread_that_sleeps_with_the_gil_is_not_asked_for_it(start, python, monk
 
 def test_fork_from_c_after_a_refusal_inherits_no_request_for_the_gil(start, python, tmp_path, monkeypatch):
     """A child that did would drop the GIL at its first bytecode, and wait for ever for a thread to take it."""
-    monkeypatch.setattr(clone, "GIL_PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(connection, "GIL_PATIENCE_SECONDS", 0.1)
     target = start(python, PATIENT)
     target.ask("start_threads 1")  # for leakhunt to borrow
     assert target.ask(f"call_with_the_gil {build_delicate(tmp_path)} spin_and_fork") == "ready"
@@ -163,7 +165,7 @@ def test_clone_waits_for_a_slow_leakhunt_that_has_found_it(start):
     target = start(sys.executable, PATIENT)
     with reach(target.pid) as access:
         interpreter = find_interpreter(target.pid, access.memory)
-        with clone.cloned(interpreter, access.lend, None) as found:
+        with connection.cloned(interpreter, access.lend, None) as found:
             # Once it has let go of leakhunt's ends of the pipes, it needs no short alarm to tell that leakhunt is gone.
             wait_until(lambda: len(os.listdir(f"/proc/{found.pid}/fd")) == 2)
     assert_carries_on(target)

@@ -12,9 +12,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from leakhunt.diagnose.bytecode import Expression, Statement, line_at, statements
-from leakhunt.diagnose.bytecode.lines import lines_by_position
-from leakhunt.diagnose.bytecode.opcodes import opcodes_by_number
+from leakhunt.diagnose.blame.bytecode import Expression, Statement, line_at, statements
+from leakhunt.diagnose.blame.bytecode.lines import lines_by_position
+from leakhunt.diagnose.blame.bytecode.opcodes import opcodes_by_number
 from leakhunt.heap.code import Code
 
 ROOT = Path(__file__).parent.parent
@@ -294,7 +294,7 @@ def test_lines_equal_the_interpreters_own(python):
 
 def test_opcode_table_is_what_the_interpreter_says(python):
     own = json.loads(subprocess.check_output([python, ROOT / "tools/generate_opcodes.py"]))
-    recorded = json.loads((ROOT / "leakhunt/diagnose/bytecode/opcodes.json").read_text())
+    recorded = json.loads((ROOT / "leakhunt/diagnose/blame/bytecode/opcodes.json").read_text())
     [(version, table)] = own.items()
     assert recorded[version] == table
 

@@ -22,13 +22,14 @@ from bedside import (
 from harness import QUICKLY, leakhunt
 from outside import program
 
-from leakhunt.capture import procfs, stub
-from leakhunt.capture.access import reach
-from leakhunt.capture.cgroups import Cgroup, cgroups_of
-from leakhunt.capture.headroom import LIMITS, Budget, is_stopped_by_systemd
-from leakhunt.capture.interpreter import find_interpreter
-from leakhunt.capture.regions import survey
-from leakhunt.capture.rooted import View
+from leakhunt.capture.clone import stub
+from leakhunt.capture.clone.access import reach
+from leakhunt.capture.clone.headroom import LIMITS, Budget, is_stopped_by_systemd
+from leakhunt.capture.cpython.interpreter import find_interpreter
+from leakhunt.capture.linux import procfs
+from leakhunt.capture.linux.cgroups import Cgroup, cgroups_of
+from leakhunt.capture.linux.target_files import View
+from leakhunt.capture.walker.regions import survey
 from leakhunt.errors import LeakhuntError
 
 own_or_parent = pytest.mark.parametrize("depth", [1, 2], ids=["own", "parent"])

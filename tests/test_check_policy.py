@@ -10,11 +10,11 @@ import pytest
 from markdown_it import MarkdownIt
 
 from leakhunt.errors import LeakhuntError
-from leakhunt.gate.baseline import load_baseline
-from leakhunt.gate.policy import Policy
-from leakhunt.gate.settings import IgnoreRule, Settings, load_settings
-from leakhunt.gate.sizes import Tolerance, parse_size
-from leakhunt.report import ci
+from leakhunt.gate import output
+from leakhunt.gate.policy.baseline import load_baseline
+from leakhunt.gate.policy.decision import Policy
+from leakhunt.gate.policy.settings import IgnoreRule, Settings, load_settings
+from leakhunt.gate.policy.sizes import Tolerance, parse_size
 
 # As release 0.1.0 writes it. Every later release must read this.
 VERSION_1 = """{
@@ -40,9 +40,9 @@ def result(subject, *, source=None, **sizes):
         holder = name if "." in name else f"shop.{name}"
         finding = {"kind": "retained", "path": f"{holder}[*]", "fingerprint": f"id of {holder}", "source": source}
         finding |= {"source_text": None, "by_type": [], "bytes": size, "cause": name, "fix": name, "evidence": []}
-        return ci.Leak(holder, size, finding)
+        return output.Leak(holder, size, finding)
 
-    return ci.Result(subject, "leak" if sizes else "clean", leaks=[leak(*each) for each in sizes.items()])
+    return output.Result(subject, "leak" if sizes else "clean", leaks=[leak(*each) for each in sizes.items()])
 
 
 @pytest.fixture
@@ -125,7 +125,7 @@ def test_ignore_rules(rule, matches):
         (result("test_a", cache=1000, **{"other.cache": 1000}), ["known", "new"], []),
         (result("test_a", **{"alias.cache": 1000, "other.cache": 1000}), ["known", "new"], []),
         (result("test_a", queue=10), ["new"], ["shop.cache"]),
-        (ci.Result("test_a", "inconclusive"), [], []),
+        (output.Result("test_a", "inconclusive"), [], []),
     ],
 )
 def test_comparing_with_a_baseline(baseline, checked, statuses, fixed):
@@ -151,7 +151,7 @@ def test_an_update_changes_only_what_was_checked_and_has_moved(baseline):
     def update(*results):
         Policy(Settings(baseline=baseline, update_baseline=True, annotations=False)).publish(results)
 
-    update(result("test_a", cache=1100), ci.Result("test_b", "inconclusive"))
+    update(result("test_a", cache=1100), output.Result("test_b", "inconclusive"))
     assert baseline.read_text() == VERSION_1
     update(result("test_a"), result("test_b", cache=100))
     assert json.loads(baseline.read_text())["leaks"]["id of shop.cache"]["bytes_per_run"] == {"test_b": 100}
@@ -176,9 +176,9 @@ def test_a_bad_baseline_is_refused(baseline, old, new, message):
 def test_names_stay_text_in_every_format():
     name = "a.`|\\|<b>[x](y)\n::error::100%\x1b\x00\ud800"
     results = [result(name, source="/project/a,b.py:3", **{name: 100})]
-    assert "<b>[x](y)" in ElementTree.fromstring(ci.junit(results).encode()).find("*/*/failure").text
-    html = MarkdownIt("commonmark").enable("table").render(ci.markdown(results))
+    assert "<b>[x](y)" in ElementTree.fromstring(output.junit(results).encode()).find("*/*/failure").text
+    html = MarkdownIt("commonmark").enable("table").render(output.markdown(results))
     assert (html.count("<td>"), "<b>" in html, "<a" in html) == (6, False, False)
-    (annotation,) = ci.annotations(results, Path("/project"))
+    (annotation,) = output.annotations(results, Path("/project"))
     assert annotation.isprintable()
     assert ",file=a%2Cb.py,line=3::" in annotation

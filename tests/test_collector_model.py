@@ -9,8 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from leakhunt.capture.recorders.collector import run_programs
-from leakhunt.diagnose import collector_replay
-from leakhunt.diagnose.collector_replay import check_collector
 from leakhunt.errors import LeakhuntError
 from leakhunt.heap.snapshot import Collector
 from leakhunt.model.collector import free_lists, schedule
@@ -18,6 +16,8 @@ from leakhunt.model.collector.heap import Heap
 from leakhunt.model.collector.objects import Kind
 from leakhunt.model.collector.rules import rules_for
 from leakhunt.model.collector.schedule import Schedule, forecast
+from leakhunt.verify import collector_replay
+from leakhunt.verify.collector_replay import check_collector
 
 DEFAULT = Collector(True, 0, False, [700, 10, 10], [0, 0, 0], [], 4000, 0, None)
 

@@ -19,7 +19,7 @@ def test_package_built_with_clang_reads_a_process_and_checks_the_model(start, tm
     environment = os.environ | {"CC": program("clang"), "LEAKHUNT_WERROR": "1", "PYTHONPATH": str(installed)}
     install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", installed, source]
     subprocess.run(install, check=True, env=environment)
-    assert b"clang" in next(installed.glob("leakhunt/**/_graph*.so")).read_bytes()
+    assert b"clang" in next(installed.glob("leakhunt/**/_kernels*.so")).read_bytes()
     target = start(sys.executable, PATIENT)
     subprocess.run([sys.executable, "-m", "leakhunt", "verify", str(target.pid)], check=True, cwd=installed)
     assert_carries_on(target)

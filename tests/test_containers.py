@@ -13,9 +13,9 @@ from harness import QUICKLY, TARGETS, leakhunt_json, line_marked
 from interpreters import INTERPRETERS
 from outside import missing, program
 
-from leakhunt.capture import procfs
 from leakhunt.capture.attach import take_snapshot
-from leakhunt.capture.sources import read_source
+from leakhunt.capture.linux import procfs
+from leakhunt.capture.linux.sources import read_source
 
 PYTHON = os.path.realpath(sys.executable)
 USER = 54321

@@ -11,11 +11,11 @@ from harness import FIXTURES, QUICKLY, TARGETS, leakhunt, leakhunt_json, line_ma
 
 from leakhunt.capture.attach import capture
 from leakhunt.diagnose.crosscheck import plan_cuts
-from leakhunt.diagnose.holders import largest_holders
-from leakhunt.heap.analysis import Heap
-from leakhunt.model.pools import Pools
+from leakhunt.heap.graph.analysis import Heap
+from leakhunt.heap.graph.holders import largest_holders
+from leakhunt.model.freeing import Simulation
 from leakhunt.model.pymalloc import Pymalloc
-from leakhunt.model.release import Simulation
+from leakhunt.model.pymalloc.pools import Pools
 
 UNTOUCHED = {"directories": 1, "written": 0, "heard": "", "segment": True, "board": "", "signals": 0}
 

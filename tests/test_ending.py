@@ -10,9 +10,10 @@ import psutil
 import pytest
 from bedside import PATIENT, allowing, assert_carries_on, wait_until
 
-from leakhunt.capture import procfs, stub
-from leakhunt.capture.access import reach
-from leakhunt.capture.interpreter import find_interpreter
+from leakhunt.capture.clone import stub
+from leakhunt.capture.clone.access import reach
+from leakhunt.capture.cpython.interpreter import find_interpreter
+from leakhunt.capture.linux import procfs
 
 CONTINUE, DETACH, SEIZE, STOP_AT_EXIT, EXIT_EVENT, ANY_CHILD = 7, 17, 0x4206, 0x40, 6, 0x40000000
 # With no limit on the stack, Linux maps memory upwards, and the heap lies above [vvar].

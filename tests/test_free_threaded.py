@@ -12,13 +12,13 @@ import pytest
 from harness import LEAKHUNT, TARGETS, leakhunt, leakhunt_json, line_marked
 
 from leakhunt.capture.attach import capture, take_snapshot
-from leakhunt.diagnose.verification import check_unreachable
 from leakhunt.errors import LeakhuntError
-from leakhunt.heap.analysis import Heap
-from leakhunt.heap.cycles import queued_references
+from leakhunt.heap.graph.analysis import Heap
+from leakhunt.heap.graph.garbage import queued_references
+from leakhunt.heap.graph.paths import unexplained_references
+from leakhunt.heap.graph.spelling import spell_path
 from leakhunt.heap.labels import Kind
-from leakhunt.heap.paths import unexplained_references
-from leakhunt.heap.spelling import spell_path
+from leakhunt.verify.live import check_unreachable
 
 PROGRAM = TARGETS / "free_threads.py"
 SNAPSHOTS = int(os.environ.get("LEAKHUNT_TEST_SNAPSHOTS", "100"))
@@ -220,7 +220,7 @@ def test_the_models_that_do_not_apply_say_so(quiet):
 @pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="leakhunt is not installed on such a build")
 def test_using_leakhunt_leaves_the_gil_off():
     program = """if True:
-        import sys, leakhunt, leakhunt.cli.commands, leakhunt.cli.rounds, leakhunt_plugins.pytest_leakhunt
+        import sys, leakhunt, leakhunt.cli.commands, leakhunt.hunt.rounds, leakhunt_plugins.pytest.plugin
         leakhunt.listen()
         assert leakhunt.snapshot().holders()
         assert not sys._is_gil_enabled()

@@ -6,12 +6,13 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from leakhunt.heap import file, loops
-from leakhunt.heap.analysis import Heap
-from leakhunt.heap.dominators import retained_by
+from leakhunt.heap import file
+from leakhunt.heap.graph import kernels
+from leakhunt.heap.graph.analysis import Heap
+from leakhunt.heap.graph.dominators import retained_by
+from leakhunt.heap.graph.spelling import spell_path
 from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.snapshot import COLUMNS, Collector, Place, Process, Snapshot
-from leakhunt.heap.spelling import spell_path
 from leakhunt.heap.validate import validate
 
 PROCESS = Process(1, 0.0, "boot", "test", "3.12.0", 0.0, 0.0, 0, 0, 0.0, 0, "glibc", None, 0)
@@ -94,7 +95,7 @@ def test_garbage_is_what_no_root_reaches_and_paths_to_the_rest_are_shortest(grap
 def test_components_are_the_objects_that_reach_each_other(graph):
     count, edges = graph
     snapshot = heap_of(count, edges).snapshot
-    component = loops.find_components(snapshot, np.ones(2, bool), np.ones(count, bool))
+    component = kernels.find_components(snapshot, np.ones(2, bool), np.ones(count, bool))
     reach = [reached(edges, [obj]) for obj in range(count)]
     for one in range(count):
         assert {other for other in reach[one] if one in reach[other]} == set(
@@ -107,7 +108,7 @@ def test_addresses_find_their_rows(cells, others):
     addresses = np.array([0, *cells], np.uint64) * np.uint64(16)
     wanted = np.concatenate([addresses, np.array(others, np.uint64) * np.uint64(16)])
     rows = {address: row for row, address in enumerate(addresses.tolist())}
-    assert loops.find_rows(addresses, [wanted])[0].tolist() == [rows.get(address, 0) for address in wanted.tolist()]
+    assert kernels.find_rows(addresses, [wanted])[0].tolist() == [rows.get(address, 0) for address in wanted.tolist()]
 
 
 @settings(max_examples=25)
@@ -130,4 +131,4 @@ def test_a_doubly_linked_chain_a_million_deep_needs_no_recursion():
     assert heap.dominators.retained[1] == heap.snapshot.size.sum()
     assert spell_path(heap.paths, count - 1) == "next.next x 999,999"
     assert len(heap.shapes.table) == 3
-    assert loops.find_components(heap.snapshot, np.ones(2, bool), np.ones(count, bool)).max() == 3
+    assert kernels.find_components(heap.snapshot, np.ones(2, bool), np.ones(count, bool)).max() == 3

@@ -8,11 +8,11 @@ import objgraph
 import pytest
 from harness import TARGETS, Target
 
-from leakhunt.diagnose.holders import type_totals
+from leakhunt.heap.graph.holders import type_totals
+from leakhunt.heap.graph.paths import unexplained_references
+from leakhunt.heap.graph.spelling import spell_path
 from leakhunt.heap.labels import Flag
-from leakhunt.heap.paths import unexplained_references
 from leakhunt.heap.snapshot import Place
-from leakhunt.heap.spelling import spell_path
 
 
 @pytest.fixture

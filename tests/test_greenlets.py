@@ -6,7 +6,7 @@ import sys
 import pytest
 from harness import TARGETS, leakhunt_json, line_marked
 
-from leakhunt.heap.paths import unexplained_references
+from leakhunt.heap.graph.paths import unexplained_references
 from leakhunt.heap.snapshot import Place
 
 PYTHON = os.environ.get("LEAKHUNT_TEST_GEVENT", sys.executable)

@@ -11,15 +11,15 @@ from harness import TARGETS
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from leakhunt.capture import stream
-from leakhunt.diagnose.collector import describe_collector
-from leakhunt.diagnose.holders import largest_holders
-from leakhunt.diagnose.memory import describe_memory
-from leakhunt.diagnose.referrers import explain
+from leakhunt.capture.walker import stream
 from leakhunt.diagnose.verdict import Investigation
 from leakhunt.errors import LeakhuntError
+from leakhunt.explain.collector import describe_collector
+from leakhunt.explain.memory import describe_memory
+from leakhunt.explain.referrers import explain
 from leakhunt.heap import file
-from leakhunt.heap.analysis import Heap
+from leakhunt.heap.graph.analysis import Heap
+from leakhunt.heap.graph.holders import largest_holders
 from leakhunt.heap.snapshot import COLUMNS
 from leakhunt.heap.validate import validate
 from leakhunt.report.findings import print_diagnosis

@@ -27,7 +27,7 @@ from outside import missing
 
 import leakhunt
 from leakhunt import listener
-from leakhunt.capture import access
+from leakhunt.capture.clone import access
 
 NO_PTRACE = confined("ptrace=kill")
 USER = 54321

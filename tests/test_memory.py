@@ -10,10 +10,10 @@ import psutil
 import pytest
 from harness import TARGETS, leakhunt_json
 
-from leakhunt.capture import procfs
+from leakhunt.capture.linux import procfs
 from leakhunt.diagnose.footprint import measure_footprint
-from leakhunt.heap.paths import UNOWNED
-from leakhunt.heap.spelling import spell_path
+from leakhunt.heap.graph.paths import UNOWNED
+from leakhunt.heap.graph.spelling import spell_path
 
 MB = 1_000_000
 PLANTS = {

@@ -18,10 +18,10 @@ from test_plugin import ENVIRONMENT, LEAKY, run_pytest
 import leakhunt
 from leakhunt.capture.attach import take_snapshot
 from leakhunt.diagnose.finding import Advice
-from leakhunt.diagnose.history import History
-from leakhunt.gate.ownership import Ownership
+from leakhunt.diagnose.growth.history import History
+from leakhunt.gate.measure.ownership import Ownership
+from leakhunt.heap.graph.spelling import spell_path
 from leakhunt.heap.snapshot import Place
-from leakhunt.heap.spelling import spell_path
 
 # It stands for any part of the analysis that a new release of some library makes warn.
 NOISY_PLUGIN = """
@@ -193,7 +193,7 @@ def test_native_memory_that_only_the_capture_points_to_is_not_the_codes():
 def test_malloc_is_counted_exactly_however_its_free_chunks_lie(tmp_path):
     script = """
         import ctypes
-        from leakhunt.gate.counters import meter
+        from leakhunt.gate.measure.counters import meter
 
         libc = ctypes.CDLL(None)
         libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]

@@ -15,7 +15,7 @@ def only_with(folder):
     return {
         "PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")])),
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
-        "PYTEST_PLUGINS": "leakhunt_plugins.pytest_leakhunt",
+        "PYTEST_PLUGINS": "leakhunt_plugins.pytest.plugin",
         # These releases rewrite assertions with parts of `ast` that newer interpreters lack.
         "PYTEST_ADDOPTS": "--assert=plain",
     }

@@ -3,8 +3,8 @@
 import numpy as np
 
 from leakhunt.capture.attach import capture
-from leakhunt.heap.cuts import Cut, How
-from leakhunt.model.release import Simulation
+from leakhunt.heap.graph.cuts import Cut, How
+from leakhunt.model.freeing import Simulation
 
 COUNT = 200  # fewer than _asyncio keeps of these iterators
 PROGRAM = f"""

@@ -11,10 +11,10 @@ import pytest
 from bedside import wait_until
 from harness import LEAKHUNT, QUICKLY, leakhunt, leakhunt_json
 
-from leakhunt.capture.sources import CLOCK_SLACK_SECONDS, read_source
+from leakhunt.capture.linux.sources import CLOCK_SLACK_SECONDS, read_source
+from leakhunt.diagnose.blame.loaded_code import Program
+from leakhunt.diagnose.blame.quoting import quote
 from leakhunt.diagnose.finding import Source
-from leakhunt.diagnose.program import Program
-from leakhunt.diagnose.quoting import quote
 
 SERVICE = """\
 import threading, time

@@ -7,8 +7,8 @@ import sys
 import pytest
 from bedside import PATIENT, SOAK, assert_carries_on, build_delicate, nudge, soak, wait_until
 
-from leakhunt.capture import procfs
-from leakhunt.capture.x86_64 import SYSTEM_CALLS
+from leakhunt.capture.arch.x86_64 import SYSTEM_CALLS
+from leakhunt.capture.linux import procfs
 
 
 def test_short_soak():

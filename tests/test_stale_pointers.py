@@ -5,7 +5,7 @@ import sys
 import numpy as np
 from harness import TARGETS
 
-from leakhunt.heap.spelling import spell_path
+from leakhunt.heap.graph.spelling import spell_path
 
 
 def paths_of_the_ring(start, where):

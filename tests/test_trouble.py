@@ -26,9 +26,10 @@ from bedside import (
 )
 from outside import missing, program
 
-from leakhunt.capture import procfs, stub
-from leakhunt.capture.access import reach
-from leakhunt.capture.interpreter import find_interpreter
+from leakhunt.capture.clone import stub
+from leakhunt.capture.clone.access import reach
+from leakhunt.capture.cpython.interpreter import find_interpreter
+from leakhunt.capture.linux import procfs
 from leakhunt.errors import LeakhuntError
 
 

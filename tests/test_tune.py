@@ -13,9 +13,9 @@ from harness import LEAKHUNT
 from interpreters import version_of
 
 from leakhunt.capture.recorders.collector_run import Launch, record, try_setting
-from leakhunt.diagnose.tuning import Pauses, Prediction, Predictor, Setting, advise, recommend
 from leakhunt.errors import LeakhuntError
 from leakhunt.model.collector.rules import rules_for
+from leakhunt.tune.collector.advice import Pauses, Prediction, Predictor, Setting, advise, recommend
 
 WORKLOADS = str(Path(__file__).parent / "targets" / "tune_workloads.py")
 TUNE = [*LEAKHUNT, "tune"]

@@ -11,10 +11,10 @@ import sys
 import pytest
 from harness import LEAKHUNT, TARGETS, leakhunt
 
-from leakhunt.capture import procfs
-from leakhunt.capture.malloc_trials import Trial, plan, run_trials
+from leakhunt.capture.linux import procfs
 from leakhunt.capture.recorders.collector_run import Launch
-from leakhunt.diagnose.malloc_trials import Figure, Row, recommend
+from leakhunt.tune.malloc.advice import Figure, Row, recommend
+from leakhunt.tune.malloc.runs import Trial, plan, run_trials
 
 MB = 1_000_000
 FRAGMENTING = [sys.executable, str(TARGETS / "tune_fragmenting.py")]

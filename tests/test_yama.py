@@ -11,7 +11,7 @@ from bedside import PATIENT, assert_carries_on, markers_in, need_root, run_leakh
 from harness import QUICKLY
 from outside import program
 
-from leakhunt.capture.procfs import YAMA_SCOPE
+from leakhunt.capture.linux.procfs import YAMA_SCOPE
 
 SCOPE = int(YAMA_SCOPE.read_text()) if YAMA_SCOPE.exists() else 0
 pytestmark = pytest.mark.skipif(not SCOPE, reason="needs a kernel.yama.ptrace_scope of 1 or more")

@@ -1,4 +1,4 @@
-"""Rewrite leakhunt/capture/layouts.json from real interpreters: generate_layouts.py PYTHON...
+"""Rewrite leakhunt/capture/cpython/layouts.json from real interpreters: generate_layouts.py PYTHON...
 
 Give it every patch release that can be had, in both builds. Each is stored as what it changes from the one before.
 """
@@ -19,7 +19,7 @@ def probe(python: str) -> tuple[tuple[int, int, int], dict[str, int]]:
     minor, patch, headers = first.split(maxsplit=2)
     with tempfile.TemporaryDirectory() as scratch:
         program = Path(scratch) / "probe"
-        includes = [f"-I{folder}" for folder in (headers, f"{headers}/internal", CAPTURE / "native")]
+        includes = [f"-I{folder}" for folder in (headers, f"{headers}/internal", CAPTURE / "walker" / "runtime")]
         subprocess.run(["cc", "-w", *includes, TOOLS / "layout_probe.c", "-o", program], check=True)
         compiled = subprocess.check_output([program], text=True).splitlines()
     layout = {name: int(value) for name, value in map(str.split, compiled + probed)}
@@ -33,7 +33,7 @@ def main() -> None:
         changes = {name: value for name, value in layout.items() if previous.get(name) != value}
         lines.append(f'"3.{minor}.{patch}{"t" * is_free_threaded}": {json.dumps(changes)}')
         previous = layout
-    (CAPTURE / "layouts.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    (CAPTURE / "cpython" / "layouts.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Updates leakhunt/diagnose/bytecode/opcodes.json by asking real interpreters about their opcodes.
+"""Updates leakhunt/diagnose/blame/bytecode/opcodes.json by asking real interpreters about their opcodes.
 
     python tools/generate_opcodes.py PYTHON...
 
@@ -15,7 +15,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-OUTPUT = Path(__file__).parent.parent / "leakhunt/diagnose/bytecode/opcodes.json"
+OUTPUT = Path(__file__).parent.parent / "leakhunt/diagnose/blame/bytecode/opcodes.json"
 
 # These overwrite another instruction or never occur in code. Left out, they make their code object unreadable.
 OPAQUE = {"CACHE", "ENTER_EXECUTOR", "RESERVED", "TRACE_RECORD"}

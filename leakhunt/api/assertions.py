@@ -10,21 +10,21 @@ from types import MethodType
 
 from leakhunt import units
 from leakhunt.api.views import Holders, collector_paused, holders_of_boxed, own_heap
-from leakhunt.diagnose import cycles
-from leakhunt.diagnose.growth_search import find_growth
-from leakhunt.diagnose.program import Program
+from leakhunt.diagnose.blame.loaded_code import Program
+from leakhunt.diagnose.growth.search import find_growth
+from leakhunt.diagnose.kinds import cycle
 from leakhunt.errors import LeakhuntError
-from leakhunt.gate.counters import settle
+from leakhunt.gate import output
 from leakhunt.gate.function import calling
-from leakhunt.gate.isolation import isolated
-from leakhunt.gate.ownership import Ownership
-from leakhunt.gate.series import Series, first_holder, leaks, recorded_series
-from leakhunt.gate.sizes import parse_size
-from leakhunt.gate.trial import Trial
-from leakhunt.heap.analysis import Heap
-from leakhunt.heap.greenlets import GREENLET
+from leakhunt.gate.measure.check import Trial
+from leakhunt.gate.measure.counters import settle
+from leakhunt.gate.measure.isolation import isolated
+from leakhunt.gate.measure.ownership import Ownership
+from leakhunt.gate.measure.series import Series, first_holder, leaks, recorded_series
+from leakhunt.gate.policy.sizes import parse_size
+from leakhunt.heap.graph.analysis import Heap
+from leakhunt.heap.graph.greenlets import GREENLET
 from leakhunt.heap.snapshot import ROOT, Place
-from leakhunt.report import ci
 from leakhunt.report.terminal import plain
 
 CYCLES_SHOWN = 5
@@ -33,7 +33,7 @@ CYCLES_SHOWN = 5
 class LeakError(AssertionError):
     """One of leakhunt's assertions does not hold. `leaks` has the details, if it is about growth."""
 
-    def __init__(self, message: str, leaks: list[ci.Leak] | None = None) -> None:
+    def __init__(self, message: str, leaks: list[output.Leak] | None = None) -> None:
         super().__init__(message)
         self.leaks = leaks or []
 
@@ -55,12 +55,12 @@ def repeats(count: int | None = None, *, max_growth: int | str = 0) -> Iterator[
     _require_within(budget, trial.result)
 
 
-def _require_within(budget: int, result: ci.Result) -> None:
+def _require_within(budget: int, result: output.Result) -> None:
     __tracebackhide__ = True
     if not result.is_checked:
         raise LeakhuntError(f"The check is inconclusive: {result.reason}.", "Run it in a loop under `leakhunt run`.")
     if sum(leak.bytes_per_run for leak in result.leaks) > budget:
-        raise LeakError(ci.describe(result), result.leaks)
+        raise LeakError(output.describe(result), result.leaks)
 
 
 @contextmanager
@@ -79,11 +79,11 @@ def no_leaks(*, allow: int | str = "16kB") -> Iterator[None]:
         series.take()
         kept = _kept_by_block(series, smallest, new_modules=set(sys.modules) - imported)
     if kept:
-        raise LeakError(ci.describe(ci.Result("the block", "leak", leaks=kept)), kept)
+        raise LeakError(output.describe(output.Result("the block", "leak", leaks=kept)), kept)
 
 
 @isolated()
-def _kept_by_block(series: Series, smallest: int, new_modules: set[str]) -> list[ci.Leak]:
+def _kept_by_block(series: Series, smallest: int, new_modules: set[str]) -> list[output.Leak]:
     investigation, history = series.investigate(interval=1, smallest_leak=smallest)
     heap = history.heap
     # Explaining all that an import has made would take many seconds.
@@ -165,15 +165,15 @@ def no_cycles() -> Iterator[None]:
 
 
 @isolated()
-def _frozen_cycles(heap: Heap) -> list[cycles.Cycle]:
+def _frozen_cycles(heap: Heap) -> list[cycle.Cycle]:
     loops = [loop for loop in heap.garbage.loops if (heap.snapshot.place[loop.sample] == Place.FROZEN).any()]
     if not loops:
         return []
     program = Program(heap)
-    return [cycles.describe(heap, program, loop) for loop in loops[:CYCLES_SHOWN]]
+    return [cycle.describe(heap, program, loop) for loop in loops[:CYCLES_SHOWN]]
 
 
-def _describe(cycle: cycles.Cycle) -> str:
+def _describe(cycle: cycle.Cycle) -> str:
     lines = [
         f"CYCLE  {cycle.path}",
         f"  holds      {units.size(cycle.bytes)} in {units.counted(cycle.count, 'cycle')}",

@@ -13,16 +13,17 @@ import numpy as np
 from leakhunt import units
 from leakhunt.capture.attach import take_snapshot
 from leakhunt.diagnose.finding import TypeTotal
-from leakhunt.diagnose.holders import Holder, largest_holders, type_totals
-from leakhunt.diagnose.referrers import Group, explain, select
-from leakhunt.gate.isolation import isolated
-from leakhunt.heap import file, loops
-from leakhunt.heap.analysis import Heap
-from leakhunt.heap.dominators import holding_labels
+from leakhunt.explain.referrers import Group, explain, select
+from leakhunt.gate.measure.isolation import isolated
+from leakhunt.heap import file
+from leakhunt.heap.graph import kernels
+from leakhunt.heap.graph.analysis import Heap
+from leakhunt.heap.graph.dominators import holding_labels
+from leakhunt.heap.graph.holders import Holder, largest_holders, type_totals
+from leakhunt.heap.graph.paths import GARBAGE, is_on_stack, unexplained_references
+from leakhunt.heap.graph.spelling import spell_edge
 from leakhunt.heap.labels import Kind
-from leakhunt.heap.paths import GARBAGE, is_on_stack, unexplained_references
 from leakhunt.heap.snapshot import Array
-from leakhunt.heap.spelling import spell_edge
 from leakhunt.report.terminal import plain
 
 PACKAGE = Path(__file__).parent.parent
@@ -84,7 +85,7 @@ class HeapView:
         own_files = [text for text in set(files.tolist()) if Path(snapshot.text(text) or "").is_relative_to(PACKAGE)]
         edges = snapshot.edges_to(snapshot.codes["object"][np.isin(files, own_files)])
         own[snapshot.holder_of(edges[snapshot.kinds(edges) == Kind.CODE])] = True
-        return loops.inherit(paths.order, paths.parent, own).astype(bool)
+        return kernels.inherit(paths.order, paths.parent, own).astype(bool)
 
     @isolated()
     def __repr__(self) -> str:

@@ -8,20 +8,22 @@ from dataclasses import dataclass
 
 import psutil
 
-from leakhunt.capture import procfs, stream, x86_64
-from leakhunt.capture.access import reach
-from leakhunt.capture.assemble import assemble, uproot_collectable_greenlets
-from leakhunt.capture.clone import SIGNS_OF_AN_EARLY_END, Clone, cloned, wait_for_other_captures
-from leakhunt.capture.experiments import Laboratory
-from leakhunt.capture.fuse import fuse
-from leakhunt.capture.headroom import Headroom
-from leakhunt.capture.interpreter import Interpreter, find_interpreter
-from leakhunt.capture.job import pack_job
-from leakhunt.capture.limits import check_limits, commit_shortage
-from leakhunt.capture.regions import Survey, survey
-from leakhunt.capture.rooted import local_user
+from leakhunt.capture.arch import x86_64
+from leakhunt.capture.clone.access import reach
+from leakhunt.capture.clone.connection import SIGNS_OF_AN_EARLY_END, Clone, cloned, wait_for_other_captures
+from leakhunt.capture.clone.experiments import Laboratory
+from leakhunt.capture.clone.fault_limit import fuse
+from leakhunt.capture.clone.headroom import Headroom
+from leakhunt.capture.clone.limits import check_limits, commit_shortage
+from leakhunt.capture.cpython.interpreter import Interpreter, find_interpreter
+from leakhunt.capture.linux import procfs
+from leakhunt.capture.linux.target_files import local_user
+from leakhunt.capture.walker import stream
+from leakhunt.capture.walker.assemble import assemble, uproot_collectable_greenlets
+from leakhunt.capture.walker.job import pack_job
+from leakhunt.capture.walker.regions import Survey, survey
 from leakhunt.errors import LeakhuntError, ProcessGone
-from leakhunt.heap.loops import AddressIndex
+from leakhunt.heap.graph.kernels import AddressIndex
 from leakhunt.heap.snapshot import Process, Snapshot
 from leakhunt.heap.validate import OBJECT_LIMIT, validate
 

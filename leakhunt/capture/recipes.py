@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from leakhunt.capture.layouts import ABSENT, Layout
+from leakhunt.capture.cpython.layouts import ABSENT, Layout
 from leakhunt.heap.labels import Kind
 
 DEFAULT_HEADER = 16  # the size of an object's header in a build with a GIL

@@ -12,7 +12,7 @@ import click
 
 from leakhunt.cli.options import html_option, json_option
 from leakhunt.errors import LeakhuntError
-from leakhunt.gate.sizes import parse_size, parse_tolerance
+from leakhunt.gate.policy.sizes import parse_size, parse_tolerance
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -57,10 +57,10 @@ def check(target: str, as_json: bool, html: Path | None, **options: Any) -> None
     Give it as shop.jobs:run or scripts/job.py:main. It may be async, and takes no arguments. [tool.leakhunt] in
     pyproject.toml has the defaults.
     """
+    from leakhunt.gate import output
     from leakhunt.gate.function import check_function, load_function
-    from leakhunt.gate.policy import Policy
-    from leakhunt.gate.settings import load_settings
-    from leakhunt.report import ci
+    from leakhunt.gate.policy.decision import Policy
+    from leakhunt.gate.policy.settings import load_settings
     from leakhunt.report.terminal import print_json
 
     # The function may change the working directory.
@@ -74,13 +74,13 @@ def check(target: str, as_json: bool, html: Path | None, **options: Any) -> None
             result = check_function(target, load_function(target), policy.settings, html and html.absolute())
     except LeakhuntError as error:
         # Otherwise the reports of an earlier run would stand.
-        policy.publish([ci.Result(target, "inconclusive", reason=error.problem, is_error=True)])
+        policy.publish([output.Result(target, "inconclusive", reason=error.problem, is_error=True)])
         raise
     policy.apply(result)
     if as_json:
-        print_json(ci.document(result))
+        print_json(output.document(result))
     else:
-        click.echo(ci.describe(result))
+        click.echo(output.describe(result))
     for line in policy.publish([result]):
         click.echo(line, err=as_json)
     sys.exit(1 if result.fails else 0 if result.is_checked else 3)

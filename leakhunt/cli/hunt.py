@@ -42,8 +42,8 @@ def hunt(pid: int, as_json: bool, html: Path | None, **settings: Any) -> None:
 
     Covers its Python descendants too. Ctrl-C reports on the rounds so far.
     """
-    from leakhunt.capture.processes import Family
-    from leakhunt.cli.rounds import Hunt, Settings, conclude
+    from leakhunt.capture.linux.processes import Family
+    from leakhunt.hunt.rounds import Hunt, Settings, conclude
 
     conclude(Hunt(Family(pid), Settings(**settings)).run(), as_json, html)
 
@@ -59,8 +59,8 @@ def hunt(pid: int, as_json: bool, html: Path | None, **settings: Any) -> None:
 )
 def run(command: tuple[str, ...], wait: bool, trace: bool, as_json: bool, html: Path | None, **settings: Any) -> None:
     """Start a script or a command, and hunt in it."""
-    from leakhunt.capture.program import started
-    from leakhunt.cli.rounds import Hunt, Settings, conclude
+    from leakhunt.capture.launching import started
+    from leakhunt.hunt.rounds import Hunt, Settings, conclude
 
     chosen = Settings(**settings)
     with started(command_to_run(command), output_to_stderr=as_json, trace=trace) as program:
@@ -79,6 +79,6 @@ def report(files: tuple[Path, ...], as_json: bool, html: Path | None) -> None:
 
     A folder stands for the snapshots that --save put in it.
     """
-    from leakhunt.cli.rounds import conclude, diagnose_files
+    from leakhunt.hunt.rounds import conclude, diagnose_files
 
     conclude(diagnose_files(files), as_json, html)

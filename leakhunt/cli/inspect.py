@@ -9,7 +9,7 @@ from leakhunt.cli.options import PID, SOURCE, json_option, values_option
 from leakhunt.errors import LeakhuntError
 
 if TYPE_CHECKING:
-    from leakhunt.heap.analysis import Heap
+    from leakhunt.heap.graph.analysis import Heap
 
 limit_option = click.option(
     "-n",
@@ -29,13 +29,13 @@ def _picture_name(ctx: click.Context, param: click.Parameter, path: Path | None)
 
 
 def open_heap(source: int | Path, with_values: bool = False, with_buffers: bool = True) -> "Heap":
-    from leakhunt.heap.analysis import Heap
+    from leakhunt.heap.graph.analysis import Heap
     from leakhunt.heap.readers import open_snapshot
 
     if isinstance(source, Path):
         return Heap(open_snapshot(source))
     from leakhunt.capture.attach import take_snapshot
-    from leakhunt.capture.headroom import volunteer_for_oom_killer
+    from leakhunt.capture.clone.headroom import volunteer_for_oom_killer
     from leakhunt.report.progress import Progress
 
     volunteer_for_oom_killer()
@@ -48,7 +48,7 @@ def open_heap(source: int | Path, with_values: bool = False, with_buffers: bool 
 @json_option
 def ps(as_json: bool) -> None:
     """List Python processes, and whether they can be attached to."""
-    from leakhunt.capture.processes import python_processes
+    from leakhunt.capture.linux.processes import python_processes
     from leakhunt.report.listings import print_processes
 
     print_processes(python_processes(), as_json)
@@ -85,7 +85,7 @@ def top(source: int | Path, limit: int | None, with_values: bool, as_json: bool)
     """
     from concurrent.futures import ThreadPoolExecutor
 
-    from leakhunt.diagnose.holders import largest_holders, type_totals
+    from leakhunt.heap.graph.holders import largest_holders, type_totals
     from leakhunt.report.listings import print_top
 
     heap = open_heap(source, with_values, with_buffers=False)
@@ -111,8 +111,8 @@ def why(source: int | Path, what: str, graph: Path | None, limit: int | None, wi
 
     SOURCE is a process id or a snapshot file. Name a type (Order, shop.models.Order), or give one object's id().
     """
-    from leakhunt.diagnose.referrer_graph import referrer_graph
-    from leakhunt.diagnose.referrers import explain
+    from leakhunt.explain.referrer_graph import referrer_graph
+    from leakhunt.explain.referrers import explain
     from leakhunt.report.graph import check_drawable, write_graph
     from leakhunt.report.listings import print_why
 
@@ -133,7 +133,7 @@ def gc(source: int | Path, as_json: bool) -> None:
 
     SOURCE is a process id or a snapshot file.
     """
-    from leakhunt.diagnose.collector import describe_collector
+    from leakhunt.explain.collector import describe_collector
     from leakhunt.report.collector import print_collector
 
     heap = open_heap(source)
@@ -153,11 +153,11 @@ def memory(source: int | Path, as_json: bool) -> None:
 
     SOURCE is a process id or a snapshot file.
     """
-    from leakhunt.capture import procfs
     from leakhunt.capture.attach import capture, check_platform
-    from leakhunt.diagnose.memory import describe_memory
-    from leakhunt.heap.analysis import Heap
+    from leakhunt.capture.linux import procfs
+    from leakhunt.explain.memory import describe_memory
     from leakhunt.heap.dump import Dump
+    from leakhunt.heap.graph.analysis import Heap
     from leakhunt.report.memory import LiveFigures, print_memory, print_pages
 
     if isinstance(source, Path):

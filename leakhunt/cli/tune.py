@@ -63,10 +63,10 @@ def tune(
 
 
 def _tune_allocator(launch: "Launch", repeats: int, as_json: bool) -> None:
-    from leakhunt.capture.malloc_trials import Trial, plan, run_trials
-    from leakhunt.diagnose.malloc_trials import recommend, tabulate
-    from leakhunt.report import malloc_trials as report
     from leakhunt.report.terminal import print_json, say
+    from leakhunt.tune.malloc import output as report
+    from leakhunt.tune.malloc.advice import recommend, tabulate
+    from leakhunt.tune.malloc.runs import Trial, plan, run_trials
 
     def announce(trial: Trial) -> None:
         say(f"Round {len(trial.runs) + 1} of {repeats}: {trial.name}", "dim", stderr=True)
@@ -91,9 +91,9 @@ def _tune_collector(launch: "Launch", max_pause: float | None, limit: int, as_js
     from dataclasses import replace
 
     from leakhunt.capture.recorders.collector_run import record, try_setting
-    from leakhunt.diagnose.tuning import advise
-    from leakhunt.report import tuning as report
     from leakhunt.report.terminal import print_json, say
+    from leakhunt.tune.collector import output as report
+    from leakhunt.tune.collector.advice import advise
 
     say("Recording the program. Ctrl-C ends the recording.", "dim", stderr=True)
     recording = record(launch, limit)

@@ -12,7 +12,7 @@ from leakhunt.cli.options import PID, json_option
 from leakhunt.errors import LeakhuntError
 
 if TYPE_CHECKING:
-    from leakhunt.diagnose.check import Check
+    from leakhunt.diagnose.comparison import Check
 
 # An experiment fails if a thread of the target held a lock that it needs at the instant of the clone.
 ATTEMPTS = 5
@@ -24,7 +24,7 @@ ATTEMPTS = 5
 @json_option
 def verify(pid: int | None, python: str | None, as_json: bool) -> None:
     """Compare the model with the real allocator and collector."""
-    from leakhunt.report.checks import print_checks
+    from leakhunt.verify.output import print_checks
 
     if (pid is None) == (python is None):
         raise click.UsageError("Give either a process id or --python EXE.")
@@ -38,8 +38,8 @@ def verify(pid: int | None, python: str | None, as_json: bool) -> None:
 def _verify_process(pid: int) -> tuple[list["Check"], list[str]]:
     """The checks, and why any were left out."""
     from leakhunt.capture.attach import capture
-    from leakhunt.diagnose import verification
-    from leakhunt.heap.analysis import Heap
+    from leakhunt.heap.graph.analysis import Heap
+    from leakhunt.verify import live
 
     for _ in range(ATTEMPTS):
         with capture(pid, for_experiments=True) as taken:
@@ -53,13 +53,13 @@ def _verify_process(pid: int) -> tuple[list["Check"], list[str]]:
             has_mallinfo = clone.knows("mallinfo2")
         if unreachable is None or table is None or snapshot.collector.collecting or (has_mallinfo and not mallinfo):
             continue
-        checks, skipped = [verification.check_unreachable(Heap(snapshot), unreachable)], []
+        checks, skipped = [live.check_unreachable(Heap(snapshot), unreachable)], []
         try:
-            checks += verification.check_pools(snapshot, table)
+            checks += live.check_pools(snapshot, table)
         except LeakhuntError as error:
             skipped.append(error.problem)
         if mallinfo:
-            of_malloc, left_out = verification.check_malloc(snapshot, mallinfo)
+            of_malloc, left_out = live.check_malloc(snapshot, mallinfo)
             return checks + of_malloc, skipped + left_out
         return checks, [*skipped, "malloc is not glibc 2.33 or later, which has mallinfo2."]
     raise LeakhuntError(
@@ -71,10 +71,10 @@ def _verify_interpreter(python: str) -> tuple[list["Check"], list[str]]:
     from leakhunt.capture.attach import take_snapshot
     from leakhunt.capture.recorders import allocator, census, collector
     from leakhunt.diagnose.allocator_replay import check_allocator
-    from leakhunt.diagnose.collector_replay import check_collector
-    from leakhunt.diagnose.verification import check_census
-    from leakhunt.heap.analysis import Heap
+    from leakhunt.heap.graph.analysis import Heap
     from leakhunt.report.progress import Progress
+    from leakhunt.verify.collector_replay import check_collector
+    from leakhunt.verify.live import check_census
 
     with Progress() as progress:
         progress.doing("Replaying the allocator")

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable
 from itertools import zip_longest
 
-from leakhunt.diagnose.check import Check
+from leakhunt.diagnose.comparison import Check
 from leakhunt.model.pymalloc import ClassStats, Geometry, Operation, Pymalloc, State, Stats, Trace, geometry_for
 from leakhunt.model.pymalloc.trace import Event
 

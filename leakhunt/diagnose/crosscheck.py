@@ -7,12 +7,12 @@ import numpy as np
 
 from leakhunt import units
 from leakhunt.diagnose.finding import CrossCheck, Evidence, Figures, Finding
-from leakhunt.heap.analysis import Heap
-from leakhunt.heap.cuts import Cut, Freed, How
+from leakhunt.heap.graph.analysis import Heap
+from leakhunt.heap.graph.cuts import Cut, Freed, How
+from leakhunt.heap.graph.paths import GARBAGE
 from leakhunt.heap.labels import Kind
-from leakhunt.heap.paths import GARBAGE
 from leakhunt.heap.snapshot import ROOT, Array, Place, Snapshot
-from leakhunt.model.release import Simulation
+from leakhunt.model.freeing import Simulation
 
 CHECKED_FINDINGS = 5
 TOLERANCE = 0.01

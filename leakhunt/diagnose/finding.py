@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from leakhunt.heap.cuts import Cut
+from leakhunt.heap.graph.cuts import Cut
 from leakhunt.heap.snapshot import Array
 
 FindingKind = Literal["retained", "uncollectable", "refcount", "native", "cycle", "fragmentation"]

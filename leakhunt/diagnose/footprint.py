@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leakhunt.heap.analysis import Heap
+from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.snapshot import Snapshot, Use
 
 OBJECTS, GARBAGE, PYMALLOC_FREE, NATIVE, MALLOC_FREE = (

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from leakhunt.diagnose.finding import Source, TypeTotal
-from leakhunt.heap.analysis import Heap
+from leakhunt.heap.graph.analysis import Heap
+from leakhunt.heap.graph.paths import GARBAGE
+from leakhunt.heap.graph.spelling import short_name
 from leakhunt.heap.labels import Kind
-from leakhunt.heap.paths import GARBAGE
-from leakhunt.heap.spelling import short_name
 
 HOPS_AT_EACH_END = 100
 

@@ -7,13 +7,13 @@ from typing import Literal
 import numpy as np
 
 from leakhunt import units
-from leakhunt.diagnose import cycles, fragmentation, native, retained
+from leakhunt.diagnose.blame.loaded_code import Program
 from leakhunt.diagnose.crosscheck import Experiments, cross_check
 from leakhunt.diagnose.finding import Evidence, Finding, TypeTotal
-from leakhunt.diagnose.growth_search import unplaced_bytes
-from leakhunt.diagnose.history import Census, History
-from leakhunt.diagnose.program import Program
-from leakhunt.diagnose.trend import SMALLEST_LEAK
+from leakhunt.diagnose.growth.history import Census, History
+from leakhunt.diagnose.growth.search import unplaced_bytes
+from leakhunt.diagnose.growth.trend import SMALLEST_LEAK
+from leakhunt.diagnose.kinds import cycle, fragmentation, native, retained
 from leakhunt.errors import LeakhuntError
 from leakhunt.heap.snapshot import Process, Snapshot
 
@@ -135,7 +135,7 @@ class Investigation:
 def _findings(history: History, clone: Experiments | None) -> list[Finding]:
     program = Program(history.heap)
     kept = retained.findings(history, program) if len(history.censuses) > 1 else retained.suspects(history, program)
-    found = kept + cycles.findings(history, program)
+    found = kept + cycle.findings(history, program)
     found = sorted(found + native.unattributed(history, found) + fragmentation.findings(history), key=_seriousness)
     if not history.heap.snapshot.process.runtime:
         cross_check(history.heap, found, clone)

@@ -16,10 +16,10 @@ from pathlib import Path
 from types import ModuleType
 
 from leakhunt.errors import LeakhuntError
-from leakhunt.gate.counters import bytes_counted, meter
-from leakhunt.gate.settings import Settings
-from leakhunt.gate.trial import Trial
-from leakhunt.report.ci import Budget, Result
+from leakhunt.gate.measure.check import Trial
+from leakhunt.gate.measure.counters import bytes_counted, meter
+from leakhunt.gate.output import Budget, Result
+from leakhunt.gate.policy.settings import Settings
 
 PEAK_CALLS, PEAK_SECONDS = 10, 2.0
 

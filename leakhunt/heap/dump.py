@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leakhunt.heap import loops
+from leakhunt.heap.graph import kernels
 from leakhunt.heap.labels import Label
 from leakhunt.heap.snapshot import COLUMNS, NO_TEXT, ROOT, Array, Collector, Place, Process, Snapshot
 from leakhunt.heap.validate import validate
@@ -77,7 +77,7 @@ class Graph:
         """A mask of what a collector would mark."""
         rows, every_label = np.arange(len(self.address)), np.ones(len(self.labels), bool)
         snapshot = self.as_snapshot(dumped_process("", "", 0.0), [])
-        return np.asarray(loops.spread(snapshot, every_label, rows == ROOT, np.ones(len(rows), bool)) != 0)
+        return np.asarray(kernels.spread(snapshot, every_label, rows == ROOT, np.ones(len(rows), bool)) != 0)
 
     def as_snapshot(self, process: Process, pages: list[Pages]) -> Dump:
         """Raises ValueError if the graph makes no sense."""

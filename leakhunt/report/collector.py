@@ -3,8 +3,8 @@
 from dataclasses import asdict
 
 from leakhunt import units
-from leakhunt.diagnose.collector import CollectorState
-from leakhunt.diagnose.cycles import Cycle
+from leakhunt.diagnose.kinds.cycle import Cycle
+from leakhunt.explain.collector import CollectorState
 from leakhunt.model.collector.schedule import Forecast
 from leakhunt.report.terminal import print_json, say, say_labelled, show, table
 

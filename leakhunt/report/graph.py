@@ -6,8 +6,8 @@ from pathlib import Path
 import graphviz
 
 from leakhunt import units
-from leakhunt.diagnose.referrer_graph import Link, Node, ReferrerGraph
 from leakhunt.errors import LeakhuntError
+from leakhunt.explain.referrer_graph import Link, Node, ReferrerGraph
 from leakhunt.files import check_writable, replacing
 from leakhunt.report.names import printable
 

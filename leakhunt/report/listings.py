@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from leakhunt import units
-from leakhunt.capture.processes import Listed
+from leakhunt.capture.linux.processes import Listed
 from leakhunt.diagnose.finding import TypeTotal
-from leakhunt.diagnose.holders import Holder
-from leakhunt.diagnose.referrers import Explanation
+from leakhunt.explain.referrers import Explanation
+from leakhunt.heap.graph.holders import Holder
 from leakhunt.heap.snapshot import Snapshot
 from leakhunt.report.terminal import print_json, say, say_labelled, show, table
 

@@ -4,8 +4,8 @@ from dataclasses import asdict, dataclass
 
 from leakhunt import units
 from leakhunt.diagnose.finding import TypeTotal
-from leakhunt.diagnose.memory import MemoryReport
-from leakhunt.diagnose.pages import page_rows
+from leakhunt.explain.memory import MemoryReport
+from leakhunt.explain.pages import page_rows
 from leakhunt.heap.dump import Dump
 from leakhunt.report.terminal import print_json, say, show, table
 

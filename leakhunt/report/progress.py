@@ -12,7 +12,7 @@ from leakhunt import units
 from leakhunt.report.terminal import console, plain
 
 if TYPE_CHECKING:
-    from leakhunt.diagnose.history import Census
+    from leakhunt.diagnose.growth.history import Census
 
 BARS = "▁▂▃▄▅▆▇█"
 PANELS_SHOWN = 6

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from leakhunt.capture.layouts import Layout, layout_for, supported_range
+from leakhunt.capture.cpython.layouts import Layout, layout_for, supported_range
 from leakhunt.errors import LeakhuntError
 from leakhunt.model.collector.machine import Outcome
 from leakhunt.model.collector.programs import Program, graph_program, schedule_program

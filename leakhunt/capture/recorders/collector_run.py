@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from leakhunt.capture.layouts import layout_for, supported_range
+from leakhunt.capture.cpython.layouts import layout_for, supported_range
 from leakhunt.capture.recorders.collector import generation_offsets
 from leakhunt.capture.recorders.collector_trace import Ending, Recording, Trial, read_trace
 from leakhunt.errors import LeakhuntError

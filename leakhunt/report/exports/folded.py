@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from leakhunt.diagnose.tree import branches
+from leakhunt.explain.tree import branches
 from leakhunt.files import replacing
-from leakhunt.heap.analysis import Heap
+from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.snapshot import ROOT
 from leakhunt.report.names import printable
 

@@ -8,10 +8,10 @@ from typing import IO
 import numpy as np
 
 from leakhunt.files import replacing
-from leakhunt.heap.analysis import Heap
-from leakhunt.heap.dominators import holding_labels
+from leakhunt.heap.graph.analysis import Heap
+from leakhunt.heap.graph.dominators import holding_labels
+from leakhunt.heap.graph.paths import GARBAGE, UNOWNED
 from leakhunt.heap.labels import Kind
-from leakhunt.heap.paths import GARBAGE, UNOWNED
 from leakhunt.heap.snapshot import ROOT, Array, Place, Snapshot
 from leakhunt.report.names import printable
 

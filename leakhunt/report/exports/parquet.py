@@ -7,7 +7,7 @@ import numpy as np
 
 from leakhunt.errors import LeakhuntError
 from leakhunt.files import replacing
-from leakhunt.heap.analysis import Heap
+from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.snapshot import ROOT, Array
 

@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 
 from leakhunt import __version__
-from leakhunt.diagnose.collector import describe_collector
 from leakhunt.diagnose.finding import Finding, TypeTotal
-from leakhunt.diagnose.history import History
-from leakhunt.diagnose.holders import type_totals
-from leakhunt.diagnose.pages import page_rows
-from leakhunt.diagnose.tree import branches, trends, weightiest
+from leakhunt.diagnose.growth.history import History
 from leakhunt.diagnose.verdict import Diagnosis
-from leakhunt.heap.analysis import Heap
+from leakhunt.explain.collector import describe_collector
+from leakhunt.explain.pages import page_rows
+from leakhunt.explain.tree import branches, trends, weightiest
 from leakhunt.heap.dump import Dump
+from leakhunt.heap.graph.analysis import Heap
+from leakhunt.heap.graph.holders import type_totals
 from leakhunt.heap.snapshot import ROOT, Array, Snapshot
-from leakhunt.model.pools import Pools
+from leakhunt.model.pymalloc.pools import Pools
 from leakhunt.report import findings
 from leakhunt.report.names import printable
 

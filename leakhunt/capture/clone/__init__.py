@@ -1,0 +1,1 @@
+"""Has a process clone itself, and keeps it from harm meanwhile."""

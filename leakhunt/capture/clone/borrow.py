@@ -1,0 +1,140 @@
+"""Borrows a thread of the target to call a function, such that it finds its way back even if leakhunt dies.
+
+The call returns into rt_sigreturn, with a signal frame that holds the thread's state. That is only the way back for a
+dead tracer, because it restarts timeouts. Normally the state is put back from outside, just before.
+"""
+
+import signal
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from leakhunt.capture.arch import x86_64
+from leakhunt.capture.arch.x86_64 import SYSTEM_CALLS
+from leakhunt.capture.clone import seccomp
+from leakhunt.capture.clone.safepoints import SafePoints
+from leakhunt.capture.cpython.interpreter import Interpreter
+from leakhunt.capture.linux import procfs
+from leakhunt.capture.linux.ptrace import INTERRUPT_STOP, SYSTEM_CALL_STOP, Request, Tracee
+from leakhunt.errors import LeakhuntError, ProcessGone
+
+PATIENCE_SECONDS = 5.0
+FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
+# The new thread must answer libc's own signals, or a setuid() would wait for it.
+GLIBC_SIGNALS, MUSL_SIGNALS = (32, 33), (32, 33, 34)
+
+
+class Borrowed:
+    """A stopped thread that holds no lock of libc."""
+
+    def __init__(self, interpreter: Interpreter, tracee: Tracee, sigreturn: int) -> None:
+        self._memory, self._tracee, self._sigreturn = interpreter.memory, tracee, sigreturn
+        self._registers, self._state, self._blocked = tracee.registers, tracee.extended_state, tracee.blocked_signals
+        self.scratch = x86_64.scratch_address(self._registers)
+        is_musl = any("musl" in image.path for image in interpreter.libc)
+        let_through = (*FAULTS, *(MUSL_SIGNALS if is_musl else GLIBC_SIGNALS))
+        self._blocked_in_call = 2**64 - 1 - sum(1 << number - 1 for number in let_through)  # a new thread inherits it
+
+    def call(self, function: int, *arguments: int) -> int:
+        """Returns the result of the last system call that the function made."""
+        tracee = self._tracee
+        stack, frame = x86_64.signal_frame(self._registers, self._state, self._blocked, self._sigreturn)
+        self._memory.write(stack, frame)
+        # The thread is whole if leakhunt dies after any of these lines. Their order matters.
+        tracee.registers = self._registers.calling(function, arguments, stack)
+        tracee.blocked_signals = self._blocked_in_call
+        result = self._follow_call(stack)
+        tracee.extended_state = self._state
+        tracee.blocked_signals = self._blocked
+        tracee.registers = self._registers
+        if result is None:
+            raise OSError("a call in the target crashed, and was undone")
+        return result
+
+    def _follow_call(self, stack: int) -> int | None:
+        """Ends in a stop from which the kernel will resume an interrupted system call. None means a crash."""
+        tracee, deadline = self._tracee, time.monotonic() + PATIENCE_SECONDS
+        result = passed_on = 0
+        while True:
+            tracee.request(Request.SYSTEM_CALL, data=passed_on)
+            stop = tracee.wait(deadline)
+            if stop in FAULTS:
+                return None
+            passed_on = stop if stop < signal.NSIG else 0
+            if stop == SYSTEM_CALL_STOP:
+                registers = tracee.registers
+                # Deeper in the stack, this would be the end of a handler for one of libc's own signals.
+                if registers.system_call == SYSTEM_CALLS["rt_sigreturn"] and registers.stack > stack:
+                    break
+                result = registers.result
+        tracee.registers = registers.postponing_sigreturn(self._sigreturn)
+        tracee.request(Request.INTERRUPT)
+        tracee.request(Request.CONTINUE)
+        tracee.wait(deadline)
+        return result
+
+
+def check_traceable(pid: int) -> None:
+    status = procfs.status(pid)
+    if status["TracerPid"] != "0" and _stays_traced(pid):
+        raise LeakhuntError(
+            f"Process {pid} is being traced by {status['TracerPid']}.", "Detach that debugger or strace first."
+        )
+    if status.get("Seccomp") == "1":
+        raise LeakhuntError(f"Process {pid} is in strict seccomp mode.", "Any attempt to attach would kill it.")
+    if "shstk" in status.get("x86_Thread_features", ""):
+        raise LeakhuntError(f"Process {pid} has a shadow stack.", "Restart it without glibc.cpu.hwcaps=SHSTK.")
+
+
+def _stays_traced(pid: int) -> bool:
+    """Another leakhunt lets go within milliseconds."""
+    for _ in range(100):
+        time.sleep(0.01)
+        if procfs.status(pid)["TracerPid"] == "0":
+            return False
+    return True
+
+
+def with_borrowed_thread(interpreter: Interpreter, work: Callable[[Borrowed], int]) -> tuple[int, float]:
+    """Returns the result of `work`, and for how many seconds the thread was held."""
+    pid, points = interpreter.pid, SafePoints(interpreter)
+    seccomp.rehearse(pid)
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        for thread in points.candidates():
+            # The kernel lets go when the tracing thread ends, whatever went wrong, and Ctrl-C never lands in it.
+            with ThreadPoolExecutor(1) as tracer:
+                if outcome := tracer.submit(_try_thread, interpreter, points, thread, work).result():
+                    return outcome
+        if not procfs.is_running(pid):
+            raise ProcessGone(pid)
+        procfs.check_awake(pid)
+        time.sleep(0.002)
+    raise LeakhuntError(
+        f"No thread of process {pid} came to a point where it is safe to stop in {PATIENCE_SECONDS:g} s.",
+        "They are busy in native code, blocked in a write, or held by a debugger. Try again.",
+    )
+
+
+def _try_thread(
+    interpreter: Interpreter, points: SafePoints, thread: int, work: Callable[[Borrowed], int]
+) -> tuple[int, float] | None:
+    try:
+        tracee = Tracee(thread)
+        start = time.monotonic()
+        tracee.request(Request.INTERRUPT)
+        stop = tracee.wait(start + PATIENCE_SECONDS)
+    except (ProcessLookupError, PermissionError):
+        return None  # it has ended, or another leakhunt has it for a moment
+    except TimeoutError as error:
+        raise LeakhuntError(
+            f"Thread {thread} of process {interpreter.pid} does not respond.",
+            "It is frozen, as by `docker pause`, or stuck in the kernel. Try again when it runs.",
+        ) from error
+    if stop != INTERRUPT_STOP or not points.is_safe(tracee):
+        tracee.request(Request.DETACH, data=stop if stop < signal.NSIG else 0)
+        return None
+    seccomp.check(interpreter.pid, tracee)
+    result = work(Borrowed(interpreter, tracee, points.sigreturns[0]))
+    tracee.request(Request.DETACH)
+    return result, time.monotonic() - start

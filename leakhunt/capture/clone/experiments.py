@@ -1,0 +1,128 @@
+"""Asks the clone what the real collector and allocators do at the instant of its snapshot.
+
+native/experiments.c answers. Each method returns None where it could not: a finalizer waited for a lock, say.
+"""
+
+import struct
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from itertools import islice
+
+import numpy as np
+
+from leakhunt.capture.clone.connection import Clone
+from leakhunt.capture.walker import stream
+from leakhunt.errors import LeakhuntError
+from leakhunt.heap.graph import kernels
+from leakhunt.heap.graph.cuts import Cut, Freed, emptied_by
+from leakhunt.heap.snapshot import Array, Snapshot
+
+CUT = struct.Struct("<qQQ103sx")
+CUTS_MADE, IS_ARENA, IS_SIZE, TAG_BITS = 0, 1, 2, 2
+DEPTH_LIMIT = 65535  # the most frames that tracemalloc keeps
+HEADER_SIZES = (0, 16, 32)
+MALLINFO_FIELDS = (
+    "arena",
+    "ordblks",
+    "smblks",
+    "hblks",
+    "hblkhd",
+    "usmblks",
+    "fsmblks",
+    "uordblks",
+    "fordblks",
+    "keepcost",
+)
+
+Question = IntEnum(
+    "Question",
+    "FREE_BY_CUTTING LIST_UNREACHABLE PYMALLOC_TABLE MALLINFO TRIM ALLOCATION_STACKS JEMALLOC_TOTAL TCMALLOC_TOTAL",
+    start=0,
+)
+
+
+class Laboratory:
+    def __init__(self, clone: Clone, snapshot: Snapshot, functions: dict[str, int], watch: Callable[[], None]) -> None:
+        self._clone, self._snapshot, self._functions, self._watch = clone, snapshot, functions, watch
+        self._is_broken = False
+
+    def knows(self, function: str) -> bool:
+        return function in self._functions
+
+    def _ask(self, question: Question, function: str = "", details: bytes = b"") -> Array | None:
+        if self._is_broken or (function and not self.knows(function)):
+            return None
+        try:
+            self._clone.send(struct.pack("<qQq", question, self._functions.get(function, 0), len(details)) + details)
+            incoming = stream.Stream(self._clone.data)
+            outcome = incoming.read_until("outcome", lambda _: self._watch())[0]
+            return incoming.array("answer", "<u8") if outcome == stream.COMPLETE else None
+        except (OSError, EOFError, ValueError, LeakhuntError):
+            self._is_broken = True
+            self._clone.close()
+            return None
+
+    def free_by_cutting(self, cuts: Sequence[Cut]) -> Freed | None:
+        """What the cuts free, once the garbage that was already there is gone. With no cuts: that garbage."""
+        address = self._snapshot.address
+        details = b"".join(CUT.pack(cut.how, address[cut.holder], address[cut.key], cut.name.encode()) for cut in cuts)
+        if (events := self._ask(Question.FREE_BY_CUTTING, details=details)) is None or CUTS_MADE not in events:
+            return None
+        before, after = np.split(events, np.flatnonzero(events == CUTS_MADE)[:1])
+        objects = self._objects_in(after[1:]) & ~self._objects_in(before) if cuts else self._objects_in(before)
+        arenas = int(np.count_nonzero((after if cuts else before) & np.uint64(IS_ARENA)))
+        sizes, emptied = (after[after & np.uint64(IS_SIZE) != 0] >> np.uint64(TAG_BITS)).astype(int), emptied_by(cuts)
+        return Freed(objects, arenas, int((self._snapshot.size[emptied] - sizes).sum(where=~objects[emptied])))
+
+    def _objects_in(self, blocks: Array) -> Array:
+        """A mask. A block's object starts after the headers that its type gives it."""
+        snapshot = self._snapshot
+        blocks = blocks[blocks & np.uint64(IS_ARENA | IS_SIZE) == 0]
+        rows = np.zeros(len(blocks), np.uint32)
+        headers = snapshot.types["header_size"][snapshot.type]
+        for size, found in zip(
+            HEADER_SIZES,
+            kernels.find_rows(snapshot.address, [blocks + np.uint64(size) for size in HEADER_SIZES]),
+            strict=True,
+        ):
+            rows = np.where(headers[found] == size, np.maximum(rows, found), rows)
+        mask = np.zeros(len(snapshot), bool)
+        mask[rows] = True
+        return np.asarray(mask & snapshot.is_object)
+
+    def unreachable(self) -> Array | None:
+        """The addresses of what a full collection finds."""
+        return self._ask(Question.LIST_UNREACHABLE)
+
+    def pymalloc_table(self) -> str | None:
+        """What sys._debugmallocstats() prints."""
+        words = self._ask(Question.PYMALLOC_TABLE)
+        return None if words is None else words.tobytes().decode(errors="replace").rstrip("\0")
+
+    def mallinfo(self) -> dict[str, int] | None:
+        words = self._ask(Question.MALLINFO, "mallinfo2")
+        return None if words is None else dict(zip(MALLINFO_FIELDS, words.tolist(), strict=False))
+
+    def trimmed_bytes(self) -> int | None:
+        """How many resident bytes malloc_trim(0) gives back."""
+        words = self._ask(Question.TRIM, "malloc_trim")
+        return None if words is None or len(words) != 2 else max(int(words[0]) - int(words[1]), 0)
+
+    def allocator_total(self) -> int | None:
+        """The bytes in use, as jemalloc or tcmalloc counts them."""
+        words = self._ask(Question.JEMALLOC_TOTAL, "mallctl")
+        words = self._ask(Question.TCMALLOC_TOTAL, "MallocExtension_GetNumericProperty") if words is None else words
+        return None if words is None or not len(words) else int(words[0])
+
+    def allocation_stacks(self, objects: Array) -> list[tuple[tuple[str, int], ...]]:
+        """For each object that tracemalloc saw made, its files and lines, innermost first."""
+        snapshot = self._snapshot
+        blocks = snapshot.address[objects] - snapshot.types["header_size"][snapshot.type[objects]].astype(np.uint64)
+        answer = self._ask(Question.ALLOCATION_STACKS, "_PyTraceMalloc_GetTraceback", blocks.tobytes())
+        words = iter([] if answer is None else answer.tolist())
+
+        def frame() -> tuple[str, int]:
+            line, length = next(words, 0), next(words, 0)
+            return "".join(chr(code % 0x110000) for code in islice(words, length)), line
+
+        return [tuple(frame() for _ in range(min(depth, DEPTH_LIMIT))) for depth in words if depth]

@@ -1,0 +1,1 @@
+"""Finds the interpreter in a process, and knows how each release lays out its structs. It only reads."""

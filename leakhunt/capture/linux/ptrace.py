@@ -1,0 +1,143 @@
+"""ptrace, for one thread."""
+
+import ctypes
+import errno
+import os
+import signal
+import subprocess
+import sys
+import time
+from enum import IntEnum
+from functools import cache
+
+from leakhunt.capture.arch.x86_64 import EXTENDED_STATE_LIMIT, EXTENDED_STATE_NOTE, Registers
+
+SYSTEM_CALL_STOP = signal.SIGTRAP | 0x80
+INTERRUPT_STOP = signal.SIGTRAP | 128 << 8
+TRACE_SYSGOOD = 1
+WAIT_FOR_THREADS = 0x40000000  # __WALL
+SPIN_SECONDS = 0.002
+BASIC_STATE_NOTE, BASIC_STATE_SIZE = 2, 512  # NT_PRFPREG
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+class Request(IntEnum):
+    CONTINUE = 7
+    GET_REGISTERS = 12
+    SET_REGISTERS = 13
+    DETACH = 17
+    SYSTEM_CALL = 24
+    GET_REGISTER_SET = 0x4204
+    SET_REGISTER_SET = 0x4205
+    SEIZE = 0x4206
+    INTERRUPT = 0x4207
+    GET_SIGNAL_MASK = 0x420A
+    SET_SIGNAL_MASK = 0x420B
+    GET_SECCOMP_FILTER = 0x420C
+
+
+TRACE_A_CHILD = f"""
+import ctypes, os
+reader, writer = os.pipe()
+if not (child := os.fork()):
+    os.close(writer)
+    os._exit(len(os.read(reader, 1)))
+try:
+    open(f"/proc/{{child}}/mem", "r+b").close()
+    assert ctypes.CDLL(None).ptrace({Request.SEIZE:d}, child, None, None) == 0
+finally:
+    os.close(writer)
+    os.wait()
+"""
+
+
+@cache
+def is_available() -> bool:
+    """Whether leakhunt may trace even its own children. Another process tries, as a seccomp filter may kill for it."""
+    return not subprocess.run([sys.executable, "-I", "-S", "-c", TRACE_A_CHILD], capture_output=True).returncode
+
+
+class Tracee:
+    def __init__(self, thread: int) -> None:
+        self.thread = thread
+        # Without this option, a tracer that dies at a system call's stop leaves behind a fatal SIGTRAP.
+        self.request(Request.SEIZE, data=TRACE_SYSGOOD)
+
+    def request(self, request: Request, address: int = 0, data: int = 0) -> int:
+        result = _libc.ptrace(*map(ctypes.c_long, (request, self.thread, address, data)))
+        if result < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        return int(result)
+
+    def wait(self, deadline: float) -> int:
+        """Why it stopped: SYSTEM_CALL_STOP, INTERRUPT_STOP, a signal, or a signal with more bits for a group stop."""
+        start = time.monotonic()
+        while not (outcome := self._look()):
+            if time.monotonic() > deadline:
+                raise TimeoutError(errno.ETIMEDOUT, f"thread {self.thread} does not respond")
+            # The thread may hold the GIL, so every microsecond here can be part of the pause.
+            os.sched_yield() if time.monotonic() - start < SPIN_SECONDS else time.sleep(0.0002)
+        return outcome.si_status
+
+    def _look(self) -> "os.waitid_result | None":
+        """Never reaps: if leakhunt started the target, its exit status is wanted elsewhere."""
+        try:
+            return os.waitid(os.P_PID, self.thread, os.WSTOPPED | os.WNOHANG | WAIT_FOR_THREADS)
+        except ChildProcessError as error:
+            raise ProcessLookupError(errno.ESRCH, f"thread {self.thread} has ended") from error
+
+    @property
+    def registers(self) -> Registers:
+        registers = Registers()
+        self.request(Request.GET_REGISTERS, data=ctypes.addressof(registers))
+        return registers
+
+    @registers.setter
+    def registers(self, registers: Registers) -> None:
+        self.request(Request.SET_REGISTERS, data=ctypes.addressof(registers))
+
+    @property
+    def extended_state(self) -> bytes:
+        return self._transfer_state(Request.GET_REGISTER_SET, bytes(EXTENDED_STATE_LIMIT))
+
+    @extended_state.setter
+    def extended_state(self, state: bytes) -> None:
+        self._transfer_state(Request.SET_REGISTER_SET, state)
+
+    def _transfer_state(self, request: Request, state: bytes) -> bytes:
+        try:
+            return self._transfer(request, EXTENDED_STATE_NOTE, state)
+        except OSError as error:
+            if error.errno != errno.ENODEV:
+                raise
+        # Some virtual processors have no XSAVE. Their state is the start of its layout, so add an empty header.
+        return self._transfer(request, BASIC_STATE_NOTE, state[:BASIC_STATE_SIZE]) + bytes(64)
+
+    def _transfer(self, request: Request, note: int, state: bytes) -> bytes:
+        buffer = ctypes.create_string_buffer(state, len(state))
+        vector = (ctypes.c_size_t * 2)(ctypes.addressof(buffer), len(state))
+        self.request(request, note, ctypes.addressof(vector))
+        return buffer.raw[: vector[1]]
+
+    @property
+    def blocked_signals(self) -> int:
+        mask = ctypes.c_uint64()
+        self.request(Request.GET_SIGNAL_MASK, ctypes.sizeof(mask), ctypes.addressof(mask))
+        return mask.value
+
+    @blocked_signals.setter
+    def blocked_signals(self, blocked: int) -> None:
+        mask = ctypes.c_uint64(blocked)
+        self.request(Request.SET_SIGNAL_MASK, ctypes.sizeof(mask), ctypes.addressof(mask))
+
+    def seccomp_filters(self) -> list[bytes] | None:
+        """None if the kernel will not show them, as it does only to an administrator who is under no filter."""
+        filters: list[bytes] = []
+        try:
+            while True:
+                buffer = ctypes.create_string_buffer(8 * self.request(Request.GET_SECCOMP_FILTER, len(filters)))
+                self.request(Request.GET_SECCOMP_FILTER, len(filters), ctypes.addressof(buffer))
+                filters.append(buffer.raw)
+        except OSError as error:
+            return filters if error.errno == errno.ENOENT else None

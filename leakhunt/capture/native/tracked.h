@@ -1,5 +1,0 @@
-/* The objects that the collector tracks: on its lists, or in a free-threaded build marked in their headers. */
-#pragma once
-#include "walk.h"
-
-void for_each_tracked_object(address collector, void (*act)(address object, enum place place));

@@ -1,0 +1,129 @@
+#include "roots.h"
+
+#include "allocators/blocks.h"
+#include "allocators/mimalloc.h"
+#include "allocators/pymalloc.h"
+#include "frames.h"
+#include "greenlets.h"
+#include "objects/dicts.h"
+#include "objects/sizes.h"
+#include "refcounts.h"
+#include "runtime/output.h"
+#include "tracked.h"
+
+/* Identities for pseudo-objects that have no address of their own. */
+enum { ROOT = 0, INTERPRETER = 16, ATEXIT_TABLE = 32 };
+
+static address interpreter, collector;
+static struct vector threads; /* newest first */
+
+static void mark_as_met(address object, enum place place __attribute__((unused))) { meet(object); }
+
+static void refer_to_modules(void) {
+    address modules = WORD(interpreter, L.interpreter_modules);
+    if (!is_dict(modules)) return;
+    struct dict_cursor cursor = dict_entries(modules);
+    for (address name, module; next_dict_entry(&cursor, &name, &module);)
+        if (plan_of(module)->form == FORM_MODULE && send_name(name) != NO_TEXT) refer(module, named(EDGE_MODULE, name));
+}
+
+static void send_root(void) {
+    uint32_t type = send_pseudo_type("root");
+    refer_to_modules();
+    for (size_t i = threads.count; i--;) refer_to_pseudo_object(pseudo(threads.items[i]), spelled(EDGE_ROOT, "thread"));
+    refer_to_suspended_greenlets();
+    refer(WORD(collector, L.gc_garbage), with(spelled(EDGE_ROOT, "gc.garbage"), OWNS));
+    refer(WORD(collector, L.gc_callbacks), with(spelled(EDGE_ROOT, "gc.callbacks"), OWNS));
+    if (L.atexit_list != ABSENT)
+        refer(WORD(interpreter, L.atexit_list), with(spelled(EDGE_ROOT, "atexit callbacks"), OWNS));
+    if (L.atexit_array != ABSENT) refer_to_pseudo_object(ATEXIT_TABLE, spelled(EDGE_ROOT, "atexit callbacks"));
+    refer(interned_table, with(spelled(EDGE_ROOT, "interned strings"), OWNS));
+    refer_to_pseudo_object(INTERPRETER, spelled(EDGE_ROOT, "interpreter"));
+    refer_to_pseudo_object(STATIC_DATA, spelled(EDGE_ROOT, "static data"));
+    refer_to_pseudo_object(NATIVE_STACKS, spelled(EDGE_ROOT, "native stacks"));
+    send_pseudo_object(ROOT, type);
+}
+
+/* A thread that drops a reference which another has counted leaves it in a queue, until that one next runs. */
+static void refer_to_merge_queue(address chunk) {
+    for (; chunk; chunk = WORD(chunk, L.chunk_previous))
+        for (int64_t i = 0; i < NUMBER(chunk, L.chunk_length); i++)
+            refer(WORD(chunk, L.chunk_objects + 8 * i), with(spelled(EDGE_ROOT, "dropped by other threads"), OWNS));
+}
+
+static void describe_free_thread(address thread) {
+    refer_to_merge_queue(WORD(thread, L.thread_merge_queue));
+    refer_to_merge_queue(WORD(thread, L.thread_local_merge_queue));
+    refer_to_c_references(thread);
+    /* Its state and its table of counts are large. As native blocks, they would hide a leak of threads behind them. */
+    meet(thread);
+    if (WORD(thread, L.thread_counts)) meet(WORD(thread, L.thread_counts));
+    scan_for_blocks(thread + L.sizeof_thread, thread + L.sizeof_whole_thread);
+}
+
+static void send_threads(void) {
+    uint32_t type = send_pseudo_type("thread");
+    for (size_t i = 0; i < threads.count; i++) {
+        address thread = threads.items[i];
+        list_running_frames(thread);
+        refer_to_listed_frames();
+        refer(WORD(thread, L.thread_dict), with(spelled(EDGE_ROOT, "thread-local state"), OWNS));
+        refer(WORD(thread, L.thread_context), with(spelled(EDGE_ROOT, "context"), OWNS));
+        if (L.is_free_threaded) describe_free_thread(thread);
+        scan(thread, thread + L.sizeof_thread, 0);
+        send_pseudo_object(pseudo(thread), type);
+        send_listed_frames();
+    }
+}
+
+static void send_atexit_table(void) {
+    for (int i = 0; i < INT(interpreter, L.atexit_count); i++) {
+        address callback = WORD(WORD(interpreter, L.atexit_array), 8 * i); /* a function, its args and its kwargs */
+        for (int part = 0; callback && part < 3; part++)
+            refer(WORD(callback, 8 * part), with(unnamed(EDGE_ITEM), OWNS));
+    }
+    send_pseudo_object(ATEXIT_TABLE, send_pseudo_type("atexit table"));
+}
+
+static void send_interpreter(void) {
+    /* The method cache is skipped: it is most of the struct, and its values are borrowed. */
+    address end = interpreter + L.sizeof_interpreter;
+    bool has_cache = L.interpreter_type_cache != ABSENT;
+    scan(interpreter, has_cache ? interpreter + L.interpreter_type_cache : end, 0);
+    if (has_cache) scan(interpreter + L.interpreter_type_cache + L.sizeof_type_cache, end, 0);
+    send_pseudo_object(INTERPRETER, send_pseudo_type("interpreter"));
+}
+
+static void send_collector(void) {
+    put_bytes(COLLECTOR, collector, L.sizeof_gc);
+    address statistics =
+        L.gc_statistics != ABSENT ? collector + L.gc_statistics : WORD(collector, L.gc_statistics_pointer);
+    put_bytes(COLLECTOR, statistics, L.sizeof_all_statistics);
+}
+
+void walk_heap(address own_thread) {
+    interpreter = WORD(own_thread, L.thread_interpreter);
+    for (address thread = WORD(interpreter, L.interpreter_threads); thread; thread = WORD(thread, L.thread_next))
+        if (thread != own_thread) vector_push(&threads, thread);
+    collector = interpreter + L.interpreter_gc;
+    if (L.interpreter_interned != ABSENT) interned_table = WORD(interpreter, L.interpreter_interned);
+    regions = allocate(sizeof *regions << (ADDRESS_BITS - REGION_BITS));
+    if (!L.is_free_threaded) find_arenas();
+    find_segments(interpreter);
+    for (size_t i = 0; i < threads.count; i++) add_counts_of_thread(threads.items[i]);
+    send_collector();
+    replace_allocator();
+
+    /* Whatever is met later is then on no list, and has to be walked on the spot. */
+    for_each_tracked_object(collector, mark_as_met);
+    find_suspended_greenlets(WORD(interpreter, L.interpreter_modules), collector);
+    send_root();
+    send_threads();
+    send_suspended_greenlets();
+    if (L.atexit_array != ABSENT) send_atexit_table();
+    send_interpreter();
+    walk_waiting_objects();
+    for_each_tracked_object(collector, walk);
+    walk_allocators();
+    send_labels();
+}

@@ -1,0 +1,166 @@
+#include "sandbox.h"
+
+#include <linux/filter.h>
+#include <linux/mman.h>
+#include <linux/prctl.h>
+#include <linux/seccomp.h>
+
+#include "ending.h"
+#include "experiments.h"
+#include "job.h"
+#include "output.h"
+#include "roots/roots.h"
+
+enum { SIGILL = 4, SIGBUS = 7, SIGFPE = 8, SIGSEGV = 11, SIGSYS = 31 };
+enum { SIG_SETMASK = 2, SA_NODEFER = 0x40000000, RLIMIT_NOFILE = 7, EPERM = 1, FUTEX_COMMAND = 0x7f };
+
+extern char globals_start[], globals_end[];
+struct job job;
+struct recipe *recipes;
+struct mapping *mappings;
+address *registers;
+static void **way_back;
+
+bool guarded(void (*work)(address), address argument) {
+    void *here[5];
+    void **outer = way_back;
+    way_back = here;
+    if (__builtin_setjmp(here)) {
+        way_back = outer;
+        return false;
+    }
+    work(argument);
+    way_back = outer;
+    return true;
+}
+
+static void on_fault(int signal) {
+    if (!way_back) end_clone(signal);
+    __builtin_longjmp(way_back, 1);
+}
+
+static void handle(int signal, void (*handler)(int), unsigned long flags) {
+    struct signal_action action = {handler, flags | SIGNAL_HAS_RESTORER, handler, 0};
+    system_call(rt_sigaction, signal, &action, NULL, sizeof action.mask);
+}
+
+/* None of the target's handlers may run here, and nothing but the alarm may end the clone. */
+static void take_over_signals(void) {
+    const int faults[] = {SIGILL, SIGBUS, SIGFPE, SIGSEGV, SIGSYS};
+    unsigned long blocked = ~(1ul << (SIGALRM - 1));
+    handle(SIGALRM, end_clone, 0);
+    for (size_t i = 0; i < COUNT(faults); i++) {
+        handle(faults[i], on_fault, SA_NODEFER);
+        blocked &= ~(1ul << (faults[i] - 1));
+    }
+    system_call(rt_sigprocmask, SIG_SETMASK, &blocked, NULL, sizeof blocked);
+}
+
+bool leave_descriptor_table(void) {
+    enum { CLOSE_RANGE_UNSHARE = 2 };
+    return system_call(close_range, 0, ~0u, CLOSE_RANGE_UNSHARE) == 0;
+}
+
+bool close_each_descriptor(void) {
+    uint64_t limits[2] = {0, 0};
+    if (system_call(getrlimit, RLIMIT_NOFILE, limits)) return false;
+    for (uint64_t descriptor = 0; descriptor < limits[0]; descriptor++) system_call(close, descriptor);
+    return true;
+}
+
+void volunteer_for_oom_killer(void) {
+    enum { AT_FDCWD = -100, O_WRONLY = 1 };
+    long file = system_call(openat, AT_FDCWD, "/proc/self/oom_score_adj", O_WRONLY);
+    if (file < 0) return;
+    system_call(write, file, "1000", 4);
+    system_call(close, file);
+}
+
+void receive(void *buffer, size_t count) {
+    for (size_t done = 0; done < count;) {
+        long got = system_call(read, JOB_READER, (char *)buffer + done, count - done);
+        if (got <= 0) end_clone(1);
+        done += got;
+    }
+}
+
+static void *receive_array(size_t size) {
+    void *array = allocate(size);
+    receive(array, size);
+    return array;
+}
+
+/* leakhunt sends one byte when it has opened its ends of the pipes. From then on they fail as soon as it is gone. */
+static void wait_for_leakhunt(void) {
+    char greeting;
+    receive(&greeting, 1);
+    system_call(close, JOB_WRITER);
+    system_call(close, DATA_READER);
+}
+
+static void receive_job(void) {
+    receive(&job, sizeof job);
+    recipes = receive_array(job.recipe_count * sizeof *recipes);
+    mappings = receive_array((job.mapping_count + job.shared_count) * sizeof *mappings);
+    registers = receive_array(job.register_count * sizeof *registers);
+}
+
+static bool protect_shared_mappings(void) {
+    const struct mapping *shared = mappings + job.mapping_count;
+    for (int64_t i = 0; i < job.shared_count; i++)
+        if (system_call(mprotect, shared[i].start, shared[i].end - shared[i].start, PROT_READ)) return false;
+    return true;
+}
+
+#define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
+#define IF_EQUAL(value, skip_otherwise) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, skip_otherwise)
+#define RETURN(action) BPF_STMT(BPF_RET | BPF_K, action)
+#define ALLOW(name) IF_EQUAL(__NR_##name, 1), RETURN(SECCOMP_RET_ALLOW)
+#define ALLOW_IF(name, argument, value) \
+    IF_EQUAL(__NR_##name, 3), LOAD(args[argument]), IF_EQUAL(value, 1), RETURN(SECCOMP_RET_ALLOW), LOAD(nr)
+
+/* The target's own code, such as a finalizer in an experiment, can change the clone's memory and nothing else. */
+static bool forbid_system_calls(void) {
+    struct sock_filter rules[] = {
+        LOAD(arch), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SECCOMP_ARCHITECTURE, 1, 0), RETURN(SECCOMP_RET_KILL),
+        LOAD(nr), ALLOW(mmap), ALLOW(mremap), ALLOW(munmap), ALLOW(brk), ALLOW(exit_group),
+        ALLOW_IF(madvise, 2, MADV_DONTNEED),
+        /* This is closed, but for one experiment that makes it a pipe. */
+        ALLOW_IF(write, 0, STANDARD_ERROR),
+        /* The thread that holds the lock was not cloned, so a wait would never end. A wake has nobody to wake. */
+        IF_EQUAL(__NR_futex, 5), LOAD(args[1]), BPF_STMT(BPF_ALU | BPF_AND | BPF_K, FUTEX_COMMAND),
+        IF_EQUAL(FUTEX_WAKE, 1), RETURN(SECCOMP_RET_ERRNO | 0), RETURN(SECCOMP_RET_TRAP),
+        LOAD(args[5]), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SANDBOX_KEY, 1, 0), RETURN(SECCOMP_RET_ERRNO | EPERM),
+        LOAD(nr), ALLOW(read), ALLOW(write), ALLOW(alarm), ALLOW(mincore), ALLOW(clone), ALLOW(wait4), ALLOW(poll),
+        ALLOW(kill), ALLOW(pipe2), ALLOW(close), RETURN(SECCOMP_RET_ERRNO | EPERM),
+    };
+    struct sock_fprog program = {COUNT(rules), rules};
+    return system_call(prctl, PR_SET_NO_NEW_PRIVS, 1) == 0 &&
+           system_call(prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
+}
+
+void run_clone(char *name, address pause, bool is_tight) {
+    if (system_call(mprotect, globals_start, globals_end - globals_start, PROT_READ | PROT_WRITE)) end_clone(1);
+    memory_is_tight = is_tight;
+    take_over_signals();
+    int ends[2];
+    if (system_call(pipe2, ends, 0) || system_call(pipe2, ends, 0) || ends[1] != DATA_WRITER) end_clone(1);
+    open_output(pause);
+    system_call(alarm, GREETING_PATIENCE_SECONDS);
+    /* The new name tells leakhunt that the descriptors are now the pipes, and no longer the target's. */
+    name[8] = '=';
+    system_call(prctl, PR_SET_NAME, name);
+
+    wait_for_leakhunt();
+    system_call(alarm, PATIENCE_SECONDS);
+    receive_job();
+    system_call(alarm, PATIENCE_SECONDS);
+    /* A core dump would hold every secret of the target. */
+    system_call(prctl, PR_SET_DUMPABLE, 0);
+    if (!protect_shared_mappings() || !forbid_system_calls()) give_up(OUTCOME_NO_SANDBOX);
+    address thread = target.PyGILState_GetThisThreadState();
+    if (!guarded(walk_heap, thread)) give_up(OUTCOME_CRASHED);
+    send_outcome(OUTCOME_COMPLETE);
+    if (job.stays_for_experiments) serve_experiments(thread);
+    end_clone(0);
+}

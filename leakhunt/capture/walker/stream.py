@@ -1,0 +1,136 @@
+"""Reads what the clone sends. native/output.h has the other end."""
+
+import mmap
+import select
+import struct
+from collections.abc import Callable
+from contextlib import suppress
+from io import FileIO
+from typing import Any
+
+import numpy as np
+
+from leakhunt.capture.cpython.layouts import ABSENT, Layout
+from leakhunt.heap.snapshot import Array, Collector
+
+# In the order of `enum column`. Those of a snapshot come as they are stored, but with addresses in place of rows.
+SENT = [
+    *("address", "size", "type", "refcount", "flags", "edge_start", "edge_target", "edge_label", "labels", "types"),
+    *("text_bytes", "text_ends", "codes", "code_names", "code_bytes", "modules", "slack", "bounds", "values"),
+    *("collector", "buffers", "arenas", "pools", "free_blocks", "footprint", "static_words", "answer"),
+    *("pause_address", "outcome"),
+]
+HEADER = struct.Struct("<II")
+CHUNK_LIMIT = 64 << 10
+HUGE_PAGE = 2 << 20
+COMPLETE, NO_SANDBOX, CRASHED, TOO_LARGE = range(4)
+
+
+class Buffer:
+    """Grows without copying, which for columns this large is most of the cost."""
+
+    def __init__(self) -> None:
+        self._memory = mmap.mmap(-1, CHUNK_LIMIT, mmap.MAP_PRIVATE)
+        self.used = self._touched = 0
+
+    def _grow_to(self, size: int) -> None:
+        while size > len(self._memory):
+            self._memory.resize(4 * len(self._memory))
+            with suppress(OSError):
+                self._memory.madvise(mmap.MADV_HUGEPAGE)
+
+    def touch_ahead(self) -> bool:
+        """Has the kernel clear a page that will soon be needed, if this is a large column that has none ready."""
+        if self.used < HUGE_PAGE or self._touched >= self.used + HUGE_PAGE:
+            return False
+        self._touched = max(self._touched, self.used) + HUGE_PAGE
+        self._grow_to(self._touched + 1)
+        self._memory[self._touched] = 0
+        return True
+
+    def read_from(self, pipe: FileIO, count: int) -> None:
+        end = self.used + count
+        self._grow_to(end)
+        with memoryview(self._memory) as view:
+            while self.used < end:
+                if not (got := pipe.readinto(view[self.used : end])):
+                    raise EOFError
+                self.used += got
+
+    def append(self, data: bytes) -> None:
+        self._memory[self.used : self.used + len(data)] = data
+        self.used += len(data)
+
+    def array(self, dtype: Any) -> Array:
+        return np.asarray(np.frombuffer(self._memory, np.uint8, self.used).view(dtype))
+
+
+class Stream:
+    def __init__(self, pipe: FileIO) -> None:
+        self._pipe = pipe
+        self._buffers = {name: Buffer() for name in SENT}
+        # The clone sends where each object's edges end.
+        self._buffers["edge_start"].append(bytes(4))
+        self.received = 0
+        self._poll = select.poll()
+        self._poll.register(pipe, select.POLLIN)
+
+    def read_until(self, name: str, on_chunk: Callable[[str], None]) -> list[int]:
+        """Reads on until a column of single numbers has come, and returns them."""
+        while not self._buffers[name].used:
+            header = self._pipe.read(HEADER.size)
+            while 0 < len(header) < HEADER.size and (more := self._pipe.read(HEADER.size - len(header))):
+                header += more
+            if len(header) < HEADER.size:
+                raise EOFError
+            column, size = HEADER.unpack(header)
+            if column >= len(SENT) or not 0 < size <= CHUNK_LIMIT:
+                raise ValueError("it sent a chunk that makes no sense")
+            self._buffers[SENT[column]].read_from(self._pipe, size)
+            self.received += size
+            on_chunk(SENT[column])
+            # Clearing a huge page can take longer than the clone needs to fill the pipe, so do it when that is empty.
+            if not self._poll.poll(0):
+                any(buffer.touch_ahead() for buffer in self._buffers.values())
+        return [int(number) for number in self._buffers[name].array("<i8")]
+
+    def array(self, name: str, dtype: Any) -> Array:
+        return self._buffers[name].array(dtype)
+
+    def collector(self, layout: Layout) -> Collector:
+        """From a copy of the collector's state, followed by one of its statistics."""
+        raw = self._buffers["collector"].array(np.uint8).tobytes()
+
+        def read(offset: int, size: int = 4) -> int:
+            return int.from_bytes(raw[offset : offset + size], "little", signed=True)
+
+        def optional(name: str) -> int | None:
+            return None if layout[name] == ABSENT else read(layout[name], 8)
+
+        statistics = []
+        at = layout["sizeof_gc"]
+        for ring in (layout["statistics_young_ring"], layout["statistics_old_ring"], layout["statistics_old_ring"]):
+            # From 3.15 each generation has a ring of its latest totals, followed by the index of the newest.
+            size = layout["sizeof_statistics"] * (1 if ring == ABSENT else ring)
+            newest = at + (0 if ring == ABSENT else read(at + size, 1) * layout["sizeof_statistics"])
+            statistics.append([read(newest + layout["statistics_collections"] + 8 * index, 8) for index in range(3)])
+            at += size if ring == ABSENT else size + 8
+        generations = [layout["gc_generations"] + number * layout["sizeof_generation"] for number in range(3)]
+        thresholds, counts = (
+            [read(each + layout[name]) for each in generations] for name in ("generation_threshold", "generation_count")
+        )
+        if layout["gc_work_to_do"] != ABSENT:
+            # As the gc module has it: no third threshold, and first the old space that the next field says is visited.
+            thresholds[2] = 0
+            counts[1:] = counts[:0:-1] if read(layout["gc_work_to_do"] + 8) else counts[1:]
+        return Collector(
+            enabled=bool(read(layout["gc_enabled"])),
+            debug=read(layout["gc_debug"]),
+            collecting=bool(read(layout["gc_collecting"])),
+            thresholds=thresholds,
+            counts=counts,
+            statistics=statistics,
+            long_lived_total=optional("gc_long_lived_total"),
+            long_lived_pending=optional("gc_long_lived_pending"),
+            work_to_do=optional("gc_work_to_do"),
+        )

@@ -1,0 +1,1 @@
+"""Which line makes a holder grow."""

@@ -1,0 +1,1 @@
+"""Rules that recognise why a holder grows, and say what to change."""

@@ -1,0 +1,1 @@
+"""Follows a process from snapshot to snapshot, and finds what grows."""

@@ -1,0 +1,169 @@
+"""What is remembered of a process: its latest heap whole, and a small census of each snapshot."""
+
+import numpy as np
+
+from leakhunt import units
+from leakhunt.diagnose.finding import Advice, Evidence, Finding, FindingKind
+from leakhunt.diagnose.footprint import measure_footprint
+from leakhunt.diagnose.growth.trend import Timeline
+from leakhunt.heap.graph import kernels
+from leakhunt.heap.graph.analysis import Heap
+from leakhunt.heap.graph.holders import type_totals
+from leakhunt.heap.graph.shapes import NAMED
+from leakhunt.heap.snapshot import ROOT, Array, Snapshot
+from leakhunt.model.pymalloc.pools import Pools
+
+# For each shape. `address` and `type` are its first object's; `used` is its objects' bytes without their buffers'
+# slack; `length` and `limit` are the sums over its bounded containers.
+MEASURES = np.dtype(
+    [
+        ("key", "u8"),
+        ("address", "u8"),
+        ("type", "u8"),
+        *((name, "i8") for name in ("entries", "used", "references", "length", "limit")),
+    ]
+)
+CENSUS_LIMIT = 48
+SIZES_SHOWN = 8
+PASSES = 2
+WORTH_A_STEADY_PATH = 8000
+
+
+class Census:
+    def __init__(self, heap: Heap) -> None:
+        snapshot, shapes = heap.snapshot, heap.shapes
+        self.process = snapshot.process
+        self.objects = snapshot.object_count
+        self.bytes = snapshot.object_bytes
+        self.footprint = measure_footprint(heap)
+        self.stranded_bytes = Pools(snapshot).stranded_bytes if len(snapshot.pools) else 0
+        self.loop_bytes = {loop.key: loop.bytes for loop in heap.garbage.loops}
+        measures = np.zeros(len(shapes.table), MEASURES)
+        for name, column in (("key", "key"), ("entries", "entries"), ("used", "bytes"), ("references", "references")):
+            measures[name] = shapes.table[column]
+        measures["address"] = snapshot.address[shapes.table["first_object"]]
+        measures["type"] = _type_hashes(heap)
+        np.subtract.at(measures["used"], shapes.of[snapshot.slack["object"]], snapshot.slack["bytes"])
+        bounded = snapshot.bounds[snapshot.bounds["limit"] >= 0]
+        np.add.at(measures["length"], shapes.of[bounded["object"]], bounded["length"])
+        # Capped, so that the sum of limits like sys.maxsize does not overflow.
+        np.add.at(measures["limit"], shapes.of[bounded["object"]], np.minimum(bounded["limit"], 2**31))
+        self.live_bytes = int(measures["used"].sum()) - sum(self.loop_bytes.values())
+        self._measures = measures
+        self._by_key = _Lookup(measures["key"], np.arange(len(measures)))
+
+    def measures(self, keys: Array) -> Array:
+        """Zeroes for the shapes that this snapshot did not have."""
+        found = self._measures.take(self._by_key.nearest(keys))
+        found[found["key"] != keys] = 0
+        return found
+
+    def measures_of(self, heap: Heap, doubted: Array) -> Array:
+        """For each shape of a later heap. A lone object with another path by then goes by address, unless `doubted`."""
+        table, lone = heap.shapes.table, np.flatnonzero(self._measures["entries"] == 1)
+        # Small objects come and go at the same addresses all the time.
+        shapes = np.flatnonzero((table["entries"] == 1) & (heap.shapes.total_bytes >= WORTH_A_STEADY_PATH) & ~doubted)
+        addresses = heap.snapshot.address[table["first_object"][shapes]]
+        then = self._measures.take(_Lookup(self._measures["address"][lone], lone).nearest(addresses))
+        is_same = (then["address"] == addresses) & (then["type"] == _type_hashes(heap)[shapes])
+        earlier_keys = np.zeros(len(table), np.uint64)
+        earlier_keys[shapes[is_same]] = then["key"][is_same]
+        return self.measures(kernels.derive_keys(table, earlier_keys))
+
+
+class _Lookup:
+    def __init__(self, values: Array, rows: Array) -> None:
+        order = np.argsort(values)
+        self._values, self._rows = values[order], rows[order]
+
+    def nearest(self, wanted: Array) -> Array:
+        """The row that has each value, if any has."""
+        return self._rows.take(np.searchsorted(self._values, wanted), mode="clip")
+
+
+def _type_hashes(heap: Heap) -> Array:
+    return np.asarray(heap.shapes.type_hashes[heap.snapshot.type[heap.shapes.table["first_object"]]])
+
+
+class History:
+    def __init__(self, snapshot: Snapshot, smallest_leak: int) -> None:
+        self.smallest_leak = smallest_leak
+        self.heap = Heap(snapshot)
+        self.censuses = [Census(self.heap)]
+        self._series: Array | None = None
+
+    def add(self, snapshot: Snapshot) -> None:
+        self._series = None
+        heap = Heap(snapshot)
+        passing: list[int] = []
+        # Setting one variable aside may bring out another that leads to the same object.
+        for _ in range(PASSES):
+            if not (found := set(self._passing_edges(heap)) - set(passing)):
+                break
+            passing += found
+            heap = Heap(snapshot, tuple(passing))
+        censuses = [*self.censuses, Census(heap)]
+        if len(censuses) > CENSUS_LIMIT:
+            # Leaving out the one whose neighbours are closest keeps the rest evenly spread over a long hunt.
+            times = np.array([census.process.uptime for census in censuses])
+            del censuses[1 + int((times[2:] - times[:-2]).argmin())]
+        # One assignment, so that Ctrl-C cannot come between the two.
+        self.heap, self.censuses = heap, censuses
+
+    def _passing_edges(self, heap: Heap) -> list[int]:
+        """The variables that lead to another object than last time, where that may have a steadier path too."""
+        snapshot, table = heap.snapshot, heap.shapes.table
+        objects = table["first_object"]
+        is_variable = (table["entries"] == 1) & (table["step"] & NAMED != 0) & (table["parent"] != ROOT)
+        matters = is_variable & (snapshot.refcount[objects] > 1) & (heap.shapes.total_bytes >= WORTH_A_STEADY_PATH)
+        has_changed = self.censuses[-1].measures(table["key"][matters])["address"] != snapshot.address[objects[matters]]
+        return [int(edge) for edge in heap.paths.parent_edge[objects[matters][has_changed]]]
+
+    @property
+    def pid(self) -> int:
+        return self.heap.snapshot.process.pid
+
+    @property
+    def timeline(self) -> Timeline:
+        return Timeline([census.process.uptime for census in self.censuses])
+
+    def finding(
+        self, kind: FindingKind, identity: str, series: Array, advice: Advice, members: Array | None = None
+    ) -> Finding:
+        """A finding about these bytes in each snapshot, with no path yet."""
+        types = [] if members is None else type_totals(self.heap.snapshot, members)
+        return Finding(
+            kind=kind,
+            pid=self.pid,
+            path=None,
+            identity=identity,
+            types=types,
+            objects=sum(total.objects for total in types),
+            bytes=int(series[-1] if members is None else self.heap.snapshot.size[members].sum()),
+            bytes_per_second=max(float(self.timeline.rate(series)), 0.0),
+            trend=self.timeline.describe(series),
+            advice=advice,
+            evidence=[Evidence("measured", "sizes", ", ".join(map(units.size, series[-SIZES_SHOWN:])))],
+            members=members,
+        )
+
+    def is_replaced(self, obj: int) -> bool:
+        """Whether it is the only object of its shape, and another had its place in an earlier snapshot."""
+        series = self.by_shape()[:, self.heap.shapes.of[obj]]
+        return bool(series["entries"][-1] == 1) and len(set(series["address"].tolist()) - {0}) > 1
+
+    def by_shape(self) -> Array:
+        """MEASURES, with a row for each snapshot and a column for each shape of the latest."""
+        if self._series is None:
+            # Addresses are reused. Over more intervals a leak has many items, and none of them is lone.
+            doubted = self._in_new_items() if len(self.censuses) == 2 else np.zeros(len(self.heap.shapes.table), bool)
+            self._series = np.stack([census.measures_of(self.heap, doubted) for census in self.censuses])
+        return self._series
+
+    def _in_new_items(self) -> Array:
+        """A mask of the shapes in and under items of a new kind, in containers that have more than at first."""
+        table = self.heap.shapes.table
+        first = self.censuses[0].measures(table["key"])
+        has_gained = (first["entries"] > 0) & (table["references"] > first["references"])
+        is_new = (first["entries"] == 0) & (table["step"] & NAMED == 0) & has_gained[table["parent"]]
+        return self.heap.shapes.below(np.flatnonzero(is_new & (table["parent"] != ROOT)).tolist())

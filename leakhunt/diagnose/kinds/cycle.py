@@ -1,0 +1,250 @@
+"""Findings about dead cycles: those that wait too long for the collector, and those that it cannot see through."""
+
+import itertools
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leakhunt.diagnose.blame.items import ADDING_METHODS
+from leakhunt.diagnose.blame.loaded_code import Program, Site
+from leakhunt.diagnose.finding import Advice, Finding, FindingKind, Source
+from leakhunt.diagnose.growth.history import History
+from leakhunt.heap.graph.analysis import Heap
+from leakhunt.heap.graph.cuts import Cut
+from leakhunt.heap.graph.garbage import Loop
+from leakhunt.heap.graph.spelling import short_name, spell_hops
+from leakhunt.heap.labels import Flag, Kind
+from leakhunt.heap.snapshot import FINALIZED, Place, Snapshot
+
+# With the collector on, garbage is worth a finding if it keeps growing and is over the first, or is often over the
+# second.
+WORTH_REPORTING, LARGE = 1_000_000, 16_000_000
+LOOP_LIMIT = 10
+LEG_LIMIT = 8
+LONGEST_RECOGNISED = 100
+PLUMBING = {
+    *("dict", "list", "tuple", "set", "frozenset", "collections.deque", "numpy.ndarray"),
+    *("cell", "method", "functools.partial", "frame", "traceback"),
+}
+
+
+@dataclass(frozen=True)
+class Cycle:
+    """A loop as a programmer would describe it."""
+
+    path: str
+    weaken: str  # the one edge to give up
+    advice: Advice
+    source: Source | None
+    count: int
+    objects: int
+    bytes: int
+    is_collectable: bool
+
+
+def findings(history: History, program: Program) -> list[Finding]:
+    heap, timeline = history.heap, history.timeline
+    collector = heap.snapshot.collector
+    is_off = not collector.enabled or not collector.thresholds[0]
+    found = []
+    for loop in heap.garbage.loops[:LOOP_LIMIT]:
+        series = np.array([census.loop_bytes.get(loop.key, 0) for census in history.censuses])
+        grows = bool(timeline.grows(series, history.smallest_leak))
+        is_large = (series >= LARGE).sum() >= min(2, len(series))
+        if not (grows or is_large):
+            continue
+        cycle = describe(heap, program, loop)
+        is_leak = grows and (is_off or not cycle.is_collectable)
+        if not (is_leak or is_large or loop.bytes >= WORTH_REPORTING):
+            continue
+        advice = Advice(f"{cycle.advice.cause} {_why_it_waits(heap, loop, cycle, is_off)}", cycle.advice.fix)
+        kind: FindingKind = "cycle" if cycle.is_collectable else "uncollectable"
+        if is_leak or cycle.is_collectable:
+            finding = history.finding(kind, cycle.path, series, advice, loop.members)
+            cuts: list[Cut] | None = [] if cycle.is_collectable else None
+            found.append(replace(finding, path=cycle.path, is_leak=is_leak, source=cycle.source, cuts=cuts))
+    return found
+
+
+def _why_it_waits(heap: Heap, loop: Loop, cycle: Cycle, is_off: bool) -> str:
+    snapshot = heap.snapshot
+    places = np.bincount(snapshot.place[loop.members], minlength=max(Place) + 1)
+    if not cycle.is_collectable:
+        if snapshot.place[loop.sample].max() == Place.FROZEN:
+            return "gc.freeze() hid it from the collector."
+        edges = snapshot.edges_of(loop.sample)
+        is_hidden = ~snapshot.labels_with(Flag.SEEN)[snapshot.edge_label[edges]] & (snapshot.kinds(edges) != Kind.CELL)
+        hiding = snapshot.holder_of(edges[is_hidden & np.isin(snapshot.edge_target[edges], loop.sample)])
+        name = snapshot.type_name(hiding[0]) if len(hiding) else "one of these objects"
+        return f"The collector cannot see through {name}, so it will never free them."
+    if is_off:
+        return "The collector is off, so they are never freed."
+    if (snapshot.flags[loop.sample] & FINALIZED).any():
+        return "A __del__ or a `finally` brought them back to life once, so they wait for a second collection."
+    if snapshot.process.is_free_threaded:
+        return "A free-threaded build collects only the whole heap, and only once that has grown a good deal."
+    if snapshot.collector.work_to_do is not None:
+        return "The incremental collector of 3.14.0 to 3.14.4 is slow to get to them; later releases do not have it."
+    if places[:3].argmax() == 0:
+        threshold = snapshot.collector.thresholds[0]
+        return f"The collector runs only once {threshold:,} more objects are made than freed, whatever their size."
+    return "They die in an old generation, which is seldom collected."
+
+
+def describe(heap: Heap, program: Program, loop: Loop) -> Cycle:
+    snapshot = heap.snapshot
+    if snapshot.process.is_free_threaded and not snapshot.refcount[loop.sample].any():
+        return _deferred(heap, loop)
+    edges = _from_owner(snapshot, heap.garbage.way_round(loop, _start(snapshot, loop)))
+    holders = snapshot.holder_of(np.array(edges, int)).tolist()
+    # The path is cut at each object that is more than a part of the one before.
+    is_plumbing = snapshot.of_types(*PLUMBING)[holders]
+    cuts = [index for index in range(len(holders)) if index == 0 or not is_plumbing[index]]
+    spans = list(itertools.pairwise([*cuts, len(edges)]))
+    legs = [
+        _name(snapshot, holders[start]) + spell_hops(snapshot, holders[start], np.array(edges[start:end]), counts=False)
+        for start, end in (spans if len(spans) <= LEG_LIMIT else (spans[0], spans[-1]))
+    ]
+    legs[1:1] = ["..."] * (len(spans) > LEG_LIMIT)
+    start = holders[0] if holders else int(loop.sample[0])
+    back = edges[cuts[-1] :] if cuts else []
+    weaken = legs[-1] if legs else _name(snapshot, start)
+    advice, source = _advise(program, start, edges, back, weaken)
+    path = " -> ".join([*legs, _name(snapshot, start)]).removeprefix(
+        f"{_name(snapshot, start)} -> " * (snapshot.type_name(start) == "function")
+    )
+    return Cycle(path, weaken, advice, source, loop.count, len(loop.members), loop.bytes, heap.is_collectable(loop))
+
+
+def _deferred(heap: Heap, loop: Loop) -> Cycle:
+    name = short_name(heap.snapshot.type_name(loop.sample[0]))
+    advice = Advice(
+        f"Nothing refers to these {name} objects, but a free-threaded build leaves it to the collector to free them.",
+        "Compile or define them once and reuse them, or call gc.collect() now and then.",
+    )
+    return Cycle(name, name, advice, None, loop.count, len(loop.members), loop.bytes, heap.is_collectable(loop))
+
+
+def _name(snapshot: Snapshot, obj: int) -> str:
+    code = snapshot.code(obj) if snapshot.type_name(obj) == "function" else None
+    return code.name if code else short_name(snapshot.class_names.get(obj) or snapshot.type_name(obj))
+
+
+def _start(snapshot: Snapshot, loop: Loop) -> int:
+    """The object that most of the cycle's references lead to, by preference one that is more than plumbing."""
+    targets = snapshot.edge_target[snapshot.edges_of(loop.sample)]
+    objects, counts = np.unique(targets[np.isin(targets, loop.sample)], return_counts=True)
+    types = snapshot.type[objects]
+    # The name decides a tie, so that every run starts at the same place.
+    by_name = np.argsort(np.argsort(snapshot.type_names))
+    return int(objects[np.lexsort((by_name[types], counts, ~np.isin(snapshot.type_names, list(PLUMBING))[types]))[-1]])
+
+
+def _from_owner(snapshot: Snapshot, edges: list[int]) -> list[int]:
+    """Turns the loop so that it starts at the owner, and ends with the back reference."""
+
+    def ownership(index: int) -> tuple[bool, bool, bool]:
+        holder = int(snapshot.holder_of(np.array(edges[index])))
+        labels = [snapshot.label(edge) for edge in (edges[index : index + 4] + edges[:4])[:4]]
+        labels = [label for label in labels if label.kind != Kind.NAMESPACE]
+        has_collection = (
+            len(labels) > 1 and labels[1].name is None and labels[1].kind in (Kind.ITEM, Kind.KEY, Kind.VALUE)
+        )
+        is_private = bool(labels) and (labels[0].name or "").startswith("_")
+        return snapshot.type_name(holder) not in PLUMBING, has_collection, not is_private
+
+    best = max(range(min(len(edges), 20)), key=ownership, default=0)
+    return edges[best:] + edges[:best]
+
+
+def _advise(
+    program: Program, start: int, edges: list[int], back: list[int], weaken: str
+) -> tuple[Advice, Source | None]:
+    snapshot = program.snapshot
+    edges = edges[:LONGEST_RECOGNISED]
+    labels = [snapshot.label(edge) for edge in edges]
+    holders = snapshot.holder_of(np.array(edges, int)).tolist()
+    if start in snapshot.class_names:
+        advice = Advice(
+            "Classes are made as the program runs, and a class is always in a cycle with itself.",
+            "Make each class once, at module level or behind a cache.",
+        )
+        return advice, None
+    if all(label.kind in (Kind.CELL, Kind.CONTENTS) for label in labels) and (code := snapshot.code(start)):
+        captured = ", ".join(name for name in code.variables[-code.free_count :] if name != code.name)
+        advice = Advice(
+            f"The inner function {code.name} refers to itself through its closure"
+            + (f", which also captures {captured}." if captured else "."),
+            f"Set `{code.name} = None` after the last call, or move it to module level.",
+        )
+        return advice, Source(code.filename, code.first_line)
+    local = next((index for index, label in enumerate(labels) if label.kind == Kind.LOCAL), None)
+    if (
+        local is not None
+        and any(label.name == "__traceback__" for label in labels)
+        and (code := snapshot.code(holders[local]))
+    ):
+        name = labels[local].name
+        advice = Advice(
+            f"{code.name}() keeps an exception in its local `{name}`, and the exception's traceback keeps the frame"
+            " with all its locals.",
+            f"Clear it before leaving: `finally: {name} = None`.",
+        )
+        sites = [
+            site
+            for site in program.sites_in(snapshot.referent(holders[local], Kind.CODE) or 0)
+            if site.statement.target.name == name and site.statement.action != "raise"
+        ]
+        return advice, _best(
+            [site for site in sites if any(value.scope != "unknown" for value in site.statement.values)]
+        )
+    if any(label.name == "__self__" for label in labels):
+        advice = Advice(
+            f"A bound method is stored on its own instance, in {weaken.removesuffix('.__self__')}.",
+            "Store the plain function or a weakref.WeakMethod, or look the method up when it is needed.",
+        )
+    else:
+        advice = Advice(
+            "The objects refer to each other, so reference counting cannot free them.",
+            f"Make {weaken} a weak reference, or set it to None when the object is done with.",
+        )
+    return advice, _line_that_links(program, back)
+
+
+def _line_that_links(program: Program, back: list[int]) -> Source | None:
+    snapshot = program.snapshot
+    labels = [snapshot.label(edge) for edge in back]
+    name = next((label.name for label in labels if label.name), None)
+    if not name:
+        return None
+    owner = int(snapshot.holder_of(np.array(back[0])))
+    methods = program.methods_of(snapshot.class_of(owner))
+    through_container = any(
+        label.kind in (Kind.ITEM, Kind.KEY) or (label.kind == Kind.VALUE and not label.name) for label in labels
+    )
+
+    def links(site: Site) -> bool:
+        target, action = site.statement.target, site.statement.action
+        is_adding = action == "set item" or site.statement.called in ADDING_METHODS
+        adds = through_container and f".{name}" in target.hops[-2:] and is_adding
+        if not (adds or (action == "assign" and target.hops[-1:] == (f".{name}",))):
+            return False
+        return (
+            site.code_object in methods
+            if target.name == "self" and len(target.hops) <= 2
+            else site.code.filename in files
+        )
+
+    files = {code.filename for obj in methods if (code := snapshot.code(obj))}
+    files |= {
+        code.filename for obj in program.codes_using(name) if (code := snapshot.code(obj)) and program.is_users(code)
+    }
+    sites = [site for site in program.sites(program.codes_using(name)) if links(site)]
+    # `self.parent = None` in __init__ makes no cycle.
+    has_value = [site for site in sites if site.statement.values and site.statement.values[0].scope != "unknown"]
+    return _best(has_value or [site for site in sites if site.code.name != "__init__"] or sites)
+
+
+def _best(sites: list[Site]) -> Source | None:
+    sources = {site.source for site in sites}
+    return sources.pop() if len(sources) == 1 else None

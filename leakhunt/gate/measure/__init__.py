@@ -1,0 +1,1 @@
+"""Runs code again and again, and measures what it keeps."""

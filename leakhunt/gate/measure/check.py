@@ -1,0 +1,164 @@
+"""Decides how often to run the code: until the counters show that it keeps nothing, or snapshots show what it keeps."""
+
+import time
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
+
+from leakhunt.errors import LeakhuntError
+from leakhunt.gate.measure.counters import (
+    Counters,
+    bytes_counted,
+    meter,
+    only_new_objects_collected,
+    open_files,
+    settle,
+)
+from leakhunt.gate.measure.earlier_leaks import Precedents
+from leakhunt.gate.measure.isolation import isolated
+from leakhunt.gate.measure.readings import WINDOWS, Stretch
+from leakhunt.gate.output import Result
+
+# Ten repeats still show a leak on one call in ten.
+QUICK_REPEATS, MODERATE_REPEATS, SLOW_REPEATS = 30, 10, 3
+QUICK_SECONDS, SLOW_SECONDS = 0.01, 0.05
+SECOND_WARM_UP_UNDER_SECONDS = 0.25
+# A cache that evicts by hand looks like a leak until it is full, so code that grows gets time to level off.
+PATIENCE_RUNS, PATIENCE_SECONDS, PATIENCE_BYTES = 1000, 0.7, 64_000_000
+DEADLINE_SECONDS = 5.0
+LONGEST_STRETCH = 240
+# With three intervals, the median growth leaves out the one in which a dict was resized.
+SNAPSHOTS = 4
+INTERVAL_RUNS, INTERVAL_SECONDS, INTERVAL_BYTES = 100, 0.1, 16_000_000
+# These rest on a conservative scan, whose totals waver, and taking snapshots fills native caches in this very process.
+# Three rises in a row can be chance, so a second series of snapshots decides.
+SCANNED_KINDS = ("native", "refcount")
+
+Steps = Generator[None, None, None]
+
+
+@dataclass
+class Trial:
+    """The caller runs the code once for each of `steps()`, so it may be a function, a coroutine or a block."""
+
+    subject: str
+    repeats: int | None = None
+    # Names for objects that the code reaches only through its runner, by their ids.
+    names: Callable[[], dict[int, str]] = dict
+    precedents: Precedents = field(default_factory=Precedents)
+    quick_seconds: float = QUICK_SECONDS
+    is_hurried: bool = False  # as one of a whole suite, it ends after the first repeats if those look clean
+    html: Path | None = None  # where to write a report, for which snapshots are taken even without suspicion
+    result: Result = field(init=False)
+    allocated: int = 0  # as last read, which is before any snapshot
+    _runs: int = 0
+
+    def run(self, function: Callable[[], object]) -> Result:
+        with closing(self.steps()) as steps:
+            for _ in steps:
+                function()
+        return self.result
+
+    def steps(self) -> Steps:
+        if self.repeats is not None and self.repeats < 1:
+            raise LeakhuntError(f"repeats is {self.repeats}.", "Make it 1 or more.")
+        with only_new_objects_collected(), bytes_counted():
+            cost = yield from self._warm_up()
+            repeats = self.repeats or self._repeats_for(cost)
+            lengths, files = self.precedents.lengths(), open_files()
+            first = yield from self._stretch(repeats)
+            # A large buffer grows in rare steps.
+            while not (first.is_suspect or self.is_hurried or self.repeats) and self._runs < _patience(cost) // 2:
+                first = yield from self._stretch(min(2 * first.runs, LONGEST_STRETCH))
+            known = self.precedents.recall(self.subject, first, lengths) if first.is_suspect else []
+            interval = (yield from self._wait_for_plateau(first, cost, files)) if first.is_suspect and not known else 0
+        self.result = Result(self.subject, "leak" if known else "clean", leaks=known)
+        if interval or self.html:
+            yield from self._investigate(interval or repeats, cost, is_suspect=bool(interval))
+            if any(leak.finding["kind"] in SCANNED_KINDS for leak in self.result.leaks):
+                yield from self._investigate(interval, cost, is_suspect=True)
+            self.precedents.add(self.result, first)
+        self.result.runs = self._runs
+
+    def _repeats_for(self, cost: float) -> int:
+        return (
+            QUICK_REPEATS if cost <= self.quick_seconds else MODERATE_REPEATS if cost <= SLOW_SECONDS else SLOW_REPEATS
+        )
+
+    def _repeat(self, count: int) -> Iterator[None]:
+        for _ in range(count):
+            self._runs += 1
+            yield
+
+    def _warm_up(self) -> Generator[None, None, float]:
+        """Returns the seconds that a run takes."""
+        costs = []
+        for _ in self._repeat(2):
+            start = time.perf_counter()
+            yield
+            costs.append(time.perf_counter() - start)
+            if costs[0] > SECOND_WARM_UP_UNDER_SECONDS:
+                break
+        return max(min(costs), 1e-9)
+
+    def _stretch(self, runs: int) -> Generator[None, None, Stretch]:
+        windows = min(WINDOWS, runs)
+        # Readings are kept in a buffer, since as objects they would count as growth themselves.
+        readings = memoryview(bytearray(8 * len(Counters._fields) * (windows + 1))).cast("q")
+        for window in range(windows + 1):
+            yield from self._repeat((runs + window - 1) // windows if window else 0)
+            _store(meter().read(), readings[window :: windows + 1])
+        counters = [Counters(*readings[window :: windows + 1]) for window in range(windows + 1)]
+        self.allocated = counters[-1].allocated
+        return Stretch(runs, [after.since(before) for before, after in pairwise(counters)])
+
+    def _wait_for_plateau(self, stretch: Stretch, cost: float, files: int) -> Generator[None, None, int]:
+        """Returns how many runs to put between snapshots, or 0 if the counters stop growing."""
+        # Counted in runs, so that a busy machine is as patient as an idle one. The deadline is a last resort.
+        patience, deadline = _patience(cost), time.perf_counter() + DEADLINE_SECONDS
+        repeats = stretch.runs
+        growing, runs, kept = stretch.growing, stretch.runs, stretch.bytes
+        while growing:
+            # Going on for long would use up the memory or the descriptors that other tests need.
+            if kept > PATIENCE_BYTES and stretch.is_steady:
+                return min(max(INTERVAL_BYTES * runs // kept, 1), repeats)
+            if (kept > PATIENCE_BYTES and runs > repeats) or open_files() - files >= max(runs // 10, 3):
+                return min(repeats, 10)
+            if runs > repeats and (runs >= patience or time.perf_counter() > deadline):
+                affordable = min(INTERVAL_RUNS, INTERVAL_SECONDS / cost, INTERVAL_BYTES * runs / max(kept, 1))
+                return max(int(affordable) // 10 * 10, repeats)
+            stretch = yield from self._stretch(max(min(runs, LONGEST_STRETCH), repeats))
+            growing, runs, kept = growing & stretch.growing, runs + stretch.runs, kept + stretch.bytes
+        return 0
+
+    def _investigate(self, interval: int, cost: float, is_suspect: bool) -> Steps:
+        # This loads numpy, which a run with no suspect never needs.
+        with isolated():
+            from leakhunt.gate.measure.series import recorded_series
+
+        allocated = self.allocated
+        with recorded_series() as series:
+            for number in range(SNAPSHOTS - 1):
+                yield from self._repeat(interval if number else 0)
+                settle()
+                series.take()
+            with only_new_objects_collected():
+                series.counted_per_run = (yield from self._stretch(interval)).kept_by_every_run
+            self.allocated = allocated
+            settle()
+            series.take()
+            if is_suspect:
+                self.result = series.judge(self.subject, self.names(), interval, seconds_per_run=cost)
+            if self.html:
+                series.write_page(self.html, self.result, self.names(), interval, seconds_per_run=cost)
+
+
+def _patience(cost: float) -> float:
+    return min(PATIENCE_RUNS, PATIENCE_SECONDS / cost)
+
+
+def _store(counters: Counters, into: memoryview) -> None:
+    for position, value in enumerate(counters):
+        into[position] = value

@@ -1,0 +1,79 @@
+"""Recognises a leak that earlier tests had, so that one leak in a library does not cost snapshots for every test."""
+
+import ctypes
+import gc
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from leakhunt.gate.measure.readings import Stretch
+from leakhunt.gate.output import Leak, Result
+
+CONTAINERS = (dict, list, set, deque)
+# Tests that share a holder and put different things in it each get a diagnosis of their own.
+TIMES_SEEN_ALIKE = 2
+
+
+@dataclass(frozen=True)
+class Precedent:
+    subject: str
+    leaks: list[Leak]
+    symptoms: tuple[int, ...]
+
+
+@dataclass
+class Precedents:
+    fails_at_any_size: Callable[[str, Leak], bool] = lambda subject, leak: False
+    _known: list[Precedent] = field(default_factory=list)
+    # By address. A reference that a snapshot can see would make leakhunt the holder.
+    _holders: set[int] = field(default_factory=set)
+
+    def add(self, result: Result, first: Stretch) -> None:
+        self._known.append(Precedent(result.subject, [replace(leak) for leak in result.leaks], _symptoms(first)))
+        wanted = {leak.address for leak in result.leaks if self._times_seen(leak) >= TIMES_SEEN_ALIKE} - self._holders
+        for obj in gc.get_objects() if wanted else ():
+            if id(obj) in wanted and type(obj) in CONTAINERS:
+                # Never given back, so that the address stays this object's.
+                ctypes.pythonapi.Py_IncRef(ctypes.py_object(obj))
+                self._holders.add(id(obj))
+
+    def _times_seen(self, leak: Leak) -> int:
+        return sum(_are_alike(other, leak) for precedent in self._known for other in precedent.leaks)
+
+    def lengths(self) -> dict[int, int]:
+        return {address: len(ctypes.cast(address, ctypes.py_object).value) for address in self._holders}
+
+    def recall(self, subject: str, first: Stretch, before: dict[int, int]) -> list[Leak]:
+        """The leaks whose holders got longer in a first stretch, if snapshots could not change the outcome."""
+        now, least = self.lengths(), max(first.runs // 10, 2)
+        grown = {address for address in before if now[address] - before[address] >= least}
+        if not grown:
+            return []
+        for precedent in self._known:
+            if precedent.symptoms == _symptoms(first) and grown == {leak.address for leak in precedent.leaks}:
+                return [_borrowed(precedent, leak, leak.bytes_per_run) for leak in precedent.leaks]
+        for precedent in reversed(self._known):
+            for leak in precedent.leaks:
+                if leak.address in grown and self.fails_at_any_size(subject, leak):
+                    return [_borrowed(precedent, leak, max(first.total.allocated, 0) // first.runs)]
+        return []
+
+
+def _are_alike(first: Leak, second: Leak) -> bool:
+    """A line that is unknown is no difference."""
+    sources = {first.finding["source"], second.finding["source"]} - {None}
+    return (first.address, first.path) == (second.address, second.path) and len(sources) <= 1
+
+
+def _symptoms(first: Stretch) -> tuple[int, ...]:
+    """Equal for two tests that keep the same number of objects, of the same sizes."""
+    last = first.windows[-1]
+    # Sizes beyond pymalloc's count only roughly, since a growing holder is itself resized now and then.
+    rough = min(window.allocated for window in first.windows) / max(last.small, 1)
+    return first.runs, last.blocks, last.small, round(10 * rough)
+
+
+def _borrowed(precedent: Precedent, leak: Leak, bytes_per_run: int) -> Leak:
+    text = f"{precedent.subject}. This holder grows here too; run this test alone for a diagnosis of its own."
+    evidence = [{"basis": "inferred", "topic": "as in", "text": text}]
+    return replace(leak, bytes_per_run=bytes_per_run, finding={**leak.finding, "evidence": evidence})

@@ -1,0 +1,144 @@
+"""Tells what the checked code keeps from what its tools keep. Who holds an object decides, never its type."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leakhunt.capture import attach
+from leakhunt.diagnose.finding import Finding
+from leakhunt.heap.graph.analysis import Heap
+from leakhunt.heap.graph.paths import is_on_stack
+from leakhunt.heap.graph.spelling import spell_hops, spell_path
+from leakhunt.heap.labels import Kind
+from leakhunt.heap.snapshot import ROOT, Array
+
+TOOLS = {
+    *("_pytest", "pytest", "pluggy", "xdist", "execnet", "pytest_asyncio", "pytest_cov", "coverage"),
+    *("hypothesis", "_hypothesis_pytestplugin", "leakhunt", "leakhunt_plugins"),
+}
+# What a tool holds under these names, it holds for the tests: a fixture's value, a test's class or instance.
+ON_BEHALF = {"cached_result", "_obj", "_instance", "funcargs"}
+# The holders in which a mock records its calls.
+CALL_LISTS = ("unittest.mock._CallList", "mock.mock._CallList")
+# Caches of the standard library that evict by hand, so that no snapshot shows their bound.
+BOUNDED = ("re._cache", "re._cache2", "urllib.parse._parse_cache", "_strptime._regex_cache")
+# These have no say in what is put in them.
+CONTAINERS = {"collections", "_collections", "weakref", "_weakrefset", "functools", "contextlib", "_io", "_thread"}
+# Below these, in bytes per run, growth is the platform's: CPython 3.12 keeps every name that it has interned, such as
+# those of temporary files, and glibc keeps every value that setenv() was given.
+BACKGROUND = {"interned strings": 1000, "libc.so": 4000}
+# The nameless values on all the stacks have one shape, and its total goes up and down with what the runner is doing.
+IN_USE_BACKGROUND = 1000
+SAMPLE_SIZE = 20
+
+
+@dataclass(frozen=True)
+class Ownership:
+    heap: Heap
+    names: dict[int, str]  # by address
+
+    def of_the_code(self, findings: list[Finding]) -> list[Finding]:
+        """The leaks that are the checked code's, with paths that do not start inside its runner."""
+        found = (self._claim(finding) for finding in findings if finding.is_leak and not _is_background(finding))
+        return [finding for finding in found if finding]
+
+    def _claim(self, finding: Finding) -> Finding | None:
+        if self._is_the_capture(finding) or self._is_under_a_stale_pointer(finding):
+            return None
+        if finding.kind != "retained" or finding.holders is None or not len(finding.holders):
+            return finding
+        first, *_ = holders = self._fullest_of_each_shape(finding.holders)
+        if finding.bytes_per_second < IN_USE_BACKGROUND and self._is_in_use_by_a_call(first):
+            return None
+        # The sum of all that the stacks lead to, in no one container, is mostly the runner's.
+        if self.heap.snapshot.type_name(first) == "thread":
+            return None
+        holder = next((obj for obj in holders if not self._is_excused(obj)), None)
+        if holder is None:
+            return None
+        if holder != first:
+            # A mock or a log has these objects too, and the diagnosis told of that holder.
+            path = spell_path(self.heap.paths, holder, counts=False)
+            finding = replace(finding, path=f"{path}[*]", identity=path, source=None, evidence=[])
+            finding.holders = np.array([holder])
+        return self._renamed(finding, holder)
+
+    def _is_the_capture(self, finding: Finding) -> bool:
+        """CPython 3.10 hides a running frame's stack, so the `with` blocks around a snapshot have no owner."""
+        if finding.members is None or not (finding.path or "interpreter").startswith("interpreter"):
+            return False
+        generators = finding.members[self.heap.snapshot.of_types("generator")[finding.members]]
+        return any(self._package(obj) == "leakhunt" for obj in generators[:SAMPLE_SIZE].tolist())
+
+    def _is_under_a_stale_pointer(self, finding: Finding) -> bool:
+        """The capture's buffers are new for each snapshot, so what grows under them is another's, such as setenv's."""
+        if finding.kind != "native" or finding.holders is None or not len(finding.holders):
+            return False
+        codes = filter(None, map(self.heap.snapshot.code, self.heap.paths.ancestry(finding.holders[0]).tolist()))
+        return any(code.filename == attach.__file__ for code in codes)
+
+    def _is_in_use_by_a_call(self, holder: int) -> bool:
+        snapshot, edge = self.heap.snapshot, int(self.heap.paths.parent_edge[holder])
+        return snapshot.type_name(holder) == "running frame" or is_on_stack(snapshot, edge)
+
+    def _fullest_of_each_shape(self, objects: Array) -> list[int]:
+        """In their order, so the finding's own holder is the first."""
+        shapes, sizes = self.heap.shapes.of[objects], self.heap.snapshot.size[objects]
+        return [
+            int(objects[np.argmax(np.where(shapes == shape, sizes, -1))]) for shape in dict.fromkeys(shapes.tolist())
+        ]
+
+    def _is_excused(self, holder: int) -> bool:
+        """Whether the nearest owner up the path is a tool."""
+        chain = self.heap.paths.ancestry(holder).tolist()
+        if not chain or spell_path(self.heap.paths, holder) in BOUNDED:
+            return bool(chain)
+        if any(self.heap.snapshot.type_name(obj) in CALL_LISTS for obj in chain):
+            return True
+        for obj in reversed(chain):
+            if package := self._package(obj):
+                return package in TOOLS
+            if self._edge_name(obj) in ON_BEHALF or self._address(obj) in self.names:
+                return False
+        return False
+
+    def _renamed(self, finding: Finding, holder: int) -> Finding:
+        """The way through a runner differs from run to run, and tells nothing."""
+        paths = self.heap.paths
+        chain = paths.ancestry(holder).tolist()
+        for depth, obj in reversed(list(enumerate(chain))):
+            name = self.names.get(self._address(obj))
+            if name and finding.path and any(self._package(above) in TOOLS for above in chain[:depth]):
+                below = spell_hops(self.heap.snapshot, obj, paths.parent_edge[chain[depth + 1 :]], counts=False)
+                return replace(
+                    finding, path=name + finding.path.removeprefix(spell_path(paths, obj)), identity=name + below
+                )
+        return finding
+
+    def _package(self, obj: int) -> str | None:
+        """Whose module, running code or instance this is. None for a plain container."""
+        snapshot, paths = self.heap.snapshot, self.heap.paths
+        if snapshot.type_name(obj) in ("running frame", "frame", "generator", "coroutine"):
+            code = snapshot.code(obj)
+            return paths.modules.packages_by_file.get(code.filename if code else "", "__main__")
+        if paths.parent[obj] == ROOT and obj in paths.modules.names:
+            return paths.modules.names[obj].partition(".")[0]
+        package, dot, _ = (snapshot.class_names.get(obj) or snapshot.type_name(obj)).partition(".")
+        return package if dot and package not in CONTAINERS else None
+
+    def _edge_name(self, obj: int) -> str | None:
+        snapshot, edge = self.heap.snapshot, int(self.heap.paths.parent_edge[obj])
+        label = snapshot.label(edge) if edge < len(snapshot.edge_target) else None
+        return label.name if label and label.kind in (Kind.ATTRIBUTE, Kind.VALUE) else None
+
+    def _address(self, obj: int) -> int:
+        return int(self.heap.snapshot.address[obj])
+
+
+def _is_background(finding: Finding) -> bool:
+    starts = (finding.identity, finding.path or "") if finding.kind in ("native", "refcount") else ()
+    return any(
+        start.startswith(name) and finding.bytes_per_second < floor
+        for name, floor in BACKGROUND.items()
+        for start in starts
+    )

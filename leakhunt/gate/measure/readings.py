@@ -1,0 +1,58 @@
+"""What the counters say about some runs in a row."""
+
+import statistics
+from dataclasses import dataclass
+
+from leakhunt.gate.measure.counters import Counters
+
+WINDOWS = 3
+# malloc hands out chunks that are a little too large, so its figure wavers by about this much.
+MALLOC_NOISE = 1000
+# What malloc(1) takes, in bytes.
+SMALLEST_CHUNK = 32
+
+
+@dataclass(frozen=True)
+class Stretch:
+    runs: int
+    windows: list[Counters]  # what each third of the runs added
+
+    @property
+    def total(self) -> Counters:
+        return Counters(*map(sum, zip(*self.windows, strict=True)))
+
+    @property
+    def bytes(self) -> int:
+        return max(self.total.allocated, self.total.mapped)
+
+    @property
+    def growing(self) -> set[str]:
+        """The counters that rose in all, or in most windows: one large release must not hide a small leak."""
+        noise = Counters(blocks=0, small=self.runs, allocated=4 * self.runs, mapped=0)
+        return {
+            name
+            for name, rises, floor in zip(Counters._fields, zip(*self.windows, strict=True), noise, strict=True)
+            if max(sum(rises), statistics.median(rises) * len(rises)) > floor
+        }
+
+    @property
+    def is_suspect(self) -> bool:
+        """Whether a first stretch calls for more. In a long one, the first window is still warming up."""
+        rest = Stretch(self.runs - self.runs // WINDOWS, self.windows[1:]) if self.runs >= 10 * WINDOWS else self
+        # A buffer that outgrows pymalloc moves to malloc.
+        has_moved = rest.total.small < 0 and "allocated" in rest.growing
+        # malloc's share counts by itself too, since a small release in pymalloc would cancel a lost block.
+        creeps = all(window.allocated > min(window.small, 0) for window in self.windows)
+        return bool(rest.growing - {"allocated"}) or rest.total.allocated > MALLOC_NOISE or has_moved or creeps
+
+    @property
+    def kept_by_every_run(self) -> int:
+        """The bytes that a run adds, if most windows gained a block for each of their runs. Otherwise 0."""
+        runs = self.runs // len(self.windows)
+        typical = Counters(*map(statistics.median_low, zip(*self.windows, strict=True)))
+        in_malloc = typical.allocated - typical.small
+        return max(typical.small * (typical.blocks >= runs), in_malloc * (in_malloc >= SMALLEST_CHUNK * runs)) // runs
+
+    @property
+    def is_steady(self) -> bool:
+        return all(Stretch(1, [window]).bytes * 2 * WINDOWS > self.bytes for window in self.windows)

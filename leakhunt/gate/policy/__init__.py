@@ -1,0 +1,1 @@
+"""Which leaks fail a check: the project's settings, budgets and baseline."""

@@ -1,0 +1,39 @@
+"""A snapshot with what can be worked out from it, each part when it is first needed."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from leakhunt.heap.graph.dominators import Dominators
+from leakhunt.heap.graph.garbage import Garbage, Loop, unreachable
+from leakhunt.heap.graph.paths import Paths
+from leakhunt.heap.graph.shapes import Shapes
+from leakhunt.heap.snapshot import Array, Place, Snapshot
+
+
+class Heap:
+    def __init__(self, snapshot: Snapshot, passing: Sequence[int] = ()) -> None:
+        self.snapshot, self._passing = snapshot, passing
+
+    @cached_property
+    def paths(self) -> Paths:
+        return Paths(self.snapshot, self._passing)
+
+    @cached_property
+    def shapes(self) -> Shapes:
+        return Shapes(self.paths)
+
+    @cached_property
+    def dominators(self) -> Dominators:
+        return Dominators(self.paths)
+
+    @cached_property
+    def garbage(self) -> Garbage:
+        return Garbage(self.shapes)
+
+    @cached_property
+    def unreachable(self) -> Array:
+        return unreachable(self.snapshot)
+
+    def is_collectable(self, loop: Loop) -> bool:
+        is_tracked = self.snapshot.place[loop.sample] != Place.UNTRACKED
+        return bool(is_tracked.any() and self.unreachable[loop.sample[is_tracked]].all())

@@ -1,0 +1,50 @@
+"""Retained sizes: what would be freed along with each object."""
+
+import numpy as np
+
+from leakhunt.heap.graph import kernels
+from leakhunt.heap.graph.paths import Paths
+from leakhunt.heap.labels import Flag, Kind
+from leakhunt.heap.snapshot import Array, Snapshot
+
+
+def holding_labels(snapshot: Snapshot) -> Array:
+    # A running generator's locals and a frame's borrowed references own no count, but they do keep things alive.
+    mask: Array = snapshot.labels_with(Flag.OWNS) | np.isin(snapshot.labels["kind"], (Kind.LOCAL, Kind.FRAME))
+    return mask
+
+
+class Dominators:
+    """Every path to an object passes through its `dominator`. `retained` is its size and that of all it dominates."""
+
+    def __init__(self, paths: Paths) -> None:
+        snapshot = paths.snapshot
+        holding = holding_labels(snapshot)
+        self.dominator, self.order = kernels.find_dominators(snapshot, holding, paths.parent, paths.parent_edge)
+        self.retained = kernels.subtree_sums(self.order, self.dominator, snapshot.size)
+
+
+def retained_by(paths: Paths, holders: list[int]) -> Array:
+    """The retained sizes of a few objects, none on the path of another, in a fraction of the time that all take.
+
+    An object dominates what is below it in the tree of paths, but for what can be reached there by a side entrance.
+    """
+    snapshot, holding = paths.snapshot, holding_labels(paths.snapshot)
+    group = np.zeros(len(snapshot), np.uint32)
+    group[holders] = np.arange(1, len(holders) + 1)
+    group = kernels.inherit(paths.order, paths.parent, group)
+    inside = group != 0
+    inside[holders] = False
+    shared = kernels.entered_from_outside(snapshot, holding, group) & inside
+    while (count := np.count_nonzero(shared)) and count < np.count_nonzero(
+        shared := _spread(paths, holding, shared, inside)
+    ):
+        pass
+    group[shared] = 0
+    return kernels.count_and_sum(group, snapshot.size, len(holders) + 1)[1][1:]
+
+
+def _spread(paths: Paths, holding: Array, marked: Array, within: Array) -> Array:
+    """Along the edges that hold, which include those of the tree whatever their label."""
+    reached = kernels.spread(paths.snapshot, holding, marked, within)
+    return np.asarray(kernels.inherit(paths.order, paths.parent, reached).astype(bool))

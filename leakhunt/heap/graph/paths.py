@@ -1,0 +1,105 @@
+"""Gives every object one path from the root: the one that tells a programmer most."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from leakhunt.heap.code import Code
+from leakhunt.heap.graph import kernels
+from leakhunt.heap.labels import Flag, Kind
+from leakhunt.heap.modules import Modules
+from leakhunt.heap.snapshot import ROOT, Array, Snapshot
+
+# A path uses an edge of a later tier only where the earlier tiers do not reach. native/paths.c has the same numbers.
+USER_MODULES, LIBRARY_MODULES, PASSING, THREADS, INCIDENTAL, POSSIBLE, STACKS, INTERNED, NEVER = range(9)
+# In place of a parent edge: the root has none; nothing known owns the object; it is in or under a dead cycle.
+NO_EDGE, UNOWNED, GARBAGE = 2**32 - 1, 2**32 - 2, 2**32 - 3
+
+# Every object leads to these, but nobody thinks of it as holding them.
+INCIDENTAL_ATTRIBUTES = {
+    *("__globals__", "__builtins__", "__base__", "__bases__", "__mro__", "__objclass__", "__subclasses__"),
+    *("__loader__", "__spec__", "f_back", "f_globals", "f_builtins", "f_locals", "f_func", "gr_frame"),
+    # An event loop has whatever is due next, which leads to nearly everything.
+    *("_ready", "_scheduled"),
+}
+TIER_OF_ROOT = {"thread": THREADS, "greenlet": THREADS, "native stacks": STACKS}
+# Its small blocks are never cleared, and one stale word in them would take half of a structure from its true owner.
+C_LIBRARY = ("libc.so", "libc-")
+TIER_OF_KIND = {
+    Kind.CLASS: INCIDENTAL,
+    Kind.CODE: INCIDENTAL,
+    Kind.FRAME: THREADS,
+    Kind.MODULE: LIBRARY_MODULES,
+    Kind.ROOT: INCIDENTAL,
+    Kind.INTERNED: INTERNED,
+    Kind.WEAK: NEVER,
+}
+
+
+def unexplained_references(snapshot: Snapshot) -> Array:
+    """How many of each object's references no edge accounts for."""
+    return kernels.refcounts_without(snapshot, snapshot.labels_with(Flag.OWNS), np.ones(len(snapshot), bool))
+
+
+def is_on_stack(snapshot: Snapshot, edge: int) -> bool:
+    """Whether the edge is a value that a running call has in hand, with no variable for it."""
+    if edge >= GARBAGE or snapshot.label(edge).kind != Kind.OPAQUE:
+        return False
+    return snapshot.type_name(int(snapshot.holder_of(np.array(edge)))) == "running frame"
+
+
+class Paths:
+    """A spanning tree of the heap. `order` has every object after its `parent`.
+
+    `passing` are edges that will soon lead elsewhere, such as a loop's variable. They are a last resort.
+    """
+
+    def __init__(self, snapshot: Snapshot, passing: Sequence[int] = ()) -> None:
+        self.snapshot = snapshot
+        self.modules = Modules(snapshot)
+        self.parent_edge = self._reserved_edges()
+        is_passing = np.zeros(len(snapshot.edge_target), bool)
+        is_passing[list(passing)] = True
+        traits = kernels.find_traits(snapshot, unexplained_references(snapshot), snapshot.labels_with(Flag.POSSIBLE))
+        self.parent, self.order = kernels.find_paths(snapshot, self._tiers(), traits, is_passing, self.parent_edge)
+
+    def ancestry(self, obj: int) -> Array:
+        """The objects on the path, from the root's child to `obj`."""
+        return kernels.trace_back(self.parent, int(obj))
+
+    def task_of(self, stack: int) -> Code | None:
+        """What a thread or a greenlet was started to do: its outermost call of the user's, or else of anyone's."""
+        codes = list(filter(None, map(self.snapshot.code, self.snapshot.referents(stack, Kind.FRAME))))
+        return min(codes, key=lambda code: not self.modules.is_user_file(code.filename), default=None)
+
+    def _tiers(self) -> Array:
+        snapshot, labels = self.snapshot, self.snapshot.labels
+        tiers = np.array([TIER_OF_KIND.get(kind, USER_MODULES) for kind in Kind], np.uint8)[labels["kind"]]
+        tiers[snapshot.labels_with(Flag.POSSIBLE)] = POSSIBLE
+        attributes = np.flatnonzero(labels["kind"] == Kind.ATTRIBUTE)
+        incidental = [
+            text for text in set(labels["text"][attributes].tolist()) if snapshot.text(text) in INCIDENTAL_ATTRIBUTES
+        ]
+        tiers[attributes[np.isin(labels["text"][attributes], incidental)]] = INCIDENTAL
+        for label in np.flatnonzero(labels["kind"] == Kind.STATIC).tolist():
+            if (snapshot.text(labels["text"][label]) or "").startswith(C_LIBRARY):
+                tiers[label] = STACKS
+        for edge in snapshot.edges(ROOT):
+            kind, _, name = snapshot.label(edge)
+            if kind == Kind.MODULE and snapshot.edge_target[edge] in self.modules.of_user:
+                tiers[snapshot.edge_label[edge]] = USER_MODULES
+            elif kind == Kind.ROOT and name in TIER_OF_ROOT:
+                tiers[snapshot.edge_label[edge]] = TIER_OF_ROOT[name]
+        return np.ascontiguousarray(tiers)
+
+    def _reserved_edges(self) -> Array:
+        """A module, its globals and the other roots go by their own names, however else they can be reached."""
+        snapshot = self.snapshot
+        parent_edge = np.full(len(snapshot), NO_EDGE, np.uint32)
+        from_root = np.arange(snapshot.edge_start[ROOT + 1])
+        from_modules = snapshot.edges_of(snapshot.edge_target[from_root[snapshot.kinds(from_root) == Kind.MODULE]])
+        # Where a module has two names, the first is written last and stands.
+        edges = np.concatenate([from_modules[snapshot.kinds(from_modules) == Kind.NAMESPACE], from_root[::-1]])
+        parent_edge[snapshot.edge_target[edges]] = edges
+        parent_edge[ROOT] = NO_EDGE
+        return parent_edge

@@ -1,0 +1,116 @@
+"""Groups objects by the shape of their path, such as `models[*]._abc_impl`.
+
+Addresses are reused and indexes shift, but a shape means the same in every snapshot, so growth is measured by shape.
+"""
+
+import hashlib
+from functools import cached_property
+
+import numpy as np
+
+from leakhunt.heap.graph import kernels
+from leakhunt.heap.graph.greenlets import GREENLET
+from leakhunt.heap.graph.paths import Paths
+from leakhunt.heap.labels import Flag, Kind
+from leakhunt.heap.snapshot import NO_TEXT, Array, Snapshot
+
+ITEM_KINDS = (Kind.ITEM, Kind.VALUE, Kind.OPAQUE)
+SAME_SHAPE = 0
+NAMED = 1  # the low bit of a step
+
+
+def stable_hash(name: str) -> int:
+    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), "little")
+
+
+def named_step(name: str) -> int:
+    return stable_hash(name) | NAMED
+
+
+def unnamed_step(kind: Kind) -> int:
+    return stable_hash(kind.name) & ~NAMED
+
+
+GARBAGE_STEP = named_step("<garbage>")
+
+
+def label_steps(snapshot: Snapshot) -> Array:
+    """A number for each label that is the same in every snapshot. Its low bit says whether the label has a name."""
+    labels = snapshot.labels
+    # An attribute is the same step whether it is inline, in a slot or in a __dict__.
+    kinds = np.where(labels["kind"] == Kind.ATTRIBUTE, Kind.VALUE, labels["kind"])
+    steps = np.array([unnamed_step(kind) for kind in Kind], np.uint64)[kinds]
+    has_name = labels["text"] != NO_TEXT
+    steps[has_name] ^= kernels.hash_texts(snapshot)[labels["text"][has_name]] | np.uint64(NAMED)
+    steps[kinds == Kind.NAMESPACE] = SAME_SHAPE
+    # A greenlet's frames are its thread's whenever it runs.
+    roots = {snapshot.text(labels["text"][label]): label for label in np.flatnonzero(kinds == Kind.ROOT)}
+    if {"greenlet", "thread"} <= roots.keys():
+        steps[roots["greenlet"]] = steps[roots["thread"]]
+    return steps
+
+
+class Shapes:
+    """`table` has a row for each shape, after its parent's. `of` gives each object's row.
+
+    A row's `entries` are the objects at the end of its path. Its `objects` and `bytes` also count their `__dict__`s,
+    and its `references` are the items that they have.
+    """
+
+    def __init__(self, paths: Paths) -> None:
+        self.paths = paths
+        snapshot = self.snapshot = paths.snapshot
+        type_steps = np.array([named_step(f"<unowned {name}>") for name in snapshot.type_names], np.uint64)
+        tree = (paths.order, paths.parent, paths.parent_edge)
+        is_item = (
+            snapshot.labels_with(Flag.OWNS)
+            & (snapshot.labels["text"] == NO_TEXT)
+            & np.isin(snapshot.labels["kind"], ITEM_KINDS)
+        )
+        self.table, self.of = kernels.find_shapes(
+            snapshot, tree, (label_steps(snapshot), type_steps, GARBAGE_STEP, is_item)
+        )
+        self._order = np.arange(len(self.table), dtype=np.uint32)
+
+    def totals(self, amounts: Array) -> Array:
+        """For each shape, the sum of `amounts` over it and all the shapes below it."""
+        return kernels.subtree_sums(self._order, self.table["parent"], amounts)
+
+    @cached_property
+    def type_hashes(self) -> Array:
+        """An odd number for each type, which is the same in every snapshot."""
+        return np.array([stable_hash(name) | 1 for name in self.snapshot.type_names], np.uint64)
+
+    @cached_property
+    def total_bytes(self) -> Array:
+        return self.totals(self.table["bytes"])
+
+    def below(self, shapes: list[int]) -> Array:
+        """A mask of these shapes and all the shapes below them."""
+        mask = np.zeros(len(self.table), bool)
+        mask[shapes] = True
+        return kernels.inherit(self._order, self.table["parent"], mask).astype(bool)
+
+    def heaviest_below(self, shape: int, weights: Array, at_least: float) -> int:
+        """Goes down from a shape for as long as one child has that much of the weight."""
+        if self.snapshot.type_name(self.table["last_object"][shape]) == GREENLET:
+            # Its C stack may weigh more, but it is the locals that say what it is doing.
+            shape = self._heaviest_child(self._heaviest_child(shape, Kind.FRAME, weights), Kind.LOCAL, weights)
+        while len(children := np.flatnonzero(self.table["parent"] == shape)) and weights[children].max() >= at_least:
+            shape = int(children[weights[children].argmax()])
+        return shape
+
+    def _heaviest_child(self, shape: int, kind: Kind, weights: Array) -> int:
+        """Of those that an edge of this kind leads to. The shape itself if there is none."""
+        children = np.flatnonzero(self.table["parent"] == shape)
+        children = children[self.snapshot.kinds(self.paths.parent_edge[self.table["first_object"][children]]) == kind]
+        return int(max(children, key=weights.__getitem__, default=shape))
+
+    def entries(self, shape: int) -> Array:
+        """The objects at the end of a shape's path."""
+        objects = np.flatnonzero(self.of == shape)
+        edges = self.paths.parent_edge[objects]
+        has_edge = edges < len(self.snapshot.edge_target)
+        is_namespace = np.zeros(len(objects), bool)
+        is_namespace[has_edge] = self.snapshot.kinds(edges[has_edge]) == Kind.NAMESPACE
+        return objects[~is_namespace]

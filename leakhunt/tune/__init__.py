@@ -1,0 +1,1 @@
+"""`leakhunt tune`: what other settings would do to a program."""

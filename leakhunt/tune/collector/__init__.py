@@ -1,0 +1,1 @@
+"""Replays a recording under other settings of the collector."""

@@ -1,0 +1,1 @@
+"""Runs a program under several settings of malloc."""

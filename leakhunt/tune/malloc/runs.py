@@ -1,0 +1,274 @@
+"""Runs an unedited program under several settings of malloc, and measures each run."""
+
+import ast
+import ctypes.util
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+
+from leakhunt.capture.attach import check_platform
+from leakhunt.capture.launching import Program
+from leakhunt.capture.linux import procfs
+from leakhunt.capture.recorders.collector_run import Launch
+from leakhunt.capture.walker.regions import ALLOCATORS
+from leakhunt.errors import LeakhuntError
+
+DEFAULTS, OWN = "glibc defaults", "your environment"
+JEMALLOC = "libjemalloc.so.2"
+GLIBC = r"libc[.-]"
+TUNING_VARIABLES = ("MALLOC_", "GLIBC_TUNABLES")
+SAMPLE_SECONDS = 0.1
+
+# The `sitecustomize` of every Python in the command, 3.9 or later. It imports little, so as to add little.
+PROBE = f"""
+import atexit, os, sys
+
+HERE = os.path.dirname(__file__)
+
+def find_malloc():
+    # Not `malloc` itself: an executable that takes its address has a stub under that name.
+    try:
+        import _ctypes
+        address = _ctypes.dlsym(_ctypes.dlopen(None), "malloc_usable_size")
+    except (ImportError, OSError):
+        return None
+    with open("/proc/self/maps", "rb") as maps:
+        for line in maps:
+            if address < int(line.split()[0].split(b"-")[1], 16):
+                return os.fsdecode(line.strip().rpartition(b"/")[2])
+
+def note(is_end):
+    try:
+        with open("/proc/self/status", "rb") as status:
+            sizes = [int(line.split()[1]) * 1024 for line in status if line.startswith((b"VmHWM", b"VmRSS"))]
+        with open(HERE + "/notes", "ab", 0) as notes:
+            notes.write(ascii((os.getpid(), MALLOC, VARIABLES, *sizes, is_end)).encode() + b"\\n")
+    except OSError:
+        pass  # a worker that has changed its user is read from outside
+
+def _exit(status, real=os._exit):
+    note(True)
+    real(status)
+
+# What is still buffered would be lost when the program is stopped.
+if sys.stdout and os.path.exists(HERE + "/is_stopped"):
+    sys.stdout.reconfigure(line_buffering=True)
+MALLOC = find_malloc()
+VARIABLES = dict(each for each in os.environ.items() if each[0].startswith({TUNING_VARIABLES}))
+note(False)
+os.register_at_fork(after_in_child=lambda: note(False))
+atexit.register(note, True)
+os._exit = _exit
+
+sys.path.remove(HERE)
+probe = sys.modules.pop(__name__)
+try:
+    import sitecustomize
+except ModuleNotFoundError as error:
+    if error.name != __name__:
+        raise
+finally:
+    sys.modules.setdefault(__name__, probe)
+"""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One Python process."""
+
+    malloc: str | None  # the name of the file that provides it
+    variables: dict[str, str]  # those that tune malloc, as the process found them
+    peak_rss: int
+    final_rss: int
+    is_at_exit: bool  # otherwise it was last read while it ran
+
+
+@dataclass(frozen=True)
+class Run:
+    largest: Reading
+    processes: int
+    seconds: float
+    status: int | None  # None if it was stopped
+
+
+@dataclass
+class Trial:
+    """A setting, and the runs under it."""
+
+    name: str
+    changes: Mapping[str, str]  # to the user's environment; an empty value removes the variable
+    malloc: str = GLIBC  # a pattern for the name of the file that must provide it
+    runs: list[Run] = field(default_factory=list)
+    left_out: str | None = None  # why
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {name: value for name, value in {**os.environ, **self.changes}.items() if self.changes.get(name) != ""}
+
+
+def plan() -> list[Trial]:
+    """The first is how the program runs today."""
+    check_platform()
+    removals = _back_to_defaults()
+    preloaded = removals.get("LD_PRELOAD", os.environ.get("LD_PRELOAD"))
+    jemalloc = _find_jemalloc()
+    missing = "It is not installed. On Debian and Ubuntu: apt-get install libjemalloc2"
+    return [
+        *([Trial(OWN, {}, malloc=".")] if removals else []),
+        Trial(DEFAULTS, removals),
+        Trial("2 arenas", removals | {"MALLOC_ARENA_MAX": "2"}),
+        Trial("mmap from 64 KiB", removals | {"MALLOC_MMAP_THRESHOLD_": "65536"}),
+        Trial(
+            "jemalloc",
+            removals | {"LD_PRELOAD": ":".join(filter(None, [jemalloc, preloaded]))},
+            malloc="libjemalloc",
+            left_out=None if jemalloc else missing,
+        ),
+    ]
+
+
+def _back_to_defaults() -> dict[str, str]:
+    """The changes that take the user's settings of malloc out of the environment, and nothing else."""
+    changes = {name: "" for name in os.environ if name.startswith("MALLOC_")}
+    for name, pattern in (("GLIBC_TUNABLES", r"glibc\.malloc\."), ("LD_PRELOAD", "|".join(ALLOCATORS))):
+        entries = re.findall(r"[^:\s]+", os.environ.get(name, ""))
+        kept = [entry for entry in entries if not re.search(pattern, os.path.basename(entry))]
+        if kept != entries:
+            changes[name] = ":".join(kept)
+    return changes
+
+
+def _find_jemalloc() -> str | None:
+    """A bare name if the loader's cache has it, which also holds on other machines."""
+    folders = [*os.environ.get("LD_LIBRARY_PATH", "").split(":"), f"{sys.base_prefix}/lib", "/usr/local/lib"]
+    paths = (Path(folder, JEMALLOC).absolute() for folder in folders if folder)
+    return ctypes.util.find_library("jemalloc") or next((str(path) for path in paths if path.exists()), None)
+
+
+def run_trials(launch: Launch, trials: Sequence[Trial], repeats: int, announce: Callable[[Trial], None]) -> bool:
+    """Adds runs to the trials in turns, so that a drift of the machine falls on all. False if it was interrupted."""
+    # The program has a session of its own, so these reach only leakhunt, which must live to stop it.
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+    try:
+        for _ in range(repeats):
+            for trial in trials:
+                if not trial.left_out:
+                    announce(trial)
+                    _add_run(trial, _measure(launch, trial))
+    except KeyboardInterrupt:
+        if not any(trial.runs for trial in trials):
+            raise LeakhuntError(
+                "Interrupted before the first run ended.", "If the program never ends, give --for."
+            ) from None
+        return False
+    return True
+
+
+def _add_run(trial: Trial, run: Run) -> None:
+    """Only if the setting really held in the process that was measured."""
+    malloc, found = run.largest.malloc, run.largest.variables
+    given = {name: value for name, value in trial.environment.items() if name.startswith(TUNING_VARIABLES)}
+    if changed := {name for name, _ in given.items() ^ found.items()}:
+        raise LeakhuntError(
+            f"The command itself changes {', '.join(sorted(changed))}, so the settings cannot be compared.",
+            "Take that out of the command. Set in leakhunt's environment, it gets a row of its own.",
+        )
+    if malloc is None:
+        raise LeakhuntError("This Python has no ctypes, which tells whose malloc it uses.", "Use a build that has it.")
+    if re.match(trial.malloc, malloc):
+        trial.runs.append(run)
+    elif trial.malloc == GLIBC:
+        raise LeakhuntError(
+            f"The program's malloc comes from {malloc}, so glibc's settings would do nothing.",
+            "Use a Python built on glibc, and take other allocators out of the command and /etc/ld.so.preload.",
+        )
+    else:
+        trial.left_out = f"The preload did not take effect: malloc came from {malloc}."
+
+
+def _measure(launch: Launch, trial: Trial) -> Run:
+    with tempfile.TemporaryDirectory(prefix="leakhunt-") as directory:
+        Path(directory, "sitecustomize.py").write_text(PROBE)
+        (notes := Path(directory, "notes")).touch()
+        if launch.seconds:
+            Path(directory, "is_stopped").touch()
+        path = os.pathsep.join(filter(None, [directory, os.environ.get("PYTHONPATH")]))
+        began = time.monotonic()
+        with _running(launch, trial.environment | {"PYTHONPATH": path}) as (process, program):
+            samples = _watch(process, program, began + (launch.seconds or float("inf")))
+            # Taken before the stop, since what a program does on SIGTERM is not its work.
+            seconds, status, readings = time.monotonic() - began, process.returncode, _readings(notes, samples)
+    if status:
+        raise LeakhuntError(
+            f"The program {program.describe_end()} under the setting '{trial.name}'.",
+            "tune needs a command that succeeds each time that it is run, with no standard input.",
+        )
+    if not readings:
+        raise LeakhuntError(
+            f"{launch.command[0]} started no Python that leakhunt could measure.",
+            "It must keep PYTHONPATH, run Python without -E, -I or -S, and wait for it. --for must let it start.",
+        )
+    return Run(max(readings, key=lambda reading: reading.peak_rss), len(readings), seconds, status)
+
+
+@contextmanager
+def _running(launch: Launch, environment: dict[str, str]) -> Iterator[tuple["subprocess.Popen[bytes]", Program]]:
+    output = sys.stderr if launch.output_to_stderr else None
+    try:
+        # Input could be read only once, which would give the first run other work than the rest.
+        process = subprocess.Popen(
+            launch.command, env=environment, stdin=subprocess.DEVNULL, stdout=output, start_new_session=True
+        )
+    except OSError as error:
+        raise LeakhuntError(f"Cannot start {launch.command[0]}: {error.strerror}.", "Check the command.") from None
+    program = Program(process)
+    try:
+        yield process, program
+    finally:
+        try:
+            program.stop()
+        finally:
+            # For orphans that no sample saw, and for a stop that Ctrl-C cut short.
+            with suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)
+            for member in program.family.members():
+                with suppress(psutil.Error):
+                    member.kill()
+
+
+def _watch(process: "subprocess.Popen[bytes]", program: Program, deadline: float) -> dict[int, tuple[int, int]]:
+    """Waits for the end or the deadline. Returns the last peak and RSS that were seen of each process."""
+    # Popen.wait with a timeout polls, which would add up to 50 ms to the time.
+    waiter = threading.Thread(target=process.wait, daemon=True)
+    waiter.start()
+    samples = {}
+    while waiter.is_alive() and (left := deadline - time.monotonic()) > 0:
+        waiter.join(min(left, SAMPLE_SECONDS))
+        for pid in program.family.running():
+            with suppress(OSError):
+                if "VmRSS" in (status := procfs.status(pid)):
+                    # Unlike ru_maxrss, VmHWM starts afresh at exec, and so holds nothing of leakhunt's.
+                    samples[pid] = procfs.size_in(status, "VmHWM"), procfs.size_in(status, "VmRSS")
+    return samples
+
+
+def _readings(notes: Path, samples: dict[int, tuple[int, int]]) -> list[Reading]:
+    """A process's own reading at exit comes first, because a sample may fall in the interpreter's teardown."""
+    readings = {}
+    for pid, malloc, variables, *sizes, is_at_exit in map(ast.literal_eval, notes.read_text().split("\n")[:-1]):
+        peak, rss = sizes if is_at_exit else samples.get(pid, sizes)
+        readings[pid] = Reading(malloc, variables, peak, rss, is_at_exit)
+    return list(readings.values())

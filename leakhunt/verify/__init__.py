@@ -1,0 +1,1 @@
+"""`leakhunt verify`: the model beside the real allocator and collector."""

@@ -1,0 +1,1 @@
+"""What leakhunt knows about particular libraries. docs/plugins.md has the entry points."""

@@ -1,0 +1,35 @@
+"""Greenlets, which gevent and eventlet are built on. The walk itself finds their frames; see docs/greenlets.md."""
+
+from leakhunt.diagnose.finding import Advice
+from leakhunt.diagnose.situation import Situation
+from leakhunt.heap.graph.greenlets import GREENLET
+from leakhunt.heap.labels import Kind
+
+
+def endless_greenlets(situation: Situation) -> Advice | None:
+    if not (greenlet := _piling_up(situation)):
+        return None
+    task = situation.heap.paths.task_of(greenlet)
+    which = f"Greenlets that run {task.name}()" if task and task.name not in ("run", "_run") else "Greenlets"
+    return Advice(
+        f"{which} are started and never end. Each one that waits keeps its stack and its locals.",
+        "End each when its work is done: kill() it, send it what it waits for, or give its wait a timeout.",
+    )
+
+
+def _piling_up(situation: Situation) -> int | None:
+    """One of the suspended greenlets that the finding is about, whether or not a container has them too."""
+    if root := situation.holds(GREENLET):
+        return root.obj
+    snapshot, shapes = situation.heap.snapshot, situation.heap.shapes
+    for hop in situation.below:
+        if "greenlet.greenlet" in snapshot.base_names(hop.obj):
+            greenlets = shapes.entries(shapes.of[hop.obj])
+            edges = snapshot.edges_of(greenlets)
+            suspended = snapshot.edge_target[edges[snapshot.kinds(edges) == Kind.FRAME]]
+            # Among greenlets that have ended and are kept, the newest may still be waiting.
+            return int(suspended[0]) if 2 * len(suspended) > len(greenlets) else None
+    return None
+
+
+CAUSES = [endless_greenlets]

@@ -1,0 +1,1 @@
+"""Reads Ruby's heap dumps."""
