@@ -13,7 +13,7 @@ from leakhunt.errors import LeakhuntError
 DRAFT_PREFIX = ".leakhunt-"
 
 
-def check_writable(path: Path) -> None:
+def require_writable(path: Path) -> None:
     """For use before the work whose result goes there."""
     with _explaining_failures(path):
         if not path.parent.is_dir():
@@ -30,7 +30,7 @@ def check_writable(path: Path) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """What is written takes the file's place in one step, unless the block fails."""
-    check_writable(path)
+    require_writable(path)
     with _explaining_failures(path):
         descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=DRAFT_PREFIX)
         try:

@@ -50,7 +50,7 @@ class Target:
             self.ask("work")
             with capture(self.pid, for_experiments=number == rounds) as taken:
                 taken.snapshot.process = replace(taken.snapshot.process, uptime=float(number))
-                investigation.add(taken.snapshot, taken.laboratory)
+                investigation.add(taken.snapshot, taken.experiments)
         return investigation.conclude()
 
     @property

@@ -52,7 +52,7 @@ def test_nothing_runs_in_the_target(start, python):
     target = start(python, PATIENT)
     assert target.ask("watch_everything") == nudge(target) == "ready"
     with capture(target.pid, for_experiments=True) as taken:
-        assert taken.laboratory.unreachable() is not None
+        assert taken.experiments.unreachable() is not None
     wait_until(lambda: not helper_threads(target.pid))
     assert nudge(target) == {"events": [], "same_stack": True, "blocked": [signal.SIGUSR2]}
 

@@ -24,11 +24,11 @@ from outside import program
 
 from leakhunt.capture.clone import stub
 from leakhunt.capture.clone.access import reach
-from leakhunt.capture.clone.headroom import LIMITS, Budget, is_stopped_by_systemd
+from leakhunt.capture.clone.headroom import LIMITS, MemoryLimit, is_stopped_by_systemd
 from leakhunt.capture.cpython.interpreter import find_interpreter
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.cgroups import Cgroup, cgroups_of
-from leakhunt.capture.linux.target_files import View
+from leakhunt.capture.linux.target_files import FileView
 from leakhunt.capture.walker.regions import survey
 from leakhunt.errors import LeakhuntError
 
@@ -312,8 +312,8 @@ def test_room_is_read_from_the_files_of_version_2(tmp_path):
     files = {"max": "9000", "high": "max", "current": "8500", "stat": "anon 7000\ninactive_file 900\nactive_file 100"}
     for name, text in files.items():
         (tmp_path / f"memory.{name}").write_text(text + "\n")
-    cgroup = Cgroup(View(str(tmp_path), os.geteuid()), PurePath("/"))
-    assert Budget(cgroup, cgroup.least(*LIMITS), is_shared=False).room() == 1500
+    cgroup = Cgroup(FileView(str(tmp_path), os.geteuid()), PurePath("/"))
+    assert MemoryLimit(cgroup, cgroup.least(*LIMITS), is_shared=False).room() == 1500
 
 
 @own_or_parent

@@ -12,12 +12,12 @@ from leakhunt.capture.recorders.collector import run_programs
 from leakhunt.errors import LeakhuntError
 from leakhunt.heap.snapshot import Collector
 from leakhunt.model.collector import free_lists, schedule
-from leakhunt.model.collector.heap import Heap
-from leakhunt.model.collector.objects import Kind
+from leakhunt.model.collector.heap import ModelHeap
+from leakhunt.model.collector.objects import ObjectKind
 from leakhunt.model.collector.rules import rules_for
 from leakhunt.model.collector.schedule import Schedule, forecast
 from leakhunt.verify import collector_replay
-from leakhunt.verify.collector_replay import check_collector
+from leakhunt.verify.collector_replay import compare_collector
 
 DEFAULT = Collector(True, 0, False, [700, 10, 10], [0, 0, 0], [], 4000, 0, None)
 
@@ -31,12 +31,12 @@ def runs_here():
 
 
 def failures(runs):
-    return [check for check in check_collector(runs) if not check.ok]
+    return [check for check in compare_collector(runs) if not check.ok]
 
 
 def test_the_model_agrees_with_the_real_collector(python):
     runs = run_programs(python)
-    checks = check_collector(runs)
+    checks = compare_collector(runs)
     assert [check for check in checks if not check.ok] == []
     assert all(check.real for check in checks), "a check compared nothing"
     if not rules_for(runs.version).incremental:
@@ -71,10 +71,10 @@ def test_what_is_not_python_is_refused(program):
 
 
 def test_one_free_cascades_down_a_long_chain():
-    heap = Heap(rules_for("3.13.0"))
-    head = heap.new(0, Kind.LIST)
+    heap = ModelHeap(rules_for("3.13.0"))
+    head = heap.new(0, ObjectKind.LIST)
     for name in range(5000):
-        head, previous = heap.new(name, Kind.LIST, [head]), head
+        head, previous = heap.new(name, ObjectKind.LIST, [head]), head
         heap.decref(previous)
     heap.decref(head)
     assert not any(heap.generations)
@@ -82,9 +82,9 @@ def test_one_free_cascades_down_a_long_chain():
 
 @pytest.mark.parametrize("version", ["3.11.0", "3.12.0"])
 def test_an_immortal_object_keeps_what_it_holds(version):
-    heap = Heap(rules_for(version))
-    held = heap.new(0, Kind.LIST)
-    holder = heap.new(1, Kind.LIST, [held])
+    heap = ModelHeap(rules_for(version))
+    held = heap.new(0, ObjectKind.LIST)
+    holder = heap.new(1, ObjectKind.LIST, [held])
     heap.immortalize(holder)
     heap.decref(held, holder)
     assert heap.collect().collectable == []
@@ -92,8 +92,8 @@ def test_an_immortal_object_keeps_what_it_holds(version):
 
 
 def test_a_finalizer_resurrects_only_once():
-    heap, rescued = Heap(rules_for("3.12.0")), []
-    obj = heap.new(0, Kind.OTHER)
+    heap, rescued = ModelHeap(rules_for("3.12.0")), []
+    obj = heap.new(0, ObjectKind.OTHER)
     obj.finalizer = lambda dying: (heap.incref(dying), rescued.append(dying))
     heap.decref(obj)
     assert (obj.refcount, rescued) == (1, [obj])

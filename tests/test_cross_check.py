@@ -24,7 +24,7 @@ UNTOUCHED = {"directories": 1, "written": 0, "heard": "", "segment": True, "boar
 def test_finalizers_in_the_clone_leave_the_real_world_alone(start, python, tmp_path, writes_to_shared_memory):
     target = start(python, TARGETS / "finalizers.py", tmp_path, *["write"] * writes_to_shared_memory)
     with capture(target.pid, for_experiments=True) as taken:
-        freed = taken.laboratory.free_by_cutting([])
+        freed = taken.experiments.free_by_cutting([])
     # The write faults, which ends the experiment and nothing else.
     assert freed is None if writes_to_shared_memory else freed.objects[taken.snapshot.of_types("__main__.Job")].all()
     assert target.ask("world") == UNTOUCHED
@@ -38,7 +38,7 @@ def test_the_model_predicts_the_objects_and_arenas_that_a_cut_frees(start, pytho
     with capture(target.pid, for_experiments=True) as taken:
         heap = Heap(taken.snapshot)
         cuts = plan_cuts(heap, np.array([largest_holders(heap, 1)[0].obj]), np.empty(0, int))
-        model, real = Simulation(taken.snapshot).free_by_cutting(cuts), taken.laboratory.free_by_cutting(cuts)
+        model, real = Simulation(taken.snapshot).free_by_cutting(cuts), taken.experiments.free_by_cutting(cuts)
     assert np.array_equal(model.objects, real.objects)
     assert real.objects.sum() > 299_000
     assert real.arenas > 10

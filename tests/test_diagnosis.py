@@ -133,8 +133,8 @@ def assert_one_finding(diagnosis, case):
         assert str(finding.source) == line_marked(LEAKS, name)
     elif line == [IN_A_LIBRARY]:
         assert finding.source is None or finding.source.filename != str(LEAKS)
-    if finding.check:
-        assert finding.check.agrees, finding.check
+    if finding.cross_check:
+        assert finding.cross_check.agrees, finding.cross_check
 
 
 @pytest.mark.parametrize("name", HEALTHY)
@@ -148,7 +148,7 @@ def test_a_finding_has_the_size_and_rate_that_were_leaked(start, any_python):
     assert finding.types[0][:2] == ("bytes", 240)
     assert finding.bytes == pytest.approx(240 * 2042, rel=0.01)
     assert finding.bytes_per_second == pytest.approx(60 * 2042, rel=0.01)
-    assert finding.check.real.bytes == pytest.approx(finding.bytes, rel=0.01)
+    assert finding.cross_check.real.bytes == pytest.approx(finding.bytes, rel=0.01)
 
 
 def test_two_containers_of_the_same_objects_are_both_named_and_both_cut(start, any_python):
@@ -156,7 +156,7 @@ def test_two_containers_of_the_same_objects_are_both_named_and_both_cut(start, a
     named = " ".join([finding.path, *(each.text for each in finding.evidence if each.topic == "also in")])
     assert "__main__.in_order" in named
     assert "__main__.by_number" in named
-    assert finding.check.real.bytes > 0.9 * finding.bytes
+    assert finding.cross_check.real.bytes > 0.9 * finding.bytes
 
 
 @pytest.mark.parametrize("name", ["two_with_one_id", "two_of_one_class"])

@@ -18,7 +18,7 @@ from leakhunt.heap.graph.garbage import queued_references
 from leakhunt.heap.graph.paths import unexplained_references
 from leakhunt.heap.graph.spelling import spell_path
 from leakhunt.heap.labels import Kind
-from leakhunt.verify.live import check_unreachable
+from leakhunt.verify.live import compare_unreachable
 
 PROGRAM = TARGETS / "free_threads.py"
 SNAPSHOTS = int(os.environ.get("LEAKHUNT_TEST_SNAPSHOTS", "100"))
@@ -50,7 +50,7 @@ def module_global(heap, name):
 
 def assert_model_agrees(target):
     with capture(target.pid, for_experiments=True) as taken:
-        check = check_unreachable(Heap(taken.snapshot), taken.laboratory.unreachable())
+        check = compare_unreachable(Heap(taken.snapshot), taken.experiments.unreachable())
     assert check.ok, check
     return taken.snapshot, check.real
 
@@ -76,9 +76,9 @@ def test_the_model_finds_the_garbage_of_busy_threads_that_the_real_collector_doe
     quiet.ask("start_churning 3")
     for _ in range(ATTEMPTS):
         with capture(quiet.pid, for_experiments=True) as taken:
-            if (real := taken.laboratory.unreachable()) is not None:
+            if (real := taken.experiments.unreachable()) is not None:
                 break
-    check = check_unreachable(Heap(taken.snapshot), real)
+    check = compare_unreachable(Heap(taken.snapshot), real)
     assert check.ok, check
     assert check.real
 
@@ -165,7 +165,7 @@ def test_a_leak_in_threads_has_its_line_and_the_real_collector_agrees(target):
     (finding,) = target.diagnose().findings
     assert (finding.kind, finding.path) == ("retained", "__main__.kept[*]")
     assert str(finding.source) == line_marked(PROGRAM, "in a thread")
-    assert finding.check.real.bytes == pytest.approx(finding.bytes, rel=0.01)
+    assert finding.cross_check.real.bytes == pytest.approx(finding.bytes, rel=0.01)
 
 
 def test_code_that_only_the_collector_can_free_is_a_leak_with_the_collector_off(quiet):
@@ -173,7 +173,7 @@ def test_code_that_only_the_collector_can_free_is_a_leak_with_the_collector_off(
     (finding,) = quiet.diagnose().findings
     assert (finding.kind, finding.path, finding.is_leak) == ("cycle", "code", True)
     assert "free-threaded" in finding.advice.cause
-    assert finding.check.agrees, finding.check
+    assert finding.cross_check.agrees, finding.cross_check
 
 
 def test_gc_garbage_is_found(target):

@@ -38,13 +38,13 @@ def test_a_leak_under_gevent_is_named(start, step, path, cause):
     assert finding.advice.cause.startswith(cause)
     assert str(finding.source) == line_marked(GREEN, step)
     assert finding.bytes >= ROUNDS * target.ask("work")
-    assert not finding.check or finding.check.agrees
+    assert not finding.cross_check or finding.cross_check.agrees
 
 
 def test_greenlets_that_have_ended_are_not_said_to_wait(start):
     (finding,) = start(PYTHON, GREEN, "ended").diagnose().findings
     assert finding.advice.cause.startswith("Items are added to sessions")
-    assert finding.check.agrees
+    assert finding.cross_check.agrees
 
 
 def test_a_suspended_frames_references_count_once_and_the_collector_agrees(start):

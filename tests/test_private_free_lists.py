@@ -22,6 +22,6 @@ def test_an_experiment_counts_the_dead_that_no_allocator_hears_of(start, any_pyt
     with capture(target.pid, for_experiments=True) as taken:
         (holder,) = np.flatnonzero(taken.snapshot.address == target.greeting)
         cuts = [Cut(How.CLEAR, int(holder))]
-        model, real = Simulation(taken.snapshot).free_by_cutting(cuts), taken.laboratory.free_by_cutting(cuts)
+        model, real = Simulation(taken.snapshot).free_by_cutting(cuts), taken.experiments.free_by_cutting(cuts)
     assert real.objects.sum() == COUNT
     assert np.array_equal(model.objects, real.objects)

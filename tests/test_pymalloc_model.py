@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from leakhunt.errors import LeakhuntError
-from leakhunt.model.pymalloc import ArenaState, Geometry, PoolState, Pymalloc, State, arenas_released, geometry_for
+from leakhunt.model.pymalloc import ArenaState, Geometry, PoolState, Pymalloc, State, arenas_freed, geometry_for
 
 TINY = Geometry(pool_size=256, arena_size=1024, largest_request=96)  # a few calls fill an arena
 SEEDS = st.integers(0, 2**32)
@@ -116,7 +116,7 @@ def test_the_arenas_released_are_within_the_predicted_bounds(seed, steps):
         doomed = [address for address in program.live if TINY.pool_of(address) in pools]
         program.free(doomed)
 
-        bounds = arenas_released([len(TINY.pools_in(base)) for base in bases], before, program.free_pools(bases))
+        bounds = arenas_freed([len(TINY.pools_in(base)) for base in bases], before, program.free_pools(bases))
 
         assert bounds.at_least <= len(program.released) - already <= bounds.at_most <= bounds.at_least + 1
 
@@ -132,7 +132,7 @@ def test_the_arenas_released_are_within_the_predicted_bounds(seed, steps):
     ],
 )
 def test_arenas_released(before, after, released):
-    assert arenas_released([64] * 3, before, after) == released
+    assert arenas_freed([64] * 3, before, after) == released
 
 
 @pytest.mark.parametrize("version", [(2, 7, 18), (3, 8, 18), (3, 16, 0)])

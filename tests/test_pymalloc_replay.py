@@ -11,7 +11,7 @@ from itertools import islice
 import pytest
 
 from leakhunt.capture.recorders import allocator as recorder
-from leakhunt.diagnose.allocator_replay import Replay, check_allocator, check_stats
+from leakhunt.diagnose.allocator_replay import AllocatorReplay, check_allocator, compare_stats
 from leakhunt.errors import LeakhuntError
 from leakhunt.model.pymalloc import Operation, Pymalloc, geometry_for, parse_debugmallocstats
 from leakhunt.model.pymalloc.allocator import Arena
@@ -47,22 +47,22 @@ def test_a_million_calls_replay_to_the_address(trace):
 
     assert not failures(checks.values())
     assert checks["small block addresses"].model > 0.4 * MILLION
-    assert checks["arena releases"].model == operations.count(Operation.RELEASE_ARENA) >= 4
+    assert checks["arena releases"].model == operations.count(Operation.UNMAP_ARENA) >= 4
 
 
 def test_a_model_started_in_mid_run_predicts_the_rest(trace):
     operations = trace.words[::4]
     # Soon after a release, when the arenas are unevenly filled; and not between an arena's event and its call.
-    cut = operations.index(Operation.RELEASE_ARENA, len(operations) // 3) + 2
+    cut = operations.index(Operation.UNMAP_ARENA, len(operations) // 3) + 2
     geometry, events = geometry_for(trace.version), trace.events()
-    first = Replay(geometry)
+    first = AllocatorReplay(geometry)
     first.run(islice(events, cut))
 
-    second = Replay(geometry, first.model.state())
+    second = AllocatorReplay(geometry, first.model.state())
     second.run(events)
 
-    releases = second.check_releases()
-    assert not failures([second.check_addresses(), releases, *check_stats(second.model.stats(), trace.stats)])
+    releases = second.compare_freed_arenas()
+    assert not failures([second.compare_addresses(), releases, *compare_stats(second.model.stats(), trace.stats)])
     assert releases.real > 0
 
 
@@ -104,7 +104,7 @@ def test_sparing_every_arena_or_none_fails(own_trace, monkeypatch, spared):
 
 def test_a_release_in_another_call_fails(own_trace):
     words = array("Q", own_trace.words)
-    at = 4 * words[::4].index(Operation.RELEASE_ARENA)
+    at = 4 * words[::4].index(Operation.UNMAP_ARENA)
     words[at : at + 8] = words[at + 4 : at + 8] + words[at : at + 4]
     assert list(failures(check_allocator(dataclasses.replace(own_trace, words=words)))) == ["arena releases"]
 
@@ -112,7 +112,7 @@ def test_a_release_in_another_call_fails(own_trace):
 def test_equal_totals_do_not_hide_unequal_size_classes(own_trace):
     real = own_trace.stats
     swapped = dataclasses.replace(real, classes=real.classes | {0: real.classes[3], 3: real.classes[0]})
-    assert failures(check_stats(swapped, real))["blocks in use"].startswith("size class 0: ")
+    assert failures(compare_stats(swapped, real))["blocks in use"].startswith("size class 0: ")
 
 
 def test_the_environment_cannot_change_the_allocator(monkeypatch):

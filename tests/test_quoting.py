@@ -12,7 +12,7 @@ from bedside import wait_until
 from harness import LEAKHUNT, QUICKLY, leakhunt, leakhunt_json
 
 from leakhunt.capture.linux.sources import CLOCK_SLACK_SECONDS, read_source
-from leakhunt.diagnose.blame.loaded_code import Program
+from leakhunt.diagnose.blame.loaded_code import LoadedCode
 from leakhunt.diagnose.blame.quoting import quote
 from leakhunt.diagnose.finding import Source
 
@@ -44,7 +44,7 @@ LINES = {
 def quoted(start, python, tmp_path, line, now=lambda text: text, **options):
     text = f"kept = []\ndef add():\n    {line}\nprint('ready', flush=True)\ninput()\n"
     (path := tmp_path / "service.py").write_text(text)
-    return quote(Program(start(python, path).heap(**options)), Source(str(path), 3), now(text))
+    return quote(LoadedCode(start(python, path).heap(**options)), Source(str(path), 3), now(text))
 
 
 @pytest.mark.parametrize(("line", "expected"), LINES.items())
@@ -86,7 +86,7 @@ def test_true_source_of_the_standard_library_is_quoted(start, each_release):
     )
     with tokenize.open(target.greeting) as file:
         text = file.read()
-    program, lines = Program(target.heap()), text.split("\n")
+    program, lines = LoadedCode(target.heap()), text.split("\n")
     appending = [number for number, line in enumerate(lines, 1) if line.strip() == "self._actions.append(action)"]
     assert {quote(program, Source(target.greeting, number), text) for number in appending} == {
         "self._actions.append(action)"

@@ -13,8 +13,8 @@ from harness import LEAKHUNT, TARGETS, leakhunt
 
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.recorders.collector_run import Launch
-from leakhunt.tune.malloc.advice import Figure, Row, recommend
-from leakhunt.tune.malloc.runs import Trial, plan, run_trials
+from leakhunt.tune.malloc.advice import Figure, SettingSummary, recommend
+from leakhunt.tune.malloc.runs import MallocSetting, plan, run_settings
 
 MB = 1_000_000
 FRAGMENTING = [sys.executable, str(TARGETS / "tune_fragmenting.py")]
@@ -38,7 +38,7 @@ def assert_sizes_are_the_programs_own(document, own):
 
 def run_once(*command, seconds=None):
     trial = plan()[0]
-    run_trials(Launch(command, seconds), [trial], 1, lambda _: None)
+    run_settings(Launch(command, seconds), [trial], 1, lambda _: None)
     return trial.runs[0]
 
 
@@ -167,6 +167,8 @@ def test_refusals(words, status, message):
 )
 def test_only_a_clear_saving_is_recommended(peaks, finals, is_recommended):
     def row(*sizes):
-        return Row(Trial("", {}), *(Figure([size * MB for size in each]) for each in sizes), Figure([1, 1]))
+        return SettingSummary(
+            MallocSetting("", {}), *(Figure([size * MB for size in each]) for each in sizes), Figure([1, 1])
+        )
 
     assert bool(recommend([row([200, 201], [100, 104]), row(peaks, finals)])) == is_recommended

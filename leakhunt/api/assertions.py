@@ -10,13 +10,13 @@ from types import MethodType
 
 from leakhunt import units
 from leakhunt.api.views import Holders, collector_paused, holders_of_boxed, own_heap
-from leakhunt.diagnose.blame.loaded_code import Program
+from leakhunt.diagnose.blame.loaded_code import LoadedCode
 from leakhunt.diagnose.growth.search import find_growth
 from leakhunt.diagnose.kinds import cycle
 from leakhunt.errors import LeakhuntError
 from leakhunt.gate import output
 from leakhunt.gate.function import calling
-from leakhunt.gate.measure.check import Trial
+from leakhunt.gate.measure.check import Check
 from leakhunt.gate.measure.counters import settle
 from leakhunt.gate.measure.isolation import isolated
 from leakhunt.gate.measure.ownership import Ownership
@@ -43,16 +43,16 @@ def assert_no_leaks(function: Callable[[], object], *, repeats: int | None = Non
     __tracebackhide__ = True
     name, budget = getattr(function, "__name__", "the callable"), parse_size(max_growth)
     with calling(function, name) as (call, names):
-        result = Trial(name, repeats, names.copy).run(call)
+        result = Check(name, repeats, names.copy).run(call)
     _require_within(budget, result)
 
 
 def repeats(count: int | None = None, *, max_growth: int | str = 0) -> Iterator[None]:
     """assert_no_leaks for the body of a loop, which may await: `for _ in leakhunt.repeats(): ...`"""
     __tracebackhide__ = True
-    trial, budget = Trial("the loop", count), parse_size(max_growth)
-    yield from trial.steps()
-    _require_within(budget, trial.result)
+    check, budget = Check("the loop", count), parse_size(max_growth)
+    yield from check.steps()
+    _require_within(budget, check.result)
 
 
 def _require_within(budget: int, result: output.Result) -> None:
@@ -166,11 +166,11 @@ def no_cycles() -> Iterator[None]:
 
 @isolated()
 def _frozen_cycles(heap: Heap) -> list[cycle.Cycle]:
-    loops = [loop for loop in heap.garbage.loops if (heap.snapshot.place[loop.sample] == Place.FROZEN).any()]
-    if not loops:
+    groups = [group for group in heap.garbage.cycles if (heap.snapshot.place[group.sample] == Place.FROZEN).any()]
+    if not groups:
         return []
-    program = Program(heap)
-    return [cycle.describe(heap, program, loop) for loop in loops[:CYCLES_SHOWN]]
+    loaded = LoadedCode(heap)
+    return [cycle.describe(heap, loaded, group) for group in groups[:CYCLES_SHOWN]]
 
 
 def _describe(cycle: cycle.Cycle) -> str:

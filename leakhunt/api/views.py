@@ -12,14 +12,13 @@ import numpy as np
 
 from leakhunt import units
 from leakhunt.capture.attach import take_snapshot
-from leakhunt.diagnose.finding import TypeTotal
 from leakhunt.explain.referrers import Group, explain, select
 from leakhunt.gate.measure.isolation import isolated
 from leakhunt.heap import file
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.dominators import holding_labels
-from leakhunt.heap.graph.holders import Holder, largest_holders, type_totals
+from leakhunt.heap.graph.holders import Holder, TypeTotal, largest_holders, type_totals
 from leakhunt.heap.graph.paths import GARBAGE, is_on_stack, unexplained_references
 from leakhunt.heap.graph.spelling import spell_edge
 from leakhunt.heap.labels import Kind

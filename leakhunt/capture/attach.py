@@ -1,6 +1,5 @@
 """Takes a snapshot of a running process."""
 
-import platform
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -8,13 +7,13 @@ from dataclasses import dataclass
 
 import psutil
 
-from leakhunt.capture.arch import x86_64
+from leakhunt.capture.arch import require_platform
 from leakhunt.capture.clone.access import reach
 from leakhunt.capture.clone.connection import SIGNS_OF_AN_EARLY_END, Clone, cloned, wait_for_other_captures
-from leakhunt.capture.clone.experiments import Laboratory
-from leakhunt.capture.clone.fault_limit import fuse
+from leakhunt.capture.clone.experiments import CloneExperiments
+from leakhunt.capture.clone.fault_limit import fault_limit
 from leakhunt.capture.clone.headroom import Headroom
-from leakhunt.capture.clone.limits import check_limits, commit_shortage
+from leakhunt.capture.clone.limits import commit_shortage, require_room_under_limits
 from leakhunt.capture.cpython.interpreter import Interpreter, find_interpreter
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.target_files import local_user
@@ -45,7 +44,7 @@ FAILURES = {
 @dataclass(frozen=True)
 class Capture:
     snapshot: Snapshot
-    laboratory: Laboratory | None  # None unless it was asked for, and there is the memory for it
+    experiments: CloneExperiments | None  # None unless it was asked for, and there is the memory for it
 
 
 def take_snapshot(pid: int, *, with_values: bool = False, with_buffers: bool = True) -> Snapshot:
@@ -61,25 +60,25 @@ def take_snapshot(pid: int, *, with_values: bool = False, with_buffers: bool = T
 def capture(
     pid: int, *, with_values: bool = False, with_buffers: bool = True, for_experiments: bool = False
 ) -> Iterator[Capture]:
-    check_platform()
+    require_platform()
     with ExitStack() as stack:
         with _explaining_failures(pid), reach(pid) as access:
             interpreter = find_interpreter(pid, access.memory)
-            access.check(pid)
+            access.require_ready(pid)
             wait_for_other_captures(interpreter)
             status = procfs.status(pid)
-            check_limits(pid, status)
+            require_room_under_limits(pid, status)
             headroom = Headroom(pid, status)
             heap, page_tables = procfs.size_in(status, "RssAnon"), procfs.size_in(status, "VmPTE")
             for_clone = page_tables + int(heap * CLONE_SHARE_OF_HEAP)
             headroom.require(for_clone, 0)
             headroom.require_for_pinned_pages(for_clone)
-            for_trials = 2 * page_tables + int(heap * EXPERIMENT_SHARE_OF_HEAP)
-            stay = for_experiments and not headroom.is_tight and headroom.allows(for_trials, 2 * heap)
+            for_experiment = 2 * page_tables + int(heap * EXPERIMENT_SHARE_OF_HEAP)
+            stay = for_experiments and not headroom.is_tight and headroom.allows(for_experiment, 2 * heap)
             stay = stay and commit_shortage(status, clones=2) <= 0
             traceback = interpreter.python.find(TRACEBACK_FUNCTION)
             with closing(AddressIndex()) as index:
-                with fuse(interpreter, headroom) as arm:
+                with fault_limit(interpreter, headroom) as arm:
                     clone = stack.enter_context(cloned(interpreter, access.lend, arm))
                     surveyed = survey(interpreter, clone.pid)
                     job = pack_job(
@@ -91,7 +90,9 @@ def capture(
             validate(snapshot)
             uproot_collectable_greenlets(snapshot)
         functions = surveyed.malloc_symbols | ({TRACEBACK_FUNCTION: traceback} if traceback else {})
-        yield Capture(snapshot, Laboratory(clone, snapshot, functions, lambda: headroom.watch(0)) if stay else None)
+        yield Capture(
+            snapshot, CloneExperiments(clone, snapshot, functions, lambda: headroom.watch(0)) if stay else None
+        )
 
 
 @contextmanager
@@ -106,11 +107,6 @@ def _explaining_failures(pid: int) -> Iterator[None]:
             raise LeakhuntError(
                 f"The clone of process {pid} failed: {reason}.", "The process is unharmed. Try again."
             ) from error
-
-
-def check_platform() -> None:
-    if (platform.system(), platform.machine()) != ("Linux", x86_64.MACHINE):
-        raise LeakhuntError("Attaching needs Linux on x86-64.", "Take snapshots there; they can be read anywhere.")
 
 
 def _receive(

@@ -8,7 +8,7 @@ from leakhunt.heap.labels import Kind
 
 DEFAULT_HEADER = 16  # the size of an object's header in a build with a GIL
 
-# The same as `enum form` in native/job.h.
+# The same as `enum form` in walker/runtime/job.h.
 Form = IntEnum(
     "Form",
     "PLAIN OPAQUE STR BYTES INT BYTEARRAY SEQUENCE LIST SET DEQUE LRU_CACHE DICT TYPE CODE FUNCTION FRAME"

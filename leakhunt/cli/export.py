@@ -29,14 +29,14 @@ def export(source: int | Path, format_: str, output: Path) -> None:
     folded        for flamegraph.pl and speedscope
     parquet       objects.parquet and edges.parquet, for DuckDB and Spark
     """
-    from leakhunt.files import check_writable
+    from leakhunt.files import require_writable
     from leakhunt.report.terminal import say
 
     writer = import_module(f"leakhunt.report.exports.{format_}")
     is_folder = format_ == "parquet"
     if is_folder and os.path.isfile(output):
         raise LeakhuntError(f"Cannot make the folder {output}: a file has that name.", "Give -o another name.")
-    check_writable(output / "objects.parquet" if is_folder and os.path.isdir(output) else output)
+    require_writable(output / "objects.parquet" if is_folder and os.path.isdir(output) else output)
     if isinstance(source, Path) and source.exists() and output.exists() and output.samefile(source):
         raise LeakhuntError(f"{output} is the snapshot itself.", "Give -o another name.")
     writer.write(open_heap(source), output)

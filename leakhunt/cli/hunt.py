@@ -43,9 +43,9 @@ def hunt(pid: int, as_json: bool, html: Path | None, **settings: Any) -> None:
     Covers its Python descendants too. Ctrl-C reports on the rounds so far.
     """
     from leakhunt.capture.linux.processes import Family
-    from leakhunt.hunt.rounds import Hunt, Settings, conclude
+    from leakhunt.hunt.rounds import Hunt, HuntOptions, conclude
 
-    conclude(Hunt(Family(pid), Settings(**settings)).run(), as_json, html)
+    conclude(Hunt(Family(pid), HuntOptions(**settings)).run(), as_json, html)
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -59,10 +59,10 @@ def hunt(pid: int, as_json: bool, html: Path | None, **settings: Any) -> None:
 )
 def run(command: tuple[str, ...], wait: bool, trace: bool, as_json: bool, html: Path | None, **settings: Any) -> None:
     """Start a script or a command, and hunt in it."""
-    from leakhunt.capture.launching import started
-    from leakhunt.hunt.rounds import Hunt, Settings, conclude
+    from leakhunt.capture.linux.launching import started
+    from leakhunt.hunt.rounds import Hunt, HuntOptions, conclude
 
-    chosen = Settings(**settings)
+    chosen = HuntOptions(**settings)
     with started(command_to_run(command), output_to_stderr=as_json, trace=trace) as program:
         diagnosis = Hunt(program.family, chosen, program).run()
         if wait:

@@ -48,7 +48,7 @@ def open_heap(source: int | Path, with_values: bool = False, with_buffers: bool 
 @json_option
 def ps(as_json: bool) -> None:
     """List Python processes, and whether they can be attached to."""
-    from leakhunt.capture.linux.processes import python_processes
+    from leakhunt.capture.discovery import python_processes
     from leakhunt.report.listings import print_processes
 
     print_processes(python_processes(), as_json)
@@ -63,11 +63,11 @@ def ps(as_json: bool) -> None:
 @json_option
 def snapshot(pid: int, output: Path, with_values: bool, as_json: bool) -> None:
     """Save one snapshot of a process."""
-    from leakhunt.files import check_writable
+    from leakhunt.files import require_writable
     from leakhunt.heap import file
     from leakhunt.report.listings import print_saved
 
-    check_writable(output)
+    require_writable(output)
     taken = open_heap(pid, with_values).snapshot
     file.save(taken, output)
     print_saved(taken, output, as_json)
@@ -113,11 +113,11 @@ def why(source: int | Path, what: str, graph: Path | None, limit: int | None, wi
     """
     from leakhunt.explain.referrer_graph import referrer_graph
     from leakhunt.explain.referrers import explain
-    from leakhunt.report.graph import check_drawable, write_graph
+    from leakhunt.report.graph import require_drawable, write_graph
     from leakhunt.report.listings import print_why
 
     if graph:
-        check_drawable(graph)
+        require_drawable(graph)
     heap = open_heap(source, with_values, with_buffers=False)
     explanation = explain(heap, what, limit or DEFAULT_LIMIT)
     if graph:
@@ -153,7 +153,8 @@ def memory(source: int | Path, as_json: bool) -> None:
 
     SOURCE is a process id or a snapshot file.
     """
-    from leakhunt.capture.attach import capture, check_platform
+    from leakhunt.capture.arch import require_platform
+    from leakhunt.capture.attach import capture
     from leakhunt.capture.linux import procfs
     from leakhunt.explain.memory import describe_memory
     from leakhunt.heap.dump import Dump
@@ -165,10 +166,10 @@ def memory(source: int | Path, as_json: bool) -> None:
         if isinstance(heap.snapshot, Dump):
             return print_pages(heap.snapshot, as_json)
         return print_memory(describe_memory(heap), LiveFigures(), as_json)
-    check_platform()
+    require_platform()
     with procfs.explaining_failures(source):
         shared = procfs.shared_bytes(source)
     with capture(source, for_experiments=True) as taken:
-        clone = taken.laboratory
+        clone = taken.experiments
         live = LiveFigures(shared, clone.trimmed_bytes(), clone.allocator_total()) if clone else LiveFigures(shared)
     print_memory(describe_memory(Heap(taken.snapshot)), live, as_json)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from leakhunt.files import check_writable
+from leakhunt.files import require_writable
 
 LARGEST_PID = 2**22
 SECONDS_IN = {
@@ -52,7 +52,7 @@ class ProcessId(click.ParamType):  # type: ignore[type-arg]
         return int(str(value))
 
 
-class Source(click.ParamType):  # type: ignore[type-arg]
+class SourceArgument(click.ParamType):  # type: ignore[type-arg]
     """A process id or a snapshot file. A file whose name is a number is given as ./123."""
 
     name = "source"
@@ -61,7 +61,7 @@ class Source(click.ParamType):  # type: ignore[type-arg]
         return PID.convert(value, param, ctx) if str(value).strip().isdecimal() else Path(str(value))
 
 
-DURATION, PID, SOURCE = Duration(), ProcessId(), Source()
+DURATION, PID, SOURCE = Duration(), ProcessId(), SourceArgument()
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
@@ -69,7 +69,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 def _writable(_context: click.Context, _parameter: click.Parameter, path: Path | None) -> Path | None:
     """Finds out before a hunt, rather than after it, that its report cannot be written."""
     if path:
-        check_writable(path)
+        require_writable(path)
     return path
 
 

@@ -66,9 +66,9 @@ def _tune_allocator(launch: "Launch", repeats: int, as_json: bool) -> None:
     from leakhunt.report.terminal import print_json, say
     from leakhunt.tune.malloc import output as report
     from leakhunt.tune.malloc.advice import recommend, tabulate
-    from leakhunt.tune.malloc.runs import Trial, plan, run_trials
+    from leakhunt.tune.malloc.runs import MallocSetting, plan, run_settings
 
-    def announce(trial: Trial) -> None:
+    def announce(trial: MallocSetting) -> None:
         say(f"Round {len(trial.runs) + 1} of {repeats}: {trial.name}", "dim", stderr=True)
 
     trials = plan()
@@ -78,7 +78,7 @@ def _tune_allocator(launch: "Launch", repeats: int, as_json: bool) -> None:
         " Ctrl-C reports the runs so far.",
         stderr=True,
     )
-    is_complete = run_trials(launch, trials, repeats, announce)
+    is_complete = run_settings(launch, trials, repeats, announce)
     rows = tabulate(trials)
     best, notes = recommend(rows), report.notes_on_plan(trials) + report.notes_on_runs(rows, is_complete)
     if as_json:
@@ -113,4 +113,4 @@ def _tune_collector(launch: "Launch", max_pause: float | None, limit: int, as_js
     if as_json:
         print_json(report.as_json(recording, advice, trial))
     else:
-        report.show_trial(recording, advice, trial)
+        report.show_timed_run(recording, advice, trial)

@@ -4,20 +4,33 @@ from collections import deque
 from collections.abc import Iterable
 from itertools import zip_longest
 
-from leakhunt.diagnose.comparison import Check
-from leakhunt.model.pymalloc import ClassStats, Geometry, Operation, Pymalloc, State, Stats, Trace, geometry_for
+from leakhunt.diagnose.comparison import Comparison
+from leakhunt.model.pymalloc import (
+    AllocatorTrace,
+    ClassStats,
+    Geometry,
+    Operation,
+    Pymalloc,
+    State,
+    Stats,
+    geometry_for,
+)
 from leakhunt.model.pymalloc.trace import Event
 
-MALLOC, REALLOC, FREE, MAP_ARENA, RELEASE_ARENA = map(int, Operation)  # plain ints compare faster
+MALLOC, REALLOC, FREE, MAP_ARENA, UNMAP_ARENA = map(int, Operation)  # plain ints compare faster
 
 
-def check_allocator(trace: Trace) -> list[Check]:
-    replay = Replay(geometry_for(trace.version))
+def check_allocator(trace: AllocatorTrace) -> list[Comparison]:
+    replay = AllocatorReplay(geometry_for(trace.version))
     replay.run(trace.events())
-    return [replay.check_addresses(), replay.check_releases(), *check_stats(replay.model.stats(), trace.stats)]
+    return [
+        replay.compare_addresses(),
+        replay.compare_freed_arenas(),
+        *compare_stats(replay.model.stats(), trace.stats),
+    ]
 
 
-def check_stats(model: Stats, real: Stats) -> list[Check]:
+def compare_stats(model: Stats, real: Stats) -> list[Comparison]:
     """The model's table beside that of `sys._debugmallocstats()`."""
     totals = [
         ("free pools", model.free_pools, real.free_pools),
@@ -25,12 +38,12 @@ def check_stats(model: Stats, real: Stats) -> list[Check]:
         ("arena size", model.arena_size, real.arena_size),
     ]
     return [
-        *(_check_column(column, model, real) for column in ClassStats._fields),
-        *(Check(name, predicted, actual, predicted == actual) for name, predicted, actual in totals),
+        *(_compare_column(column, model, real) for column in ClassStats._fields),
+        *(Comparison(name, predicted, actual, predicted == actual) for name, predicted, actual in totals),
     ]
 
 
-def _check_column(column: str, model: Stats, real: Stats) -> Check:
+def _compare_column(column: str, model: Stats, real: Stats) -> Comparison:
     """Shows the totals, but passes only if every size class agrees."""
     classes = sorted(model.classes.keys() | real.classes.keys())
     predicted, actual = (
@@ -43,14 +56,14 @@ def _check_column(column: str, model: Stats, real: Stats) -> Check:
         if predicted[size_class] != actual[size_class]
     ]
     note = differences[0] if differences else f"equal in each of {len(classes)} size classes"
-    return Check(column.replace("_", " "), sum(predicted.values()), sum(actual.values()), not differences, note)
+    return Comparison(column.replace("_", " "), sum(predicted.values()), sum(actual.values()), not differences, note)
 
 
 class _Diverged(Exception):
     """The model and the real allocator are no longer in the same state."""
 
 
-class Replay:
+class AllocatorReplay:
     """The model is given the requests, and the bases of arenas. What the real calls returned is only compared.
 
     The replay stops at the first wrong address. So a small block that the model is asked to free is always one that
@@ -73,13 +86,13 @@ class Replay:
         except _Diverged as divergence:
             self._divergence = f"stopped at event {self._position:,}: {divergence}"
 
-    def check_addresses(self) -> Check:
+    def compare_addresses(self) -> Comparison:
         """How many small blocks the model placed right, beside how many there were until the replay ended."""
         right, ok = self._blocks_predicted, not self._divergence
         note = self._divergence or f"every one, over {self._position + 1:,} events"
-        return Check("small block addresses", right, right if ok else right + 1, ok, note)
+        return Comparison("small block addresses", right, right if ok else right + 1, ok, note)
 
-    def check_releases(self) -> Check:
+    def compare_freed_arenas(self) -> Comparison:
         model, real = self._model_releases, self._real_releases
         differences = (
             f"model: {_describe_release(predicted)}; real: {_describe_release(actual)}"
@@ -87,7 +100,9 @@ class Replay:
             if predicted != actual
         )
         problem = next(differences, "not compared past the first wrong address" if self._divergence else "")
-        return Check("arena releases", len(model), len(real), not problem, problem or "same arenas, in the same calls")
+        return Comparison(
+            "arena releases", len(model), len(real), not problem, problem or "same arenas, in the same calls"
+        )
 
     def _feed(self, events: Iterable[Event]) -> None:
         model = self.model
@@ -101,7 +116,7 @@ class Replay:
                 self._compare(model.realloc(address, size), result)
             elif operation == MAP_ARENA:
                 self._offered_bases.append(result)
-            elif operation == RELEASE_ARENA:
+            elif operation == UNMAP_ARENA:
                 self._real_releases.append((position + 1, address))
 
     def _compare(self, predicted: int | None, real: int) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Check:
+class Comparison:
     name: str
     model: int | str
     real: int | str

@@ -91,9 +91,11 @@ def cross_check(heap: Heap, findings: list[Finding], clone: Experiments | None) 
             else None
         )
         agrees = None if real is None else abs(model.bytes - real.bytes) <= max(TOLERANCE * real.bytes, NEGLIGIBLE)
-        finding.check = CrossCheck(model, real, agrees)
+        finding.cross_check = CrossCheck(model, real, agrees)
         finding.evidence.append(
-            Evidence("measured" if real else "modelled", "checked", _describe(heap.snapshot, finding, finding.check))
+            Evidence(
+                "measured" if real else "modelled", "checked", _describe(heap.snapshot, finding, finding.cross_check)
+            )
         )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from leakhunt.heap.graph.cuts import Cut
+from leakhunt.heap.graph.holders import TypeTotal
 from leakhunt.heap.snapshot import Array
 
 FindingKind = Literal["retained", "uncollectable", "refcount", "native", "cycle", "fragmentation"]
@@ -27,12 +28,6 @@ class Evidence(NamedTuple):
 class Advice(NamedTuple):
     cause: str
     fix: str
-
-
-class TypeTotal(NamedTuple):
-    name: str
-    objects: int
-    bytes: int
 
 
 class Figures(NamedTuple):
@@ -70,7 +65,7 @@ class Finding:
     members: Array | None = None  # its objects in the latest snapshot
     holders: Array | None = None  # the objects whose references keep them
     cuts: list[Cut] | None = None  # what would free them; None where the question does not arise
-    check: CrossCheck | None = None
+    cross_check: CrossCheck | None = None
 
     @property
     def fingerprint(self) -> str:

@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from leakhunt.diagnose.finding import Source, TypeTotal
+from leakhunt.diagnose.finding import Source
 from leakhunt.heap.graph.analysis import Heap
+from leakhunt.heap.graph.holders import TypeTotal
 from leakhunt.heap.graph.paths import GARBAGE
 from leakhunt.heap.graph.spelling import short_name
 from leakhunt.heap.labels import Kind

@@ -7,14 +7,15 @@ from typing import Literal
 import numpy as np
 
 from leakhunt import units
-from leakhunt.diagnose.blame.loaded_code import Program
+from leakhunt.diagnose.blame.loaded_code import LoadedCode
 from leakhunt.diagnose.crosscheck import Experiments, cross_check
-from leakhunt.diagnose.finding import Evidence, Finding, TypeTotal
+from leakhunt.diagnose.finding import Evidence, Finding
 from leakhunt.diagnose.growth.history import Census, History
 from leakhunt.diagnose.growth.search import unplaced_bytes
 from leakhunt.diagnose.growth.trend import SMALLEST_LEAK
 from leakhunt.diagnose.kinds import cycle, fragmentation, native, retained
 from leakhunt.errors import LeakhuntError
+from leakhunt.heap.graph.holders import TypeTotal
 from leakhunt.heap.snapshot import Process, Snapshot
 
 Verdict = Literal["clean", "waste", "leak", "inconclusive"]
@@ -133,9 +134,9 @@ class Investigation:
 
 
 def _findings(history: History, clone: Experiments | None) -> list[Finding]:
-    program = Program(history.heap)
-    kept = retained.findings(history, program) if len(history.censuses) > 1 else retained.suspects(history, program)
-    found = kept + cycle.findings(history, program)
+    loaded = LoadedCode(history.heap)
+    kept = retained.findings(history, loaded) if len(history.censuses) > 1 else retained.suspects(history, loaded)
+    found = kept + cycle.findings(history, loaded)
     found = sorted(found + native.unattributed(history, found) + fragmentation.findings(history), key=_seriousness)
     if not history.heap.snapshot.process.runtime:
         cross_check(history.heap, found, clone)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leakhunt.diagnose.blame.loaded_code import Program
+from leakhunt.diagnose.blame.loaded_code import LoadedCode
 from leakhunt.diagnose.finding import Advice
 from leakhunt.diagnose.kinds import cycle
 from leakhunt.diagnose.kinds.uncollectable import garbage_list_advice
@@ -39,7 +39,7 @@ class CollectorState:
 
 
 def describe_collector(heap: Heap) -> CollectorState:
-    snapshot, program = heap.snapshot, Program(heap)
+    snapshot, loaded = heap.snapshot, LoadedCode(heap)
     counts, sizes = kernels.count_and_sum(snapshot.place, snapshot.size, max(Place) + 1)
     names = ["generation 0", "generation 1", "generation 2", "frozen", "untracked"]
     immortal = snapshot.flags & IMMORTAL != 0
@@ -59,8 +59,8 @@ def describe_collector(heap: Heap) -> CollectorState:
         garbage=garbage,
         garbage_advice=garbage_list_advice(snapshot) if garbage else None,
         unreachable=int(np.count_nonzero(heap.unreachable)),
-        unreachable_bytes=sum(loop.bytes for loop in heap.garbage.loops if heap.is_collectable(loop)),
-        cycles=[cycle.describe(heap, program, loop) for loop in heap.garbage.loops[:CYCLES_SHOWN]],
+        unreachable_bytes=sum(group.bytes for group in heap.garbage.cycles if heap.is_collectable(group)),
+        cycles=[cycle.describe(heap, loaded, group) for group in heap.garbage.cycles[:CYCLES_SHOWN]],
     )
 
 

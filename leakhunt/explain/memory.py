@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leakhunt.diagnose.finding import TypeTotal
 from leakhunt.diagnose.footprint import Footprint, measure_footprint
 from leakhunt.diagnose.kinds.fragmentation import Survivors, find_survivors
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.analysis import Heap
-from leakhunt.heap.graph.holders import type_totals
+from leakhunt.heap.graph.holders import TypeTotal, type_totals
 from leakhunt.heap.graph.paths import GARBAGE, UNOWNED, unexplained_references
 from leakhunt.heap.graph.spelling import spell_path
 from leakhunt.heap.labels import Kind

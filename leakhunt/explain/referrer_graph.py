@@ -21,7 +21,7 @@ WORTH_DRAWING, WORTH_CUTTING = 0.01, 0.25
 
 
 @dataclass(frozen=True)
-class Node:
+class GraphNode:
     root: str | None  # where paths start at it, its name
     types: list[str]  # largest first
     objects: int
@@ -41,7 +41,7 @@ class Link:
 
 @dataclass(frozen=True)
 class ReferrerGraph:
-    nodes: dict[int, Node]  # by shape
+    nodes: dict[int, GraphNode]  # by shape
     links: list[Link]
     paths_left_out: int
 
@@ -126,9 +126,9 @@ def _on_the_way(heap: Heap, groups: list[Group], also: Array) -> tuple[dict[int,
     return dict(zip(found.tolist(), np.split(objects, starts[1:]), strict=False)), shapes.totals(sizes)
 
 
-def _node(heap: Heap, objects: Array, size: int, group: Group | None) -> Node:
+def _node(heap: Heap, objects: Array, size: int, group: Group | None) -> GraphNode:
     objects, first = (group.members if group else objects), int(objects[0])
-    return Node(
+    return GraphNode(
         root=last_step(heap, first) if heap.shapes.table["parent"][heap.shapes.of[first]] == ROOT else None,
         types=[total.name for total in type_totals(heap.snapshot, objects)] or [heap.snapshot.type_name(first)],
         objects=len(objects),

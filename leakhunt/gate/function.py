@@ -16,7 +16,7 @@ from pathlib import Path
 from types import ModuleType
 
 from leakhunt.errors import LeakhuntError
-from leakhunt.gate.measure.check import Trial
+from leakhunt.gate.measure.check import Check
 from leakhunt.gate.measure.counters import bytes_counted, meter
 from leakhunt.gate.output import Budget, Result
 from leakhunt.gate.policy.settings import Settings
@@ -125,12 +125,12 @@ def _refuse_running_loop(awaitable: Awaitable[object]) -> None:
 def check_function(subject: str, function: Function, settings: Settings, html: Path | None = None) -> Result:
     counting = nullcontext() if settings.max_retained is None else bytes_counted()
     with calling(function, subject) as (call, names), counting:
-        trial = Trial(subject, settings.repeats, names.copy, html=html)
+        check = Check(subject, settings.repeats, names.copy, html=html)
         before = meter().read().allocated
         budgets = [] if settings.max_peak is None else [Budget("peak", _peak(call), settings.max_peak)]
-        result = trial.run(call)
+        result = check.run(call)
     if settings.max_retained is not None:
-        budgets.append(Budget("retained", max(trial.allocated - before, 0), settings.max_retained))
+        budgets.append(Budget("retained", max(check.allocated - before, 0), settings.max_retained))
     return replace(result, budgets=budgets)
 
 

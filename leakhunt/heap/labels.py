@@ -1,4 +1,4 @@
-"""What an edge says about itself. capture/native/texts.h has the same numbers, and saved snapshots hold them."""
+"""What an edge says about itself. Saved snapshots hold these numbers, and so does the walker."""
 
 from enum import IntEnum, IntFlag
 from typing import NamedTuple

@@ -13,16 +13,17 @@ from typing import NoReturn
 from leakhunt import units
 from leakhunt.capture.attach import capture
 from leakhunt.capture.clone.headroom import volunteer_for_oom_killer
-from leakhunt.capture.launching import Program
+from leakhunt.capture.discovery import wait_for_python
 from leakhunt.capture.linux import procfs
+from leakhunt.capture.linux.launching import LaunchedProgram
 from leakhunt.capture.linux.processes import Family
 from leakhunt.capture.linux.sources import read_source
-from leakhunt.diagnose.blame.loaded_code import Program as LoadedCode
+from leakhunt.diagnose.blame.loaded_code import LoadedCode
 from leakhunt.diagnose.blame.quoting import quote
 from leakhunt.diagnose.kinds.retained import fastest_growing
 from leakhunt.diagnose.verdict import Diagnosis, Investigation
 from leakhunt.errors import LeakhuntError, NotPython, ProcessGone
-from leakhunt.files import check_writable
+from leakhunt.files import require_writable
 from leakhunt.heap import file
 from leakhunt.heap.readers import open_process, open_snapshot
 from leakhunt.heap.snapshot import Process
@@ -38,7 +39,7 @@ GROWERS_SHOWN = 3
 
 
 @dataclass(frozen=True)
-class Settings:
+class HuntOptions:
     rounds: int
     every: float
     save: Path | None
@@ -51,7 +52,7 @@ class Settings:
             self.save.mkdir(0o700, parents=True, exist_ok=True)
         except OSError as error:
             raise LeakhuntError(f"Cannot make {self.save}: {error.strerror}.", "Give --save another folder.") from error
-        check_writable(self.save / f"*{SUFFIX}")
+        require_writable(self.save / f"*{SUFFIX}")
 
     def waits(self) -> Iterator[float]:
         """They differ, so that a batch cannot seem to grow by being seen a little later in its cycle each time."""
@@ -63,7 +64,7 @@ class Settings:
 
 
 class Hunt:
-    def __init__(self, family: Family, settings: Settings, program: Program | None = None) -> None:
+    def __init__(self, family: Family, settings: HuntOptions, program: LaunchedProgram | None = None) -> None:
         self._family, self._settings, self._program = family, settings, program
         self._investigation = Investigation()
         self._progress = Progress(animated=not program)
@@ -94,7 +95,7 @@ class Hunt:
             # However long a round took, the target gets a rest.
             family.wait(max(began + wait - time.monotonic(), wait / 2))
             if self._program and number == 1:
-                family.wait_for_python()
+                wait_for_python(family)
             began = time.monotonic()
             if not (running := family.running()):
                 self._investigation.notes.append(self._describe_end(number - 1))
@@ -125,7 +126,7 @@ class Hunt:
                     self._progress.done(f"{title}: {error.problem}")
                 return
             taken.snapshot.process = replace(taken.snapshot.process, hunted_with=self._family.root)
-            history = self._investigation.add(taken.snapshot, taken.laboratory)
+            history = self._investigation.add(taken.snapshot, taken.experiments)
         if settings.save:
             stamp = time.strftime("%Y%m%dT%H%M%S", time.localtime(taken.snapshot.process.taken))
             file.save(taken.snapshot, settings.save / f"{pid}-{stamp}-{number:03}{SUFFIX}")

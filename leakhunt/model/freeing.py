@@ -11,7 +11,7 @@ from leakhunt.heap.graph.greenlets import suspended_greenlets
 from leakhunt.heap.graph.paths import unexplained_references
 from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.snapshot import ROOT, Array, Place, Snapshot
-from leakhunt.model.pymalloc import arenas_released
+from leakhunt.model.pymalloc import arenas_freed
 from leakhunt.model.pymalloc.pools import Pools
 
 LARGEST_EMPTY_CONTAINER = 1024
@@ -67,7 +67,7 @@ class Simulation:
     @staticmethod
     def _release(snapshot: Snapshot, counts: Array, unexplained: Array, freed: Array, dying: Array) -> None:
         """Each object that dies gives up its references, and any whose count that brings to zero dies too."""
-        kernels.release(
+        kernels.free_by_counts(
             snapshot,
             snapshot.labels_with(Flag.OWNS),
             snapshot.labels_with(Flag.POSSIBLE),
@@ -90,7 +90,7 @@ class Simulation:
     def _arenas(self, freed_before: Array, freed_after: Array, emptied: list[int]) -> int:
         pools = self._pools
         before, after = pools.free_pools(freed_before, []), pools.free_pools(freed_after, emptied)
-        return arenas_released(pools.pools_in_arenas.tolist(), before.tolist(), after.tolist()).at_least
+        return arenas_freed(pools.pools_in_arenas.tolist(), before.tolist(), after.tolist()).at_least
 
 
 def _blocks_of_the_interpreter(snapshot: Snapshot) -> Array:

@@ -86,7 +86,7 @@ def _finding_document(finding: Finding) -> dict[str, Any]:
         "cause": finding.advice.cause,
         "fix": finding.advice.fix,
         "evidence": [evidence._asdict() for evidence in finding.evidence],
-        "check": _check_document(finding.check) if finding.check else None,
+        "check": _check_document(finding.cross_check) if finding.cross_check else None,
         "fingerprint": finding.fingerprint,
     }
 

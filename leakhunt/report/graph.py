@@ -7,8 +7,8 @@ import graphviz
 
 from leakhunt import units
 from leakhunt.errors import LeakhuntError
-from leakhunt.explain.referrer_graph import Link, Node, ReferrerGraph
-from leakhunt.files import check_writable, replacing
+from leakhunt.explain.referrer_graph import GraphNode, Link, ReferrerGraph
+from leakhunt.files import replacing, require_writable
 from leakhunt.report.names import printable
 
 LONGEST_NAME = 56
@@ -22,8 +22,8 @@ PLAIN_FILL, ROOT_FILL, ASKED_FILL = "#f4f6f8", "#dbe9fb", "#ffe9b8"
 ESCAPES = {ord(each): f"&#{ord(each)};" for each in "<>\"'[]"} | {ord("&"): "&amp;", ord("\\"): "\\\\"}
 
 
-def check_drawable(path: Path) -> None:
-    check_writable(path)
+def require_drawable(path: Path) -> None:
+    require_writable(path)
     if _format(path) != "dot" and not shutil.which("dot"):
         raise LeakhuntError(
             f"Drawing {path.name} needs Graphviz's `dot` program, which is not on PATH.",
@@ -80,7 +80,7 @@ def _caption(graph: ReferrerGraph) -> str:
     return f"Not drawn: {units.counted(graph.paths_left_out, 'smaller path')}" if graph.paths_left_out else ""
 
 
-def _node_label(node: Node) -> str:
+def _node_label(node: GraphNode) -> str:
     types = [_text(name) for name in node.types[:TYPES_SHOWN] if name not in (node.root or "")]
     if more := node.types[TYPES_SHOWN:]:
         types.append(units.counted(len(more), "more type"))

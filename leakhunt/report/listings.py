@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from leakhunt import units
-from leakhunt.capture.linux.processes import Listed
-from leakhunt.diagnose.finding import TypeTotal
+from leakhunt.capture.discovery import Listed
 from leakhunt.explain.referrers import Explanation
-from leakhunt.heap.graph.holders import Holder
+from leakhunt.heap.graph.holders import Holder, TypeTotal
 from leakhunt.heap.snapshot import Snapshot
 from leakhunt.report.terminal import print_json, say, say_labelled, show, table
 

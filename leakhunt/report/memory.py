@@ -3,10 +3,10 @@
 from dataclasses import asdict, dataclass
 
 from leakhunt import units
-from leakhunt.diagnose.finding import TypeTotal
 from leakhunt.explain.memory import MemoryReport
 from leakhunt.explain.pages import page_rows
 from leakhunt.heap.dump import Dump
+from leakhunt.heap.graph.holders import TypeTotal
 from leakhunt.report.terminal import print_json, say, show, table
 
 # Less than this is what any interpreter has, so the text leaves it out.

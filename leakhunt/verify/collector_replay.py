@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from leakhunt.capture.recorders.collector import CollectorRuns, ScheduleRun
-from leakhunt.diagnose.comparison import Check
+from leakhunt.diagnose.comparison import Comparison
 from leakhunt.model.collector.machine import Machine, Outcome
 from leakhunt.model.collector.rules import Rules, rules_for
 from leakhunt.model.collector.schedule import GENERATIONS
@@ -17,12 +17,12 @@ AFTERMATH = {
 }
 
 
-def check_collector(runs: CollectorRuns) -> list[Check]:
+def compare_collector(runs: CollectorRuns) -> list[Comparison]:
     rules = rules_for(runs.version)
-    return [*_check_graphs(runs, rules), *(_check_schedule(run, rules) for run in runs.schedules)]
+    return [*_compare_graphs(runs, rules), *(_compare_schedule(run, rules) for run in runs.schedules)]
 
 
-def _check_graphs(runs: CollectorRuns, rules: Rules) -> list[Check]:
+def _compare_graphs(runs: CollectorRuns, rules: Rules) -> list[Comparison]:
     by_generation: dict[int, list[Pair]] = {}
     for run in runs.graphs:
         generations = [step[1] for step in run.program.steps if step[0] == "collect"]
@@ -39,14 +39,14 @@ def _check_graphs(runs: CollectorRuns, rules: Rules) -> list[Check]:
     ]
 
 
-def _compare(name: str, pairs: list[Pair], aspects: Sequence[str]) -> Check:
+def _compare(name: str, pairs: list[Pair], aspects: Sequence[str]) -> Comparison:
     model, real = (sum(len(pair[side][aspect]) for pair in pairs for aspect in aspects) for side in (0, 1))
     wrong = sum(any(ours[aspect] != theirs[aspect] for aspect in aspects) for ours, theirs in pairs)
     note = f"differ in {wrong} of {len(pairs)} collections" if wrong else f"by identity, in {len(pairs)} collections"
-    return Check(name, model, real, not wrong, note)
+    return Comparison(name, model, real, not wrong, note)
 
 
-def _check_schedule(run: ScheduleRun, rules: Rules) -> Check:
+def _compare_schedule(run: ScheduleRun, rules: Rules) -> Comparison:
     """Equal counts after every step mean that the same generations were collected at the same steps."""
     machine = Machine(rules, run.program, automatic=True)
     thresholds = machine.heap.schedule.thresholds
@@ -61,7 +61,7 @@ def _check_schedule(run: ScheduleRun, rules: Rules) -> Check:
         if counts[:width] != (real := run.counts[3 * step : 3 * step + width]):
             difference = f"after step {step} the counts are {counts[:width]} in the model, and really {real}"
             break
-    return Check(
+    return Comparison(
         f"automatic collections at {_slashed(thresholds)}",
         _slashed(predicted),
         _slashed(measured),

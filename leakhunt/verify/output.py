@@ -2,11 +2,11 @@
 
 from dataclasses import asdict
 
-from leakhunt.diagnose.comparison import Check
+from leakhunt.diagnose.comparison import Comparison
 from leakhunt.report.terminal import print_json, say, show, table
 
 
-def print_checks(checks: list[Check], skipped: list[str], as_json: bool) -> None:
+def print_comparisons(checks: list[Comparison], skipped: list[str], as_json: bool) -> None:
     if as_json:
         return print_json({"checks": list(map(asdict, checks)), "not_checked": skipped})
     rows = [

@@ -12,8 +12,8 @@ from _pytest.runner import call_and_report
 
 from leakhunt.errors import LeakhuntError
 from leakhunt.gate import output
-from leakhunt.gate.measure.check import QUICK_SECONDS, Trial
-from leakhunt.gate.measure.earlier_leaks import Precedents
+from leakhunt.gate.measure.check import QUICK_SECONDS, Check
+from leakhunt.gate.measure.earlier_leaks import EarlierLeaks
 from leakhunt.gate.measure.platforms import NEEDS, can_check, require_platform
 from leakhunt.gate.output import Result
 from leakhunt.gate.policy.decision import Policy
@@ -67,7 +67,7 @@ class Checks:
             self._policy = Policy(_settings(config))
         except LeakhuntError as error:
             raise pytest.UsageError(str(error)) from error
-        self._precedents = Precedents(self._policy.fails_at_any_size)
+        self._precedents = EarlierLeaks(self._policy.fails_at_any_size)
         self._results: list[Result] = []
         self._unchecked: dict[str, Result] = {}
         self._published: list[str] = []
@@ -113,8 +113,8 @@ class Checks:
         gc.collect(1)
         try:
             with Repeater(item) as repeater:
-                trial = Trial(item.nodeid, repeats, repeater.fixture_names, self._precedents, quick, is_hurried=True)
-                result = trial.run(repeater.run)
+                check = Check(item.nodeid, repeats, repeater.fixture_names, self._precedents, quick, is_hurried=True)
+                result = check.run(repeater.run)
         except RepeatFailed as error:
             return _not_checked(item, str(error))
         except pytest.exit.Exception:

@@ -14,10 +14,10 @@ from typing import Protocol
 
 from leakhunt import listener
 from leakhunt.capture.clone import seccomp
-from leakhunt.capture.clone.borrow import check_traceable, with_borrowed_thread
+from leakhunt.capture.clone.borrow import require_traceable, with_borrowed_thread
 from leakhunt.capture.cpython.interpreter import Interpreter
 from leakhunt.capture.linux import procfs, ptrace
-from leakhunt.capture.linux.cgroups import check_thawed
+from leakhunt.capture.linux.cgroups import require_thawed
 from leakhunt.capture.linux.procfs import Memory
 from leakhunt.errors import LeakhuntError, NotPython
 
@@ -39,12 +39,12 @@ class Access:
     memory: Memory
     lend: Lend
 
-    def check(self, pid: int) -> None:
+    def require_ready(self, pid: int) -> None:
         """Refuses a process that cannot lend a thread as it is now."""
-        procfs.check_awake(pid)
-        check_thawed(pid)
+        procfs.require_awake(pid)
+        require_thawed(pid)
         if self.lend is with_borrowed_thread:
-            check_traceable(pid)
+            require_traceable(pid)
 
 
 @contextmanager
@@ -99,8 +99,8 @@ class ListeningThread:
     """The thread of `leakhunt.listen()`, which serves one connection at a time."""
 
     def __init__(self, pid: int, connection: socket.socket) -> None:
-        procfs.check_awake(pid)
-        check_thawed(pid)
+        procfs.require_awake(pid)
+        require_thawed(pid)
         self._connection = connection
         greeting, descriptors, *_ = socket.recv_fds(connection, listener.WORD.size, 1, socket.MSG_CMSG_CLOEXEC)
         if not descriptors:

@@ -74,7 +74,7 @@ class Borrowed:
         return result
 
 
-def check_traceable(pid: int) -> None:
+def require_traceable(pid: int) -> None:
     status = procfs.status(pid)
     if status["TracerPid"] != "0" and _stays_traced(pid):
         raise LeakhuntError(
@@ -108,7 +108,7 @@ def with_borrowed_thread(interpreter: Interpreter, work: Callable[[Borrowed], in
                     return outcome
         if not procfs.is_running(pid):
             raise ProcessGone(pid)
-        procfs.check_awake(pid)
+        procfs.require_awake(pid)
         time.sleep(0.002)
     raise LeakhuntError(
         f"No thread of process {pid} came to a point where it is safe to stop in {PATIENCE_SECONDS:g} s.",
@@ -134,7 +134,7 @@ def _try_thread(
     if stop != INTERRUPT_STOP or not points.is_safe(tracee):
         tracee.request(Request.DETACH, data=stop if stop < signal.NSIG else 0)
         return None
-    seccomp.check(interpreter.pid, tracee)
+    seccomp.require_permissive(interpreter.pid, tracee)
     result = work(Borrowed(interpreter, tracee, points.sigreturns[0]))
     tracee.request(Request.DETACH)
     return result, time.monotonic() - start

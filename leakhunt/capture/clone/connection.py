@@ -16,9 +16,10 @@ import psutil
 from leakhunt.capture.clone import stub
 from leakhunt.capture.clone.access import Lend
 from leakhunt.capture.clone.headroom import volunteer_for_oom_killer
-from leakhunt.capture.cpython.gil import check_holder_is_awake, gil_was_kept
+from leakhunt.capture.cpython.gil import gil_was_kept, require_awake_gil_holder
 from leakhunt.capture.cpython.interpreter import Interpreter
 from leakhunt.capture.linux import procfs
+from leakhunt.capture.linux.processes import CLONE_PREFIX, THREAD_PREFIX
 from leakhunt.errors import LeakhuntError
 
 GIL_PATIENCE_SECONDS = 5.0
@@ -26,8 +27,7 @@ CLONE_PATIENCE_SECONDS = 30.0
 START_PATIENCE_SECONDS = 2.0
 # How long after its patience has run out the stub's thread may take to end, on a busy machine.
 LEAVING_SECONDS = 1.0
-THREAD_PREFIX, CLONE_PREFIX = "leakhunt-", "leakhunt="
-JOB_WRITER, DATA_READER = 1, 2  # the clone's descriptors; see native/sandbox.h
+JOB_WRITER, DATA_READER = 1, 2  # the clone's descriptors; see walker/runtime/sandbox.h
 PIPE_SIZE = 1 << 20
 GREETING = b"!"
 # What reading a clone raises if it is gone, or sends nonsense.
@@ -60,7 +60,7 @@ class Clone:
 @contextmanager
 def cloned(interpreter: Interpreter, lend: Lend, arm: stub.Arm | None) -> Iterator[Clone]:
     """The clone needs no killing: it exits when its pipe closes, or soon if no job comes."""
-    check_holder_is_awake(interpreter)
+    require_awake_gil_holder(interpreter)
     tag = secrets.token_hex(3)
     older = procfs.thread_ids(interpreter.pid)
     held = stub.launch(interpreter, lend, tag, GIL_PATIENCE_SECONDS, arm)
@@ -113,7 +113,7 @@ def wait_for_other_captures(interpreter: Interpreter) -> None:
     start = last_clone = time.monotonic()
     spent = _cpu_seconds(interpreter.pid)
     while threads := _helper_threads(interpreter.pid):
-        procfs.check_awake(interpreter.pid)
+        procfs.require_awake(interpreter.pid)
         waited = time.monotonic() - start
         if _clones(interpreter.pid, threads):
             last_clone = time.monotonic()
@@ -137,7 +137,7 @@ def _find_clone(interpreter: Interpreter, tag: str, older: set[int]) -> int:
         clones = _clones(pid, [thread] if thread else [])
         if clone := clones.get(CLONE_PREFIX + tag):
             return clone
-        procfs.check_awake(pid)
+        procfs.require_awake(pid)
         is_alive = thread and os.path.exists(f"/proc/{pid}/task/{thread}")
         if not is_alive and (thread or waited > START_PATIENCE_SECONDS or not procfs.is_running(pid)):
             break

@@ -1,6 +1,6 @@
 """Asks the clone what the real collector and allocators do at the instant of its snapshot.
 
-native/experiments.c answers. Each method returns None where it could not: a finalizer waited for a lock, say.
+walker/runtime/experiments.c answers. Each method returns None where it could not: a finalizer waited for a lock, say.
 """
 
 import struct
@@ -41,7 +41,7 @@ Question = IntEnum(
 )
 
 
-class Laboratory:
+class CloneExperiments:
     def __init__(self, clone: Clone, snapshot: Snapshot, functions: dict[str, int], watch: Callable[[], None]) -> None:
         self._clone, self._snapshot, self._functions, self._watch = clone, snapshot, functions, watch
         self._is_broken = False

@@ -16,12 +16,12 @@ from leakhunt.capture.cpython.interpreter import Interpreter
 from leakhunt.capture.linux import procfs
 
 RENEW_EVERY_SECONDS = 0.005
-SPANS_AHEAD = 4  # see watch_faults in native/launch.c
+SPANS_AHEAD = 4  # see watch_faults in walker/in_target/launch.c
 
 
 @contextmanager
-def fuse(interpreter: Interpreter, headroom: Headroom) -> Iterator[Arm | None]:
-    """Yields None if there is room for any number of copies. Reports a blown fuse in place of the failure it causes."""
+def fault_limit(interpreter: Interpreter, headroom: Headroom) -> Iterator[Arm | None]:
+    """Yields None if there is room for any number of copies. If the limit ends the clone, the error says so."""
     with closing(_Limit(interpreter, headroom)) as limit:
         try:
             yield limit.arm if headroom.is_tight else None

@@ -1,7 +1,7 @@
 """How much more memory the target may use before the OOM killer comes. Its clone is charged to the same limits.
 
 While the clone lives, each page that the target writes to is copied, at worst all of them. Where there is no room for
-that, fuse.py ends the clone while a reserve is left: as much as the target can copy before the clone is gone.
+that, fault_limit.py ends the clone while a reserve is left: as much as the target can copy before the clone is gone.
 """
 
 import os
@@ -35,7 +35,7 @@ USAGES = ("memory.usage_in_bytes", "memory.current")
 
 
 @dataclass(frozen=True)
-class Budget:
+class MemoryLimit:
     cgroup: Cgroup | None  # None for the machine's memory
     limit: int
     is_shared: bool  # whether leakhunt's own memory counts against it too
@@ -65,9 +65,9 @@ class Headroom:
         self._pid, self._next_look = pid, 0.0
         ours = {cgroup.identity for cgroup in cgroups_of(os.getpid(), "memory")}
         cgroups = cgroups_of(pid, "memory")
-        budgets = [Budget(cgroup, cgroup.least(*LIMITS), cgroup.identity in ours) for cgroup in cgroups]
+        budgets = [MemoryLimit(cgroup, cgroup.least(*LIMITS), cgroup.identity in ours) for cgroup in cgroups]
         budgets = [budget for budget in budgets if budget.limit < NO_LIMIT]
-        budgets.append(Budget(None, psutil.virtual_memory().total, is_shared=True))
+        budgets.append(MemoryLimit(None, psutil.virtual_memory().total, is_shared=True))
         heap = procfs.size_in(status, "RssAnon")
         at_worst = 2 * RESERVE + heap + procfs.size_in(status, "VmPTE")
         self._tight = {budget: room for budget in budgets if (room := budget.room(at_worst)) < at_worst}
@@ -139,7 +139,7 @@ def is_stopped_by_systemd(cgroup_file: str) -> bool:
     return bool(is_unit) and ":memory:" not in cgroup_file
 
 
-def _clone_dies_first(pid: int, status: dict[str, str], budget: Budget) -> bool:
+def _clone_dies_first(pid: int, status: dict[str, str], budget: MemoryLimit) -> bool:
     """The kernel picks by resident size, plus a thousandth of the limit for each point of oom_score_adj.
 
     The clone must be able to raise its own, which takes a /proc, and a process that has not changed its user. It must

@@ -16,7 +16,7 @@ OVERCOMMIT_MODE, NEVER_OVERCOMMIT = Path("/proc/sys/vm/overcommit_memory"), "2"
 COMMIT_RESERVE = 200 << 20
 
 
-def check_limits(pid: int, status: dict[str, str]) -> None:
+def require_room_under_limits(pid: int, status: dict[str, str]) -> None:
     for cgroup in cgroups_of(pid, "pids"):
         limit, used = cgroup.least("pids.max"), cgroup.least("pids.current", default=0)
         if limit - used < TASKS:

@@ -50,11 +50,12 @@ REHEARSAL = """
 import sys
 sys.path += sys.argv[1:]
 import mmap, os, resource, signal
-from leakhunt.capture import attach, seccomp
+from leakhunt.capture import attach
+from leakhunt.capture.clone import seccomp
 
 seccomp.is_rehearsal = True
 with attach.capture(os.getpid(), for_experiments=True) as taken:
-    assert not taken.laboratory or taken.laboratory.unreachable() is not None
+    assert not taken.experiments or taken.experiments.unreachable() is not None
 # A capture makes these calls only if memory is tight.
 signal.signal(signal.SIGALRM, signal.SIG_IGN)
 os.kill(os.getpid(), signal.SIGALRM)
@@ -90,7 +91,7 @@ def rehearse_for_own_thread() -> None:
         )
 
 
-def check(pid: int, tracee: Tracee) -> None:
+def require_permissive(pid: int, tracee: Tracee) -> None:
     """Each thread has its own filters, and they can be read only while it is stopped."""
     if not is_filtered(tracee.thread):
         return

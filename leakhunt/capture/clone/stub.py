@@ -13,7 +13,7 @@ from leakhunt.errors import LeakhuntError
 
 IMAGE = Path(__file__).with_name("stub.bin")
 
-# Where memory is tight: writes the limit on page faults to the given address. See fuse.py.
+# Where memory is tight: writes the limit on page faults to the given address. See fault_limit.py.
 Arm = Callable[[int], None]
 
 
@@ -61,7 +61,7 @@ def launch(interpreter: Interpreter, lend: Lend, tag: str, patience: float, arm:
 
 
 def _resolve(interpreter: Interpreter, names: str) -> list[int]:
-    """The words of `struct imports`, in native/system.h."""
+    """The words of `struct imports`, in walker/runtime/system.h."""
     always, free_threaded, fields = map(str.split, names.split(";"))
     return [
         *map(interpreter.find, always),

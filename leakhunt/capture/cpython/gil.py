@@ -9,7 +9,7 @@ import psutil
 
 from leakhunt.capture.cpython.interpreter import Interpreter
 from leakhunt.capture.cpython.layouts import ABSENT
-from leakhunt.capture.linux.cgroups import check_thawed
+from leakhunt.capture.linux.cgroups import require_thawed
 from leakhunt.errors import LeakhuntError
 
 # A worker of uWSGI's sleeps with the GIL between requests, and can be read if it is seen at work in this time.
@@ -23,7 +23,7 @@ SILENCE_SAMPLES, SILENCE_SAMPLE_SECONDS = 30, 0.01
 
 
 class Gil(NamedTuple):
-    """The first fields of `struct gil`, in native/gil.c."""
+    """The first fields of `struct gil`, in walker/in_target/gil.c."""
 
     holder: int  # the address of a thread state
     is_locked: int
@@ -39,7 +39,7 @@ def read_gil(interpreter: Interpreter) -> Gil:
     return Gil(*interpreter.memory.unpack("<Qi4xQ", address))
 
 
-def check_holder_is_awake(interpreter: Interpreter) -> None:
+def require_awake_gil_holder(interpreter: Interpreter) -> None:
     """Refuses, before anything has run in it, a process that neither lets go of the GIL nor does anything with it."""
     if interpreter.is_free_threaded or not (gil := read_gil(interpreter)).is_locked:
         return
@@ -50,7 +50,7 @@ def check_holder_is_awake(interpreter: Interpreter) -> None:
         has_moved = read_gil(interpreter) != gil or _current_frame(interpreter, gil.holder) != frame
         if has_moved or process.cpu_times().user > spent + BUSY_SECONDS:
             return
-    check_thawed(interpreter.pid)  # which looks the same from outside
+    require_thawed(interpreter.pid)  # which looks the same from outside
     raise _sleeps_with_gil(interpreter)
 
 
@@ -68,7 +68,7 @@ def _current_frame(interpreter: Interpreter, thread: int) -> bytes | None:
 
 def gil_was_kept(interpreter: Interpreter, seconds: float, cpu_seconds: float) -> LeakhuntError:
     """The refusal after a wait of `seconds`, in which the process ran for `cpu_seconds`."""
-    check_thawed(interpreter.pid)
+    require_thawed(interpreter.pid)
     # A thread that runs gets over a tenth of a core even on a crowded machine.
     if cpu_seconds < seconds / 10 and not interpreter.is_free_threaded:
         return _sleeps_with_gil(interpreter)
@@ -99,7 +99,7 @@ def _describe_holder(interpreter: Interpreter) -> str:
 
 
 def _thread_that_does_not_stop(interpreter: Interpreter) -> int | None:
-    """The one that most often has a request to stop that it has not answered. native/world.c makes those."""
+    """The one that most often has a request to stop that it has not answered. walker/in_target/world.c makes those."""
     layout, memory = interpreter.layout, interpreter.memory
     silent: Counter[int] = Counter()
     for _ in range(SILENCE_SAMPLES):

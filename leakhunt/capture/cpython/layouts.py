@@ -4,7 +4,7 @@ import json
 from functools import cache
 from pathlib import Path
 
-Layout = dict[str, int]  # the fields of native/layout.h, in its order
+Layout = dict[str, int]  # the fields of walker/runtime/layout.h, in its order
 ABSENT = -1
 
 

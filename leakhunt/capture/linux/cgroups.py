@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 from leakhunt.capture.linux import procfs
-from leakhunt.capture.linux.target_files import View
+from leakhunt.capture.linux.target_files import FileView
 from leakhunt.errors import LeakhuntError
 
 FILE_LIMIT = 1 << 16
@@ -16,7 +16,7 @@ NO_LIMIT = 2**60
 
 @dataclass(frozen=True)
 class Cgroup:
-    view: View
+    view: FileView
     folder: PurePath
 
     def words(self, name: str) -> list[bytes]:
@@ -44,12 +44,12 @@ def cgroups_of(pid: int, controller: str) -> list[Cgroup]:
         # From another container its cgroup is out of sight, but it has its own mounted.
         for viewer in (os.getpid(), pid):
             if folders := _folders(pid, viewer, PurePath(path), controller if in_version_1 else None):
-                view = View(f"/proc/{viewer}/root", os.geteuid(), reads_anything=True)
+                view = FileView(f"/proc/{viewer}/root", os.geteuid(), reads_anything=True)
                 return [Cgroup(view, folder) for folder in folders]
     return []
 
 
-def check_thawed(pid: int) -> None:
+def require_thawed(pid: int) -> None:
     """Version 2 lets ptrace stop a frozen thread, which would then make leakhunt's call whenever it is thawed."""
     in_version_1 = any({b"FREEZING", b"FROZEN"} & {*each.words("freezer.state")} for each in cgroups_of(pid, "freezer"))
     if in_version_1 or any(each.least("cgroup.freeze", default=0) for each in cgroups_of(pid, "")):

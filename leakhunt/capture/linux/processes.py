@@ -1,79 +1,21 @@
-"""Finding Python processes."""
+"""A process and its descendants, apart from leakhunt and its clones."""
 
 import os
-import re
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 
 import psutil
 
-from leakhunt.capture.attach import check_platform
-from leakhunt.capture.clone.access import reach
-from leakhunt.capture.clone.connection import CLONE_PREFIX, THREAD_PREFIX
-from leakhunt.capture.cpython.interpreter import find_interpreter
+from leakhunt.capture.arch import require_platform
 from leakhunt.capture.linux import procfs
-from leakhunt.errors import LeakhuntError, NotPermitted, NotPython, ProcessGone
+from leakhunt.errors import ProcessGone
 
 POLL_SECONDS = 0.02
-LISTENER_START_SECONDS = 5
+# The stub's thread takes a name that starts with the first, and its clone then changes to the second.
+THREAD_PREFIX, CLONE_PREFIX = "leakhunt-", "leakhunt="
 
 
-@dataclass(frozen=True)
-class Listed:
-    pid: int
-    parent: int
-    user: str
-    python: str | None
-    rss: int
-    program: str
-    attachable: bool
-    reason: str | None
-
-
-def python_processes() -> list[Listed]:
-    """Largest first."""
-    check_platform()
-    found = []
-    for process in psutil.process_iter():
-        with suppress(psutil.Error, NotPython, ProcessGone):
-            if not _is_leakhunt(process):
-                found.append(_list(process))
-    return sorted(found, key=lambda listed: -listed.rss)
-
-
-def _list(process: psutil.Process) -> Listed:
-    version = reason = None
-    try:
-        with procfs.explaining_failures(process.pid), reach(process.pid) as access:
-            version = find_interpreter(process.pid, access.memory).version
-            access.check(process.pid)
-    except (NotPython, ProcessGone):
-        raise
-    except LeakhuntError as error:
-        # Another user's process can be told only by its name.
-        if isinstance(error, NotPermitted) and "python" not in "".join(process.cmdline()[:1]).lower():
-            raise NotPython("", "") from error
-        reason = str(error)
-    rss = process.memory_info().rss
-    return Listed(process.pid, process.ppid(), process.username(), version, rss, _program(process), not reason, reason)
-
-
-def _program(process: psutil.Process) -> str:
-    """The script or the module. Its arguments may hold secrets."""
-    words = process.cmdline()
-    rest = iter(words[1:] if words and re.match(r"(?i)python[\d.]*t?$", os.path.basename(words[0])) else ())
-    for word in rest:
-        if word in ("-W", "-X"):
-            next(rest, None)
-        elif short := re.match(r"-[bBdEiIOPqsSuvx]*([cm])(.*)", word, re.DOTALL):
-            return f"-m {short[2] or next(rest, '')}" if short[1] == "m" else "-c"
-        elif word == "-" or not word.startswith("-"):
-            return os.path.basename(word)
-    return process.name()
-
-
-def _is_leakhunt(process: psutil.Process) -> bool:
+def is_leakhunt(process: psutil.Process) -> bool:
     return process.pid == os.getpid() or process.name().startswith((CLONE_PREFIX, THREAD_PREFIX))
 
 
@@ -81,7 +23,7 @@ class Family:
     """A process and its descendants. One that is orphaned stays in it, and one that takes a reused id does not join."""
 
     def __init__(self, root: int) -> None:
-        check_platform()
+        require_platform()
         self.root = root
         try:
             self._members = [psutil.Process(root)]
@@ -107,26 +49,9 @@ class Family:
         while (left := deadline - time.monotonic()) > 0 and any(map(self._is_alive, self._members)):
             time.sleep(min(left, POLL_SECONDS))
 
-    def wait_for_python(self) -> None:
-        """A launcher such as a shell script may take its time to start Python, and that to start listening."""
-        refused_since = None
-        while pids := self.running():
-            for pid in pids:
-                try:
-                    with procfs.explaining_failures(pid), reach(pid) as access:
-                        find_interpreter(pid, access.memory)
-                    return
-                except (NotPython, ProcessGone):
-                    continue
-                except NotPermitted:
-                    refused_since = refused_since or time.monotonic()
-                    if time.monotonic() - refused_since > LISTENER_START_SECONDS:
-                        raise
-            time.sleep(POLL_SECONDS)
-
     @staticmethod
     def _is_alive(process: psutil.Process) -> bool:
         try:
-            return process.is_running() and procfs.is_running(process.pid) and not _is_leakhunt(process)
+            return process.is_running() and procfs.is_running(process.pid) and not is_leakhunt(process)
         except psutil.Error:
             return False

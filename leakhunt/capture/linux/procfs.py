@@ -75,7 +75,7 @@ def is_running(pid: int) -> bool:
         return False
 
 
-def check_awake(pid: int) -> None:
+def require_awake(pid: int) -> None:
     if status(pid)["State"].startswith("T"):
         raise LeakhuntError(f"Process {pid} is stopped.", f"Let it go on with `kill -CONT {pid}`.")
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import BinaryIO
 
 from leakhunt.capture.linux import procfs
-from leakhunt.capture.linux.target_files import View, view_of, within_root
+from leakhunt.capture.linux.target_files import FileView, view_of, within_root
 from leakhunt.heap.snapshot import Process
 
 FILE_LIMIT = 10_000_000
@@ -36,7 +36,7 @@ def _open_source(process: Process, filename: str, began: float) -> BinaryIO:
         view, folder = view_of(process.pid), within_root(process.pid, os.readlink(f"/proc/{process.pid}/cwd"))
     elif process.local_user is not None and hasattr(os, "O_PATH"):
         is_us = process.local_user == os.geteuid()
-        view, folder = View("/", process.local_user, reads_anything=is_us), os.getcwd()
+        view, folder = FileView("/", process.local_user, reads_anything=is_us), os.getcwd()
     else:
         raise FileNotFoundError("its files are out of sight")
     return replace(view, links_made_before=began).open(os.path.join(folder, filename), ".py")

@@ -20,7 +20,7 @@ STEP_LIMIT = 256
 
 
 @dataclass(frozen=True)
-class View:
+class FileView:
     root: str
     user: int
     groups: frozenset[int] = frozenset()
@@ -78,12 +78,12 @@ def _has_access_list(descriptor: int) -> bool:
     return False
 
 
-def view_of(pid: int) -> View:
+def view_of(pid: int) -> FileView:
     status = procfs.status(pid)
     groups = frozenset(map(int, [status["Gid"].split()[3], *status["Groups"].split()]))
     # A capability in another user namespace says nothing about the files of this one.
     is_capable = bool(int(status["CapEff"], 16) & READS_ANYTHING) and procfs.shares_namespace(pid, "user")
-    return View(f"/proc/{pid}/root", int(status["Uid"].split()[3]), groups, is_capable)
+    return FileView(f"/proc/{pid}/root", int(status["Uid"].split()[3]), groups, is_capable)
 
 
 def within_root(pid: int, path: str) -> str:

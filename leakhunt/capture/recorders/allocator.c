@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum operation { MALLOC, REALLOC, FREE, MAP_ARENA, RELEASE_ARENA }; /* as in model/pymalloc/trace.py */
+enum operation { MALLOC, REALLOC, FREE, MAP_ARENA, UNMAP_ARENA }; /* as in model/pymalloc/trace.py */
 enum domain { DOMAIN_MEM = 1, DOMAIN_OBJECT = 2 };                  /* these two share the pools */
 
 struct allocator { /* PyMemAllocatorEx */
@@ -100,7 +100,7 @@ static void *hook_map_arena(void *context, size_t size)
 static void hook_release_arena(void *context, void *base, size_t size)
 {
     if (in_pymalloc)
-        write_event(RELEASE_ARENA, base, size, NULL);
+        write_event(UNMAP_ARENA, base, size, NULL);
     real_arenas.release(context, base, size);
 }
 

@@ -8,7 +8,7 @@ from array import array
 from pathlib import Path
 
 from leakhunt.errors import LeakhuntError
-from leakhunt.model.pymalloc import Trace, geometry_for, parse_debugmallocstats
+from leakhunt.model.pymalloc import AllocatorTrace, geometry_for, parse_debugmallocstats
 
 LIBRARY = Path(__file__).with_name("_allocator.abi3.so")
 WORKLOAD = Path(__file__).with_name("allocator_workload.py")
@@ -27,7 +27,7 @@ PROBED = re.compile(r"^python:(\w+):(\d+\.\d+\.\d+)[^:]*:(\w*):(.+)$", re.MULTIL
 UNSUPPORTED_ABI_FLAGS = {"t": "a free-threaded", "d": "a debug"}
 
 
-def record(python: str | Path, seed: int = 0, calls: int = 1_000_000) -> Trace:
+def record(python: str | Path, seed: int = 0, calls: int = 1_000_000) -> AllocatorTrace:
     """Records at least `calls` calls: the workload ends with the phase in which it reaches that many."""
     if not 0 < calls <= MAX_CALLS:
         raise LeakhuntError(f"Cannot record {calls:,} allocator calls.", f"Ask for 1 to {MAX_CALLS:,}.")
@@ -54,7 +54,7 @@ def record(python: str | Path, seed: int = 0, calls: int = 1_000_000) -> Trace:
                 "It needs a dynamically linked 64-bit CPython that has ctypes, and room in the temporary directory.",
             )
         output.seek(0)
-        return Trace(version, array("Q", output.read()), parse_debugmallocstats(done.stderr))
+        return AllocatorTrace(version, array("Q", output.read()), parse_debugmallocstats(done.stderr))
 
 
 def _identify(python: str | Path) -> tuple[str, tuple[int, ...]]:

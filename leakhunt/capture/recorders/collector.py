@@ -9,7 +9,7 @@ from typing import Any
 from leakhunt.capture.cpython.layouts import Layout, layout_for, supported_range
 from leakhunt.errors import LeakhuntError
 from leakhunt.model.collector.machine import Outcome
-from leakhunt.model.collector.programs import Program, graph_program, schedule_program
+from leakhunt.model.collector.programs import RandomProgram, graph_program, schedule_program
 from leakhunt.model.collector.rules import Thresholds, rules_for
 
 GRAPH_PROGRAMS = 12
@@ -23,13 +23,13 @@ print(json.dumps([sys.version_info[:3], sys.abiflags, importlib.util.find_spec("
 
 @dataclass(frozen=True)
 class GraphRun:
-    program: Program
+    program: RandomProgram
     outcomes: list[Outcome]  # one for each collection that the program asked for
 
 
 @dataclass(frozen=True)
 class ScheduleRun:
-    program: Program
+    program: RandomProgram
     counts: list[int]  # all three, after each step
     collections: list[int]  # how many of each generation
 

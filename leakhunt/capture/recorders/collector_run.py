@@ -18,7 +18,7 @@ import psutil
 
 from leakhunt.capture.cpython.layouts import layout_for, supported_range
 from leakhunt.capture.recorders.collector import generation_offsets
-from leakhunt.capture.recorders.collector_trace import Ending, Recording, Trial, read_trace
+from leakhunt.capture.recorders.collector_trace import Ending, Recording, TimedRun, read_trace
 from leakhunt.errors import LeakhuntError
 from leakhunt.model.collector.rules import Thresholds, rules_for
 
@@ -58,11 +58,11 @@ def record(launch: Launch, limit: int) -> Recording:
         return Recording(version, (young, middle, old), objects, read_trace(path), ending)
 
 
-def try_setting(launch: Launch, thresholds: Thresholds, freeze_after: int | None = None) -> Trial:
+def try_setting(launch: Launch, thresholds: Thresholds, freeze_after: int | None = None) -> TimedRun:
     """With `freeze_after`, calls gc.freeze() at the end of that many automatic collections."""
     with tempfile.TemporaryDirectory(prefix="leakhunt-") as directory:
         notes, ending = _run(launch, Path(directory), {"trial": (thresholds, freeze_after)})
-    return Trial([(int(generation), float(seconds)) for generation, seconds in notes["collection"]], ending)
+    return TimedRun([(int(generation), float(seconds)) for generation, seconds in notes["collection"]], ending)
 
 
 def _releases() -> dict[tuple[int, int, int], dict[str, object]]:

@@ -68,7 +68,7 @@ def record(ctypes: Any, release: dict[str, Any], library_path: str, limit: int) 
         refuse("space")
 
 
-class Trial:
+class CollectionTimer:
     """Notes each collection, and freezes after a given number of automatic ones."""
 
     def __init__(self, thresholds: tuple[int, int, int], freeze_after: int | None) -> None:
@@ -137,7 +137,7 @@ def main() -> None:
     except ImportError:
         refuse("ctypes")
     if "trial" in orders:
-        Trial(*orders["trial"])
+        CollectionTimer(*orders["trial"])
     else:
         record(ctypes, release, *orders["record"])
 

@@ -25,7 +25,7 @@ class Ending:
 
 
 @dataclass(frozen=True)
-class Trace:
+class CollectorTrace:
     events: Array
     allocations: int  # of collectable objects, with the temporaries that left no event
     is_cut_short: bool  # the program outran the recording's limit
@@ -37,16 +37,18 @@ class Recording:
     version: tuple[int, ...]
     thresholds: Thresholds  # the last that the program set, or else the interpreter's
     first_objects: int  # tracked before the program began
-    trace: Trace
+    trace: CollectorTrace
     ending: Ending
 
 
 @dataclass(frozen=True)
-class Trial:
+class TimedRun:
     collections: list[tuple[int, float]]  # the generation and the CPU seconds of each automatic one
     ending: Ending
 
 
-def read_trace(path: Path) -> Trace:
+def read_trace(path: Path) -> CollectorTrace:
     length, is_cut_short, was_disabled, allocations = np.fromfile(path, HEADER, 1)[0].tolist()
-    return Trace(np.fromfile(path, EVENT, length, offset=HEADER.itemsize), allocations, is_cut_short, was_disabled)
+    return CollectorTrace(
+        np.fromfile(path, EVENT, length, offset=HEADER.itemsize), allocations, is_cut_short, was_disabled
+    )

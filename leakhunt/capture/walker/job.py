@@ -1,4 +1,4 @@
-"""Packs the job that the clone waits for. native/job.h has the structs."""
+"""Packs the job that the clone waits for. runtime/job.h has the structs."""
 
 import struct
 

@@ -18,7 +18,7 @@ ALLOCATORS = {"jemalloc": "mallctl", "tcmalloc": "tc_malloc", "mimalloc": "mi_ma
 
 
 class Role(IntEnum):
-    """The same as in native/job.h."""
+    """The same as in runtime/job.h."""
 
     OTHER = 0
     ANONYMOUS = 1

@@ -1,4 +1,4 @@
-"""Reads what the clone sends. native/output.h has the other end."""
+"""Reads what the clone sends. runtime/output.h has the other end."""
 
 import mmap
 import select

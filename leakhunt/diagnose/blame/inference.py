@@ -7,7 +7,7 @@ import numpy as np
 from leakhunt.diagnose.blame.bytecode import Expression, Statement
 from leakhunt.diagnose.blame.items import ADDING_METHODS, Items
 from leakhunt.diagnose.blame.libraries import Libraries, called_as
-from leakhunt.diagnose.blame.loaded_code import SURE, Program, Referent, Site
+from leakhunt.diagnose.blame.loaded_code import SURE, LoadedCode, Referent, Site
 from leakhunt.diagnose.blame.ranking import SET_UP, callers_of, is_toss_up, matching, ranked
 from leakhunt.diagnose.causes.concurrency import endless_threads, has_many_context_variables
 from leakhunt.diagnose.causes.rules import cached_function
@@ -29,85 +29,85 @@ REACH = 4
 SHOWN = 3
 
 
-def blame(program: Program, situation: Situation, holders: Array) -> tuple[Source | None, list[Evidence]]:
+def blame(loaded: LoadedCode, situation: Situation, holders: Array) -> tuple[Source | None, list[Evidence]]:
     """The line, and where else to look."""
     if function := cached_function(situation):
         return situation.definition(function), []
-    sites = _special_sites(program, situation)
+    sites = _special_sites(loaded, situation)
     if sites is None:
-        sites = list(filter(program.may_have_run, _writers(program, situation, holders)))
-        items = Items(program, situation)
-        sites = [site for site in sites if items.are_passed_at(site)] or sites or ranked(program, items.additions())
-    sites = [site for site in sites if program.may_have_run(site)]
+        sites = list(filter(loaded.may_have_run, _writers(loaded, situation, holders)))
+        items = Items(loaded, situation)
+        sites = [site for site in sites if items.are_passed_at(site)] or sites or ranked(loaded, items.additions())
+    sites = [site for site in sites if loaded.may_have_run(site)]
     sources = list(dict.fromkeys(site.source for site in sites))
-    is_open = is_toss_up(program, situation, sites)
-    others = [source for source in sources[not is_open :] if program.heap.paths.modules.is_user_file(source.filename)]
+    is_open = is_toss_up(loaded, situation, sites)
+    others = [source for source in sources[not is_open :] if loaded.heap.paths.modules.is_user_file(source.filename)]
     evidence = [Evidence("inferred", "may be at" if is_open else "also at", str(source)) for source in others[:SHOWN]]
-    evidence += _evictions(program, holders, sites[:1])
-    if not sites or not program.is_users(sites[0].code):
-        callers = [caller for name in {called_as(site.code) for site in sites} for caller in callers_of(program, name)]
-        callers = [caller for caller in callers if program.signs_of_running(caller)] or callers
+    evidence += _evictions(loaded, holders, sites[:1])
+    if not sites or not loaded.is_users(sites[0].code):
+        callers = [caller for name in {called_as(site.code) for site in sites} for caller in callers_of(loaded, name)]
+        callers = [caller for caller in callers if loaded.signs_of_running(caller)] or callers
         called_at = sorted({caller.source for caller in callers})
         evidence += [Evidence("inferred", "called at", str(source)) for source in called_at if len(called_at) <= SHOWN]
-    if not sites or not program.is_users(sites[0].code) or situation.keeper:
-        evidence += _definitions(program, situation)
+    if not sites or not loaded.is_users(sites[0].code) or situation.keeper:
+        evidence += _definitions(loaded, situation)
     return None if is_open else next(iter(sources), None), evidence
 
 
-def _special_sites(program: Program, situation: Situation) -> list[Site] | None:
+def _special_sites(loaded: LoadedCode, situation: Situation) -> list[Site] | None:
     """For holders that the program's own statements never name."""
     if situation.hops[0].name in ("atexit callbacks", "atexit"):
         sites = [
-            site for site in callers_of(program, "register") if site.statement.target.name in ("atexit", "register")
+            site for site in callers_of(loaded, "register") if site.statement.target.name in ("atexit", "register")
         ]
-        return _after_import(program, sites)
+        return _after_import(loaded, sites)
     if situation.is_under("__warningregistry__"):
-        return _after_import(program, callers_of(program, "warn"))
+        return _after_import(loaded, callers_of(loaded, "warn"))
     if has_many_context_variables(situation):
-        return _after_import(program, callers_of(program, "ContextVar"))
+        return _after_import(loaded, callers_of(loaded, "ContextVar"))
     if greenlet := situation.holds(GREENLET):
-        return _greenlet_starts(program, greenlet.obj)
+        return _greenlet_starts(loaded, greenlet.obj)
     if endless_threads(situation):
-        return _thread_starts(program, situation)
+        return _thread_starts(loaded, situation)
     if situation.holder_type == "traceback" and (index := _last_index(situation, "__traceback__")):
-        exception = Referent(program, np.array([situation.above[index - 1].obj]))
-        sites = matching(program, exception, lambda each: each.target if each.action == "raise" else None)
-        snapshot = program.snapshot
+        exception = Referent(loaded, np.array([situation.above[index - 1].obj]))
+        sites = matching(loaded, exception, lambda each: each.target if each.action == "raise" else None)
+        snapshot = loaded.snapshot
         edges = snapshot.edges_of(np.flatnonzero(snapshot.of_types("frame")))
         failing = set(np.unique(snapshot.edge_target[edges[snapshot.kinds(edges) == Kind.CODE]]).tolist())
         return [site for site in sites if site.code_object in failing]
     return None
 
 
-def _after_import(program: Program, calls: list[Site]) -> list[Site]:
-    return ranked(program, [replace(site, is_loose=True) for site in calls if site.code.name != "<module>"])
+def _after_import(loaded: LoadedCode, calls: list[Site]) -> list[Site]:
+    return ranked(loaded, [replace(site, is_loose=True) for site in calls if site.code.name != "<module>"])
 
 
-def _thread_starts(program: Program, situation: Situation) -> list[Site]:
+def _thread_starts(loaded: LoadedCode, situation: Situation) -> list[Site]:
     """The calls that make a thread with the target that these threads have, or of their class."""
-    snapshot = program.snapshot
+    snapshot = loaded.snapshot
     thread = next((hop.obj for hop in situation.below if "threading.Thread" in snapshot.base_names(hop.obj)), None)
     if not thread:
         return []
-    target = Referent(program, np.array([thread])).referents("_target")
+    target = Referent(loaded, np.array([thread])).referents("_target")
     functions = [*target.objects.tolist(), *target.referents("__func__").objects.tolist()]
     names = {code.name for code in map(snapshot.code, functions) if code}
     class_name = short_name(snapshot.type_name(thread))
-    calls = [site for site in program.sites(program.codes_using(class_name)) if site.statement.called == class_name]
+    calls = [site for site in loaded.sites(loaded.codes_using(class_name)) if site.statement.called == class_name]
     if class_name in ("Thread", "Timer"):
         return [site for site in calls if names & {value.last_name for value in site.statement.values}]
     return calls
 
 
-def _greenlet_starts(program: Program, greenlet: int) -> list[Site]:
+def _greenlet_starts(loaded: LoadedCode, greenlet: int) -> list[Site]:
     """The calls that make a greenlet of this one's class, or spawn the function that it runs."""
-    snapshot, task = program.snapshot, program.heap.paths.task_of(greenlet)
+    snapshot, task = loaded.snapshot, loaded.heap.paths.task_of(greenlet)
     if not task:
         return []
     instance = snapshot.referent(greenlet, Kind.ROOT) if task.name in ("run", "_run") else None
     if instance and snapshot.types["is_python_class"][snapshot.type[instance]]:
-        return callers_of(program, short_name(snapshot.type_name(instance)))
-    calls = [site for spawner in SPAWNERS for site in callers_of(program, spawner)]
+        return callers_of(loaded, short_name(snapshot.type_name(instance)))
+    calls = [site for spawner in SPAWNERS for site in callers_of(loaded, spawner)]
     return [site for site in calls if task.name in {value.last_name for value in site.statement.values}]
 
 
@@ -115,39 +115,39 @@ def _last_index(situation: Situation, name: str) -> int:
     return max((index for index, hop in enumerate(situation.above) if hop.name == name), default=0)
 
 
-def _writers(program: Program, situation: Situation, holders: Array) -> list[Site]:
-    referent = Referent(program, holders)
+def _writers(loaded: LoadedCode, situation: Situation, holders: Array) -> list[Site]:
+    referent = Referent(loaded, holders)
     above = [hop for hop in situation.above if hop.kind != Kind.NAMESPACE]
     # A str, a data frame or the head of a chain is not added to: a larger one takes its place.
     replaced = situation.replaced
     cannot_grow = situation.holder_type in IMMUTABLE or (situation.holder_type in FIXED_IN_SIZE and not situation.below)
     if cannot_grow or (replaced and not situation.holder_swells):
-        return _replacing(program, Referent(program, np.array([replaced.obj])) if replaced else referent)
+        return _replacing(loaded, Referent(loaded, np.array([replaced.obj])) if replaced else referent)
     if not situation.holder_swells:
         link = next((hop.name for hop in situation.below if hop.kind != Kind.NAMESPACE), None)
-        setters = _replacing(program, referent.referents(link)) if link else []
+        setters = _replacing(loaded, referent.referents(link)) if link else []
         # Otherwise the holders are items of a container, whose other items they replace.
         has_container = len(above) > 1 and above[-1].kind in (Kind.ITEM, Kind.VALUE) and not above[-1].name
-        container = Referent(program, np.array([above[-2].obj])) if has_container else None
+        container = Referent(loaded, np.array([above[-2].obj])) if has_container else None
         sites = [site for site in setters if site.code.name not in SET_UP]
-        sites = sites or (matching(program, container, _added_to) if container else [])
-        return sites or ranked(program, Libraries(program, situation).calls_that_make_items())
-    sites = matching(program, referent, _added_to) or _through_parameters(program, referent)
+        sites = sites or (matching(loaded, container, _added_to) if container else [])
+        return sites or ranked(loaded, Libraries(loaded, situation).calls_that_make_items())
+    sites = matching(loaded, referent, _added_to) or _through_parameters(loaded, referent)
     if not sites and situation.holder_type == "collections.defaultdict":
-        sites = matching(program, referent, _looked_up)
-    if sites and program.is_users(sites[0].code):
+        sites = matching(loaded, referent, _looked_up)
+    if sites and loaded.is_users(sites[0].code):
         return sites
-    libraries = Libraries(program, situation)
-    by_user = _through_library(program, above, {site.code.name for site in sites})
+    libraries = Libraries(loaded, situation)
+    by_user = _through_library(loaded, above, {site.code.name for site in sites})
     # Where the library has a container for each key, its calls may be about other keys.
     is_one_of_many = len(above) > 1 and above[-1].kind == Kind.VALUE and situation.above[-2].kind != Kind.NAMESPACE
     by_user = [replace(site, is_loose=is_one_of_many) for site in by_user]
-    by_user = by_user or ranked(program, libraries.calls_that_lead_to(sites) or libraries.calls_that_make_items())
-    return by_user or sites or (_replacing(program, Referent(program, np.array([replaced.obj]))) if replaced else [])
+    by_user = by_user or ranked(loaded, libraries.calls_that_lead_to(sites) or libraries.calls_that_make_items())
+    return by_user or sites or (_replacing(loaded, Referent(loaded, np.array([replaced.obj]))) if replaced else [])
 
 
-def _replacing(program: Program, referent: Referent) -> list[Site]:
-    sites = matching(program, referent, _replaced)
+def _replacing(loaded: LoadedCode, referent: Referent) -> list[Site]:
+    sites = matching(loaded, referent, _replaced)
     if augmenting := [site for site in sites if site.statement.action == "augment"]:
         return augmenting
     later = [site for site in sites if site.code.name not in SET_UP] or sites
@@ -166,25 +166,25 @@ def _is_variable(target: Expression) -> bool:
     return target.scope == "local" and not target.hops
 
 
-def _through_parameters(program: Program, referent: Referent) -> list[Site]:
+def _through_parameters(loaded: LoadedCode, referent: Referent) -> list[Site]:
     """Where the referent is passed to one of the user's functions, and that adds to the parameter."""
     found = []
-    for call in program.sites(referent.codes):
+    for call in loaded.sites(referent.codes):
         statement = call.statement
-        if statement.action != "call" or not program.is_users(call.code):
+        if statement.action != "call" or not loaded.is_users(call.code):
             continue
         for position, value in enumerate(statement.values):
             if referent.match(call, value) == SURE:
-                for site in program.sites(program.codes_named(statement.target.last_name)):
+                for site in loaded.sites(loaded.codes_named(statement.target.last_name)):
                     parameters = [
                         name for name in site.code.variables[: site.code.argument_count] if name not in ("self", "cls")
                     ]
                     wanted = [Expression("local", name, ()) for name in parameters[position : position + 1]]
-                    found += [site] if _added_to(site.statement) in wanted and program.is_users(site.code) else []
+                    found += [site] if _added_to(site.statement) in wanted and loaded.is_users(site.code) else []
     return found
 
 
-def _through_library(program: Program, above: list[Hop], adding_functions: set[str]) -> list[Site]:
+def _through_library(loaded: LoadedCode, above: list[Hop], adding_functions: set[str]) -> list[Site]:
     """The user's calls on a library's object that has the holder inside it: a queue.Queue, say, for its deque."""
 
     def receiver(statement: Statement) -> Expression | None:
@@ -198,13 +198,13 @@ def _through_library(program: Program, above: list[Hop], adding_functions: set[s
         return statement.target if statement.action == "set item" and "__setitem__" in adding_functions else None
 
     for hop in reversed(above[-REACH:]):
-        referent = Referent(program, np.array([hop.obj]))
-        if sites := [site for site in matching(program, referent, receiver) if program.is_users(site.code)]:
+        referent = Referent(loaded, np.array([hop.obj]))
+        if sites := [site for site in matching(loaded, referent, receiver) if loaded.is_users(site.code)]:
             return [site for site in sites if site.statement.called in adding_functions] or sites
         # Once the user's code has a name for it, what is further up is not a wrapper but something else.
         if any(
-            program.is_users(site.code)
-            for site in program.sites(referent.codes)
+            loaded.is_users(site.code)
+            for site in loaded.sites(referent.codes)
             if referent.match(site, site.statement.target) == SURE
         ):
             break
@@ -229,13 +229,13 @@ def _looked_up(statement: Statement) -> Expression | None:
     return replace(found, hops=found.hops[: found.hops.index("[]")]) if found else None
 
 
-def _evictions(program: Program, holders: Array, adding: list[Site]) -> list[Evidence]:
+def _evictions(loaded: LoadedCode, holders: Array, adding: list[Site]) -> list[Evidence]:
     """A function that both adds and removes may be a cache that has yet to reach its limit."""
-    referent = Referent(program, holders)
+    referent = Referent(loaded, holders)
     return [
         Evidence("inferred", "removes at", f"{site.source}. If that waits for a limit, hunt for longer.")
         for first in adding
-        for site in program.sites_in(first.code_object)
+        for site in loaded.sites_in(first.code_object)
         if site.statement.called in REMOVING_METHODS and referent.match(site, site.statement.target.receiver) == SURE
     ][:1]
 
@@ -244,17 +244,17 @@ def _replaced(statement: Statement) -> Expression | None:
     return statement.target if statement.action in ("assign", "augment") else None
 
 
-def _definitions(program: Program, situation: Situation) -> list[Evidence]:
+def _definitions(loaded: LoadedCode, situation: Situation) -> list[Evidence]:
     """Where the user's own functions and classes among the leaked objects are defined."""
-    snapshot, found = program.snapshot, {}
+    snapshot, found = loaded.snapshot, {}
     for hop in situation.below:
         cls = snapshot.class_of(hop.obj)
         codes = (
             [
                 code
-                for obj in (hop.obj, *program.methods_of(cls))
+                for obj in (hop.obj, *loaded.methods_of(cls))
                 # Generated code, such as a dataclass's, has no file.
-                if (code := snapshot.code(obj)) and program.is_users(code) and not code.filename.startswith("<")
+                if (code := snapshot.code(obj)) and loaded.is_users(code) and not code.filename.startswith("<")
             ]
             if cls
             else []

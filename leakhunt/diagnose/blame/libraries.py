@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from leakhunt.diagnose.blame.loaded_code import SURE, Program, Referent, Site
+from leakhunt.diagnose.blame.loaded_code import SURE, LoadedCode, Referent, Site
 from leakhunt.diagnose.situation import Hop, Situation
 from leakhunt.heap.code import Code
 from leakhunt.heap.graph.spelling import short_name
@@ -23,9 +23,9 @@ DEPTH_IN_THE_STANDARD_LIBRARY = 1
 
 
 class Libraries:
-    def __init__(self, program: Program, situation: Situation) -> None:
-        self._program, self._situation = program, situation
-        self._snapshot, self._modules = program.snapshot, program.heap.paths.modules
+    def __init__(self, loaded: LoadedCode, situation: Situation) -> None:
+        self._loaded, self._situation = loaded, situation
+        self._snapshot, self._modules = loaded.snapshot, loaded.heap.paths.modules
 
     def keeper(self) -> str | None:
         """The library's class or module that the holder is, or is a part of that the user's code never names."""
@@ -39,7 +39,7 @@ class Libraries:
 
     def calls_that_lead_to(self, writers: list[Site]) -> list[Site]:
         """The user's calls that are the fewest calls away from these statements of a library."""
-        program = self._program
+        loaded = self._loaded
         codes = {site.code_object: site.code for site in writers}
         packages = {*map(self._package, self._situation.hops), *map(self._package_of_code, codes)} - self._of_user
         installed = packages - sys.stdlib_module_names
@@ -52,9 +52,9 @@ class Libraries:
             if found := [site for obj in entrances for site in self._calls_of_code(obj, codes[obj])]:
                 return found
             names = {called_as(code) for code in codes.values()}
-            nearby = {obj for obj in program.codes_using(*names) - seen if self._package_of_code(obj) in packages}
-            callers = [site for site in program.sites(nearby) if site.statement.called in names]
-            codes = {site.code_object: site.code for site in callers if program.signs_of_running(site)}
+            nearby = {obj for obj in loaded.codes_using(*names) - seen if self._package_of_code(obj) in packages}
+            callers = [site for site in loaded.sites(nearby) if site.statement.called in names]
+            codes = {site.code_object: site.code for site in callers if loaded.signs_of_running(site)}
             seen |= set(codes)
             if len(codes) > BREADTH:
                 break
@@ -68,8 +68,8 @@ class Libraries:
         return self._calls([self._snapshot.class_of(item.obj)], {short_name(item.type)})
 
     def _is_container(self, hop: Hop) -> bool:
-        program = self._program
-        return bool(program.methods_of(self._snapshot.class_of(hop.obj)) & program.codes_named("__setitem__"))
+        loaded = self._loaded
+        return bool(loaded.methods_of(self._snapshot.class_of(hop.obj)) & loaded.codes_named("__setitem__"))
 
     def _calls_of_code(self, obj: int, code: Code) -> list[Site]:
         if code.name not in CONSTRUCTORS and not self._using(code.name):
@@ -79,23 +79,23 @@ class Libraries:
         if code.name not in CONSTRUCTORS:
             calls = self._calls(functions.tolist(), {code.name})
             return self._made_on_the_path(calls, functions) if obj in self._methods else calls
-        owners = Referent(self._program, functions).owners(f".{code.name}").objects.tolist()
+        owners = Referent(self._loaded, functions).owners(f".{code.name}").objects.tolist()
         classes = [each for each in owners if each in snapshot.class_names]
         return self._calls(classes, {short_name(snapshot.class_names[each]) for each in classes})
 
     def _calls(self, callees: list[int], names: set[str]) -> list[Site]:
-        program, referent = self._program, Referent(self._program, np.array(callees, int))
-        calls = [site for site in program.sites(self._using(*names)) if site.statement.called in names]
+        loaded, referent = self._loaded, Referent(self._loaded, np.array(callees, int))
+        calls = [site for site in loaded.sites(self._using(*names)) if site.statement.called in names]
         return [
             replace(site, is_loose=True)
             for site in calls
-            if program.may_run_often(site) and referent.match(site, site.statement.target)
+            if loaded.may_run_often(site) and referent.match(site, site.statement.target)
         ]
 
     def _made_on_the_path(self, calls: list[Site], methods: Array) -> list[Site]:
         """Of the calls of a method, those on the object that has the holder, or else those on an unknown one."""
-        owners = Referent(self._program, np.array([hop.obj for hop in self._situation.above]))
-        callees = Referent(self._program, methods)
+        owners = Referent(self._loaded, np.array([hop.obj for hop in self._situation.above]))
+        callees = Referent(self._loaded, methods)
         sure = [site for site in calls if owners.match(site, site.statement.target.receiver) == SURE]
         return [replace(site, is_loose=False) for site in sure] or [
             site for site in calls if callees.match(site, site.statement.target) != SURE
@@ -103,20 +103,20 @@ class Libraries:
 
     def _using(self, *names: str) -> set[int]:
         """The user's code objects that have any of these names."""
-        return {obj for obj in self._program.codes_using(*names) if self._package_of_code(obj) in self._of_user}
+        return {obj for obj in self._loaded.codes_using(*names) if self._package_of_code(obj) in self._of_user}
 
     @cached_property
     def _methods(self) -> set[int]:
         """The code of the objects on the way to the holder."""
         classes = {self._snapshot.class_of(hop.obj) for hop in self._situation.above if self._package(hop) not in PLAIN}
-        return set().union(*map(self._program.methods_of, classes))
+        return set().union(*map(self._loaded.methods_of, classes))
 
     @cached_property
     def _of_user(self) -> set[str]:
         return {_top(self._modules.names.get(obj, "__main__")) for obj in self._modules.of_user}
 
     def _package_of_code(self, obj: int) -> str:
-        return self._program.packages_by_code.get(obj) or "builtins"
+        return self._loaded.packages_by_code.get(obj) or "builtins"
 
     def _name(self, hop: Hop) -> str:
         return self._modules.names.get(hop.obj) or self._snapshot.class_names.get(hop.obj) or hop.type

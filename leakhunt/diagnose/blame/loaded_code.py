@@ -38,7 +38,7 @@ class Site:
         return Source(self.code.filename, self.statement.line)
 
 
-class Program:
+class LoadedCode:
     def __init__(self, heap: Heap) -> None:
         self.heap, self.snapshot = heap, heap.snapshot
         self.sites_in = cache(self._sites_in)
@@ -170,8 +170,8 @@ class Referent:
     It is answered backwards, from the objects to whoever refers to them by that name, so it needs no running frame.
     """
 
-    def __init__(self, program: Program, objects: Array) -> None:
-        self._program, self._snapshot = program, program.snapshot
+    def __init__(self, loaded: LoadedCode, objects: Array) -> None:
+        self._loaded, self._snapshot = loaded, loaded.snapshot
         self.objects = objects[:SAMPLE_SIZE]
         self._owners = cache(self._find_owners)
 
@@ -196,20 +196,20 @@ class Referent:
     @cached_property
     def codes(self) -> set[int]:
         """The code objects that may name them. A variable such as `self` means them only in its own file."""
-        program, snapshot = self._program, self._snapshot
+        loaded, snapshot = self._loaded, self._snapshot
         is_variable = np.isin(snapshot.kinds(self._edges), VARIABLES)
         attributes = self._names_on(self._edges[~is_variable])
         frames = np.unique(snapshot.holder_of(self._edges[is_variable]))[:SAMPLE_SIZE].tolist()
-        in_their_files = program.codes_in({code.filename for code in map(snapshot.code, frames) if code})
-        return program.codes_using(*attributes, *(name.removeprefix("_") for name in attributes)) | (
-            program.codes_using(*self._names_on(self._edges[is_variable])) & in_their_files
+        in_their_files = loaded.codes_in({code.filename for code in map(snapshot.code, frames) if code})
+        return loaded.codes_using(*attributes, *(name.removeprefix("_") for name in attributes)) | (
+            loaded.codes_using(*self._names_on(self._edges[is_variable])) & in_their_files
         )
 
     def _holders(self, name: str, *kinds: Kind) -> Array:
         if name and name not in self._names:
             return np.empty(0, int)
         edges = self._edges[np.isin(self._snapshot.kinds(self._edges), kinds)]
-        return np.unique(self._snapshot.holder_of(edges[self._program.is_named(edges, name)] if name else edges))
+        return np.unique(self._snapshot.holder_of(edges[self._loaded.is_named(edges, name)] if name else edges))
 
     def referents(self, name: str) -> "Referent":
         """What they have as this attribute."""
@@ -218,7 +218,7 @@ class Referent:
         edges = np.concatenate(
             [edges, snapshot.edges_of(snapshot.edge_target[edges[snapshot.kinds(edges) == Kind.NAMESPACE]])]
         )
-        return Referent(self._program, snapshot.edge_target[edges[self._program.is_named(edges, name)]])
+        return Referent(self._loaded, snapshot.edge_target[edges[self._loaded.is_named(edges, name)]])
 
     def owners(self, hop: str) -> "Referent":
         """The objects from which this hop leads to these."""
@@ -228,8 +228,8 @@ class Referent:
 
     def _find_owners(self, hop: str) -> "Referent":
         if hop == "[]":
-            return Referent(self._program, self._holders("", Kind.ITEM, Kind.VALUE))
-        in_dicts = Referent(self._program, self._holders(hop[1:], Kind.VALUE))
+            return Referent(self._loaded, self._holders("", Kind.ITEM, Kind.VALUE))
+        in_dicts = Referent(self._loaded, self._holders(hop[1:], Kind.VALUE))
         owners = [
             self._holders(hop[1:], Kind.ATTRIBUTE),
             in_dicts._holders("", Kind.NAMESPACE) if len(in_dicts.objects) else np.empty(0, int),
@@ -238,14 +238,14 @@ class Referent:
         # An attribute of a class is also one of its subclasses, and of the instances of all those.
         classes = [obj for obj in found[:SAMPLE_SIZE].tolist() if obj in self._snapshot.class_names]
         if not classes:
-            return Referent(self._program, found)
-        heirs = Referent(self._program, np.array(classes)).owners("[]")._holders("__mro__", Kind.ATTRIBUTE)
+            return Referent(self._loaded, found)
+        heirs = Referent(self._loaded, np.array(classes)).owners("[]")._holders("__mro__", Kind.ATTRIBUTE)
         is_heir = np.isin(self._snapshot.types["object"], [*classes, *heirs])
-        return Referent(self._program, np.concatenate([found, heirs, np.flatnonzero(is_heir[self._snapshot.type])]))
+        return Referent(self._loaded, np.concatenate([found, heirs, np.flatnonzero(is_heir[self._snapshot.type])]))
 
     def _thread_locals(self, dicts: Array) -> Array:
         """A threading.local keeps each thread's attributes in a dict, within a dict of its own."""
-        parent = self._program.heap.paths.parent
+        parent = self._loaded.heap.paths.parent
         above = np.unique(np.concatenate([parent[dicts], parent[parent[dicts]]])).tolist()
         return np.array([obj for obj in above if "_thread._local" in self._snapshot.base_names(obj)], int)
 
@@ -261,13 +261,13 @@ class Referent:
         if hops or expression.scope == "unknown":
             return LIKELY if resolved else NO
         if expression.scope == "global":
-            namespaces = self._program.globals_by_file.get(site.code.filename, set())
+            namespaces = self._loaded.globals_by_file.get(site.code.filename, set())
             return SURE if namespaces & set(referent._holders(expression.name, Kind.VALUE).tolist()) else NO
         return referent._match_variable(site, expression.name, depth, otherwise=LIKELY if resolved else NO)
 
     def _match_variable(self, site: Site, name: str, depth: int, otherwise: int) -> int:
         snapshot, code = self._snapshot, site.code
-        keyword_defaults = Referent(self._program, self._holders(name, Kind.VALUE))
+        keyword_defaults = Referent(self._loaded, self._holders(name, Kind.VALUE))
         holders = [
             *self._holders(name, *VARIABLES),
             *(keyword_defaults._holders("__kwdefaults__", Kind.ATTRIBUTE) if len(keyword_defaults.objects) else ()),
@@ -284,7 +284,7 @@ class Referent:
             return LIKELY
         assigned = [
             each.statement.values[0]
-            for each in self._program.sites_in(site.code_object)
+            for each in self._loaded.sites_in(site.code_object)
             if _assigns(each.statement, name)
         ]
         through_aliases = [self.match(site, value, depth + 1) for value in assigned] if depth < ALIAS_DEPTH else []
@@ -295,7 +295,7 @@ class Referent:
         snapshot = self._snapshot
         classes = {int(snapshot.types["object"][number]) for number in np.unique(snapshot.type[self.objects]).tolist()}
         classes |= {obj for obj in self.objects.tolist() if obj in snapshot.class_names}
-        return set().union(*(self._program.methods_of(cls) for cls in classes if cls))
+        return set().union(*(self._loaded.methods_of(cls) for cls in classes if cls))
 
 
 def _assigns(statement: Statement, variable: str) -> bool:

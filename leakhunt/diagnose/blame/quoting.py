@@ -11,7 +11,7 @@ from tokenize import TokenInfo
 
 from leakhunt.diagnose.blame.bytecode import Statement, statements
 from leakhunt.diagnose.blame.bytecode.lines import lines_of
-from leakhunt.diagnose.blame.loaded_code import Program
+from leakhunt.diagnose.blame.loaded_code import LoadedCode
 from leakhunt.diagnose.finding import Source
 from leakhunt.heap.code import Code
 
@@ -28,21 +28,21 @@ TAKE_VALUE_FROM_ABOVE = ("case", "@", "def", "async", "class")
 LogicalLine = list[TokenInfo]
 
 
-def quote(program: Program, source: Source, text: str) -> str | None:
+def quote(loaded: LoadedCode, source: Source, text: str) -> str | None:
     """`text` is the whole file as it is now. A string literal is shown where a dict key would be."""
     try:
         by_line = {number: tokens for tokens in _logical_lines(text) for number in _span(tokens)}
     except (tokenize.TokenError, SyntaxError, ValueError):
         return None
-    release = program.snapshot.release[:2]
-    in_file = filter(None, map(program.snapshot.code, program.codes_in({source.filename})))
+    release = loaded.snapshot.release[:2]
+    in_file = filter(None, map(loaded.snapshot.code, loaded.codes_in({source.filename})))
     codes = [code for code in in_file if source.line in lines_of(code, release)]
     if source.line not in by_line or not codes or not all(_is_source_of(code, release, by_line) for code in codes):
         return None
     if not _has_only_names_of(codes, by_line[source.line]):
         return None
-    has_values = len(program.snapshot.values) > 0
-    shown = _spell(by_line[source.line], source.line, lambda literal: has_values or program.is_name(literal))
+    has_values = len(loaded.snapshot.values) > 0
+    shown = _spell(by_line[source.line], source.line, lambda literal: has_values or loaded.is_name(literal))
     return shown[:LINE_LIMIT] or None
 
 

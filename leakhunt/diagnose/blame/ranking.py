@@ -4,18 +4,18 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from leakhunt.diagnose.blame.bytecode import Expression, Statement
-from leakhunt.diagnose.blame.loaded_code import ALIAS_DEPTH, LIKELY, LINE_HAS_RUN, SURE, Program, Referent, Site
+from leakhunt.diagnose.blame.loaded_code import ALIAS_DEPTH, LIKELY, LINE_HAS_RUN, SURE, LoadedCode, Referent, Site
 from leakhunt.diagnose.situation import Situation
 from leakhunt.heap.labels import Kind
 
 SET_UP = ("<module>", "__init__", "__new__", "__post_init__")
 
 
-def matching(program: Program, referent: Referent, written: Callable[[Statement], Expression | None]) -> list[Site]:
+def matching(loaded: LoadedCode, referent: Referent, written: Callable[[Statement], Expression | None]) -> list[Site]:
     """The statements that write to the referent, best first."""
     containers = referent.owners("[]")
     scored = []
-    for site in program.sites(referent.codes | containers.codes | containers.owners("[]").codes):
+    for site in loaded.sites(referent.codes | containers.codes | containers.owners("[]").codes):
         # Assigning to a local that is another name for the referent replaces nothing, so that gets no aliases.
         if (expression := written(site.statement)) and (
             certainty := referent.match(
@@ -26,56 +26,54 @@ def matching(program: Program, referent: Referent, written: Callable[[Statement]
     sure = [site for certainty, site in scored if certainty == SURE]
     likely = [site for certainty, site in scored if certainty == LIKELY]
     # A match by name alone counts only where it is the only one of its kind.
-    of_user = [site for site in likely if program.is_users(site.code)]
+    of_user = [site for site in likely if loaded.is_users(site.code)]
     sites = sure + (of_user if len({site.source for site in of_user}) == 1 else [])
     return sorted(
-        sites, key=lambda site: (not program.is_users(site.code), site not in sure, _doubts(program, site), site.source)
+        sites, key=lambda site: (not loaded.is_users(site.code), site not in sure, _doubts(loaded, site), site.source)
     )
 
 
-def ranked(program: Program, sites: list[Site]) -> list[Site]:
-    return sorted(sites, key=lambda site: (_doubts(program, site), site.source))
+def ranked(loaded: LoadedCode, sites: list[Site]) -> list[Site]:
+    return sorted(sites, key=lambda site: (_doubts(loaded, site), site.source))
 
 
-def _doubts(program: Program, site: Site) -> tuple[bool, bool, bool, int, bool, bool]:
+def _doubts(loaded: LoadedCode, site: Site) -> tuple[bool, bool, bool, int, bool, bool]:
     """The lower the likelier."""
     is_constructor, is_top_level = site.code.name in SET_UP[1:], site.code.name == SET_UP[0]
     statement = site.statement
     adds_a_constant = statement.action != "assign" and all(value.scope == "unknown" for value in statement.values[:1])
-    signs = program.signs_of_running(site)
+    signs = loaded.signs_of_running(site)
     return (
-        not program.is_users(site.code),
+        not loaded.is_users(site.code),
         is_constructor and not site.is_loose,
-        _only_updates(program, site),
+        _only_updates(loaded, site),
         -signs,
         is_top_level,
         adds_a_constant and not site.is_loose,
     )
 
 
-def is_toss_up(program: Program, situation: Situation, sites: list[Site]) -> bool:
+def is_toss_up(loaded: LoadedCode, situation: Situation, sites: list[Site]) -> bool:
     """Whether another line is just as likely as the first, and yet perhaps only one of them adds to the holder."""
-    if not any(
-        _doubts(program, site) == _doubts(program, sites[0]) and site.source != sites[0].source for site in sites
-    ):
+    if not any(_doubts(loaded, site) == _doubts(loaded, sites[0]) and site.source != sites[0].source for site in sites):
         return False
     # Constants are not in a snapshot, so `handlers["open"]` and `handlers["close"]` look the same.
     by_constant = (
         "[]" in sites[0].statement.target.hops and situation.above[-1].kind == Kind.VALUE and situation.above[-1].name
     )
-    return sites[0].is_loose or bool(by_constant) or program.signs_of_running(sites[0]) < LINE_HAS_RUN
+    return sites[0].is_loose or bool(by_constant) or loaded.signs_of_running(sites[0]) < LINE_HAS_RUN
 
 
-def _only_updates(program: Program, site: Site) -> bool:
+def _only_updates(loaded: LoadedCode, site: Site) -> bool:
     """`d[key] = f(d[key])` would fail for a key that is new."""
     item = replace(site.statement.target, hops=(*site.statement.target.hops, "[]"))
-    on_the_line = [each.statement for each in program.sites_in(site.code_object) if each.source == site.source]
+    on_the_line = [each.statement for each in loaded.sites_in(site.code_object) if each.source == site.source]
     return site.statement.action == "set item" and any(item in statement.values for statement in on_the_line)
 
 
-def callers_of(program: Program, function: str) -> list[Site]:
+def callers_of(loaded: LoadedCode, function: str) -> list[Site]:
     """Where the user's code calls something of this name."""
     codes = {
-        obj for obj in program.codes_using(function) if (code := program.snapshot.code(obj)) and program.is_users(code)
+        obj for obj in loaded.codes_using(function) if (code := loaded.snapshot.code(obj)) and loaded.is_users(code)
     }
-    return [site for site in program.sites(codes) if site.statement.called == function]
+    return [site for site in loaded.sites(codes) if site.statement.called == function]

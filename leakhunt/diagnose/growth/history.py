@@ -37,7 +37,7 @@ class Census:
         self.bytes = snapshot.object_bytes
         self.footprint = measure_footprint(heap)
         self.stranded_bytes = Pools(snapshot).stranded_bytes if len(snapshot.pools) else 0
-        self.loop_bytes = {loop.key: loop.bytes for loop in heap.garbage.loops}
+        self.cycle_bytes = {group.key: group.bytes for group in heap.garbage.cycles}
         measures = np.zeros(len(shapes.table), MEASURES)
         for name, column in (("key", "key"), ("entries", "entries"), ("used", "bytes"), ("references", "references")):
             measures[name] = shapes.table[column]
@@ -48,7 +48,7 @@ class Census:
         np.add.at(measures["length"], shapes.of[bounded["object"]], bounded["length"])
         # Capped, so that the sum of limits like sys.maxsize does not overflow.
         np.add.at(measures["limit"], shapes.of[bounded["object"]], np.minimum(bounded["limit"], 2**31))
-        self.live_bytes = int(measures["used"].sum()) - sum(self.loop_bytes.values())
+        self.live_bytes = int(measures["used"].sum()) - sum(self.cycle_bytes.values())
         self._measures = measures
         self._by_key = _Lookup(measures["key"], np.arange(len(measures)))
 

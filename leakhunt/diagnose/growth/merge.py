@@ -20,7 +20,7 @@ def merge_shared(heap: Heap, found: list[Growth]) -> list[Growth]:
     """An object counts under one path only, so a second container of the same objects shows as a small leak."""
     # A table of weak references to garbage grows along with it, and goes with it.
     garbage = np.where(heap.garbage.shapes, 0, -1)
-    found = [growth for growth in found if not (heap.garbage.loops and _shares_with(heap, growth, garbage))]
+    found = [growth for growth in found if not (heap.garbage.cycles and _shares_with(heap, growth, garbage))]
     if len(found) < 2:
         return found
     owner = np.full(len(heap.shapes.table), -1)

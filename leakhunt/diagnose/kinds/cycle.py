@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leakhunt.diagnose.blame.items import ADDING_METHODS
-from leakhunt.diagnose.blame.loaded_code import Program, Site
+from leakhunt.diagnose.blame.loaded_code import LoadedCode, Site
 from leakhunt.diagnose.finding import Advice, Finding, FindingKind, Source
 from leakhunt.diagnose.growth.history import History
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.cuts import Cut
-from leakhunt.heap.graph.garbage import Loop
+from leakhunt.heap.graph.garbage import DeadCycles
 from leakhunt.heap.graph.spelling import short_name, spell_hops
 from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.snapshot import FINALIZED, Place, Snapshot
@@ -19,7 +19,7 @@ from leakhunt.heap.snapshot import FINALIZED, Place, Snapshot
 # With the collector on, garbage is worth a finding if it keeps growing and is over the first, or is often over the
 # second.
 WORTH_REPORTING, LARGE = 1_000_000, 16_000_000
-LOOP_LIMIT = 10
+CYCLE_LIMIT = 10
 LEG_LIMIT = 8
 LONGEST_RECOGNISED = 100
 PLUMBING = {
@@ -30,7 +30,7 @@ PLUMBING = {
 
 @dataclass(frozen=True)
 class Cycle:
-    """A loop as a programmer would describe it."""
+    """A cycle as a programmer would describe it."""
 
     path: str
     weaken: str  # the one edge to give up
@@ -42,44 +42,44 @@ class Cycle:
     is_collectable: bool
 
 
-def findings(history: History, program: Program) -> list[Finding]:
+def findings(history: History, loaded: LoadedCode) -> list[Finding]:
     heap, timeline = history.heap, history.timeline
     collector = heap.snapshot.collector
     is_off = not collector.enabled or not collector.thresholds[0]
     found = []
-    for loop in heap.garbage.loops[:LOOP_LIMIT]:
-        series = np.array([census.loop_bytes.get(loop.key, 0) for census in history.censuses])
+    for group in heap.garbage.cycles[:CYCLE_LIMIT]:
+        series = np.array([census.cycle_bytes.get(group.key, 0) for census in history.censuses])
         grows = bool(timeline.grows(series, history.smallest_leak))
         is_large = (series >= LARGE).sum() >= min(2, len(series))
         if not (grows or is_large):
             continue
-        cycle = describe(heap, program, loop)
+        cycle = describe(heap, loaded, group)
         is_leak = grows and (is_off or not cycle.is_collectable)
-        if not (is_leak or is_large or loop.bytes >= WORTH_REPORTING):
+        if not (is_leak or is_large or group.bytes >= WORTH_REPORTING):
             continue
-        advice = Advice(f"{cycle.advice.cause} {_why_it_waits(heap, loop, cycle, is_off)}", cycle.advice.fix)
+        advice = Advice(f"{cycle.advice.cause} {_why_it_waits(heap, group, cycle, is_off)}", cycle.advice.fix)
         kind: FindingKind = "cycle" if cycle.is_collectable else "uncollectable"
         if is_leak or cycle.is_collectable:
-            finding = history.finding(kind, cycle.path, series, advice, loop.members)
+            finding = history.finding(kind, cycle.path, series, advice, group.members)
             cuts: list[Cut] | None = [] if cycle.is_collectable else None
             found.append(replace(finding, path=cycle.path, is_leak=is_leak, source=cycle.source, cuts=cuts))
     return found
 
 
-def _why_it_waits(heap: Heap, loop: Loop, cycle: Cycle, is_off: bool) -> str:
+def _why_it_waits(heap: Heap, group: DeadCycles, cycle: Cycle, is_off: bool) -> str:
     snapshot = heap.snapshot
-    places = np.bincount(snapshot.place[loop.members], minlength=max(Place) + 1)
+    places = np.bincount(snapshot.place[group.members], minlength=max(Place) + 1)
     if not cycle.is_collectable:
-        if snapshot.place[loop.sample].max() == Place.FROZEN:
+        if snapshot.place[group.sample].max() == Place.FROZEN:
             return "gc.freeze() hid it from the collector."
-        edges = snapshot.edges_of(loop.sample)
+        edges = snapshot.edges_of(group.sample)
         is_hidden = ~snapshot.labels_with(Flag.SEEN)[snapshot.edge_label[edges]] & (snapshot.kinds(edges) != Kind.CELL)
-        hiding = snapshot.holder_of(edges[is_hidden & np.isin(snapshot.edge_target[edges], loop.sample)])
+        hiding = snapshot.holder_of(edges[is_hidden & np.isin(snapshot.edge_target[edges], group.sample)])
         name = snapshot.type_name(hiding[0]) if len(hiding) else "one of these objects"
         return f"The collector cannot see through {name}, so it will never free them."
     if is_off:
         return "The collector is off, so they are never freed."
-    if (snapshot.flags[loop.sample] & FINALIZED).any():
+    if (snapshot.flags[group.sample] & FINALIZED).any():
         return "A __del__ or a `finally` brought them back to life once, so they wait for a second collection."
     if snapshot.process.is_free_threaded:
         return "A free-threaded build collects only the whole heap, and only once that has grown a good deal."
@@ -91,11 +91,11 @@ def _why_it_waits(heap: Heap, loop: Loop, cycle: Cycle, is_off: bool) -> str:
     return "They die in an old generation, which is seldom collected."
 
 
-def describe(heap: Heap, program: Program, loop: Loop) -> Cycle:
+def describe(heap: Heap, loaded: LoadedCode, group: DeadCycles) -> Cycle:
     snapshot = heap.snapshot
-    if snapshot.process.is_free_threaded and not snapshot.refcount[loop.sample].any():
-        return _deferred(heap, loop)
-    edges = _from_owner(snapshot, heap.garbage.way_round(loop, _start(snapshot, loop)))
+    if snapshot.process.is_free_threaded and not snapshot.refcount[group.sample].any():
+        return _deferred(heap, group)
+    edges = _from_owner(snapshot, heap.garbage.way_round(group, _start(snapshot, group)))
     holders = snapshot.holder_of(np.array(edges, int)).tolist()
     # The path is cut at each object that is more than a part of the one before.
     is_plumbing = snapshot.of_types(*PLUMBING)[holders]
@@ -106,23 +106,23 @@ def describe(heap: Heap, program: Program, loop: Loop) -> Cycle:
         for start, end in (spans if len(spans) <= LEG_LIMIT else (spans[0], spans[-1]))
     ]
     legs[1:1] = ["..."] * (len(spans) > LEG_LIMIT)
-    start = holders[0] if holders else int(loop.sample[0])
+    start = holders[0] if holders else int(group.sample[0])
     back = edges[cuts[-1] :] if cuts else []
     weaken = legs[-1] if legs else _name(snapshot, start)
-    advice, source = _advise(program, start, edges, back, weaken)
+    advice, source = _advise(loaded, start, edges, back, weaken)
     path = " -> ".join([*legs, _name(snapshot, start)]).removeprefix(
         f"{_name(snapshot, start)} -> " * (snapshot.type_name(start) == "function")
     )
-    return Cycle(path, weaken, advice, source, loop.count, len(loop.members), loop.bytes, heap.is_collectable(loop))
+    return Cycle(path, weaken, advice, source, group.count, len(group.members), group.bytes, heap.is_collectable(group))
 
 
-def _deferred(heap: Heap, loop: Loop) -> Cycle:
-    name = short_name(heap.snapshot.type_name(loop.sample[0]))
+def _deferred(heap: Heap, group: DeadCycles) -> Cycle:
+    name = short_name(heap.snapshot.type_name(group.sample[0]))
     advice = Advice(
         f"Nothing refers to these {name} objects, but a free-threaded build leaves it to the collector to free them.",
         "Compile or define them once and reuse them, or call gc.collect() now and then.",
     )
-    return Cycle(name, name, advice, None, loop.count, len(loop.members), loop.bytes, heap.is_collectable(loop))
+    return Cycle(name, name, advice, None, group.count, len(group.members), group.bytes, heap.is_collectable(group))
 
 
 def _name(snapshot: Snapshot, obj: int) -> str:
@@ -130,10 +130,10 @@ def _name(snapshot: Snapshot, obj: int) -> str:
     return code.name if code else short_name(snapshot.class_names.get(obj) or snapshot.type_name(obj))
 
 
-def _start(snapshot: Snapshot, loop: Loop) -> int:
+def _start(snapshot: Snapshot, group: DeadCycles) -> int:
     """The object that most of the cycle's references lead to, by preference one that is more than plumbing."""
-    targets = snapshot.edge_target[snapshot.edges_of(loop.sample)]
-    objects, counts = np.unique(targets[np.isin(targets, loop.sample)], return_counts=True)
+    targets = snapshot.edge_target[snapshot.edges_of(group.sample)]
+    objects, counts = np.unique(targets[np.isin(targets, group.sample)], return_counts=True)
     types = snapshot.type[objects]
     # The name decides a tie, so that every run starts at the same place.
     by_name = np.argsort(np.argsort(snapshot.type_names))
@@ -141,7 +141,7 @@ def _start(snapshot: Snapshot, loop: Loop) -> int:
 
 
 def _from_owner(snapshot: Snapshot, edges: list[int]) -> list[int]:
-    """Turns the loop so that it starts at the owner, and ends with the back reference."""
+    """Turns the cycle so that it starts at the owner, and ends with the back reference."""
 
     def ownership(index: int) -> tuple[bool, bool, bool]:
         holder = int(snapshot.holder_of(np.array(edges[index])))
@@ -158,9 +158,9 @@ def _from_owner(snapshot: Snapshot, edges: list[int]) -> list[int]:
 
 
 def _advise(
-    program: Program, start: int, edges: list[int], back: list[int], weaken: str
+    loaded: LoadedCode, start: int, edges: list[int], back: list[int], weaken: str
 ) -> tuple[Advice, Source | None]:
-    snapshot = program.snapshot
+    snapshot = loaded.snapshot
     edges = edges[:LONGEST_RECOGNISED]
     labels = [snapshot.label(edge) for edge in edges]
     holders = snapshot.holder_of(np.array(edges, int)).tolist()
@@ -192,7 +192,7 @@ def _advise(
         )
         sites = [
             site
-            for site in program.sites_in(snapshot.referent(holders[local], Kind.CODE) or 0)
+            for site in loaded.sites_in(snapshot.referent(holders[local], Kind.CODE) or 0)
             if site.statement.target.name == name and site.statement.action != "raise"
         ]
         return advice, _best(
@@ -208,17 +208,17 @@ def _advise(
             "The objects refer to each other, so reference counting cannot free them.",
             f"Make {weaken} a weak reference, or set it to None when the object is done with.",
         )
-    return advice, _line_that_links(program, back)
+    return advice, _line_that_links(loaded, back)
 
 
-def _line_that_links(program: Program, back: list[int]) -> Source | None:
-    snapshot = program.snapshot
+def _line_that_links(loaded: LoadedCode, back: list[int]) -> Source | None:
+    snapshot = loaded.snapshot
     labels = [snapshot.label(edge) for edge in back]
     name = next((label.name for label in labels if label.name), None)
     if not name:
         return None
     owner = int(snapshot.holder_of(np.array(back[0])))
-    methods = program.methods_of(snapshot.class_of(owner))
+    methods = loaded.methods_of(snapshot.class_of(owner))
     through_container = any(
         label.kind in (Kind.ITEM, Kind.KEY) or (label.kind == Kind.VALUE and not label.name) for label in labels
     )
@@ -237,9 +237,9 @@ def _line_that_links(program: Program, back: list[int]) -> Source | None:
 
     files = {code.filename for obj in methods if (code := snapshot.code(obj))}
     files |= {
-        code.filename for obj in program.codes_using(name) if (code := snapshot.code(obj)) and program.is_users(code)
+        code.filename for obj in loaded.codes_using(name) if (code := snapshot.code(obj)) and loaded.is_users(code)
     }
-    sites = [site for site in program.sites(program.codes_using(name)) if links(site)]
+    sites = [site for site in loaded.sites(loaded.codes_using(name)) if links(site)]
     # `self.parent = None` in __init__ makes no cycle.
     has_value = [site for site in sites if site.statement.values and site.statement.values[0].scope != "unknown"]
     return _best(has_value or [site for site in sites if site.code.name != "__init__"] or sites)

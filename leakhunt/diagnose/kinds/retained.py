@@ -7,7 +7,7 @@ import numpy as np
 from leakhunt import units
 from leakhunt.diagnose.blame.inference import blame
 from leakhunt.diagnose.blame.libraries import Libraries
-from leakhunt.diagnose.blame.loaded_code import Program
+from leakhunt.diagnose.blame.loaded_code import LoadedCode
 from leakhunt.diagnose.causes import rules
 from leakhunt.diagnose.crosscheck import plan_cuts
 from leakhunt.diagnose.finding import Advice, Evidence, Finding
@@ -31,14 +31,14 @@ ODD_ONE_IN = 10
 STREAMS, STREAM_DEPTH = ("_io.BytesIO", "_io.StringIO"), 3
 
 
-def findings(history: History, program: Program) -> list[Finding]:
+def findings(history: History, loaded: LoadedCode) -> list[Finding]:
     floor = native.NOISE_FACTOR * history.smallest_leak / history.timeline.span
     of_the_program: list[Finding] = []
     of_the_interpreter: list[Finding] = []
     for growth in find_growth(history)[:FINDING_LIMIT]:
         members = _members(history.heap, growth)
-        situation = _with_keeper(program, _situation(history, growth, members))
-        finding, is_own = _describe(history, program, growth, situation, members), native.is_interpreters_own(situation)
+        situation = _with_keeper(loaded, _situation(history, growth, members))
+        finding, is_own = _describe(history, loaded, growth, situation, members), native.is_interpreters_own(situation)
         if finding.bytes_per_second >= floor or not (is_own or finding.kind == "native"):
             (of_the_interpreter if is_own else of_the_program).append(finding)
     return of_the_program or of_the_interpreter
@@ -67,7 +67,7 @@ def _members(heap: Heap, growth: Growth) -> Array:
     return np.flatnonzero(shapes[heap.shapes.of])
 
 
-def _describe(history: History, program: Program, growth: Growth, situation: Situation, members: Array) -> Finding:
+def _describe(history: History, loaded: LoadedCode, growth: Growth, situation: Situation, members: Array) -> Finding:
     heap, everything = history.heap, [growth, *growth.shared_with]
     holders = np.array([situation.holder]) if situation.holder_type in STREAMS else _fullest(heap, growth.holder)
     named = growth.holder if growth.holder_swells else growth.items[0]
@@ -80,7 +80,7 @@ def _describe(history: History, program: Program, growth: Growth, situation: Sit
     others = [spell_path(heap.paths, _example(heap, other)) for other in growth.shared_with if other.holder != ROOT]
     finding.evidence += [Evidence("measured", "also in", path) for path in others[:OTHERS_SHOWN]]
     finding.evidence += _examples(heap, holders)
-    _attribute(finding, program, situation, holders)
+    _attribute(finding, loaded, situation, holders)
     return finding
 
 
@@ -93,7 +93,7 @@ def _cuts(heap: Heap, growth: Growth) -> list[Cut]:
     return plan_cuts(heap, holders[:0], items[heap.shapes.of[heap.paths.parent[items]] == growth.holder])
 
 
-def _attribute(finding: Finding, program: Program, situation: Situation, holders: Array) -> None:
+def _attribute(finding: Finding, loaded: LoadedCode, situation: Situation, holders: Array) -> None:
     root = situation.hops[0]
     if root.name == "gc.garbage":
         uncollectable.explain_garbage_list(finding, situation)
@@ -102,7 +102,7 @@ def _attribute(finding: Finding, program: Program, situation: Situation, holders
     elif root.kind is None or refcount.is_interned(situation):
         refcount.explain(finding, situation)
     else:
-        finding.source, pointers = blame(program, situation, holders)
+        finding.source, pointers = blame(loaded, situation, holders)
         finding.evidence += pointers
 
 
@@ -141,8 +141,8 @@ def _situation(history: History, growth: Growth, members: Array) -> Situation:
     return Situation(heap, holder, example, types, growth.holder_swells, growth.size_when_full, history.is_replaced)
 
 
-def _with_keeper(program: Program, situation: Situation) -> Situation:
-    return replace(situation, keeper=Libraries(program, situation).keeper())
+def _with_keeper(loaded: LoadedCode, situation: Situation) -> Situation:
+    return replace(situation, keeper=Libraries(loaded, situation).keeper())
 
 
 def _examples(heap: Heap, holders: Array) -> list[Evidence]:
@@ -154,14 +154,14 @@ def _examples(heap: Heap, holders: Array) -> list[Evidence]:
     return [Evidence("measured", "examples", ", ".join(values))] if values else []
 
 
-def suspects(history: History, program: Program) -> list[Finding]:
+def suspects(history: History, loaded: LoadedCode) -> list[Finding]:
     """From one snapshot nothing can be seen to grow, so these are the largest holders."""
     holders = largest_holders(history.heap, SUSPECT_LIMIT)
     large = [holder for holder in holders if holder.bytes + holder.shared_bytes >= SMALLEST_SUSPECT]
-    return [_suspect(history, program, holder) for holder in large if not history.heap.garbage.dead[holder.obj]]
+    return [_suspect(history, loaded, holder) for holder in large if not history.heap.garbage.dead[holder.obj]]
 
 
-def _suspect(history: History, program: Program, holder: Holder) -> Finding:
+def _suspect(history: History, loaded: LoadedCode, holder: Holder) -> Finding:
     heap = history.heap
     start = np.zeros(len(heap.snapshot), np.uint32)
     start[holder.obj] = 1
@@ -172,10 +172,10 @@ def _suspect(history: History, program: Program, holder: Holder) -> Finding:
     ]
     example = int(of_bulk[-1]) if len(of_bulk) else holder.obj
     situation = Situation(heap, holder.obj, example, type_totals(heap.snapshot, members), holder_swells=True)
-    situation = _with_keeper(program, situation)
+    situation = _with_keeper(loaded, situation)
     cause, fix = rules.advise(situation)
     identity, size = spell_path(heap.paths, holder.obj, counts=False), np.array([holder.bytes + holder.shared_bytes])
     finding = history.finding("retained", identity, size, Advice(f"If it grows: {cause}", fix), members)
     finding.path = spell_path(heap.paths, example)
-    _attribute(finding, program, situation, np.array([holder.obj]))
+    _attribute(finding, loaded, situation, np.array([holder.obj]))
     return finding

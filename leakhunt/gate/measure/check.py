@@ -16,9 +16,9 @@ from leakhunt.gate.measure.counters import (
     open_files,
     settle,
 )
-from leakhunt.gate.measure.earlier_leaks import Precedents
+from leakhunt.gate.measure.earlier_leaks import EarlierLeaks
 from leakhunt.gate.measure.isolation import isolated
-from leakhunt.gate.measure.readings import WINDOWS, Stretch
+from leakhunt.gate.measure.readings import WINDOWS, Readings
 from leakhunt.gate.output import Result
 
 # Ten repeats still show a leak on one call in ten.
@@ -28,7 +28,7 @@ SECOND_WARM_UP_UNDER_SECONDS = 0.25
 # A cache that evicts by hand looks like a leak until it is full, so code that grows gets time to level off.
 PATIENCE_RUNS, PATIENCE_SECONDS, PATIENCE_BYTES = 1000, 0.7, 64_000_000
 DEADLINE_SECONDS = 5.0
-LONGEST_STRETCH = 240
+MOST_RUNS_A_READING = 240
 # With three intervals, the median growth leaves out the one in which a dict was resized.
 SNAPSHOTS = 4
 INTERVAL_RUNS, INTERVAL_SECONDS, INTERVAL_BYTES = 100, 0.1, 16_000_000
@@ -40,14 +40,14 @@ Steps = Generator[None, None, None]
 
 
 @dataclass
-class Trial:
+class Check:
     """The caller runs the code once for each of `steps()`, so it may be a function, a coroutine or a block."""
 
     subject: str
     repeats: int | None = None
     # Names for objects that the code reaches only through its runner, by their ids.
     names: Callable[[], dict[int, str]] = dict
-    precedents: Precedents = field(default_factory=Precedents)
+    earlier_leaks: EarlierLeaks = field(default_factory=EarlierLeaks)
     quick_seconds: float = QUICK_SECONDS
     is_hurried: bool = False  # as one of a whole suite, it ends after the first repeats if those look clean
     html: Path | None = None  # where to write a report, for which snapshots are taken even without suspicion
@@ -67,19 +67,19 @@ class Trial:
         with only_new_objects_collected(), bytes_counted():
             cost = yield from self._warm_up()
             repeats = self.repeats or self._repeats_for(cost)
-            lengths, files = self.precedents.lengths(), open_files()
-            first = yield from self._stretch(repeats)
+            lengths, files = self.earlier_leaks.lengths(), open_files()
+            first = yield from self._take_readings(repeats)
             # A large buffer grows in rare steps.
             while not (first.is_suspect or self.is_hurried or self.repeats) and self._runs < _patience(cost) // 2:
-                first = yield from self._stretch(min(2 * first.runs, LONGEST_STRETCH))
-            known = self.precedents.recall(self.subject, first, lengths) if first.is_suspect else []
+                first = yield from self._take_readings(min(2 * first.runs, MOST_RUNS_A_READING))
+            known = self.earlier_leaks.recall(self.subject, first, lengths) if first.is_suspect else []
             interval = (yield from self._wait_for_plateau(first, cost, files)) if first.is_suspect and not known else 0
         self.result = Result(self.subject, "leak" if known else "clean", leaks=known)
         if interval or self.html:
             yield from self._investigate(interval or repeats, cost, is_suspect=bool(interval))
             if any(leak.finding["kind"] in SCANNED_KINDS for leak in self.result.leaks):
                 yield from self._investigate(interval, cost, is_suspect=True)
-            self.precedents.add(self.result, first)
+            self.earlier_leaks.add(self.result, first)
         self.result.runs = self._runs
 
     def _repeats_for(self, cost: float) -> int:
@@ -103,7 +103,7 @@ class Trial:
                 break
         return max(min(costs), 1e-9)
 
-    def _stretch(self, runs: int) -> Generator[None, None, Stretch]:
+    def _take_readings(self, runs: int) -> Generator[None, None, Readings]:
         windows = min(WINDOWS, runs)
         # Readings are kept in a buffer, since as objects they would count as growth themselves.
         readings = memoryview(bytearray(8 * len(Counters._fields) * (windows + 1))).cast("q")
@@ -112,25 +112,25 @@ class Trial:
             _store(meter().read(), readings[window :: windows + 1])
         counters = [Counters(*readings[window :: windows + 1]) for window in range(windows + 1)]
         self.allocated = counters[-1].allocated
-        return Stretch(runs, [after.since(before) for before, after in pairwise(counters)])
+        return Readings(runs, [after.since(before) for before, after in pairwise(counters)])
 
-    def _wait_for_plateau(self, stretch: Stretch, cost: float, files: int) -> Generator[None, None, int]:
+    def _wait_for_plateau(self, readings: Readings, cost: float, files: int) -> Generator[None, None, int]:
         """Returns how many runs to put between snapshots, or 0 if the counters stop growing."""
         # Counted in runs, so that a busy machine is as patient as an idle one. The deadline is a last resort.
         patience, deadline = _patience(cost), time.perf_counter() + DEADLINE_SECONDS
-        repeats = stretch.runs
-        growing, runs, kept = stretch.growing, stretch.runs, stretch.bytes
+        repeats = readings.runs
+        growing, runs, kept = readings.growing, readings.runs, readings.bytes
         while growing:
             # Going on for long would use up the memory or the descriptors that other tests need.
-            if kept > PATIENCE_BYTES and stretch.is_steady:
+            if kept > PATIENCE_BYTES and readings.is_steady:
                 return min(max(INTERVAL_BYTES * runs // kept, 1), repeats)
             if (kept > PATIENCE_BYTES and runs > repeats) or open_files() - files >= max(runs // 10, 3):
                 return min(repeats, 10)
             if runs > repeats and (runs >= patience or time.perf_counter() > deadline):
                 affordable = min(INTERVAL_RUNS, INTERVAL_SECONDS / cost, INTERVAL_BYTES * runs / max(kept, 1))
                 return max(int(affordable) // 10 * 10, repeats)
-            stretch = yield from self._stretch(max(min(runs, LONGEST_STRETCH), repeats))
-            growing, runs, kept = growing & stretch.growing, runs + stretch.runs, kept + stretch.bytes
+            readings = yield from self._take_readings(max(min(runs, MOST_RUNS_A_READING), repeats))
+            growing, runs, kept = growing & readings.growing, runs + readings.runs, kept + readings.bytes
         return 0
 
     def _investigate(self, interval: int, cost: float, is_suspect: bool) -> Steps:
@@ -145,7 +145,7 @@ class Trial:
                 settle()
                 series.take()
             with only_new_objects_collected():
-                series.counted_per_run = (yield from self._stretch(interval)).kept_by_every_run
+                series.counted_per_run = (yield from self._take_readings(interval)).kept_by_every_run
             self.allocated = allocated
             settle()
             series.take()

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from leakhunt.gate.measure.readings import Stretch
+from leakhunt.gate.measure.readings import Readings
 from leakhunt.gate.output import Leak, Result
 
 CONTAINERS = (dict, list, set, deque)
@@ -15,21 +15,21 @@ TIMES_SEEN_ALIKE = 2
 
 
 @dataclass(frozen=True)
-class Precedent:
+class EarlierDiagnosis:
     subject: str
     leaks: list[Leak]
     symptoms: tuple[int, ...]
 
 
 @dataclass
-class Precedents:
+class EarlierLeaks:
     fails_at_any_size: Callable[[str, Leak], bool] = lambda subject, leak: False
-    _known: list[Precedent] = field(default_factory=list)
+    _known: list[EarlierDiagnosis] = field(default_factory=list)
     # By address. A reference that a snapshot can see would make leakhunt the holder.
     _holders: set[int] = field(default_factory=set)
 
-    def add(self, result: Result, first: Stretch) -> None:
-        self._known.append(Precedent(result.subject, [replace(leak) for leak in result.leaks], _symptoms(first)))
+    def add(self, result: Result, first: Readings) -> None:
+        self._known.append(EarlierDiagnosis(result.subject, [replace(leak) for leak in result.leaks], _symptoms(first)))
         wanted = {leak.address for leak in result.leaks if self._times_seen(leak) >= TIMES_SEEN_ALIKE} - self._holders
         for obj in gc.get_objects() if wanted else ():
             if id(obj) in wanted and type(obj) in CONTAINERS:
@@ -38,24 +38,24 @@ class Precedents:
                 self._holders.add(id(obj))
 
     def _times_seen(self, leak: Leak) -> int:
-        return sum(_are_alike(other, leak) for precedent in self._known for other in precedent.leaks)
+        return sum(_are_alike(other, leak) for earlier in self._known for other in earlier.leaks)
 
     def lengths(self) -> dict[int, int]:
         return {address: len(ctypes.cast(address, ctypes.py_object).value) for address in self._holders}
 
-    def recall(self, subject: str, first: Stretch, before: dict[int, int]) -> list[Leak]:
+    def recall(self, subject: str, first: Readings, before: dict[int, int]) -> list[Leak]:
         """The leaks whose holders got longer in a first stretch, if snapshots could not change the outcome."""
         now, least = self.lengths(), max(first.runs // 10, 2)
         grown = {address for address in before if now[address] - before[address] >= least}
         if not grown:
             return []
-        for precedent in self._known:
-            if precedent.symptoms == _symptoms(first) and grown == {leak.address for leak in precedent.leaks}:
-                return [_borrowed(precedent, leak, leak.bytes_per_run) for leak in precedent.leaks]
-        for precedent in reversed(self._known):
-            for leak in precedent.leaks:
+        for earlier in self._known:
+            if earlier.symptoms == _symptoms(first) and grown == {leak.address for leak in earlier.leaks}:
+                return [_borrowed(earlier, leak, leak.bytes_per_run) for leak in earlier.leaks]
+        for earlier in reversed(self._known):
+            for leak in earlier.leaks:
                 if leak.address in grown and self.fails_at_any_size(subject, leak):
-                    return [_borrowed(precedent, leak, max(first.total.allocated, 0) // first.runs)]
+                    return [_borrowed(earlier, leak, max(first.total.allocated, 0) // first.runs)]
         return []
 
 
@@ -65,7 +65,7 @@ def _are_alike(first: Leak, second: Leak) -> bool:
     return (first.address, first.path) == (second.address, second.path) and len(sources) <= 1
 
 
-def _symptoms(first: Stretch) -> tuple[int, ...]:
+def _symptoms(first: Readings) -> tuple[int, ...]:
     """Equal for two tests that keep the same number of objects, of the same sizes."""
     last = first.windows[-1]
     # Sizes beyond pymalloc's count only roughly, since a growing holder is itself resized now and then.
@@ -73,7 +73,7 @@ def _symptoms(first: Stretch) -> tuple[int, ...]:
     return first.runs, last.blocks, last.small, round(10 * rough)
 
 
-def _borrowed(precedent: Precedent, leak: Leak, bytes_per_run: int) -> Leak:
-    text = f"{precedent.subject}. This holder grows here too; run this test alone for a diagnosis of its own."
+def _borrowed(earlier: EarlierDiagnosis, leak: Leak, bytes_per_run: int) -> Leak:
+    text = f"{earlier.subject}. This holder grows here too; run this test alone for a diagnosis of its own."
     evidence = [{"basis": "inferred", "topic": "as in", "text": text}]
     return replace(leak, bytes_per_run=bytes_per_run, finding={**leak.finding, "evidence": evidence})

@@ -13,7 +13,7 @@ SMALLEST_CHUNK = 32
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Readings:
     runs: int
     windows: list[Counters]  # what each third of the runs added
 
@@ -38,7 +38,7 @@ class Stretch:
     @property
     def is_suspect(self) -> bool:
         """Whether a first stretch calls for more. In a long one, the first window is still warming up."""
-        rest = Stretch(self.runs - self.runs // WINDOWS, self.windows[1:]) if self.runs >= 10 * WINDOWS else self
+        rest = Readings(self.runs - self.runs // WINDOWS, self.windows[1:]) if self.runs >= 10 * WINDOWS else self
         # A buffer that outgrows pymalloc moves to malloc.
         has_moved = rest.total.small < 0 and "allocated" in rest.growing
         # malloc's share counts by itself too, since a small release in pymalloc would cancel a lost block.
@@ -55,4 +55,4 @@ class Stretch:
 
     @property
     def is_steady(self) -> bool:
-        return all(Stretch(1, [window]).bytes * 2 * WINDOWS > self.bytes for window in self.windows)
+        return all(Readings(1, [window]).bytes * 2 * WINDOWS > self.bytes for window in self.windows)

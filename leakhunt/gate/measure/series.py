@@ -14,7 +14,7 @@ import numpy as np
 
 from leakhunt.capture.attach import take_snapshot
 from leakhunt.capture.linux.sources import read_source
-from leakhunt.diagnose.blame.loaded_code import Program
+from leakhunt.diagnose.blame.loaded_code import LoadedCode
 from leakhunt.diagnose.blame.quoting import quote
 from leakhunt.diagnose.finding import Finding
 from leakhunt.diagnose.growth.history import History
@@ -135,7 +135,7 @@ def leaks(diagnosis: Diagnosis, heap: Heap, findings: list[Finding], seconds_per
 
 def _quoted(heap: Heap, finding: Finding) -> str | None:
     text = read_source(heap.snapshot.process, finding.source.filename) if finding.source else None
-    return quote(Program(heap), finding.source, text) if text and finding.source else None
+    return quote(LoadedCode(heap), finding.source, text) if text and finding.source else None
 
 
 def first_holder(finding: Finding) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from leakhunt.heap.graph.dominators import Dominators
-from leakhunt.heap.graph.garbage import Garbage, Loop, unreachable
+from leakhunt.heap.graph.garbage import DeadCycles, Garbage, unreachable
 from leakhunt.heap.graph.paths import Paths
 from leakhunt.heap.graph.shapes import Shapes
 from leakhunt.heap.snapshot import Array, Place, Snapshot
@@ -34,6 +34,6 @@ class Heap:
     def unreachable(self) -> Array:
         return unreachable(self.snapshot)
 
-    def is_collectable(self, loop: Loop) -> bool:
-        is_tracked = self.snapshot.place[loop.sample] != Place.UNTRACKED
-        return bool(is_tracked.any() and self.unreachable[loop.sample[is_tracked]].all())
+    def is_collectable(self, group: DeadCycles) -> bool:
+        is_tracked = self.snapshot.place[group.sample] != Place.UNTRACKED
+        return bool(is_tracked.any() and self.unreachable[group.sample[is_tracked]].all())

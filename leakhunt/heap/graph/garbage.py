@@ -1,4 +1,4 @@
-"""Garbage: what no root reaches, grouped by the loop of references that keeps it alive."""
+"""Garbage: what no root reaches, grouped by the cycle of references that keeps it alive."""
 
 from collections import deque
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.snapshot import OF_GC_TYPE, ROOT, Array, Place, Snapshot
 
 OLDEST = 2
-MERGE_QUEUE = "dropped by other threads"  # the same as in capture/native/roots.c
+MERGE_QUEUE = "dropped by other threads"  # the same as in capture/walker/roots/roots.c
 # Going round a larger component edge by edge in Python would take too long.
 SEARCH_LIMIT = 500_000
 
@@ -71,7 +71,7 @@ def untracked_first(snapshot: Snapshot) -> Array:
 
 
 @dataclass(frozen=True)
-class Loop:
+class DeadCycles:
     """All the dead cycles of one shape."""
 
     key: int  # the same in every snapshot
@@ -91,7 +91,7 @@ class Garbage:
         self._labels = snapshot.labels_with(Flag.OWNS) | snapshot.labels_with(Flag.POSSIBLE)
 
     @cached_property
-    def loops(self) -> list[Loop]:
+    def cycles(self) -> list[DeadCycles]:
         """Largest first. A cycle that hangs from another counts as part of that one."""
         snapshot = self._snapshot
         edges = snapshot.edges_of(np.flatnonzero(self.dead))
@@ -103,7 +103,7 @@ class Garbage:
         source, target = component[holders], component[snapshot.edge_target[edges]]
         is_top = np.zeros(component.max() + 1, bool)
         is_top[source[source == target]] = True
-        # An object whose count is deferred waits for the collector even with no reference left: a loop of no edges.
+        # An object whose count is deferred waits for the collector even with no reference left: a cycle of no edges.
         has_no_count = snapshot.is_object & (snapshot.refcount == 0)
         deferred = np.flatnonzero(self.dead & has_no_count & snapshot.process.is_free_threaded)
         is_top[component[deferred]] = True
@@ -119,10 +119,10 @@ class Garbage:
         pinned_by = kernels.spread(snapshot, self._labels, marks[component], self.dead)
         members, samples = _split_by(pinned_by, np.arange(1, len(keys) + 1)), _split_by(component, tops[first])
         found = [
-            Loop(int(key), int(count), objects, int(snapshot.size[objects].sum()), sample)
+            DeadCycles(int(key), int(count), objects, int(snapshot.size[objects].sum()), sample)
             for key, count, objects, sample in zip(keys, np.bincount(group), members, samples, strict=True)
         ]
-        return sorted(found, key=lambda loop: -loop.bytes)
+        return sorted(found, key=lambda each: -each.bytes)
 
     def _signatures(self, holders: Array, edges: Array, components: Array, count: int) -> Array:
         """For each component, a hash of which types hold which attributes in it, however many times each."""
@@ -143,10 +143,10 @@ class Garbage:
         np.add.at(signatures, components[is_new], hops[is_new])
         return signatures
 
-    def way_round(self, loop: Loop, start: int) -> list[int]:
-        """The edges of the shortest way from an object of the loop's sample back to itself, or its first part."""
+    def way_round(self, group: DeadCycles, start: int) -> list[int]:
+        """The edges of the shortest way from an object of the group's sample back to itself, or its first part."""
         snapshot = self._snapshot
-        inside = set(loop.sample.tolist())
+        inside = set(group.sample.tolist())
         # Short cuts own nothing, but they have the names.
         usable = self._labels | np.isin(snapshot.labels["kind"], (Kind.CELL, Kind.DEFAULT))
         came_by: dict[int, tuple[int, int]] = {}

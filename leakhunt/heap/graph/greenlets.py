@@ -5,7 +5,7 @@ import numpy as np
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import ROOT, Array, Snapshot
 
-GREENLET = "suspended greenlet"  # the root's type, the same as in capture/native/greenlets.c
+GREENLET = "suspended greenlet"  # the root's type, the same as in capture/walker/roots/greenlets.c
 
 
 def suspended_greenlets(snapshot: Snapshot) -> tuple[Array, Array]:

@@ -2,10 +2,10 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from leakhunt.diagnose.finding import TypeTotal
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.dominators import retained_by
@@ -21,6 +21,12 @@ NEARLY_ALL = 0.8
 A_REAL_PART = 0.005
 
 Hop = tuple[Label, str]  # and the type that it leads from
+
+
+class TypeTotal(NamedTuple):
+    name: str
+    objects: int
+    bytes: int
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The Python face of the C loops in native/. ctypes lets go of the GIL while they run."""
+"""The Python face of the C kernels in c/. ctypes lets go of the GIL while they run."""
 
 import ctypes
 import importlib.util
@@ -57,7 +57,7 @@ class AddressIndex:
         self._count = 0
 
     def close(self) -> None:
-        _library.release_index(self._index)
+        _library.free_index(self._index)
 
     def catch_up(self, addresses: Array) -> None:
         _call("add_addresses", self._index, len(addresses) - self._count, addresses[self._count :])
@@ -114,11 +114,11 @@ def entered_from_outside(snapshot: Snapshot, labels: Array, group: Array) -> Arr
     return entered
 
 
-def release(
+def free_by_counts(
     snapshot: Snapshot, owning: Array, possible: Array, counts: Array, unexplained: Array, dying: Array, freed: Array
 ) -> None:
     """Updates `counts`, `unexplained` and `freed`."""
-    _call("release", snapshot, owning, possible, counts, unexplained, dying, freed)
+    _call("free_by_counts", snapshot, owning, possible, counts, unexplained, dying, freed)
 
 
 def count_and_sum(group: Array, amount: Array, group_count: int) -> tuple[Array, Array]:
@@ -184,7 +184,7 @@ def find_shapes(
     try:
         return np.frombuffer(ctypes.string_at(found, int(count[0]) * SHAPE.itemsize), SHAPE), shape_of
     finally:
-        _library.release_shapes(ctypes.c_void_p(found))
+        _library.free_shapes(ctypes.c_void_p(found))
 
 
 def derive_keys(shapes: Array, given: Array) -> Array:

@@ -10,7 +10,7 @@ from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.modules import Modules
 from leakhunt.heap.snapshot import ROOT, Array, Snapshot
 
-# A path uses an edge of a later tier only where the earlier tiers do not reach. native/paths.c has the same numbers.
+# A path uses an edge of a later tier only where the earlier tiers do not reach. c/paths.c has the same numbers.
 USER_MODULES, LIBRARY_MODULES, PASSING, THREADS, INCIDENTAL, POSSIBLE, STACKS, INTERNED, NEVER = range(9)
 # In place of a parent edge: the root has none; nothing known owns the object; it is in or under a dead cycle.
 NO_EDGE, UNOWNED, GARBAGE = 2**32 - 1, 2**32 - 2, 2**32 - 3

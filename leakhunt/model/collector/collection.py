@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from leakhunt.model.collector.objects import Kind, Object
+from leakhunt.model.collector.objects import Object, ObjectKind
 from leakhunt.model.collector.schedule import OLD
 
 if TYPE_CHECKING:
-    from leakhunt.model.collector.heap import Heap
+    from leakhunt.model.collector.heap import ModelHeap
 
 
 @dataclass(frozen=True)
@@ -17,17 +17,17 @@ class Collection:
     uncollectable: list[Object] = field(default_factory=list)
 
 
-def collect(heap: "Heap", generation: int) -> Collection:
+def collect(heap: "ModelHeap", generation: int) -> Collection:
     heap.schedule.begin(generation)
     if heap.rules.untracks_tuples_first:
-        _untrack_atomic(heap, list(heap.generations[0]), Kind.TUPLE)
+        _untrack_atomic(heap, list(heap.generations[0]), ObjectKind.TUPLE)
     candidates = [obj for members in heap.generations[: generation + 1] for obj in members]
     heap.move(candidates, OLD if heap.rules.incremental else min(generation + 1, OLD))
     survivors, unreachable = find_unreachable(candidates)
 
-    _untrack_atomic(heap, survivors, Kind.TUPLE)
+    _untrack_atomic(heap, survivors, ObjectKind.TUPLE)
     if generation == OLD and not heap.rules.tracks_every_dict:
-        _untrack_atomic(heap, survivors, Kind.DICT)
+        _untrack_atomic(heap, survivors, ObjectKind.DICT)
     heap.schedule.survived(generation, len(_tracked(survivors)))
 
     # A legacy finalizer may use whatever it can reach, so there is no safe order in which to break any of that.
@@ -60,7 +60,7 @@ def _split_by_reach(objects: list[Object], roots: list[Object]) -> tuple[list[Ob
     return [obj for obj in objects if obj not in unreached], [obj for obj in objects if obj in unreached]
 
 
-def _dispose_of(heap: "Heap", garbage: list[Object]) -> None:
+def _dispose_of(heap: "ModelHeap", garbage: list[Object]) -> None:
     # Weak references go first, so that no callback or finalizer can follow one into a half-broken cycle.
     _clear_weakrefs(heap, garbage, spare_plain=heap.rules.clears_plain_weakrefs_last)
     for obj in garbage:
@@ -77,18 +77,18 @@ def _dispose_of(heap: "Heap", garbage: list[Object]) -> None:
         return
     # The collector frees nothing itself. It breaks the cycles, and reference counting does the rest.
     for obj in garbage:
-        if obj.refcount and obj.kind is not Kind.TUPLE:
+        if obj.refcount and obj.kind is not ObjectKind.TUPLE:
             heap.clear(obj)
 
 
-def _clear_weakrefs(heap: "Heap", garbage: list[Object], spare_plain: bool) -> None:
+def _clear_weakrefs(heap: "ModelHeap", garbage: list[Object], spare_plain: bool) -> None:
     """A weak reference that is garbage itself is cleared too, and never calls back."""
     doomed = set(garbage)
     weakrefs = [weakref for obj in garbage for weakref in (obj, *obj.weakrefs) if weakref.callback or not spare_plain]
     heap.call_back([weakref for weakref in weakrefs if heap.clear_weakref(weakref) and weakref not in doomed])
 
 
-def _untrack_atomic(heap: "Heap", objects: list[Object], kind: Kind) -> None:
+def _untrack_atomic(heap: "ModelHeap", objects: list[Object], kind: ObjectKind) -> None:
     for obj in objects:
         if obj.kind is kind and obj.holds_only_atoms:
             heap.untrack(obj)
@@ -98,7 +98,7 @@ def _tracked(objects: Iterable[Object]) -> list[Object]:
     return [obj for obj in objects if obj.generation is not None]
 
 
-def _save(heap: "Heap", objects: list[Object]) -> None:
+def _save(heap: "ModelHeap", objects: list[Object]) -> None:
     for obj in objects:
         heap.incref(obj)
         heap.garbage.append(obj)

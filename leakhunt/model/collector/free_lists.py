@@ -1,6 +1,6 @@
 """Dead objects of the commonest types wait for reuse. The allocator sees neither their death nor their rebirth."""
 
-from leakhunt.model.collector.objects import Kind, Object
+from leakhunt.model.collector.objects import Object, ObjectKind
 from leakhunt.model.collector.rules import Rules
 
 # A free list goes by a number: that of tuples is their length.
@@ -9,11 +9,11 @@ CAPACITIES = [0, *[2000] * LONGEST_TUPLE, 80, 80, 20]
 
 
 def free_list_of(obj: Object, rules: Rules) -> int:
-    if obj.kind is Kind.METHOD and rules.reuses_methods:
+    if obj.kind is ObjectKind.METHOD and rules.reuses_methods:
         return METHODS
-    if obj.kind is Kind.TUPLE and len(obj.fields) <= LONGEST_TUPLE:
+    if obj.kind is ObjectKind.TUPLE and len(obj.fields) <= LONGEST_TUPLE:
         return len(obj.fields)
-    return {Kind.LIST: LISTS, Kind.DICT: DICTS}.get(obj.kind, NO_FREE_LIST)
+    return {ObjectKind.LIST: LISTS, ObjectKind.DICT: DICTS}.get(obj.kind, NO_FREE_LIST)
 
 
 class FreeLists:

@@ -4,14 +4,14 @@ from collections.abc import Iterable
 
 from leakhunt.model.collector.collection import Collection, collect
 from leakhunt.model.collector.free_lists import FreeLists, free_list_of
-from leakhunt.model.collector.objects import Kind, Object
+from leakhunt.model.collector.objects import Object, ObjectKind
 from leakhunt.model.collector.rules import Rules
 from leakhunt.model.collector.schedule import GENERATIONS, MIDDLE, OLD, YOUNG, Schedule
 
 FROZEN = OLD + 1
 
 
-class Heap:
+class ModelHeap:
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
         self.schedule = Schedule(rules.thresholds, rules.incremental)
@@ -22,12 +22,12 @@ class Heap:
         self.collecting = False
         self.automatic: list[int] = []  # the generation of each automatic collection so far
 
-    def new(self, name: int, kind: Kind, fields: Iterable[Object | None] = ()) -> Object:
+    def new(self, name: int, kind: ObjectKind, fields: Iterable[Object | None] = ()) -> Object:
         """The caller owns the one reference to it."""
         obj = Object(name, kind, list(fields))
         for each in obj.referents:
             self.incref(each)
-        if kind in (Kind.ATOM, Kind.FRAME):
+        if kind in (ObjectKind.ATOM, ObjectKind.FRAME):
             return obj
         if not self.free_lists.take(free_list_of(obj, self.rules)) and not self.rules.counts_tracking:
             self.schedule.allocated()
@@ -38,13 +38,13 @@ class Heap:
         return obj
 
     def _starts_tracked(self, obj: Object) -> bool:
-        always = {Kind.DICT: self.rules.tracks_every_dict, Kind.TUPLE: self.rules.tracks_every_new_tuple}
+        always = {ObjectKind.DICT: self.rules.tracks_every_dict, ObjectKind.TUPLE: self.rules.tracks_every_new_tuple}
         return always.get(obj.kind, True) or not obj.holds_only_atoms
 
     def store(self, holder: Object, position: int, value: Object | None) -> None:
         if value:
             self.incref(value)
-            if holder.kind is Kind.DICT and holder.generation is None and value.may_join_a_cycle:
+            if holder.kind is ObjectKind.DICT and holder.generation is None and value.may_join_a_cycle:
                 self.track(holder)
         previous, holder.fields[position] = holder.fields[position], value
         if previous:
@@ -84,7 +84,7 @@ class Heap:
         self.untrack(obj)
         self.clear_weakref(obj)
         self.call_back([each for each in list(obj.weakrefs) if self.clear_weakref(each)])
-        has_memory_counted = obj.kind not in (Kind.ATOM, Kind.FRAME) and not self.rules.counts_tracking
+        has_memory_counted = obj.kind not in (ObjectKind.ATOM, ObjectKind.FRAME) and not self.rules.counts_tracking
         if not self.free_lists.give(free_list_of(obj, self.rules)) and has_memory_counted:
             self.schedule.freed()
         referents, obj.fields = obj.referents, []
@@ -96,7 +96,7 @@ class Heap:
         obj.finalized = True
         if obj.finalizer:
             obj.finalizer(obj)
-        if obj.kind is Kind.GENERATOR:
+        if obj.kind is ObjectKind.GENERATOR:
             self.clear(obj)
 
     def clear(self, obj: Object) -> None:

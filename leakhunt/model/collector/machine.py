@@ -1,21 +1,21 @@
 """Runs a random program in the model. It gets the program and the release's rules, and nothing measured."""
 
-from leakhunt.model.collector.heap import Heap
-from leakhunt.model.collector.objects import Kind, Object
-from leakhunt.model.collector.programs import Program
+from leakhunt.model.collector.heap import ModelHeap
+from leakhunt.model.collector.objects import Object, ObjectKind
+from leakhunt.model.collector.programs import RandomProgram
 from leakhunt.model.collector.rules import Rules
 
 Outcome = dict[str, list[int]]  # the names of objects, by what happened to them
 KINDS = {
-    "atom": Kind.ATOM,
-    "list": Kind.LIST,
-    "nest": Kind.LIST,
-    "dict": Kind.DICT,
-    "tuple": Kind.TUPLE,
-    "method": Kind.METHOD,
-    "generator": Kind.GENERATOR,
-    "weakref": Kind.WEAKREF,
-    "callback": Kind.WEAKREF,
+    "atom": ObjectKind.ATOM,
+    "list": ObjectKind.LIST,
+    "nest": ObjectKind.LIST,
+    "dict": ObjectKind.DICT,
+    "tuple": ObjectKind.TUPLE,
+    "method": ObjectKind.METHOD,
+    "generator": ObjectKind.GENERATOR,
+    "weakref": ObjectKind.WEAKREF,
+    "callback": ObjectKind.WEAKREF,
 }
 IN_A_CYCLE_FROM_BIRTH = ("class", "phoenix", "weakref", "callback")
 UNNAMED = -1
@@ -24,11 +24,11 @@ UNNAMED = -1
 class Machine:
     """Each operation of a program is the method of that name. A closure or a class, with its parts, is one object."""
 
-    def __init__(self, rules: Rules, program: Program, automatic: bool) -> None:
-        self.heap = Heap(rules)
+    def __init__(self, rules: Rules, program: RandomProgram, automatic: bool) -> None:
+        self.heap = ModelHeap(rules)
         self.heap.schedule.enabled = automatic
         self.heap.schedule.thresholds = program.thresholds or rules.thresholds
-        self.slots = self.heap.new(UNNAMED, Kind.FRAME, [None] * program.slots)
+        self.slots = self.heap.new(UNNAMED, ObjectKind.FRAME, [None] * program.slots)
         self.rescued: list[Object] = []
         self.finalized: list[Object] = []
         self.called_back: list[Object] = []
@@ -43,14 +43,14 @@ class Machine:
         heap, slots = self.heap, self.slots.fields
         fields: list[Object | None] = [slots[first], slots[second]] if shape == "tuple" else [None, None]
         if shape == "nest":  # two allocations with no eval breaker between them
-            fields[0] = heap.new(UNNAMED, Kind.LIST)
-        obj = slots[slot] = heap.new(self.name, KINDS.get(shape, Kind.OTHER), fields)
+            fields[0] = heap.new(UNNAMED, ObjectKind.LIST)
+        obj = slots[slot] = heap.new(self.name, KINDS.get(shape, ObjectKind.OTHER), fields)
         if shape == "nest":
             heap.decref(*obj.referents)
         if shape in IN_A_CYCLE_FROM_BIRTH:
             heap.incref(obj)
             obj.fields.append(obj)
-        if obj.kind is Kind.WEAKREF and (referent := slots[first]):
+        if obj.kind is ObjectKind.WEAKREF and (referent := slots[first]):
             heap.point(obj, referent)
             obj.callback = self.called_back.append if shape == "callback" else None
         finalizers = {"mortal": self.finalized.append, "generator": self.finalized.append, "phoenix": self._rescue}
@@ -72,7 +72,7 @@ class Machine:
 
     def collect(self, generation: int, slot: int, save_all: bool) -> None:
         heap = self.heap
-        frame = heap.new(UNNAMED, Kind.FRAME, [self.slots.fields[slot]])
+        frame = heap.new(UNNAMED, ObjectKind.FRAME, [self.slots.fields[slot]])
         self.drop(slot)
         heap.save_all = save_all
         found = heap.collect(generation)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 
-class Kind(Enum):
+class ObjectKind(Enum):
     ATOM = auto()  # has no collector support: an int, a str, a float
     FRAME = auto()  # a running one. It owns its locals, and no collection examines it, so they count as roots
     GENERATOR = auto()  # owns the locals of its suspended frame, until its finalizer closes it
@@ -20,7 +20,7 @@ class Kind(Enum):
 @dataclass(eq=False)
 class Object:
     name: int
-    kind: Kind
+    kind: ObjectKind
     fields: list["Object | None"] = field(default_factory=list, repr=False)  # the references that it owns
     refcount: int = 1
     immortal: bool = False
@@ -42,7 +42,7 @@ class Object:
     @property
     def may_join_a_cycle(self) -> bool:
         """An untracked dict can still gain a container. An untracked tuple cannot."""
-        return self.kind is not Kind.ATOM and not (self.kind is Kind.TUPLE and self.generation is None)
+        return self.kind is not ObjectKind.ATOM and not (self.kind is ObjectKind.TUPLE and self.generation is None)
 
     @property
     def holds_only_atoms(self) -> bool:

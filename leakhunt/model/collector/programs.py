@@ -19,7 +19,7 @@ IMMUTABLE = ("atom", "tuple", "method", "weakref", "callback")
 
 
 @dataclass(frozen=True)
-class Program:
+class RandomProgram:
     slots: int
     steps: list[Step]
     thresholds: Thresholds | None = None  # None for the interpreter's own
@@ -56,7 +56,7 @@ class _Writer:
             self.steps.append(["store", holder, self.random.randrange(2), value])
 
 
-def graph_program(seed: int, rules: Rules, has_legacy: bool, length: int = 600) -> Program:
+def graph_program(seed: int, rules: Rules, has_legacy: bool, length: int = 600) -> RandomProgram:
     """Builds tangles of every kind of object, with the collector off but for the collections that it asks for."""
     writer = _Writer(seed, GRAPH_SLOTS)
     choose = writer.random.choice
@@ -82,10 +82,10 @@ def graph_program(seed: int, rules: Rules, has_legacy: bool, length: int = 600) 
             writer.steps.append(["collect", choose(generations), writer.slot(), writer.random.random() < 0.1])
         else:
             writer.steps.append([choose(["freeze", "unfreeze", "unfreeze", "release", "release"])])
-    return Program(GRAPH_SLOTS, writer.steps)
+    return RandomProgram(GRAPH_SLOTS, writer.steps)
 
 
-def schedule_program(seed: int, rules: Rules, thresholds: Thresholds | None, length: int) -> Program:
+def schedule_program(seed: int, rules: Rules, thresholds: Thresholds | None, length: int) -> RandomProgram:
     """Grows and shrinks in waves, so that free lists fill and drain and the 25% rule both holds and yields.
 
     Under the default thresholds it has more room and does not freeze, or generation 1 would never come due.
@@ -107,4 +107,4 @@ def schedule_program(seed: int, rules: Rules, thresholds: Thresholds | None, len
                 writer.store(slot, slot)
         if thresholds and writer.random.random() < 0.15:
             writer.steps.append(["freeze"])
-    return Program(slots, writer.steps, thresholds)
+    return RandomProgram(slots, writer.steps, thresholds)

@@ -21,7 +21,7 @@ NEVER = np.iinfo(np.int32).max
 
 
 @dataclass(frozen=True)
-class History:
+class Lifetimes:
     """Time is the number of an event. Objects are in order of birth."""
 
     events: bytes  # BIRTH, FREE and so on
@@ -52,13 +52,13 @@ class Pass:
 class Generations:
     """Objects age together, so each generation is a range of them."""
 
-    history: History
+    history: Lifetimes
     first_objects: int
     reclaimed_at: Column
     starts: list[int] = field(default_factory=lambda: [0, 0, 0])
 
     @classmethod
-    def of(cls, history: History) -> "Generations":
+    def of(cls, history: Lifetimes) -> "Generations":
         return cls(history, history.first_objects, np.full(len(history.born), NEVER, np.int32))
 
     def _born_by(self, time: int) -> int:
@@ -83,8 +83,8 @@ class Generations:
         self.starts, self.first_objects = [self._born_by(time)] * len(self.starts), 0
 
 
-class Replay:
-    def __init__(self, history: History, thresholds: Thresholds, freeze_at: int | None = None) -> None:
+class CollectorReplay:
+    def __init__(self, history: Lifetimes, thresholds: Thresholds, freeze_at: int | None = None) -> None:
         """`freeze_at` is 0, or the time of the automatic collection that gc.freeze() follows."""
         self.history = history
         self.schedule = Schedule(thresholds, long_lived_total=history.first_objects)

@@ -16,11 +16,11 @@ class Operation(IntEnum):
     REALLOC = 1
     FREE = 2
     MAP_ARENA = 3
-    RELEASE_ARENA = 4
+    UNMAP_ARENA = 4
 
 
 @dataclass(frozen=True)
-class Trace:
+class AllocatorTrace:
     version: tuple[int, ...]
     words: Sequence[int]  # the fields of the events, end to end
     stats: Stats  # what the interpreter reported after the last event

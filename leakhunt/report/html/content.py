@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from leakhunt import __version__
-from leakhunt.diagnose.finding import Finding, TypeTotal
+from leakhunt.diagnose.finding import Finding
 from leakhunt.diagnose.growth.history import History
 from leakhunt.diagnose.verdict import Diagnosis
 from leakhunt.explain.collector import describe_collector
@@ -13,7 +13,7 @@ from leakhunt.explain.pages import page_rows
 from leakhunt.explain.tree import branches, trends, weightiest
 from leakhunt.heap.dump import Dump
 from leakhunt.heap.graph.analysis import Heap
-from leakhunt.heap.graph.holders import type_totals
+from leakhunt.heap.graph.holders import TypeTotal, type_totals
 from leakhunt.heap.snapshot import ROOT, Array, Snapshot
 from leakhunt.model.pymalloc.pools import Pools
 from leakhunt.report import findings

@@ -6,10 +6,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leakhunt.capture.recorders.collector_trace import GARBAGE, MAY_COLLECT, UNTRACKED, Recording, Trial
+from leakhunt.capture.recorders.collector_trace import GARBAGE, MAY_COLLECT, UNTRACKED, Recording, TimedRun
 from leakhunt.errors import LeakhuntError
 from leakhunt.heap.snapshot import Array
-from leakhunt.model.collector.replay import BIRTH, COLLECT, FREEZE, NEVER, PROBE, Generations, History, Pass, Replay
+from leakhunt.model.collector.replay import (
+    BIRTH,
+    COLLECT,
+    FREEZE,
+    NEVER,
+    PROBE,
+    CollectorReplay,
+    Generations,
+    Lifetimes,
+    Pass,
+)
 from leakhunt.model.collector.rules import Thresholds
 from leakhunt.model.collector.schedule import GENERATIONS, MIDDLE, OLD
 
@@ -70,12 +80,12 @@ class Prediction:
     def freeze_after(self) -> int | None:
         return self.start_up_collections if self.setting.freeze else None
 
-    def measured_in(self, trial: Trial) -> Pauses:
-        return Pauses.of(trial.collections, self.start_up_collections)
+    def measured_in(self, timed: TimedRun) -> Pauses:
+        return Pauses.of(timed.collections, self.start_up_collections)
 
 
 @dataclass(frozen=True)
-class Advice:
+class Recommendation:
     predictions: list[Prediction]  # the first is of the program's own setting
     recommended: Prediction
     max_pause: float | None
@@ -101,7 +111,7 @@ class Predictor:
 
     def _replay(self, setting: Setting, freeze_at: int | None) -> tuple[Prediction, int]:
         """Also the time of the last collection in start-up."""
-        replay = Replay(self.history, setting.thresholds, freeze_at)
+        replay = CollectorReplay(self.history, setting.thresholds, freeze_at)
         passes = [each for each in replay.passes if each.is_automatic]
         early = [each.time for each in passes if each.time <= self.start_up]
         pauses = Pauses.of([(each.generation, self._seconds(each)) for each in passes], len(early))
@@ -111,14 +121,14 @@ class Predictor:
     def _seconds(self, collection: Pass) -> float:
         return collection.examined * self.seconds_to_examine + collection.reclaimed * self.seconds_to_reclaim
 
-    def _coming_pause(self, replay: Replay) -> float | None:
+    def _coming_pause(self, replay: CollectorReplay) -> float | None:
         """Garbage is piling up if that of the run's first half, start-up aside, outlasts the second half."""
         middle = (self.start_up + len(self.history.events)) // 2
         is_piling_up = replay.garbage_left(self.start_up, middle) > SAME_BYTES
         return self._seconds(replay.next_full_pass()) if is_piling_up else None
 
 
-def advise(recording: Recording, max_pause: float | None) -> Advice:
+def advise(recording: Recording, max_pause: float | None) -> Recommendation:
     if _ends_disabled(recording):
         raise LeakhuntError(
             "The program has the collector off when the recording ends, so no setting would bound its garbage.",
@@ -128,7 +138,7 @@ def advise(recording: Recording, max_pause: float | None) -> Advice:
     settings = _candidates(recording.thresholds, can_freeze=predictor.start_up_objects is not None)
     predictions = list(map(predictor.predict, settings))
     recommended = recommend(predictions, max_pause, recording.ending.seconds)
-    return Advice(predictions, recommended, max_pause, predictor.start_up_objects)
+    return Recommendation(predictions, recommended, max_pause, predictor.start_up_objects)
 
 
 def _ends_disabled(recording: Recording) -> bool:
@@ -168,14 +178,14 @@ def _trouble(prediction: Prediction) -> tuple[bool, float]:
     return prediction.setting.freeze, prediction.pauses.total
 
 
-def _histories(recording: Recording) -> tuple[History, History]:
+def _histories(recording: Recording) -> tuple[Lifetimes, Lifetimes]:
     """With garbage dated to when it probably arose, and to when the recorder found it."""
     events = recording.trace.events
     born = np.flatnonzero(events["what"] == BIRTH).astype(np.int32)
     births = events[born]
     is_garbage = births["flags"] & GARBAGE != 0
     ended = np.where(births["ended"], births["ended"], NEVER).astype(np.int32)
-    found = History(
+    found = Lifetimes(
         events=events["what"].tobytes(),
         subjects=events["which"].tobytes(),
         may_collect=(events["flags"] & MAY_COLLECT).tobytes(),
@@ -215,7 +225,7 @@ def _date_garbage(born: Array, found: Array, events: Array) -> Array:
     return np.where(seen > born, np.minimum(later, found), born + 1)
 
 
-def _costs(history: History, events: Array) -> tuple[float, float]:
+def _costs(history: Lifetimes, events: Array) -> tuple[float, float]:
     """The seconds that it takes to examine an object and to free one, fitted to the recorder's own collections."""
     generations, work, seconds = Generations.of(history), [], []
     for time in np.flatnonzero(events["what"] >= PROBE).tolist():
@@ -234,7 +244,7 @@ def _costs(history: History, events: Array) -> tuple[float, float]:
     return sum(seconds) / max(sum(examined for examined, _ in work), 1), 0
 
 
-def _end_of_start_up(history: History) -> tuple[int, int | None]:
+def _end_of_start_up(history: Lifetimes) -> tuple[int, int | None]:
     """When the live heap first comes near its final level, and its size then. (0, None) if it keeps growing."""
     born = history.born[history.is_tracked]
     if not len(born):

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from leakhunt.capture.recorders.collector_trace import Ending, Recording, Trial
+from leakhunt.capture.recorders.collector_trace import Ending, Recording, TimedRun
 from leakhunt.report.terminal import say, show, size, table
-from leakhunt.tune.collector.advice import Advice, Pauses, Prediction, Setting
+from leakhunt.tune.collector.advice import Pauses, Prediction, Recommendation, Setting
 
 BASIS = {
     "collections": "modelled",
@@ -15,7 +15,7 @@ BASIS = {
 }
 
 
-def show_advice(recording: Recording, advice: Advice) -> None:
+def show_advice(recording: Recording, advice: Recommendation) -> None:
     version, trace = ".".join(map(str, recording.version)), recording.trace
     say(f"Recorded {trace.allocations:,} allocations of collectable objects on CPython {version}.")
     say()
@@ -35,16 +35,16 @@ def show_advice(recording: Recording, advice: Advice) -> None:
         say(note, "yellow")
 
 
-def show_trial(recording: Recording, advice: Advice, trial: Trial) -> None:
+def show_timed_run(recording: Recording, advice: Recommendation, timed: TimedRun) -> None:
     best = advice.recommended
-    rows = [("predicted", *_cells(best.pauses)), ("measured", *_cells(best.measured_in(trial)))]
+    rows = [("predicted", *_cells(best.pauses)), ("measured", *_cells(best.measured_in(timed)))]
     say()
     show(table((_name(best.setting), "collections 0/1/2", _longest_heading(advice), "all pauses"), rows, (1, 2, 3)))
-    for note in _trial_notes(recording, advice, trial):
+    for note in _trial_notes(recording, advice, timed):
         say(note, "yellow")
 
 
-def as_json(recording: Recording, advice: Advice, trial: Trial) -> dict[str, Any]:
+def as_json(recording: Recording, advice: Recommendation, timed: TimedRun) -> dict[str, Any]:
     return {
         "python": ".".join(map(str, recording.version)),
         "allocations": recording.trace.allocations,
@@ -59,14 +59,14 @@ def as_json(recording: Recording, advice: Advice, trial: Trial) -> dict[str, Any
             "lines": lines_to_paste(advice),
         },
         "measured": {
-            **_pauses_json(advice.recommended.measured_in(trial)),
-            "comparable": _comparable(recording, trial),
+            **_pauses_json(advice.recommended.measured_in(timed)),
+            "comparable": _comparable(recording, timed),
         },
-        "notes": [*_notes(recording, advice), *_trial_notes(recording, advice, trial)],
+        "notes": [*_notes(recording, advice), *_trial_notes(recording, advice, timed)],
     }
 
 
-def lines_to_paste(advice: Advice) -> list[str]:
+def lines_to_paste(advice: Recommendation) -> list[str]:
     own, best = advice.predictions[0].setting, advice.recommended.setting
     lines = []
     if best.thresholds != own.thresholds:
@@ -76,7 +76,7 @@ def lines_to_paste(advice: Advice) -> list[str]:
     return ["import gc", *lines] if lines else []
 
 
-def _conclusion(advice: Advice) -> str:
+def _conclusion(advice: Recommendation) -> str:
     goal = "the least memory" if advice.max_pause is None else f"pauses within {_milliseconds(advice.max_pause)}"
     if not advice.meets_goal:
         closest = (
@@ -86,7 +86,7 @@ def _conclusion(advice: Advice) -> str:
     return f"For {goal}:" if lines_to_paste(advice) else f"For {goal}, change nothing."
 
 
-def _notes(recording: Recording, advice: Advice) -> list[str]:
+def _notes(recording: Recording, advice: Recommendation) -> list[str]:
     trace, best = recording.trace, advice.recommended
     notes = {
         f"The recording covers only the first {len(trace.events):,} events. --limit raises that.": (trace.is_cut_short),
@@ -105,20 +105,20 @@ def _notes(recording: Recording, advice: Advice) -> list[str]:
     return [note for note, applies in notes.items() if applies]
 
 
-def _trial_notes(recording: Recording, advice: Advice, trial: Trial) -> list[str]:
-    longest = advice.recommended.measured_in(trial).longest
+def _trial_notes(recording: Recording, advice: Recommendation, timed: TimedRun) -> list[str]:
+    longest = advice.recommended.measured_in(timed).longest
     notes = {
-        f"The second run {_describe(trial.ending)}.": not trial.ending.is_whole,
+        f"The second run {_describe(timed.ending)}.": not timed.ending.is_whole,
         "The two runs cover different stretches, so their totals cannot be compared.": not _comparable(
-            recording, trial
+            recording, timed
         ),
         "The longest measured pause is over the budget.": advice.max_pause is not None and longest > advice.max_pause,
     }
     return [note for note, applies in notes.items() if applies]
 
 
-def _comparable(recording: Recording, trial: Trial) -> bool:
-    return recording.ending.is_whole and trial.ending.is_whole and not recording.trace.is_cut_short
+def _comparable(recording: Recording, timed: TimedRun) -> bool:
+    return recording.ending.is_whole and timed.ending.is_whole and not recording.trace.is_cut_short
 
 
 def _describe(ending: Ending) -> str:
@@ -130,7 +130,7 @@ def _name(setting: Setting) -> str:
     return f"{name} + freeze" if setting.freeze else name
 
 
-def _remark(prediction: Prediction, advice: Advice) -> str:
+def _remark(prediction: Prediction, advice: Recommendation) -> str:
     remarks = {"now": advice.predictions[0], "recommended": advice.recommended}
     words = [remark for remark, subject in remarks.items() if subject is prediction]
     if not prediction.setting.bounds_garbage:
@@ -140,7 +140,7 @@ def _remark(prediction: Prediction, advice: Advice) -> str:
     return ", ".join(words)
 
 
-def _longest_heading(advice: Advice) -> str:
+def _longest_heading(advice: Recommendation) -> str:
     return "longest pause" if advice.start_up_objects is None else "longest after start-up"
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from leakhunt.tune.malloc.runs import Trial
+from leakhunt.tune.malloc.runs import MallocSetting
 
 # A few runs can agree to the page by chance, and so small a change is not worth a setting.
 LEAST_SHARE, LEAST_BYTES = 0.02, 1_000_000
@@ -34,8 +34,8 @@ class Figure:
 
 
 @dataclass(frozen=True)
-class Row:
-    trial: Trial
+class SettingSummary:
+    setting: MallocSetting
     peak_rss: Figure
     final_rss: Figure
     seconds: Figure
@@ -45,7 +45,7 @@ class Row:
 class Change:
     """From how the program runs today. Zero where the runs show no clear difference."""
 
-    row: Row
+    row: SettingSummary
     peak_rss: float
     final_rss: float
     seconds: float
@@ -56,20 +56,20 @@ class Change:
         return better < 0 and worse <= -better * TOLERATED_RISE
 
 
-def tabulate(trials: Sequence[Trial]) -> list[Row]:
+def tabulate(settings: Sequence[MallocSetting]) -> list[SettingSummary]:
     return [
-        Row(
-            trial,
-            Figure([run.largest.peak_rss for run in trial.runs]),
-            Figure([run.largest.final_rss for run in trial.runs]),
-            Figure([run.seconds for run in trial.runs]),
+        SettingSummary(
+            setting,
+            Figure([run.largest.peak_rss for run in setting.runs]),
+            Figure([run.largest.final_rss for run in setting.runs]),
+            Figure([run.seconds for run in setting.runs]),
         )
-        for trial in trials
-        if trial.runs
+        for setting in settings
+        if setting.runs
     ]
 
 
-def recommend(rows: Sequence[Row]) -> Change | None:
+def recommend(rows: Sequence[SettingSummary]) -> Change | None:
     """The largest saving over the first row."""
     today, *others = rows
     changes = (

@@ -6,23 +6,23 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from leakhunt.report.terminal import say, show, size, table
-from leakhunt.tune.malloc.advice import Change, Figure, Row
-from leakhunt.tune.malloc.runs import DEFAULTS, OWN, SAMPLE_SECONDS, Trial
+from leakhunt.tune.malloc.advice import Change, Figure, SettingSummary
+from leakhunt.tune.malloc.runs import DEFAULTS, OWN, SAMPLE_SECONDS, MallocSetting
 
 HEADINGS = ("setting", "runs", "peak RSS", "spread", "final RSS", "spread", "time", "spread", "")
 
 
-def notes_on_plan(trials: Sequence[Trial]) -> list[str]:
-    notes = [f"{trial.name} is left out. {trial.left_out}" for trial in trials if trial.left_out]
-    if own := next(trial.changes for trial in trials if trial.name == DEFAULTS):
+def notes_on_plan(settings: Sequence[MallocSetting]) -> list[str]:
+    notes = [f"{setting.name} is left out. {setting.left_out}" for setting in settings if setting.left_out]
+    if own := next(setting.changes for setting in settings if setting.name == DEFAULTS):
         notes.append(f"Your environment tunes malloc with {', '.join(own)}. Only the row '{OWN}' has those settings.")
     if os.environ.get("PYTHONMALLOC"):
         notes.append("Your environment sets PYTHONMALLOC, and every row keeps it.")
     return notes
 
 
-def notes_on_runs(rows: Sequence[Row], is_complete: bool) -> list[str]:
-    runs = [run for row in rows for run in row.trial.runs]
+def notes_on_runs(rows: Sequence[SettingSummary], is_complete: bool) -> list[str]:
+    runs = [run for row in rows for run in row.setting.runs]
     processes = max(run.processes for run in runs)
     notes = {
         "Interrupted. These are the runs that had ended.": not is_complete,
@@ -37,16 +37,16 @@ def notes_on_runs(rows: Sequence[Row], is_complete: bool) -> list[str]:
     return [note for note, applies in notes.items() if applies]
 
 
-def show_comparison(rows: Sequence[Row], best: Change | None, notes: Sequence[str]) -> None:
-    remarks = {rows[0].trial.name: "now"} | ({best.row.trial.name: "recommended"} if best else {})
+def show_comparison(rows: Sequence[SettingSummary], best: Change | None, notes: Sequence[str]) -> None:
+    remarks = {rows[0].setting.name: "now"} | ({best.row.setting.name: "recommended"} if best else {})
     cells = [
         (
-            row.trial.name,
-            str(len(row.trial.runs)),
+            row.setting.name,
+            str(len(row.setting.runs)),
             *_cells(row.peak_rss, size),
             *_cells(row.final_rss, size),
             *_cells(row.seconds, _seconds),
-            remarks.get(row.trial.name, ""),
+            remarks.get(row.setting.name, ""),
         )
         for row in rows
     ]
@@ -56,18 +56,20 @@ def show_comparison(rows: Sequence[Row], best: Change | None, notes: Sequence[st
     say()
     say(_conclusion(rows, best), "bold")
     if best:
-        say(f"    {_line_to_paste(best.row.trial)}")
+        say(f"    {_line_to_paste(best.row.setting)}")
     for note in notes:
         say(note, "yellow")
 
 
-def as_json(rows: Sequence[Row], best: Change | None, notes: Sequence[str], is_complete: bool) -> dict[str, Any]:
+def as_json(
+    rows: Sequence[SettingSummary], best: Change | None, notes: Sequence[str], is_complete: bool
+) -> dict[str, Any]:
     return {
         "settings": list(map(_row_json, rows)),
         "recommended": best
         and {
-            "name": best.row.trial.name,
-            "line": _line_to_paste(best.row.trial),
+            "name": best.row.setting.name,
+            "line": _line_to_paste(best.row.setting),
             "change": {"peak_rss": round(best.peak_rss), "final_rss": round(best.final_rss), "seconds": best.seconds},
         },
         "conclusion": _conclusion(rows, best),
@@ -76,32 +78,32 @@ def as_json(rows: Sequence[Row], best: Change | None, notes: Sequence[str], is_c
     }
 
 
-def _row_json(row: Row) -> dict[str, Any]:
+def _row_json(row: SettingSummary) -> dict[str, Any]:
     figures = {"peak_rss": row.peak_rss, "final_rss": row.final_rss, "seconds": row.seconds}
     return {
-        "name": row.trial.name,
-        "line": _line_to_paste(row.trial),
-        "malloc": row.trial.runs[0].largest.malloc,
+        "name": row.setting.name,
+        "line": _line_to_paste(row.setting),
+        "malloc": row.setting.runs[0].largest.malloc,
         **{name: {"median": each.median, "spread": each.spread, "runs": each.values} for name, each in figures.items()},
     }
 
 
-def _conclusion(rows: Sequence[Row], best: Change | None) -> str:
+def _conclusion(rows: Sequence[SettingSummary], best: Change | None) -> str:
     if best:
         sizes = (("peak RSS", best.peak_rss), ("final RSS", best.final_rss))
         savings = " and ".join(f"{size(-change)} of {name}" for name, change in sizes if change < 0)
         costs = [f"{size(change)} of {name}" for name, change in sizes if change > 0]
         costs += [_seconds(best.seconds)] if best.seconds > 0 else []
         return f"To save {savings}, at a cost of {' and '.join(costs)}:" if costs else f"To save {savings}:"
-    if sum(len(row.trial.runs) > 1 for row in rows) < 2:
+    if sum(len(row.setting.runs) > 1 for row in rows) < 2:
         return "No recommendation: a spread takes two runs of each setting."
     return "Change nothing: no setting gives a clear saving, beyond the spread of the runs."
 
 
-def _line_to_paste(trial: Trial) -> str:
+def _line_to_paste(setting: MallocSetting) -> str:
     words = {
-        "unset": [name for name, value in trial.changes.items() if not value],
-        "export": [f"{name}={shlex.quote(value)}" for name, value in trial.changes.items() if value],
+        "unset": [name for name, value in setting.changes.items() if not value],
+        "export": [f"{name}={shlex.quote(value)}" for name, value in setting.changes.items() if value],
     }
     return "; ".join(" ".join([verb, *rest]) for verb, rest in words.items() if rest)
 

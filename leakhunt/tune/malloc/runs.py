@@ -17,9 +17,9 @@ from pathlib import Path
 
 import psutil
 
-from leakhunt.capture.attach import check_platform
-from leakhunt.capture.launching import Program
+from leakhunt.capture.arch import require_platform
 from leakhunt.capture.linux import procfs
+from leakhunt.capture.linux.launching import LaunchedProgram
 from leakhunt.capture.recorders.collector_run import Launch
 from leakhunt.capture.walker.regions import ALLOCATORS
 from leakhunt.errors import LeakhuntError
@@ -103,7 +103,7 @@ class Run:
 
 
 @dataclass
-class Trial:
+class MallocSetting:
     """A setting, and the runs under it."""
 
     name: str
@@ -117,19 +117,19 @@ class Trial:
         return {name: value for name, value in {**os.environ, **self.changes}.items() if self.changes.get(name) != ""}
 
 
-def plan() -> list[Trial]:
+def plan() -> list[MallocSetting]:
     """The first is how the program runs today."""
-    check_platform()
+    require_platform()
     removals = _back_to_defaults()
     preloaded = removals.get("LD_PRELOAD", os.environ.get("LD_PRELOAD"))
     jemalloc = _find_jemalloc()
     missing = "It is not installed. On Debian and Ubuntu: apt-get install libjemalloc2"
     return [
-        *([Trial(OWN, {}, malloc=".")] if removals else []),
-        Trial(DEFAULTS, removals),
-        Trial("2 arenas", removals | {"MALLOC_ARENA_MAX": "2"}),
-        Trial("mmap from 64 KiB", removals | {"MALLOC_MMAP_THRESHOLD_": "65536"}),
-        Trial(
+        *([MallocSetting(OWN, {}, malloc=".")] if removals else []),
+        MallocSetting(DEFAULTS, removals),
+        MallocSetting("2 arenas", removals | {"MALLOC_ARENA_MAX": "2"}),
+        MallocSetting("mmap from 64 KiB", removals | {"MALLOC_MMAP_THRESHOLD_": "65536"}),
+        MallocSetting(
             "jemalloc",
             removals | {"LD_PRELOAD": ":".join(filter(None, [jemalloc, preloaded]))},
             malloc="libjemalloc",
@@ -156,20 +156,22 @@ def _find_jemalloc() -> str | None:
     return ctypes.util.find_library("jemalloc") or next((str(path) for path in paths if path.exists()), None)
 
 
-def run_trials(launch: Launch, trials: Sequence[Trial], repeats: int, announce: Callable[[Trial], None]) -> bool:
-    """Adds runs to the trials in turns, so that a drift of the machine falls on all. False if it was interrupted."""
+def run_settings(
+    launch: Launch, settings: Sequence[MallocSetting], repeats: int, announce: Callable[[MallocSetting], None]
+) -> bool:
+    """Adds runs to the settings in turns, so that a drift of the machine falls on all. False if it was interrupted."""
     # The program has a session of its own, so these reach only leakhunt, which must live to stop it.
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
     try:
         for _ in range(repeats):
-            for trial in trials:
-                if not trial.left_out:
-                    announce(trial)
-                    _add_run(trial, _measure(launch, trial))
+            for setting in settings:
+                if not setting.left_out:
+                    announce(setting)
+                    _add_run(setting, _measure(launch, setting))
     except KeyboardInterrupt:
-        if not any(trial.runs for trial in trials):
+        if not any(setting.runs for setting in settings):
             raise LeakhuntError(
                 "Interrupted before the first run ended.", "If the program never ends, give --for."
             ) from None
@@ -177,10 +179,10 @@ def run_trials(launch: Launch, trials: Sequence[Trial], repeats: int, announce: 
     return True
 
 
-def _add_run(trial: Trial, run: Run) -> None:
+def _add_run(setting: MallocSetting, run: Run) -> None:
     """Only if the setting really held in the process that was measured."""
     malloc, found = run.largest.malloc, run.largest.variables
-    given = {name: value for name, value in trial.environment.items() if name.startswith(TUNING_VARIABLES)}
+    given = {name: value for name, value in setting.environment.items() if name.startswith(TUNING_VARIABLES)}
     if changed := {name for name, _ in given.items() ^ found.items()}:
         raise LeakhuntError(
             f"The command itself changes {', '.join(sorted(changed))}, so the settings cannot be compared.",
@@ -188,18 +190,18 @@ def _add_run(trial: Trial, run: Run) -> None:
         )
     if malloc is None:
         raise LeakhuntError("This Python has no ctypes, which tells whose malloc it uses.", "Use a build that has it.")
-    if re.match(trial.malloc, malloc):
-        trial.runs.append(run)
-    elif trial.malloc == GLIBC:
+    if re.match(setting.malloc, malloc):
+        setting.runs.append(run)
+    elif setting.malloc == GLIBC:
         raise LeakhuntError(
             f"The program's malloc comes from {malloc}, so glibc's settings would do nothing.",
             "Use a Python built on glibc, and take other allocators out of the command and /etc/ld.so.preload.",
         )
     else:
-        trial.left_out = f"The preload did not take effect: malloc came from {malloc}."
+        setting.left_out = f"The preload did not take effect: malloc came from {malloc}."
 
 
-def _measure(launch: Launch, trial: Trial) -> Run:
+def _measure(launch: Launch, setting: MallocSetting) -> Run:
     with tempfile.TemporaryDirectory(prefix="leakhunt-") as directory:
         Path(directory, "sitecustomize.py").write_text(PROBE)
         (notes := Path(directory, "notes")).touch()
@@ -207,13 +209,13 @@ def _measure(launch: Launch, trial: Trial) -> Run:
             Path(directory, "is_stopped").touch()
         path = os.pathsep.join(filter(None, [directory, os.environ.get("PYTHONPATH")]))
         began = time.monotonic()
-        with _running(launch, trial.environment | {"PYTHONPATH": path}) as (process, program):
+        with _running(launch, setting.environment | {"PYTHONPATH": path}) as (process, program):
             samples = _watch(process, program, began + (launch.seconds or float("inf")))
             # Taken before the stop, since what a program does on SIGTERM is not its work.
             seconds, status, readings = time.monotonic() - began, process.returncode, _readings(notes, samples)
     if status:
         raise LeakhuntError(
-            f"The program {program.describe_end()} under the setting '{trial.name}'.",
+            f"The program {program.describe_end()} under the setting '{setting.name}'.",
             "tune needs a command that succeeds each time that it is run, with no standard input.",
         )
     if not readings:
@@ -225,7 +227,9 @@ def _measure(launch: Launch, trial: Trial) -> Run:
 
 
 @contextmanager
-def _running(launch: Launch, environment: dict[str, str]) -> Iterator[tuple["subprocess.Popen[bytes]", Program]]:
+def _running(
+    launch: Launch, environment: dict[str, str]
+) -> Iterator[tuple["subprocess.Popen[bytes]", LaunchedProgram]]:
     output = sys.stderr if launch.output_to_stderr else None
     try:
         # Input could be read only once, which would give the first run other work than the rest.
@@ -234,7 +238,7 @@ def _running(launch: Launch, environment: dict[str, str]) -> Iterator[tuple["sub
         )
     except OSError as error:
         raise LeakhuntError(f"Cannot start {launch.command[0]}: {error.strerror}.", "Check the command.") from None
-    program = Program(process)
+    program = LaunchedProgram(process)
     try:
         yield process, program
     finally:
@@ -249,7 +253,7 @@ def _running(launch: Launch, environment: dict[str, str]) -> Iterator[tuple["sub
                     member.kill()
 
 
-def _watch(process: "subprocess.Popen[bytes]", program: Program, deadline: float) -> dict[int, tuple[int, int]]:
+def _watch(process: "subprocess.Popen[bytes]", program: LaunchedProgram, deadline: float) -> dict[int, tuple[int, int]]:
     """Waits for the end or the deadline. Returns the last peak and RSS that were seen of each process."""
     # Popen.wait with a timeout polls, which would add up to 50 ms to the time.
     waiter = threading.Thread(target=process.wait, daemon=True)

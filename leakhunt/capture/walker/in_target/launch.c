@@ -17,7 +17,7 @@ _Static_assert(sizeof(struct imports) <= 512, "stub.ld reserves 512 bytes for th
 #define EINTR 4
 #define CLONE_FILES 0x400
 
-volatile int64_t fault_limit; /* fuse.py keeps writing this */
+volatile int64_t fault_limit; /* fault_limit.py keeps writing this */
 
 static int64_t page_faults(void) {
     struct rusage usage = {0};

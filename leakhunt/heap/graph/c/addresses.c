@@ -57,7 +57,7 @@ static inline uint32_t rank_of(const struct index *index, const struct block **l
     return bits & bit_of(address) ? block->rank[word_of(address)] + count_bits(bits & (bit_of(address) - 1)) : NONE;
 }
 
-void release_index(struct index *index) {
+void free_index(struct index *index) {
     free(index->blocks);
     free(index->slots);
     free(index->row_by_rank);
@@ -71,7 +71,7 @@ struct index *new_index(void) {
         index->blocks[index->count++] = (struct block){0};
         return index;
     }
-    if (index) release_index(index);
+    if (index) free_index(index);
     return NULL;
 }
 

@@ -64,8 +64,8 @@ bool inherit_marks(uint64_t count, const uint32_t *order, const uint32_t *parent
 /* Frees the `dying` objects, and all whose `counts` that brings to zero. A possible edge gives up a reference only
  * while its target has `unexplained` ones.
  */
-bool release(const struct graph *graph, const bool *owning, const bool *possible, int32_t *counts, int32_t *unexplained,
-             const bool *dying, bool *freed) {
+bool free_by_counts(const struct graph *graph, const bool *owning, const bool *possible, int32_t *counts,
+                    int32_t *unexplained, const bool *dying, bool *freed) {
     FREED_ON_RETURN uint32_t *queue = allocate_zeroed(graph->count, sizeof *queue);
     if (!queue) return false;
     size_t tail = 0;

@@ -1,4 +1,4 @@
-/* The loops over every object or edge. loops.py calls them, on arrays that validate.py has checked.
+/* The kernels: passes over every object or edge. kernels.py calls them, on arrays that validate.py has checked.
  *
  * None recurses, so the depth of the heap does not matter. Those that need memory return false when there is none.
  */
@@ -22,5 +22,5 @@ struct graph {
 static inline void free_pointer(void *variable) { free(*(void **)variable); }
 #define FREED_ON_RETURN __attribute__((cleanup(free_pointer)))
 
-/* calloc, in huge pages where it can: faulting in small ones would take longer than most of these loops. */
+/* calloc, in huge pages where it can: faulting in small ones would take longer than most of these kernels. */
 void *allocate_zeroed(size_t count, size_t size);

@@ -93,7 +93,7 @@ static inline uint64_t step_to(const struct graph *graph, const struct tree *tre
     return edge == NONE - 1 ? steps->by_unowned_type[type[object]] : steps->garbage;
 }
 
-/* Returns the shapes, for release_shapes, or NULL when out of memory. */
+/* Returns the shapes, for free_shapes, or NULL when out of memory. */
 struct shape *find_shapes(const struct graph *graph, const uint32_t *order, const uint32_t *parent,
                           const uint32_t *parent_edge, const uint64_t *label_steps, const uint64_t *type_steps,
                           uint64_t garbage_step, const bool *is_item, const uint32_t *type, const int64_t *size,
@@ -129,7 +129,7 @@ struct shape *find_shapes(const struct graph *graph, const uint32_t *order, cons
     return fine ? grouping.shapes : NULL;
 }
 
-void release_shapes(struct shape *shapes) { free(shapes); }
+void free_shapes(struct shape *shapes) { free(shapes); }
 
 /* Fills in each key that is 0 from its parent's, as if the shapes above it had had those keys. */
 bool derive_keys(uint64_t count, const struct shape *shapes, uint64_t *keys) {

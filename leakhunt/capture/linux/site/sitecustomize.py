@@ -30,7 +30,7 @@ def flush_each_write(stream: object) -> None:
 
 def start_listening() -> None:
     listener = sys.modules["leakhunt_listener"] = ModuleType("leakhunt_listener")
-    path = os.path.normpath(os.path.join(HERE, "..", "..", "listener.py"))
+    path = os.path.normpath(os.path.join(HERE, "..", "..", "..", "listener.py"))
     SourceFileLoader(listener.__name__, path).exec_module(listener)
     listener.listen()
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from leakhunt.capture.attach import check_platform
+from leakhunt.capture.arch import require_platform
 from leakhunt.capture.linux import ptrace
 from leakhunt.capture.linux.processes import Family
 from leakhunt.errors import LeakhuntError
@@ -20,7 +20,7 @@ GRACE_SECONDS = 10
 SITE = Path(__file__).with_name("site")
 
 
-class Program:
+class LaunchedProgram:
     def __init__(self, process: "subprocess.Popen[bytes]") -> None:
         self._process = process
         self.family = Family(process.pid)
@@ -48,14 +48,16 @@ class Program:
 
 
 @contextmanager
-def started(command: list[str], *, output_to_stderr: bool, trace: bool) -> Iterator[Program]:
-    check_platform()
+def started(command: list[str], *, output_to_stderr: bool, trace: bool) -> Iterator[LaunchedProgram]:
+    require_platform()
     environment = os.environ | ({"PYTHONTRACEMALLOC": str(TRACED_FRAMES)} if trace else {})
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(SITE), os.environ.get("PYTHONPATH")]))
     if not ptrace.is_available():
         environment["LEAKHUNT_LISTEN"] = "1"
     try:
-        program = Program(subprocess.Popen(command, stdout=sys.stderr if output_to_stderr else None, env=environment))
+        program = LaunchedProgram(
+            subprocess.Popen(command, stdout=sys.stderr if output_to_stderr else None, env=environment)
+        )
     except OSError as error:
         raise LeakhuntError(f"Cannot start {command[0]}: {error.strerror}.", "Check that it runs by itself.") from error
     # Without this, `timeout` or a cancelled CI job would end leakhunt and leave the program running.

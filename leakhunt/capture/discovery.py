@@ -1,0 +1,90 @@
+"""Finding Python processes."""
+
+import os
+import re
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+import psutil
+
+from leakhunt.capture.arch import require_platform
+from leakhunt.capture.clone.access import reach
+from leakhunt.capture.cpython.interpreter import find_interpreter
+from leakhunt.capture.linux import procfs
+from leakhunt.capture.linux.processes import POLL_SECONDS, Family, is_leakhunt
+from leakhunt.errors import LeakhuntError, NotPermitted, NotPython, ProcessGone
+
+LISTENER_START_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Listed:
+    pid: int
+    parent: int
+    user: str
+    python: str | None
+    rss: int
+    program: str
+    attachable: bool
+    reason: str | None
+
+
+def python_processes() -> list[Listed]:
+    """Largest first."""
+    require_platform()
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, NotPython, ProcessGone):
+            if not is_leakhunt(process):
+                found.append(_list(process))
+    return sorted(found, key=lambda listed: -listed.rss)
+
+
+def _list(process: psutil.Process) -> Listed:
+    version = reason = None
+    try:
+        with procfs.explaining_failures(process.pid), reach(process.pid) as access:
+            version = find_interpreter(process.pid, access.memory).version
+            access.require_ready(process.pid)
+    except (NotPython, ProcessGone):
+        raise
+    except LeakhuntError as error:
+        # Another user's process can be told only by its name.
+        if isinstance(error, NotPermitted) and "python" not in "".join(process.cmdline()[:1]).lower():
+            raise NotPython("", "") from error
+        reason = str(error)
+    rss = process.memory_info().rss
+    return Listed(process.pid, process.ppid(), process.username(), version, rss, _program(process), not reason, reason)
+
+
+def _program(process: psutil.Process) -> str:
+    """The script or the module. Its arguments may hold secrets."""
+    words = process.cmdline()
+    rest = iter(words[1:] if words and re.match(r"(?i)python[\d.]*t?$", os.path.basename(words[0])) else ())
+    for word in rest:
+        if word in ("-W", "-X"):
+            next(rest, None)
+        elif short := re.match(r"-[bBdEiIOPqsSuvx]*([cm])(.*)", word, re.DOTALL):
+            return f"-m {short[2] or next(rest, '')}" if short[1] == "m" else "-c"
+        elif word == "-" or not word.startswith("-"):
+            return os.path.basename(word)
+    return process.name()
+
+
+def wait_for_python(family: Family) -> None:
+    """A launcher such as a shell script may take its time to start Python, and that to start listening."""
+    refused_since = None
+    while pids := family.running():
+        for pid in pids:
+            try:
+                with procfs.explaining_failures(pid), reach(pid) as access:
+                    find_interpreter(pid, access.memory)
+                return
+            except (NotPython, ProcessGone):
+                continue
+            except NotPermitted:
+                refused_since = refused_since or time.monotonic()
+                if time.monotonic() - refused_since > LISTENER_START_SECONDS:
+                    raise
+        time.sleep(POLL_SECONDS)
