@@ -1,17 +1,19 @@
 """Loads what installed plugins provide. docs/plugins.md lists the entry points."""
 
 from functools import cache
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoints, entry_points
 from typing import Any
 
 from leakhunt.errors import LeakhuntError
+
+GROUPS = [f"leakhunt.{name}" for name in ("blame", "causes", "containers", "limits", "readers", "types")]
 
 
 @cache
 def provided(group: str) -> list[Any]:
     """Each entry point of the group names a list. These are the items of them all."""
     items: list[Any] = []
-    for entry in sorted(entry_points(group=group), key=lambda entry: entry.name):
+    for entry in sorted(_installed().select(group=group), key=lambda entry: entry.name):
         try:
             items += entry.load()
         except (Exception, SystemExit) as error:
@@ -19,3 +21,10 @@ def provided(group: str) -> list[Any]:
                 f"The plugin {entry.value} does not load: {error!r}.", "Repair or uninstall it."
             ) from error
     return items
+
+
+@cache
+def _installed() -> EntryPoints:
+    """This reads the metadata of every installed package, so it is done once for all groups."""
+    found = entry_points()
+    return EntryPoints(entry for group in GROUPS for entry in found.select(group=group))

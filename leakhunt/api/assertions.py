@@ -22,8 +22,8 @@ from leakhunt.gate.measure.isolation import isolated
 from leakhunt.gate.measure.ownership import Ownership
 from leakhunt.gate.measure.series import Series, first_holder, leaks, recorded_series
 from leakhunt.gate.policy.sizes import parse_size
+from leakhunt.heap import roots
 from leakhunt.heap.graph.analysis import Heap
-from leakhunt.heap.graph.greenlets import GREENLET
 from leakhunt.heap.snapshot import ROOT, Place
 from leakhunt.report.terminal import plain
 
@@ -101,12 +101,12 @@ def _kept_by_block(series: Series, smallest: int, new_modules: set[str]) -> list
 
 def _outlives_block(heap: Heap, holder: int, new_modules: set[str]) -> bool:
     """One run cannot tell what nothing holds from the allocator's own ups and downs, so only holders count."""
-    if holder == ROOT or heap.snapshot.type_name(holder) in ("thread", "running frame", "coroutine", "module"):
+    if holder == ROOT or heap.snapshot.type_name(holder) in (roots.THREAD, roots.RUNNING_FRAME, "coroutine", "module"):
         return False
     start = int(heap.paths.ancestry(holder)[0])
     module = heap.paths.modules.names.get(start)
     if module is None:
-        return heap.snapshot.type_name(start) in ("thread", GREENLET, "list", "atexit table")
+        return heap.snapshot.type_name(start) in (roots.THREAD, roots.SUSPENDED_GREENLET, "list", roots.ATEXIT_TABLE)
     return module not in new_modules and not (new_modules and module == "sys")
 
 

@@ -4,7 +4,6 @@ import os
 import re
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 
 import psutil
 
@@ -14,23 +13,12 @@ from leakhunt.capture.cpython.interpreter import find_interpreter
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.processes import POLL_SECONDS, Family, is_leakhunt
 from leakhunt.errors import LeakhuntError, NotPermitted, NotPython, ProcessGone
+from leakhunt.heap.listed import ListedProcess
 
 LISTENER_START_SECONDS = 5
 
 
-@dataclass(frozen=True)
-class Listed:
-    pid: int
-    parent: int
-    user: str
-    python: str | None
-    rss: int
-    program: str
-    attachable: bool
-    reason: str | None
-
-
-def python_processes() -> list[Listed]:
+def python_processes() -> list[ListedProcess]:
     """Largest first."""
     require_platform()
     found = []
@@ -41,7 +29,7 @@ def python_processes() -> list[Listed]:
     return sorted(found, key=lambda listed: -listed.rss)
 
 
-def _list(process: psutil.Process) -> Listed:
+def _list(process: psutil.Process) -> ListedProcess:
     version = reason = None
     try:
         with procfs.explaining_failures(process.pid), reach(process.pid) as access:
@@ -55,7 +43,9 @@ def _list(process: psutil.Process) -> Listed:
             raise NotPython("", "") from error
         reason = str(error)
     rss = process.memory_info().rss
-    return Listed(process.pid, process.ppid(), process.username(), version, rss, _program(process), not reason, reason)
+    return ListedProcess(
+        process.pid, process.ppid(), process.username(), version, rss, _program(process), not reason, reason
+    )
 
 
 def _program(process: psutil.Process) -> str:

@@ -1,12 +1,18 @@
 """The commands that compare snapshots and give a verdict."""
 
+import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
 from leakhunt.cli.options import DURATION, PID, command_to_run, html_option, json_option, values_option
+
+if TYPE_CHECKING:
+    from leakhunt.diagnose.verdict import Diagnosis
+
+EXIT_STATUS = {"clean": 0, "waste": 0, "leak": 1, "inconclusive": 3}
 
 
 def hunt_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -43,9 +49,9 @@ def hunt(pid: int, as_json: bool, html: Path | None, **settings: Any) -> None:
     Covers its Python descendants too. Ctrl-C reports on the rounds so far.
     """
     from leakhunt.capture.linux.processes import Family
-    from leakhunt.hunt.rounds import Hunt, HuntOptions, conclude
+    from leakhunt.hunt.rounds import Hunt, HuntOptions
 
-    conclude(Hunt(Family(pid), HuntOptions(**settings)).run(), as_json, html)
+    _conclude(Hunt(Family(pid), HuntOptions(**settings)).run(), as_json, html)
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -60,14 +66,14 @@ def hunt(pid: int, as_json: bool, html: Path | None, **settings: Any) -> None:
 def run(command: tuple[str, ...], wait: bool, trace: bool, as_json: bool, html: Path | None, **settings: Any) -> None:
     """Start a script or a command, and hunt in it."""
     from leakhunt.capture.linux.launching import started
-    from leakhunt.hunt.rounds import Hunt, HuntOptions, conclude
+    from leakhunt.hunt.rounds import Hunt, HuntOptions
 
     chosen = HuntOptions(**settings)
     with started(command_to_run(command), output_to_stderr=as_json, trace=trace) as program:
         diagnosis = Hunt(program.family, chosen, program).run()
         if wait:
             program.wait_for_end()
-    conclude(diagnosis, as_json, html)
+    _conclude(diagnosis, as_json, html)
 
 
 @click.command()
@@ -79,6 +85,19 @@ def report(files: tuple[Path, ...], as_json: bool, html: Path | None) -> None:
 
     A folder stands for the snapshots that --save put in it.
     """
-    from leakhunt.hunt.rounds import conclude, diagnose_files
+    from leakhunt.hunt.saved import diagnose_files
 
-    conclude(diagnose_files(files), as_json, html)
+    _conclude(diagnose_files(files), as_json, html)
+
+
+def _conclude(diagnosis: "Diagnosis", as_json: bool, html: Path | None) -> NoReturn:
+    from leakhunt.hunt.quotes import with_quoted_lines
+    from leakhunt.report.findings import print_diagnosis
+
+    diagnosis = with_quoted_lines(diagnosis)
+    print_diagnosis(diagnosis, as_json)
+    if html:
+        from leakhunt.report.html import write_html
+
+        write_html(diagnosis, html)
+    sys.exit(EXIT_STATUS[diagnosis.verdict])

@@ -1,6 +1,9 @@
 """Checks a finding: the model says what giving up its references frees, and a clone, where there is one, tries it."""
 
 from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
 from typing import Protocol
 
 import numpy as np
@@ -14,7 +17,9 @@ from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import ROOT, Array, Place, Snapshot
 from leakhunt.model.freeing import Simulation
 
+# Each takes a fork of the clone and a full collection there.
 CHECKED_FINDINGS = 5
+# The share of the bytes by which the model may differ, as a resized table makes it do.
 TOLERANCE = 0.01
 # Callbacks and finalizers free a few small objects that the model does not foresee.
 NEGLIGIBLE = 16_000
@@ -67,36 +72,33 @@ def _cut_of(snapshot: Snapshot, holder: int, edge: int) -> Cut | None:
     return None
 
 
-def cross_check(heap: Heap, findings: list[Finding], clone: Experiments | None) -> None:
-    simulation = None
-    for finding in findings[:CHECKED_FINDINGS]:
-        if finding.kind == "fragmentation" and clone and (trimmed := clone.trimmed_bytes()) is not None:
-            finding.evidence.append(
-                Evidence("measured", "checked", f"Tried in a clone, malloc_trim(0) returns {units.size(trimmed)}.")
-            )
-        if clone and finding.members is not None:
-            finding.evidence += _allocation_stack(heap, finding.members, clone)
-        if finding.cuts is None:
-            continue
-        if not finding.cuts and finding.kind != "cycle":
-            finding.evidence.append(
-                Evidence("modelled", "checked", "Nothing can be cut: a running thread or C code holds these.")
-            )
-            continue
-        simulation = simulation or Simulation(heap.snapshot)
-        model = _figures(heap.snapshot, finding, simulation.free_by_cutting(finding.cuts))
-        real = (
-            _figures(heap.snapshot, finding, freed)
-            if clone and (freed := clone.free_by_cutting(finding.cuts))
-            else None
-        )
+def cross_checked(heap: Heap, findings: list[Finding], clone: Experiments | None) -> list[Finding]:
+    """The same findings, of which the first few have what the model and the clone say of them."""
+    simulation = cache(lambda: Simulation(heap.snapshot))
+    first, rest = findings[:CHECKED_FINDINGS], findings[CHECKED_FINDINGS:]
+    return [_cross_checked(heap, finding, simulation, clone) for finding in first] + rest
+
+
+def _cross_checked(
+    heap: Heap, finding: Finding, simulation: Callable[[], Simulation], clone: Experiments | None
+) -> Finding:
+    evidence, result = list(finding.evidence), None
+    if finding.kind == "fragmentation" and clone and (trimmed := clone.trimmed_bytes()) is not None:
+        text = f"Tried in a clone, malloc_trim(0) returns {units.size(trimmed)}."
+        evidence.append(Evidence("measured", "checked", text))
+    if clone and finding.members is not None:
+        evidence += _allocation_stack(heap, finding.members, clone)
+    if finding.cuts == [] and finding.kind != "cycle":
+        evidence.append(Evidence("modelled", "checked", "Nothing can be cut: a running thread or C code holds these."))
+    elif finding.cuts is not None:
+        model = _figures(heap.snapshot, finding, simulation().free_by_cutting(finding.cuts))
+        freed = clone.free_by_cutting(finding.cuts) if clone else None
+        real = _figures(heap.snapshot, finding, freed) if freed else None
         agrees = None if real is None else abs(model.bytes - real.bytes) <= max(TOLERANCE * real.bytes, NEGLIGIBLE)
-        finding.cross_check = CrossCheck(model, real, agrees)
-        finding.evidence.append(
-            Evidence(
-                "measured" if real else "modelled", "checked", _describe(heap.snapshot, finding, finding.cross_check)
-            )
-        )
+        result = CrossCheck(model, real, agrees)
+        text = _describe(heap.snapshot, finding, result)
+        evidence.append(Evidence("measured" if real else "modelled", "checked", text))
+    return replace(finding, evidence=evidence, cross_check=result)
 
 
 def _figures(snapshot: Snapshot, finding: Finding, freed: Freed) -> Figures:
@@ -109,13 +111,12 @@ def _figures(snapshot: Snapshot, finding: Finding, freed: Freed) -> Figures:
 
 def _describe(snapshot: Snapshot, finding: Finding, check: CrossCheck) -> str:
     cuts, model, real = finding.cuts or [], check.model, check.real
-    action = (
-        "A full collection"
-        if not cuts
-        else "Emptying it"
-        if all(cut.how == How.CLEAR for cut in cuts)
-        else "Dropping these references"
-    )
+    if not cuts:
+        action = "A full collection"
+    elif all(cut.how == How.CLEAR for cut in cuts):
+        action = "Emptying it"
+    else:
+        action = "Dropping these references"
     if real and not check.agrees:
         sizes = f"{units.size(model.bytes)} in the model, but {units.size(real.bytes)} with the real collector"
         return f"DOUBTFUL. {action} frees {sizes}."
@@ -140,11 +141,9 @@ def _allocation_stack(heap: Heap, members: Array, clone: Experiments) -> list[Ev
     if not len(members):
         return []
     ends = np.cumsum(snapshot.size[members])
-    sample = members[
-        np.searchsorted(ends, np.linspace(0, ends[-1], TRACED_SAMPLE, endpoint=False), side="right").clip(
-            max=len(members) - 1
-        )
-    ]
+    # Objects are sampled at even steps of their bytes, so that large ones count for more.
+    steps = np.linspace(0, ends[-1], TRACED_SAMPLE, endpoint=False)
+    sample = members.take(np.searchsorted(ends, steps, side="right"), mode="clip")
     return [
         Evidence("measured", "allocated", " <- ".join(f"{file}:{line}" for file, line in stack[:FRAMES_SHOWN]))
         for stack, _ in Counter(clone.allocation_stacks(sample)).most_common(1)

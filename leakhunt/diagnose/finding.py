@@ -44,8 +44,10 @@ class CrossCheck(NamedTuple):
     agrees: bool | None
 
 
-@dataclass
+@dataclass(frozen=True)
 class Finding:
+    """A module of kinds/ makes it whole. Later steps copy it, to add its cross-check and its quoted line."""
+
     kind: FindingKind
     pid: int
     path: str | None
@@ -54,10 +56,10 @@ class Finding:
     objects: int
     bytes: int
     bytes_per_second: float
-    trend: str
+    trend: str  # such as "grew in 4 of 4 intervals"
     advice: Advice
-    is_leak: bool = True
-    is_suspect: bool = False
+    is_leak: bool = True  # otherwise it is waste
+    is_suspect: bool = False  # the hunt was inconclusive, so it is not proved
     source: Source | None = None
     source_text: str | None = None
     evidence: list[Evidence] = field(default_factory=list)

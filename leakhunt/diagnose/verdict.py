@@ -7,13 +7,12 @@ from typing import Literal
 import numpy as np
 
 from leakhunt import units
-from leakhunt.diagnose.blame.loaded_code import LoadedCode
-from leakhunt.diagnose.crosscheck import Experiments, cross_check
+from leakhunt.diagnose.crosscheck import Experiments, cross_checked
 from leakhunt.diagnose.finding import Evidence, Finding
 from leakhunt.diagnose.growth.history import Census, History
 from leakhunt.diagnose.growth.search import unplaced_bytes
 from leakhunt.diagnose.growth.trend import SMALLEST_LEAK
-from leakhunt.diagnose.kinds import cycle, fragmentation, native, retained
+from leakhunt.diagnose.kinds import survey
 from leakhunt.errors import LeakhuntError
 from leakhunt.heap.graph.holders import TypeTotal
 from leakhunt.heap.snapshot import Process, Snapshot
@@ -93,7 +92,7 @@ class Investigation:
             doubts += filter(None, (_unexplained_growth(history) for history in judged if history.pid not in explained))
             verdict = "inconclusive" if doubts else "waste" if findings else "clean"
         if verdict == "clean":
-            notes += retained.still_filling(judged[0])
+            notes += survey.still_filling(judged[0])
         if verdict == "inconclusive":
             longest = max((len(history.censuses) for history in brief), default=0)
             findings += [
@@ -122,7 +121,9 @@ class Investigation:
                 doubts.append(f"Process {history.pid} has {taken}, and a verdict needs {ENOUGH_SNAPSHOTS}.")
         if unchecked := sorted(({history.pid for history in ended} | self.missed) - checked) if judged else []:
             # One is a passing helper. More may be the very workers that leak.
-            pids = ", ".join(map(str, unchecked[:PIDS_SHOWN])) + " and others" * (len(unchecked) > PIDS_SHOWN)
+            pids = ", ".join(map(str, unchecked[:PIDS_SHOWN]))
+            if len(unchecked) > PIDS_SHOWN:
+                pids += " and others"
             (doubts if len(unchecked) > 1 else notes).append(
                 f"Not checked, because they ended before their third snapshot: {pids}."
                 " A shorter --every may catch them."
@@ -134,13 +135,9 @@ class Investigation:
 
 
 def _findings(history: History, clone: Experiments | None) -> list[Finding]:
-    loaded = LoadedCode(history.heap)
-    kept = retained.findings(history, loaded) if len(history.censuses) > 1 else retained.suspects(history, loaded)
-    found = kept + cycle.findings(history, loaded)
-    found = sorted(found + native.unattributed(history, found) + fragmentation.findings(history), key=_seriousness)
-    if not history.heap.snapshot.process.runtime:
-        cross_check(history.heap, found, clone)
-    return found
+    found = sorted(survey.all_findings(history), key=_seriousness)
+    # The model is of CPython, and says nothing of another runtime's dump.
+    return found if history.heap.snapshot.process.runtime else cross_checked(history.heap, found, clone)
 
 
 def _unexplained_growth(history: History) -> str | None:

@@ -8,6 +8,7 @@ from leakhunt.diagnose.blame.loaded_code import LoadedCode
 from leakhunt.diagnose.finding import Advice
 from leakhunt.diagnose.kinds import cycle
 from leakhunt.diagnose.kinds.uncollectable import garbage_list_advice
+from leakhunt.heap import roots
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.snapshot import IMMORTAL, Collector, Place, Snapshot
@@ -43,13 +44,13 @@ def describe_collector(heap: Heap) -> CollectorState:
     counts, sizes = kernels.count_and_sum(snapshot.place, snapshot.size, max(Place) + 1)
     names = ["generation 0", "generation 1", "generation 2", "frozen", "untracked"]
     immortal = snapshot.flags & IMMORTAL != 0
-    garbage = len(_items(snapshot, "gc.garbage"))
+    garbage = len(_items(snapshot, roots.GC_GARBAGE))
     return CollectorState(
         collector=snapshot.collector,
         debug_flags=[name for bit, name in DEBUG_FLAGS.items() if snapshot.collector.debug & bit],
         callbacks=[
             code.qualname if (code := snapshot.code(obj)) else snapshot.type_name(obj)
-            for obj in _items(snapshot, "gc.callbacks")
+            for obj in _items(snapshot, roots.GC_CALLBACKS)
         ],
         populations=[
             *(Population(name, int(counts[place]), int(sizes[place])) for place, name in enumerate(names)),

@@ -11,7 +11,7 @@ class Modules:
     def __init__(self, snapshot: Snapshot) -> None:
         rows = [(obj, snapshot.text(name), snapshot.text(file)) for obj, name, file in snapshot.modules.tolist()]
         self.names = {obj: name for obj, name, _ in rows if name}
-        self.packages_by_file = {file: (name or "").partition(".")[0] for _, name, file in rows}
+        self._packages_by_file = {file: (name or "").partition(".")[0] for _, name, file in rows}
         # Every interpreter imports `encodings` from its standard library, and never freezes the package.
         encodings = next((file for _, name, file in rows if name == "encodings" and file), None)
         self._libraries = (posixpath.dirname(posixpath.dirname(encodings)) + "/",) if encodings else ()
@@ -20,3 +20,9 @@ class Modules:
     def is_user_file(self, filename: str) -> bool:
         is_library = filename.startswith(("<frozen ", *self._libraries))
         return not is_library and not any(folder in filename for folder in PACKAGE_FOLDERS)
+
+    def package_of_file(self, filename: str) -> str | None:
+        """A file of the user's that is no module counts as the script's. Generated code has no package."""
+        if package := self._packages_by_file.get(filename):
+            return package
+        return "__main__" if self.is_user_file(filename) and not filename.startswith("<") else None

@@ -66,7 +66,7 @@ class Process:
 
     @property
     def interpreter(self) -> str:
-        return self.runtime or f"CPython {self.python}{'t' * self.is_free_threaded}"
+        return self.runtime or f"CPython {self.python}{'t' if self.is_free_threaded else ''}"
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,12 @@
-"""Takes a hunt's snapshots, or loads them, and hands them to the diagnosis."""
+"""Takes a hunt's snapshots, and hands them to the diagnosis."""
 
 import itertools
 import random
-import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NoReturn
 
 from leakhunt import units
 from leakhunt.capture.attach import capture
@@ -17,22 +15,17 @@ from leakhunt.capture.discovery import wait_for_python
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.launching import LaunchedProgram
 from leakhunt.capture.linux.processes import Family
-from leakhunt.capture.linux.sources import read_source
-from leakhunt.diagnose.blame.loaded_code import LoadedCode
-from leakhunt.diagnose.blame.quoting import quote
-from leakhunt.diagnose.kinds.retained import fastest_growing
+from leakhunt.diagnose.kinds.survey import fastest_growing
 from leakhunt.diagnose.verdict import Diagnosis, Investigation
 from leakhunt.errors import LeakhuntError, NotPython, ProcessGone
 from leakhunt.files import require_writable
 from leakhunt.heap import file
-from leakhunt.heap.readers import open_process, open_snapshot
-from leakhunt.heap.snapshot import Process
-from leakhunt.report.findings import print_diagnosis
+from leakhunt.hunt.saved import SUFFIX
 from leakhunt.report.progress import Progress
 
-EXIT_STATUS = {"clean": 0, "waste": 0, "leak": 1, "inconclusive": 3}
-SUFFIX = ".leakhunt"
+# A wait is up to this share longer or shorter than --every.
 JITTER = 0.45
+# How long a program that leakhunt starts gets for its imports, before the first snapshot.
 START_UP_SECONDS = 1.0
 ENDLESS = 0
 GROWERS_SHOWN = 3
@@ -145,47 +138,3 @@ def _name_of(pid: int) -> str | None:
     with suppress(OSError):
         return procfs.status(pid)["Name"]
     return None
-
-
-def diagnose_files(paths: Iterable[Path]) -> Diagnosis:
-    files = []
-    for path in paths:
-        found = sorted(path.glob(f"*{SUFFIX}")) if path.is_dir() else [path]
-        if not found:
-            raise LeakhuntError(f"{path} has no {SUFFIX} files in it.", "Name the snapshot files themselves.")
-        files += found
-    # The same snapshot given twice counts once.
-    by_process = {open_process(path): path for path in files}
-    _require_one_subject(by_process)
-    investigation = Investigation()
-    with Progress() as progress:
-        for process in sorted(by_process, key=lambda process: process.uptime):
-            progress.doing(f"Reading {by_process[process]}")
-            investigation.add(open_snapshot(by_process[process]))
-        return investigation.conclude()
-
-
-def _require_one_subject(files: dict[Process, Path]) -> None:
-    """They must be of one process, or of those that one hunt covered."""
-    processes = {(process.boot, process.pid, process.started): (process, path) for process, path in files.items()}
-    hunts = {(process.boot, process.hunted_with) for process in files}
-    if len(processes) > 1 and (len(hunts) > 1 or not next(iter(files)).hunted_with):
-        (first, first_path), (second, second_path), *_ = processes.values()
-        raise LeakhuntError(
-            f"These snapshots are of different processes: {first_path} is of {first.pid},"
-            f" and {second_path} of {second.pid}.",
-            "Give those of one process, or of one hunt. A process that was restarted is another process.",
-        )
-
-
-def conclude(diagnosis: Diagnosis, as_json: bool, html: Path | None) -> NoReturn:
-    for finding in diagnosis.findings:
-        if finding.source and (text := read_source(diagnosis.process(finding.pid), finding.source.filename)):
-            heap = next(history.heap for history in diagnosis.histories if history.pid == finding.pid)
-            finding.source_text = quote(LoadedCode(heap), finding.source, text)
-    print_diagnosis(diagnosis, as_json)
-    if html:
-        from leakhunt.report.html import write_html
-
-        write_html(diagnosis, html)
-    sys.exit(EXIT_STATUS[diagnosis.verdict])

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from leakhunt.heap import roots
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.cuts import Cut, Freed, cut_edges, emptied_by
 from leakhunt.heap.graph.garbage import queued_references, unreachable
@@ -95,8 +96,8 @@ class Simulation:
 
 def _blocks_of_the_interpreter(snapshot: Snapshot) -> Array:
     """Its own state and its threads'. These do not go with an object that happens to point to them."""
-    roots = [obj for name in ("interpreter", "thread") for obj in snapshot.referents(ROOT, Kind.ROOT, name)]
-    targets = snapshot.edge_target[snapshot.edges_of(np.array(roots, int))]
+    states = [obj for name in (roots.INTERPRETER, roots.THREAD) for obj in snapshot.referents(ROOT, Kind.ROOT, name)]
+    targets = snapshot.edge_target[snapshot.edges_of(np.array(states, int))]
     return np.asarray(targets[snapshot.place[targets] == Place.NATIVE])
 
 

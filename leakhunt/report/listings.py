@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from leakhunt import units
-from leakhunt.capture.discovery import Listed
 from leakhunt.explain.referrers import Explanation
 from leakhunt.heap.graph.holders import Holder, TypeTotal
+from leakhunt.heap.listed import ListedProcess
 from leakhunt.heap.snapshot import Snapshot
 from leakhunt.report.terminal import print_json, say, say_labelled, show, table
 
 
-def print_processes(processes: list[Listed], as_json: bool) -> None:
+def print_processes(processes: list[ListedProcess], as_json: bool) -> None:
     rows = [
         (
             str(each.pid),

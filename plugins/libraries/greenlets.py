@@ -1,9 +1,13 @@
 """Greenlets, which gevent and eventlet are built on. The walk itself finds their frames; see docs/greenlets.md."""
 
+from leakhunt.diagnose.blame.loaded_code import LoadedCode, Site
 from leakhunt.diagnose.finding import Advice
 from leakhunt.diagnose.situation import Situation
-from leakhunt.heap.graph.greenlets import GREENLET
+from leakhunt.heap import roots
+from leakhunt.heap.graph.spelling import short_name
 from leakhunt.heap.labels import Kind
+
+SPAWNERS = ("spawn", "spawn_later", "spawn_raw", "spawn_n", "spawn_after", "Greenlet", "greenlet")
 
 
 def endless_greenlets(situation: Situation) -> Advice | None:
@@ -19,7 +23,7 @@ def endless_greenlets(situation: Situation) -> Advice | None:
 
 def _piling_up(situation: Situation) -> int | None:
     """One of the suspended greenlets that the finding is about, whether or not a container has them too."""
-    if root := situation.holds(GREENLET):
+    if root := situation.holds(roots.SUSPENDED_GREENLET):
         return root.obj
     snapshot, shapes = situation.heap.snapshot, situation.heap.shapes
     for hop in situation.below:
@@ -32,4 +36,19 @@ def _piling_up(situation: Situation) -> int | None:
     return None
 
 
+def greenlet_starts(loaded: LoadedCode, situation: Situation) -> list[Site] | None:
+    """The calls that make a greenlet of this one's class, or spawn the function that it runs."""
+    if not (greenlet := situation.holds(roots.SUSPENDED_GREENLET)):
+        return None
+    snapshot, task = loaded.snapshot, loaded.heap.paths.task_of(greenlet.obj)
+    if not task:
+        return []
+    instance = snapshot.referent(greenlet.obj, Kind.ROOT) if task.name in ("run", "_run") else None
+    if instance and snapshot.types["is_python_class"][snapshot.type[instance]]:
+        return loaded.callers_of(short_name(snapshot.type_name(instance)))
+    calls = [site for spawner in SPAWNERS for site in loaded.callers_of(spawner)]
+    return [site for site in calls if task.name in {value.last_name for value in site.statement.values}]
+
+
 CAUSES = [endless_greenlets]
+BLAME = [greenlet_starts]

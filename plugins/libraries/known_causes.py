@@ -1,5 +1,6 @@
 """Leaks that come from the way a popular library is used, and have a fix of their own."""
 
+from leakhunt.diagnose.causes.concurrency import unsent_data
 from leakhunt.diagnose.finding import Advice
 from leakhunt.diagnose.situation import Situation
 
@@ -24,4 +25,8 @@ def open_figures(situation: Situation) -> Advice | None:
     )
 
 
-CAUSES = [metric_labels, open_figures]
+def unsent_data_in_uvloop(situation: Situation) -> Advice | None:
+    return unsent_data(situation, event_loop="uvloop")
+
+
+CAUSES = [metric_labels, open_figures, unsent_data_in_uvloop]

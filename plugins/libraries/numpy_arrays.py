@@ -1,6 +1,7 @@
 """numpy's arrays, which own references and memory that the collector is not told of. pandas is built on them."""
 
 from leakhunt.capture.recipes import ArrayData, Condition, Field, Recipe
+from leakhunt.diagnose.containers import Container
 from leakhunt.diagnose.finding import Advice
 from leakhunt.diagnose.situation import Situation
 
@@ -23,6 +24,7 @@ TYPES = [
         ),
     )
 ]
+CONTAINERS = [Container("numpy.ndarray", is_fixed_in_size=True)]
 
 
 def views(situation: Situation) -> Advice | None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from leakhunt.diagnose.finding import Advice
 from leakhunt.diagnose.situation import Situation
+from leakhunt.heap import roots
 from leakhunt.heap.dump import EDGE, Dump, Graph
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.labels import Flag, Kind, Label
@@ -19,7 +20,7 @@ from .pages import count_pages
 HOLDS = Flag.SEEN | Flag.OWNS
 MISSING_SHARE = 0.01
 GLOBALS = "global variables"
-ROOT_NAMES = {"global_tbl": GLOBALS, "machine_context": "native stacks"}
+ROOT_NAMES = {"global_tbl": GLOBALS, "machine_context": roots.NATIVE_STACKS}
 CONTAINERS = ("Array", "Hash", "Set", "String", "Thread::Queue")
 
 

@@ -13,6 +13,9 @@ from leakhunt.heap.graph.analysis import Heap
 TESTS = Path(__file__).parent.parent
 PROJECT = TESTS.parent
 TARGETS, FIXTURES = TESTS / "targets", PROJECT / "fixtures"
+# 3.10 has no -P to keep the working folder off sys.path, and the installed script does not put it there.
+ENTRY = ["-P", "-m", "leakhunt"] if sys.version_info >= (3, 11) else [str(Path(sys.executable).with_name("leakhunt"))]
+# Unlike PYTHONWARNINGS, -W does not reach the programs that leakhunt starts.
 LEAKHUNT = [sys.executable, "-Werror", *ENTRY]
 QUICKLY = ["--every", "400ms"]
 

@@ -16,7 +16,6 @@ from pathlib import Path
 import numpy
 import psutil
 
-import leakhunt
 from leakhunt.capture.arch.x86_64 import SECCOMP_ARCHITECTURE, SYSTEM_CALLS
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.ptrace import Tracee
@@ -119,7 +118,7 @@ def _survives_under(filter_count: str | None) -> bool:
     if not os.path.basename(python).startswith("python"):  # a program that embeds Python, such as uWSGI
         python = f"{sys.base_exec_prefix}/bin/python{sysconfig.get_config_var('LDVERSION')}"
     # The current folder may be the target's, so the trial is isolated, and is told where its packages are.
-    folders = [str(Path(package.__path__[0]).parent) for package in (leakhunt, psutil, numpy)]
+    folders = [Path(__file__).parents[3], *(Path(package.__path__[0]).parent for package in (psutil, numpy))]
     try:
         trial = subprocess.run([python, "-I", "-c", REHEARSAL, *folders], stdin=subprocess.DEVNULL, capture_output=True)
     except OSError:

@@ -7,23 +7,24 @@ import numpy as np
 from leakhunt.diagnose.blame.bytecode import Expression, Statement
 from leakhunt.diagnose.blame.items import ADDING_METHODS, Items
 from leakhunt.diagnose.blame.libraries import Libraries, called_as
-from leakhunt.diagnose.blame.loaded_code import SURE, LoadedCode, Referent, Site
-from leakhunt.diagnose.blame.ranking import SET_UP, callers_of, is_toss_up, matching, ranked
+from leakhunt.diagnose.blame.loaded_code import LoadedCode, Site
+from leakhunt.diagnose.blame.ranking import SET_UP, is_toss_up, matching, ranked
+from leakhunt.diagnose.blame.referent import SURE, Referent
 from leakhunt.diagnose.causes.concurrency import endless_threads, has_many_context_variables
 from leakhunt.diagnose.causes.rules import cached_function
+from leakhunt.diagnose.containers import library_containers
 from leakhunt.diagnose.finding import Evidence, Source
 from leakhunt.diagnose.situation import Hop, Situation
-from leakhunt.heap.graph.greenlets import GREENLET
+from leakhunt.heap import roots
 from leakhunt.heap.graph.spelling import short_name
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import Array
+from leakhunt.plugins import provided
 
 ADDING_FUNCTIONS = ("heappush", "insort", "insort_left", "insort_right", "setattr")
 REMOVING_METHODS = ("pop", "popitem", "popleft", "clear")
 ADDING_VERBS = ("add", "append", "put", "push", "write", "submit", "register", "subscribe", "connect", "call_", "set")
-SPAWNERS = ("spawn", "spawn_later", "spawn_raw", "spawn_n", "spawn_after", "Greenlet", "greenlet")
 IMMUTABLE = ("str", "bytes", "tuple", "frozenset", "int")
-FIXED_IN_SIZE = ("numpy.ndarray",)
 # How many objects up the path to look for the user's own line, where the holder is inside a library's container.
 REACH = 4
 SHOWN = 3
@@ -41,11 +42,12 @@ def blame(loaded: LoadedCode, situation: Situation, holders: Array) -> tuple[Sou
     sites = [site for site in sites if loaded.may_have_run(site)]
     sources = list(dict.fromkeys(site.source for site in sites))
     is_open = is_toss_up(loaded, situation, sites)
-    others = [source for source in sources[not is_open :] if loaded.heap.paths.modules.is_user_file(source.filename)]
+    not_blamed = sources if is_open else sources[1:]
+    others = [source for source in not_blamed if loaded.heap.paths.modules.is_user_file(source.filename)]
     evidence = [Evidence("inferred", "may be at" if is_open else "also at", str(source)) for source in others[:SHOWN]]
     evidence += _evictions(loaded, holders, sites[:1])
     if not sites or not loaded.is_users(sites[0].code):
-        callers = [caller for name in {called_as(site.code) for site in sites} for caller in callers_of(loaded, name)]
+        callers = [caller for name in {called_as(site.code) for site in sites} for caller in loaded.callers_of(name)]
         callers = [caller for caller in callers if loaded.signs_of_running(caller)] or callers
         called_at = sorted({caller.source for caller in callers})
         evidence += [Evidence("inferred", "called at", str(source)) for source in called_at if len(called_at) <= SHOWN]
@@ -55,18 +57,17 @@ def blame(loaded: LoadedCode, situation: Situation, holders: Array) -> tuple[Sou
 
 
 def _special_sites(loaded: LoadedCode, situation: Situation) -> list[Site] | None:
-    """For holders that the program's own statements never name."""
-    if situation.hops[0].name in ("atexit callbacks", "atexit"):
-        sites = [
-            site for site in callers_of(loaded, "register") if site.statement.target.name in ("atexit", "register")
-        ]
+    """For holders that the program's own statements never name. None if this is no such holder."""
+    for rule in provided("leakhunt.blame"):
+        if (found := rule(loaded, situation)) is not None:
+            return list(found)
+    if situation.hops[0].name in (roots.ATEXIT_CALLBACKS, "atexit"):
+        sites = [site for site in loaded.callers_of("register") if site.statement.target.name in ("atexit", "register")]
         return _after_import(loaded, sites)
     if situation.is_under("__warningregistry__"):
-        return _after_import(loaded, callers_of(loaded, "warn"))
+        return _after_import(loaded, loaded.callers_of("warn"))
     if has_many_context_variables(situation):
-        return _after_import(loaded, callers_of(loaded, "ContextVar"))
-    if greenlet := situation.holds(GREENLET):
-        return _greenlet_starts(loaded, greenlet.obj)
+        return _after_import(loaded, loaded.callers_of("ContextVar"))
     if endless_threads(situation):
         return _thread_starts(loaded, situation)
     if situation.holder_type == "traceback" and (index := _last_index(situation, "__traceback__")):
@@ -99,18 +100,6 @@ def _thread_starts(loaded: LoadedCode, situation: Situation) -> list[Site]:
     return calls
 
 
-def _greenlet_starts(loaded: LoadedCode, greenlet: int) -> list[Site]:
-    """The calls that make a greenlet of this one's class, or spawn the function that it runs."""
-    snapshot, task = loaded.snapshot, loaded.heap.paths.task_of(greenlet)
-    if not task:
-        return []
-    instance = snapshot.referent(greenlet, Kind.ROOT) if task.name in ("run", "_run") else None
-    if instance and snapshot.types["is_python_class"][snapshot.type[instance]]:
-        return callers_of(loaded, short_name(snapshot.type_name(instance)))
-    calls = [site for spawner in SPAWNERS for site in callers_of(loaded, spawner)]
-    return [site for site in calls if task.name in {value.last_name for value in site.statement.values}]
-
-
 def _last_index(situation: Situation, name: str) -> int:
     return max((index for index, hop in enumerate(situation.above) if hop.name == name), default=0)
 
@@ -120,7 +109,8 @@ def _writers(loaded: LoadedCode, situation: Situation, holders: Array) -> list[S
     above = [hop for hop in situation.above if hop.kind != Kind.NAMESPACE]
     # A str, a data frame or the head of a chain is not added to: a larger one takes its place.
     replaced = situation.replaced
-    cannot_grow = situation.holder_type in IMMUTABLE or (situation.holder_type in FIXED_IN_SIZE and not situation.below)
+    fixed_in_size = [container.type_name for container in library_containers() if container.is_fixed_in_size]
+    cannot_grow = situation.holder_type in IMMUTABLE or (situation.holder_type in fixed_in_size and not situation.below)
     if cannot_grow or (replaced and not situation.holder_swells):
         return _replacing(loaded, Referent(loaded, np.array([replaced.obj])) if replaced else referent)
     if not situation.holder_swells:

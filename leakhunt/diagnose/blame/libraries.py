@@ -6,15 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from leakhunt.diagnose.blame.loaded_code import SURE, LoadedCode, Referent, Site
+from leakhunt.diagnose.blame.loaded_code import LoadedCode, Site
+from leakhunt.diagnose.blame.referent import SURE, Referent
 from leakhunt.diagnose.situation import Hop, Situation
 from leakhunt.heap.code import Code
+from leakhunt.heap.graph.packages import dotted_name, package_of
 from leakhunt.heap.graph.spelling import short_name
-from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import Array
 
-# These have no say in what is put in them.
-PLAIN = ("builtins", "collections", "weakref", "_weakrefset", "types", "_thread", "_io", "array")
 CONSTRUCTORS = ("__init__", "__new__")
 # Calls inside a library are followed by name alone, which soon leads everywhere.
 DEPTH, BREADTH = 6, 60
@@ -30,19 +29,21 @@ class Libraries:
     def keeper(self) -> str | None:
         """The library's class or module that the holder is, or is a part of that the user's code never names."""
         situation = self._situation
-        owner = next((hop for hop in reversed(situation.above) if self._package(hop) not in PLAIN), None)
+        owner = next((hop for hop in reversed(situation.above) if self._package(hop)), None)
         if not owner or self._package(owner) in self._of_user or self._snapshot.code(owner.obj):
             return None
         if situation.holder_is_item and self._is_container(owner):
             return None  # it is an item that the user put there
-        return self._name(owner) if owner.obj == situation.holder or not self._using(situation.holder_name) else None
+        if owner.obj != situation.holder and self._using(situation.holder_name):
+            return None
+        return dotted_name(situation.heap.paths, owner.obj)
 
     def calls_that_lead_to(self, writers: list[Site]) -> list[Site]:
         """The user's calls that are the fewest calls away from these statements of a library."""
         loaded = self._loaded
         codes = {site.code_object: site.code for site in writers}
         packages = {*map(self._package, self._situation.hops), *map(self._package_of_code, codes)} - self._of_user
-        installed = packages - sys.stdlib_module_names
+        installed = packages - sys.stdlib_module_names - {None}
         seen = set(codes)
         for depth in range(DEPTH):
             if installed:
@@ -62,7 +63,7 @@ class Libraries:
 
     def calls_that_make_items(self) -> list[Site]:
         """Where the items are of the same library as what holds them, making one is what registers it."""
-        item = next((hop for hop in self._situation.below if self._package(hop) not in PLAIN), None)
+        item = next((hop for hop in self._situation.below if self._package(hop)), None)
         if not item or self._package(item) not in set(map(self._package, self._situation.above)) - self._of_user:
             return []
         return self._calls([self._snapshot.class_of(item.obj)], {short_name(item.type)})
@@ -108,24 +109,18 @@ class Libraries:
     @cached_property
     def _methods(self) -> set[int]:
         """The code of the objects on the way to the holder."""
-        classes = {self._snapshot.class_of(hop.obj) for hop in self._situation.above if self._package(hop) not in PLAIN}
+        classes = {self._snapshot.class_of(hop.obj) for hop in self._situation.above if self._package(hop)}
         return set().union(*map(self._loaded.methods_of, classes))
 
     @cached_property
     def _of_user(self) -> set[str]:
         return {_top(self._modules.names.get(obj, "__main__")) for obj in self._modules.of_user}
 
-    def _package_of_code(self, obj: int) -> str:
-        return self._loaded.packages_by_code.get(obj) or "builtins"
+    def _package_of_code(self, obj: int) -> str | None:
+        return self._loaded.packages_by_code.get(obj)
 
-    def _name(self, hop: Hop) -> str:
-        return self._modules.names.get(hop.obj) or self._snapshot.class_names.get(hop.obj) or hop.type
-
-    def _package(self, hop: Hop) -> str:
-        if code := self._snapshot.referent(hop.obj, Kind.CODE):
-            return self._package_of_code(code)
-        name = self._name(hop)
-        return _top(name) if "." in name or hop.obj in self._modules.names else "builtins"
+    def _package(self, hop: Hop) -> str | None:
+        return package_of(self._loaded.heap.paths, hop.obj)
 
 
 def called_as(code: Code) -> str:

@@ -4,11 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from leakhunt.diagnose.blame.bytecode import Expression, Statement
-from leakhunt.diagnose.blame.loaded_code import ALIAS_DEPTH, LIKELY, LINE_HAS_RUN, SURE, LoadedCode, Referent, Site
+from leakhunt.diagnose.blame.loaded_code import LINE_HAS_RUN, LoadedCode, Site
+from leakhunt.diagnose.blame.referent import ALIAS_DEPTH, LIKELY, SURE, Referent
 from leakhunt.diagnose.situation import Situation
 from leakhunt.heap.labels import Kind
 
-SET_UP = ("<module>", "__init__", "__new__", "__post_init__")
+CONSTRUCTORS = ("__init__", "__new__", "__post_init__")
+SET_UP = ("<module>", *CONSTRUCTORS)
 
 
 def matching(loaded: LoadedCode, referent: Referent, written: Callable[[Statement], Expression | None]) -> list[Site]:
@@ -16,12 +18,12 @@ def matching(loaded: LoadedCode, referent: Referent, written: Callable[[Statemen
     containers = referent.owners("[]")
     scored = []
     for site in loaded.sites(referent.codes | containers.codes | containers.owners("[]").codes):
-        # Assigning to a local that is another name for the referent replaces nothing, so that gets no aliases.
-        if (expression := written(site.statement)) and (
-            certainty := referent.match(
-                site, expression, ALIAS_DEPTH * (site.statement.action == "assign" and not expression.hops)
-            )
-        ):
+        expression = written(site.statement)
+        if not expression:
+            continue
+        # Assigning to a local that is another name for the referent replaces nothing, so no aliases are followed.
+        rebinds_variable = site.statement.action == "assign" and not expression.hops
+        if certainty := referent.match(site, expression, depth=ALIAS_DEPTH if rebinds_variable else 0):
             scored.append((certainty, site))
     sure = [site for certainty, site in scored if certainty == SURE]
     likely = [site for certainty, site in scored if certainty == LIKELY]
@@ -38,8 +40,8 @@ def ranked(loaded: LoadedCode, sites: list[Site]) -> list[Site]:
 
 
 def _doubts(loaded: LoadedCode, site: Site) -> tuple[bool, bool, bool, int, bool, bool]:
-    """The lower the likelier."""
-    is_constructor, is_top_level = site.code.name in SET_UP[1:], site.code.name == SET_UP[0]
+    """A sort key: the reasons to doubt that this statement is the one, the weightiest first."""
+    is_constructor, is_top_level = site.code.name in CONSTRUCTORS, site.code.name == "<module>"
     statement = site.statement
     adds_a_constant = statement.action != "assign" and all(value.scope == "unknown" for value in statement.values[:1])
     signs = loaded.signs_of_running(site)
@@ -69,11 +71,3 @@ def _only_updates(loaded: LoadedCode, site: Site) -> bool:
     item = replace(site.statement.target, hops=(*site.statement.target.hops, "[]"))
     on_the_line = [each.statement for each in loaded.sites_in(site.code_object) if each.source == site.source]
     return site.statement.action == "set item" and any(item in statement.values for statement in on_the_line)
-
-
-def callers_of(loaded: LoadedCode, function: str) -> list[Site]:
-    """Where the user's code calls something of this name."""
-    codes = {
-        obj for obj in loaded.codes_using(function) if (code := loaded.snapshot.code(obj)) and loaded.is_users(code)
-    }
-    return [site for site in loaded.sites(codes) if site.statement.called == function]

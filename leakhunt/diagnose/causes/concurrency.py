@@ -1,8 +1,9 @@
-"""The rules of causes.py that are about threads, queues and event loops."""
+"""The rules of rules.py that are about threads, queues and event loops."""
 
 from leakhunt import units
 from leakhunt.diagnose.finding import Advice
 from leakhunt.diagnose.situation import Situation
+from leakhunt.heap import roots
 
 SEVERAL = 3
 TASKS = ("_asyncio.Task", "asyncio.tasks.Task")
@@ -14,7 +15,7 @@ WRITERS = ("Transport", "SSLProtocol")
 
 def endless_threads(situation: Situation) -> Advice | None:
     in_registry = situation.holder_name == "_active" and situation.holder_type == "dict"
-    if not (in_registry or situation.holds("thread")):
+    if not (in_registry or situation.holds(roots.THREAD)):
         return None
     return Advice(
         "Threads are started and never end. Each keeps its target, its arguments and its locals.",
@@ -24,7 +25,7 @@ def endless_threads(situation: Situation) -> Advice | None:
 
 def thread_locals(situation: Situation) -> Advice | None:
     if not (
-        situation.passes("_thread._local") or situation.is_under("thread-local state") or _in_local_subclass(situation)
+        situation.passes("_thread._local") or situation.is_under(roots.THREAD_LOCALS) or _in_local_subclass(situation)
     ):
         return None
     return Advice(
@@ -95,10 +96,9 @@ def timers(situation: Situation) -> Advice | None:
     )
 
 
-def unsent_data(situation: Situation) -> Advice | None:
-    if not any(
-        hop.type.startswith(("asyncio.", "uvloop.")) and hop.type.endswith(WRITERS) for hop in situation.above[-3:]
-    ):
+def unsent_data(situation: Situation, event_loop: str = "asyncio") -> Advice | None:
+    """A plugin may give the package of another event loop, whose transports are named as asyncio's are."""
+    if not any(hop.type.startswith(f"{event_loop}.") and hop.type.endswith(WRITERS) for hop in situation.above[-3:]):
         return None
     return Advice(
         "Data is written to a connection faster than its peer reads it, and waits in the write buffer.",

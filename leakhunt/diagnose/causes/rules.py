@@ -7,12 +7,14 @@ from leakhunt import units
 from leakhunt.diagnose.causes import concurrency
 from leakhunt.diagnose.finding import Advice
 from leakhunt.diagnose.situation import Situation
+from leakhunt.heap import roots
 from leakhunt.heap.graph.spelling import short_name
 from leakhunt.heap.labels import Kind
 from leakhunt.plugins import provided
 
 Rule = Callable[[Situation], Advice | None]
 
+# Two hops of one name are common by chance, as in `a.parent.parent`.
 CHAIN_FROM = 3
 LRU_CACHE = "functools._lru_cache_wrapper"
 BUFFERS = ("bytearray", "bytes", "str", "array.array", "_io.BytesIO", "_io.StringIO")
@@ -74,7 +76,7 @@ def held_by_c(situation: Situation) -> Advice | None:
 
 
 def being_built(situation: Situation) -> Advice | None:
-    if situation.hops[0].name != "native stacks":
+    if situation.hops[0].name != roots.NATIVE_STACKS:
         return None
     return Advice(
         "A C call that has not returned, such as list() or sorted(),"
@@ -84,7 +86,7 @@ def being_built(situation: Situation) -> Advice | None:
 
 
 def exit_handlers(situation: Situation) -> Advice | None:
-    if situation.hops[0].name not in ("atexit callbacks", "atexit"):
+    if situation.hops[0].name not in (roots.ATEXIT_CALLBACKS, "atexit"):
         return None
     return Advice(
         "Callbacks are registered with atexit again and again, and it keeps each until the process ends.",
@@ -318,11 +320,10 @@ def unbounded_mapping(situation: Situation) -> Advice | None:
         )
     snapshot = situation.heap.snapshot
     has_instances = any(snapshot.types["is_python_class"][snapshot.type[hop.obj]] for hop in situation.below[:1])
-    return Advice(
-        f"Keys are added to {situation.holder_words} faster than they are removed.",
-        "Delete each key when its work is done, or bound the dict."
-        + " Or use a weakref.WeakValueDictionary." * has_instances,
-    )
+    fix = "Delete each key when its work is done, or bound the dict."
+    if has_instances:
+        fix += " Or use a weakref.WeakValueDictionary."
+    return Advice(f"Keys are added to {situation.holder_words} faster than they are removed.", fix)
 
 
 def anything_else(situation: Situation) -> Advice:

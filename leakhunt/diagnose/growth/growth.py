@@ -8,17 +8,20 @@ from leakhunt.heap.snapshot import Array
 
 @dataclass
 class Growth:
-    """All numbers here are shapes of the latest snapshot."""
+    """`holder`, `items` and `bulk` are shapes: rows of the latest snapshot's table of shapes.
+
+    For `bus.listeners[*] -> cell 'body'`, the holder is the list, the items are the closures, and the bulk the bodies.
+    """
 
     holder: int
-    items: list[int]  # the shapes just below the holder that have more and more objects; none for a buffer
-    holder_swells: bool
+    items: list[int]  # just below the holder, with more and more objects; none for a buffer
+    holder_swells: bool  # whether the holder itself gets longer, as a list does and the head of a chain does not
     series: Array  # bytes in each snapshot
-    bulk: int  # where most of the growth is
-    gained: int  # how many items
-    size_when_full: int | None = None
+    bulk: int  # the deepest shape that still has most of the added bytes
+    gained: int  # how many items were added between the first snapshot and the last
+    size_when_full: int | None = None  # in bytes, if it is in a container that has a limit
     is_enough: bool = True  # to be a leak by itself; less may still be a second holder of another leak's objects
-    shared_with: list["Growth"] = field(default_factory=list)
+    shared_with: list["Growth"] = field(default_factory=list)  # other holders of the same objects
 
     def shapes(self, heap: Heap) -> Array:
         mask = heap.shapes.below(self.items)

@@ -2,13 +2,10 @@
 
 import numpy as np
 
-from leakhunt import units
-from leakhunt.diagnose.finding import Advice, Evidence, Finding, FindingKind
 from leakhunt.diagnose.footprint import measure_footprint
 from leakhunt.diagnose.growth.trend import Timeline
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.analysis import Heap
-from leakhunt.heap.graph.holders import type_totals
 from leakhunt.heap.graph.shapes import NAMED
 from leakhunt.heap.snapshot import ROOT, Array, Snapshot
 from leakhunt.model.pymalloc.pools import Pools
@@ -24,7 +21,6 @@ MEASURES = np.dtype(
     ]
 )
 CENSUS_LIMIT = 48
-SIZES_SHOWN = 8
 PASSES = 2
 WORTH_A_STEADY_PATH = 8000
 
@@ -59,7 +55,10 @@ class Census:
         return found
 
     def measures_of(self, heap: Heap, doubted: Array) -> Array:
-        """For each shape of a later heap. A lone object with another path by then goes by address, unless `doubted`."""
+        """This snapshot's measures for each shape of a later heap.
+
+        If a shape has one object and its path has changed, it is matched by address, unless the mask `doubted` has it.
+        """
         table, lone = heap.shapes.table, np.flatnonzero(self._measures["entries"] == 1)
         # Small objects come and go at the same addresses all the time.
         shapes = np.flatnonzero((table["entries"] == 1) & (heap.shapes.total_bytes >= WORTH_A_STEADY_PATH) & ~doubted)
@@ -126,26 +125,6 @@ class History:
     @property
     def timeline(self) -> Timeline:
         return Timeline([census.process.uptime for census in self.censuses])
-
-    def finding(
-        self, kind: FindingKind, identity: str, series: Array, advice: Advice, members: Array | None = None
-    ) -> Finding:
-        """A finding about these bytes in each snapshot, with no path yet."""
-        types = [] if members is None else type_totals(self.heap.snapshot, members)
-        return Finding(
-            kind=kind,
-            pid=self.pid,
-            path=None,
-            identity=identity,
-            types=types,
-            objects=sum(total.objects for total in types),
-            bytes=int(series[-1] if members is None else self.heap.snapshot.size[members].sum()),
-            bytes_per_second=max(float(self.timeline.rate(series)), 0.0),
-            trend=self.timeline.describe(series),
-            advice=advice,
-            evidence=[Evidence("measured", "sizes", ", ".join(map(units.size, series[-SIZES_SHOWN:])))],
-            members=members,
-        )
 
     def is_replaced(self, obj: int) -> bool:
         """Whether it is the only object of its shape, and another had its place in an earlier snapshot."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from leakhunt.diagnose.growth.growth import Growth
+from leakhunt.heap import roots
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.shapes import NAMED
 from leakhunt.heap.labels import Kind
@@ -12,7 +13,17 @@ SHARED_ENOUGH = 0.25
 SAMPLE_SIZE = 2000
 ENDING_LENGTH = 6
 # Two of these that have an attribute of the same name have nothing to do with each other.
-UNRELATED_OWNERS = ("root", "module", "dict", "type", "function", "frame", "running frame", "generator", "coroutine")
+UNRELATED_OWNERS = (
+    roots.ROOT_TYPE,
+    "module",
+    "dict",
+    "type",
+    "function",
+    "frame",
+    roots.RUNNING_FRAME,
+    "generator",
+    "coroutine",
+)
 SHARED_BY_ALL = ("queue.", "asyncio.", "collections.", "types.")
 
 

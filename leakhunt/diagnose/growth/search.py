@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from leakhunt.diagnose.containers import global_objects, known_limits
 from leakhunt.diagnose.growth.growth import Growth
 from leakhunt.diagnose.growth.history import History
 from leakhunt.diagnose.growth.merge import merge_shared
@@ -17,10 +18,6 @@ MOSTLY, NEARLY_ALL = 0.6, 0.8
 # Growth that no one container shows takes more proof.
 SMALLEST_DIFFUSE_LEAK = 128_000
 ENTRY_GROWTH = 1.5
-# Plain dicts that the standard library bounds by hand.
-KNOWN_LIMITS = {("re", "_cache"): 512, ("re", "_cache2"): 256}
-# These sweep the dead weak references from their lists only every 500 and every 200 additions.
-LIST_LIMITS_BY_OWNER = {"pandas._libs.internals.BlockValuesRefs": 501, "sqlite3.Connection": 250}
 CANDIDATE_LIMIT = 40
 SECOND_HOLDER_SHARE = 64
 
@@ -70,26 +67,19 @@ class _Search:
     @cached_property
     def module_registry(self) -> int | None:
         """The shape of sys.modules. Each module is a root of its own, so it does not hold them as others do."""
-        return self._shape_of_global("sys", "modules")
+        modules = global_objects(self.shapes.snapshot, "sys", "modules")
+        return int(self.shapes.of[modules[0]]) if len(modules) else None
 
     @cached_property
-    def known_limits(self) -> dict[int | None, int]:
-        limits = {self._shape_of_global(*where): limit for where, limit in KNOWN_LIMITS.items()}
-        snapshot = self.shapes.snapshot
-        for owner, limit in LIST_LIMITS_BY_OWNER.items():
-            parts = snapshot.edge_target[snapshot.edges_of(np.flatnonzero(snapshot.of_types(owner)))]
-            lists = np.unique(parts[snapshot.of_types("list")[parts]])
-            shapes, counts = np.unique(self.shapes.of[lists], return_counts=True)
-            # Some releases do not keep to it.
-            is_kept = self.series["references"][-1, shapes] <= limit * counts
-            limits |= dict(zip(shapes[is_kept].tolist(), (limit * counts[is_kept]).tolist(), strict=True))
+    def known_limits(self) -> dict[int, int]:
+        """By shape, how many entries its containers may have in all."""
+        limits: dict[int, int] = {}
+        for limit in known_limits():
+            shapes, counts = np.unique(self.shapes.of[limit.containers(self.shapes.snapshot)], return_counts=True)
+            # Some releases of a library do not keep to it.
+            is_kept = self.series["references"][-1, shapes] <= limit.entries * counts
+            limits |= dict(zip(shapes[is_kept].tolist(), (limit.entries * counts[is_kept]).tolist(), strict=True))
         return limits
-
-    def _shape_of_global(self, module: str, name: str) -> int | None:
-        snapshot = self.shapes.snapshot
-        names = snapshot.referent(snapshot.referent(ROOT, Kind.MODULE, module) or ROOT, Kind.NAMESPACE)
-        found = snapshot.referent(names, Kind.VALUE, name) if names else None
-        return int(self.shapes.of[found]) if found else None
 
     def _new_modules(self) -> list[int]:
         shapes = np.unique(self.shapes.of[list(self.shapes.snapshot.referents(ROOT, Kind.MODULE))])

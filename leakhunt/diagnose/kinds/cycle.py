@@ -1,16 +1,17 @@
 """Findings about dead cycles: those that wait too long for the collector, and those that it cannot see through."""
 
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from leakhunt.diagnose.blame.items import ADDING_METHODS
 from leakhunt.diagnose.blame.loaded_code import LoadedCode, Site
-from leakhunt.diagnose.finding import Advice, Finding, FindingKind, Source
+from leakhunt.diagnose.containers import library_containers
+from leakhunt.diagnose.finding import Advice, Finding, Source
 from leakhunt.diagnose.growth.history import History
+from leakhunt.diagnose.kinds.figures import measured, sizes
 from leakhunt.heap.graph.analysis import Heap
-from leakhunt.heap.graph.cuts import Cut
 from leakhunt.heap.graph.garbage import DeadCycles
 from leakhunt.heap.graph.spelling import short_name, spell_hops
 from leakhunt.heap.labels import Flag, Kind
@@ -22,8 +23,9 @@ WORTH_REPORTING, LARGE = 1_000_000, 16_000_000
 CYCLE_LIMIT = 10
 LEG_LIMIT = 8
 LONGEST_RECOGNISED = 100
+# These are parts of the object that has them, and no owners in their own right.
 PLUMBING = {
-    *("dict", "list", "tuple", "set", "frozenset", "collections.deque", "numpy.ndarray"),
+    *("dict", "list", "tuple", "set", "frozenset", "collections.deque"),
     *("cell", "method", "functools.partial", "frame", "traceback"),
 }
 
@@ -58,11 +60,20 @@ def findings(history: History, loaded: LoadedCode) -> list[Finding]:
         if not (is_leak or is_large or group.bytes >= WORTH_REPORTING):
             continue
         advice = Advice(f"{cycle.advice.cause} {_why_it_waits(heap, group, cycle, is_off)}", cycle.advice.fix)
-        kind: FindingKind = "cycle" if cycle.is_collectable else "uncollectable"
         if is_leak or cycle.is_collectable:
-            finding = history.finding(kind, cycle.path, series, advice, group.members)
-            cuts: list[Cut] | None = [] if cycle.is_collectable else None
-            found.append(replace(finding, path=cycle.path, is_leak=is_leak, source=cycle.source, cuts=cuts))
+            finding = Finding(
+                kind="cycle" if cycle.is_collectable else "uncollectable",
+                path=cycle.path,
+                identity=cycle.path,
+                advice=advice,
+                is_leak=is_leak,
+                source=cycle.source,
+                evidence=[sizes(series)],
+                members=group.members,
+                cuts=[] if cycle.is_collectable else None,  # with no cuts, the cross-check only collects
+                **measured(history, series, group.members),
+            )
+            found.append(finding)
     return found
 
 
@@ -98,21 +109,22 @@ def describe(heap: Heap, loaded: LoadedCode, group: DeadCycles) -> Cycle:
     edges = _from_owner(snapshot, heap.garbage.way_round(group, _start(snapshot, group)))
     holders = snapshot.holder_of(np.array(edges, int)).tolist()
     # The path is cut at each object that is more than a part of the one before.
-    is_plumbing = snapshot.of_types(*PLUMBING)[holders]
+    is_plumbing = snapshot.of_types(*_plumbing())[holders]
     cuts = [index for index in range(len(holders)) if index == 0 or not is_plumbing[index]]
     spans = list(itertools.pairwise([*cuts, len(edges)]))
     legs = [
         _name(snapshot, holders[start]) + spell_hops(snapshot, holders[start], np.array(edges[start:end]), counts=False)
         for start, end in (spans if len(spans) <= LEG_LIMIT else (spans[0], spans[-1]))
     ]
-    legs[1:1] = ["..."] * (len(spans) > LEG_LIMIT)
+    if len(spans) > LEG_LIMIT:
+        legs.insert(1, "...")
     start = holders[0] if holders else int(group.sample[0])
     back = edges[cuts[-1] :] if cuts else []
     weaken = legs[-1] if legs else _name(snapshot, start)
     advice, source = _advise(loaded, start, edges, back, weaken)
-    path = " -> ".join([*legs, _name(snapshot, start)]).removeprefix(
-        f"{_name(snapshot, start)} -> " * (snapshot.type_name(start) == "function")
-    )
+    path = " -> ".join([*legs, _name(snapshot, start)])
+    if snapshot.type_name(start) == "function":  # its first hop, "closure of f", names it already
+        path = path.removeprefix(f"{_name(snapshot, start)} -> ")
     return Cycle(path, weaken, advice, source, group.count, len(group.members), group.bytes, heap.is_collectable(group))
 
 
@@ -137,7 +149,9 @@ def _start(snapshot: Snapshot, group: DeadCycles) -> int:
     types = snapshot.type[objects]
     # The name decides a tie, so that every run starts at the same place.
     by_name = np.argsort(np.argsort(snapshot.type_names))
-    return int(objects[np.lexsort((by_name[types], counts, ~np.isin(snapshot.type_names, list(PLUMBING))[types]))[-1]])
+    return int(
+        objects[np.lexsort((by_name[types], counts, ~np.isin(snapshot.type_names, list(_plumbing()))[types]))[-1]]
+    )
 
 
 def _from_owner(snapshot: Snapshot, edges: list[int]) -> list[int]:
@@ -151,7 +165,7 @@ def _from_owner(snapshot: Snapshot, edges: list[int]) -> list[int]:
             len(labels) > 1 and labels[1].name is None and labels[1].kind in (Kind.ITEM, Kind.KEY, Kind.VALUE)
         )
         is_private = bool(labels) and (labels[0].name or "").startswith("_")
-        return snapshot.type_name(holder) not in PLUMBING, has_collection, not is_private
+        return snapshot.type_name(holder) not in _plumbing(), has_collection, not is_private
 
     best = max(range(min(len(edges), 20)), key=ownership, default=0)
     return edges[best:] + edges[:best]
@@ -248,3 +262,7 @@ def _line_that_links(loaded: LoadedCode, back: list[int]) -> Source | None:
 def _best(sites: list[Site]) -> Source | None:
     sources = {site.source for site in sites}
     return sources.pop() if len(sources) == 1 else None
+
+
+def _plumbing() -> set[str]:
+    return PLUMBING | {container.type_name for container in library_containers()}

@@ -1,6 +1,6 @@
 """Free memory that the allocators cannot give back, and the survivors that pin it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,13 +8,15 @@ from leakhunt import units
 from leakhunt.diagnose import footprint
 from leakhunt.diagnose.finding import Advice, Evidence, Finding
 from leakhunt.diagnose.growth.history import History
+from leakhunt.diagnose.kinds.figures import measured, sizes
 from leakhunt.heap.graph.analysis import Heap
-from leakhunt.heap.graph.holders import type_totals
 from leakhunt.heap.graph.spelling import spell_path
 from leakhunt.heap.snapshot import Array
 from leakhunt.model.pymalloc.pools import Pools
 
+# The share of a pool or an arena that is in use.
 NEARLY_EMPTY = 0.2
+# In bytes: one arena, the least that pymalloc can strand.
 SMALLEST_GROWTH = 1_000_000
 # Free memory that does not grow is worth a finding when it is over both of these in every snapshot.
 LARGE, LARGE_SHARE = 50_000_000, 0.3
@@ -85,15 +87,31 @@ def _in_pymalloc(history: History, series: Array, free: int) -> Finding:
         " from going back.",
         "Copy the survivors once the batch is freed, keep them packed in one buffer, or do the batch in a subprocess.",
     )
-    finding = _finding(history, "pymalloc", series, free, advice)
-    for survivors, members in find_survivors(history.heap, 1):
-        finding.path, finding.objects = survivors.path, survivors.objects
-        finding.types = type_totals(history.heap.snapshot, members)
-        few = f"{units.counted(survivors.objects, 'object')} of {units.size(survivors.bytes)} in all"
-        pins = f"{few} keep {survivors.pools:,} nearly empty pools."
-        finding.evidence.append(Evidence("measured", "survivors", pins))
-    return finding
+    found = find_survivors(history.heap, 1)
+    if not found:
+        return _finding(history, "pymalloc", series, free, advice)
+    ((survivors, members),) = found
+    few = f"{units.counted(survivors.objects, 'object')} of {units.size(survivors.bytes)} in all"
+    pins = Evidence("measured", "survivors", f"{few} keep {survivors.pools:,} nearly empty pools.")
+    return Finding(
+        kind="fragmentation",
+        path=survivors.path,
+        identity="pymalloc",
+        advice=advice,
+        is_leak=False,
+        evidence=[sizes(series), pins],
+        **measured(history, series, members) | {"bytes": free},
+    )
 
 
 def _finding(history: History, allocator: str, series: Array, free: int, advice: Advice) -> Finding:
-    return replace(history.finding("fragmentation", allocator, series, advice), bytes=free, is_leak=False)
+    """One that names no survivors."""
+    return Finding(
+        kind="fragmentation",
+        path=None,
+        identity=allocator,
+        advice=advice,
+        is_leak=False,
+        evidence=[sizes(series)],
+        **measured(history, series) | {"bytes": free},
+    )

@@ -1,27 +1,33 @@
 """Findings about memory that grows outside any Python object."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from leakhunt.diagnose import footprint
 from leakhunt.diagnose.finding import Advice, Evidence, Finding
 from leakhunt.diagnose.growth.history import History
+from leakhunt.diagnose.kinds.figures import measured, sizes
+from leakhunt.diagnose.kinds.pile import Pile
 from leakhunt.diagnose.situation import Situation
+from leakhunt.heap import roots
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import Place
 
 # Native memory is told apart by a conservative scan, which is noisier than the object graph.
 NOISE_FACTOR = 16
+# In bytes. Resident pages waver by less than this as an allocator reuses them.
 SMALLEST_UNATTRIBUTED = 1_000_000
-INTERPRETER = "python: "
+INTERPRETER_VARIABLE = "python: "
 LOST = "lost"
 FIX_FOR_LOST = (
     "Find the extension, or the ctypes or cffi call, that allocates this size, and free the block or upgrade it."
 )
+FIX_FOR_OWNED = (
+    "Close or reset that object now and then, or limit its cache."
+    " If that has a limit, a longer hunt shows it level off."
+)
 
 
-def is_native(situation: Situation) -> bool:
+def recognises(situation: Situation) -> bool:
     """Where Python objects pile up too, native memory belongs to their finding."""
     places = situation.heap.snapshot.place
     return bool(all(places[hop.obj] == Place.NATIVE for hop in situation.below or situation.above[-1:]))
@@ -33,33 +39,33 @@ def is_interpreters_own(situation: Situation) -> bool:
     in_c = [situation.heap.snapshot.place[hop.obj] == Place.NATIVE for hop in hops]
     if root.kind != Kind.ROOT or not hops:
         return False
-    is_its_variable = hops[0].kind == Kind.STATIC and (hops[0].name or "").startswith(INTERPRETER)
-    return is_its_variable or (root.name == "interpreter" and any(in_c)) or (root.name == "thread" and in_c[0])
+    is_its_variable = hops[0].kind == Kind.STATIC and (hops[0].name or "").startswith(INTERPRETER_VARIABLE)
+    return is_its_variable or (root.name == roots.INTERPRETER and any(in_c)) or (root.name == roots.THREAD and in_c[0])
 
 
-def explain(finding: Finding, situation: Situation) -> None:
-    finding.kind, finding.cuts = "native", None
-    snapshot = situation.heap.snapshot
+def finding(pile: Pile) -> Finding:
+    situation, place = pile.situation, pile.situation.heap.snapshot.place
     variable = next((hop.name for hop in situation.hops if hop.kind == Kind.STATIC), None)
     # The last object that has a name, rather than one of its inner parts.
-    objects = [hop for hop in situation.hops if snapshot.place[hop.obj] < Place.PSEUDO]
+    objects = [hop for hop in situation.hops if place[hop.obj] < Place.PSEUDO]
     owner = next((hop for hop in reversed(objects) if hop.name), objects[-1] if objects else None)
     if situation.hops[0].kind is None and not owner:
-        finding.path, finding.identity = None, LOST
         cause = "C code allocates these blocks and loses them: nothing in the process points to them."
-        finding.advice = Advice(cause, FIX_FOR_LOST)
-        return
-    holder = owner.type if owner else variable or "a thread's native stack"
-    finding.identity = holder
-    finding.advice = Advice(
-        f"C code keeps adding to memory that {holder} points to.",
-        "Close or reset that object now and then, or limit its cache."
-        " If that has a limit, a longer hunt shows it level off."
-        if owner
-        else "Limit or clear that library's cache, or upgrade it.",
-    )
-    finding.evidence.append(
-        Evidence("inferred", "owner", "Found by a conservative scan, which a stale pointer can mislead.")
+        path, identity, advice, caveats = None, LOST, Advice(cause, FIX_FOR_LOST), []
+    else:
+        path, identity = pile.path, owner.type if owner else variable or "a thread's native stack"
+        fix = FIX_FOR_OWNED if owner else "Limit or clear that library's cache, or upgrade it."
+        advice = Advice(f"C code keeps adding to memory that {identity} points to.", fix)
+        caveats = [Evidence("inferred", "owner", "Found by a conservative scan, which a stale pointer can mislead.")]
+    return Finding(
+        kind="native",
+        path=path,
+        identity=identity,
+        advice=advice,
+        evidence=[*pile.evidence, *caveats],
+        members=pile.members,
+        holders=np.concatenate([pile.holders, pile.sharers]),
+        **pile.measured,
     )
 
 
@@ -67,12 +73,14 @@ def counted(history: History, bytes_per_second: float) -> Finding:
     """Blocks that the allocators count and the scan misses, since what a block held before can disguise it."""
     series = np.array([census.process.uptime * bytes_per_second for census in history.censuses])
     cause = "C code allocates blocks and does not free them. The allocators count them, and no holder has them."
-    return replace(history.finding("native", LOST, series, Advice(cause, FIX_FOR_LOST)), evidence=[])
+    return Finding(
+        kind="native", path=None, identity=LOST, advice=Advice(cause, FIX_FOR_LOST), **measured(history, series)
+    )
 
 
 def unattributed(history: History, found: list[Finding]) -> list[Finding]:
     """Growth that the resident pages show and no holder does. Beside another leak, it is likely part of that."""
-    if any(finding.is_leak for finding in found) or history.censuses[-1].footprint.not_walked:
+    if any(each.is_leak for each in found) or history.censuses[-1].footprint.not_walked:
         return []
     causes = {
         footprint.NATIVE: "C code allocates more than it frees, in no one place that can be named.",
@@ -83,5 +91,8 @@ def unattributed(history: History, found: list[Finding]) -> list[Finding]:
         series = np.array([census.footprint[row] for census in history.censuses])
         if history.timeline.grows(series, max(SMALLEST_UNATTRIBUTED, history.smallest_leak)):
             fix = "Run the program under a native allocation tracer, such as heaptrack, to find the call."
-            findings.append(history.finding("native", row, series, Advice(cause, fix)))
+            advice, figures = Advice(cause, fix), measured(history, series)
+            findings.append(
+                Finding(kind="native", path=None, identity=row, advice=advice, evidence=[sizes(series)], **figures)
+            )
     return findings

@@ -3,14 +3,16 @@
 import numpy as np
 
 from leakhunt.diagnose.finding import Advice, Finding
+from leakhunt.diagnose.kinds.pile import Pile
 from leakhunt.diagnose.situation import Situation
+from leakhunt.heap import roots
 from leakhunt.heap.snapshot import Snapshot
 
 DEBUG_SAVEALL = 32
 
 
 def garbage_list_advice(snapshot: Snapshot) -> Advice:
-    garbage = snapshot.root("gc.garbage")
+    garbage = snapshot.root(roots.GC_GARBAGE)
     types = np.unique(snapshot.type[snapshot.edge_target[snapshot.edges(garbage)]]).tolist() if garbage else []
     if legacy := [snapshot.type_names[number] for number in types if snapshot.types["has_tp_del"][number]]:
         return Advice(
@@ -26,6 +28,19 @@ def garbage_list_advice(snapshot: Snapshot) -> Advice:
     )
 
 
-def explain_garbage_list(finding: Finding, situation: Situation) -> None:
-    finding.kind = "uncollectable"
-    finding.advice = garbage_list_advice(situation.heap.snapshot)
+def recognises(situation: Situation) -> bool:
+    return situation.hops[0].name == roots.GC_GARBAGE
+
+
+def finding(pile: Pile) -> Finding:
+    return Finding(
+        kind="uncollectable",
+        path=pile.path,
+        identity=pile.identity,
+        advice=garbage_list_advice(pile.situation.heap.snapshot),
+        evidence=pile.evidence,
+        members=pile.members,
+        holders=np.concatenate([pile.holders, pile.sharers]),
+        cuts=pile.cuts,
+        **pile.measured,
+    )

@@ -5,12 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leakhunt.capture import attach
+from leakhunt.diagnose.containers import LIMITS
 from leakhunt.diagnose.finding import Finding
+from leakhunt.heap import roots
 from leakhunt.heap.graph.analysis import Heap
+from leakhunt.heap.graph.packages import package_of
 from leakhunt.heap.graph.paths import is_on_stack
 from leakhunt.heap.graph.spelling import spell_hops, spell_path
 from leakhunt.heap.labels import Kind
-from leakhunt.heap.snapshot import ROOT, Array
+from leakhunt.heap.snapshot import Array
 
 TOOLS = {
     *("_pytest", "pytest", "pluggy", "xdist", "execnet", "pytest_asyncio", "pytest_cov", "coverage"),
@@ -20,13 +23,9 @@ TOOLS = {
 ON_BEHALF = {"cached_result", "_obj", "_instance", "funcargs"}
 # The holders in which a mock records its calls.
 CALL_LISTS = ("unittest.mock._CallList", "mock.mock._CallList")
-# Caches of the standard library that evict by hand, so that no snapshot shows their bound.
-BOUNDED = ("re._cache", "re._cache2", "urllib.parse._parse_cache", "_strptime._regex_cache")
-# These have no say in what is put in them.
-CONTAINERS = {"collections", "_collections", "weakref", "_weakrefset", "functools", "contextlib", "_io", "_thread"}
 # Below these, in bytes per run, growth is the platform's: CPython 3.12 keeps every name that it has interned, such as
 # those of temporary files, and glibc keeps every value that setenv() was given.
-BACKGROUND = {"interned strings": 1000, "libc.so": 4000}
+BACKGROUND = {roots.INTERNED_STRINGS: 1000, "libc.so": 4000}
 # The nameless values on all the stacks have one shape, and its total goes up and down with what the runner is doing.
 IN_USE_BACKGROUND = 1000
 SAMPLE_SIZE = 20
@@ -51,7 +50,7 @@ class Ownership:
         if finding.bytes_per_second < IN_USE_BACKGROUND and self._is_in_use_by_a_call(first):
             return None
         # The sum of all that the stacks lead to, in no one container, is mostly the runner's.
-        if self.heap.snapshot.type_name(first) == "thread":
+        if self.heap.snapshot.type_name(first) == roots.THREAD:
             return None
         holder = next((obj for obj in holders if not self._is_excused(obj)), None)
         if holder is None:
@@ -59,13 +58,15 @@ class Ownership:
         if holder != first:
             # A mock or a log has these objects too, and the diagnosis told of that holder.
             path = spell_path(self.heap.paths, holder, counts=False)
-            finding = replace(finding, path=f"{path}[*]", identity=path, source=None, evidence=[])
-            finding.holders = np.array([holder])
+            finding = replace(
+                finding, path=f"{path}[*]", identity=path, source=None, evidence=[], holders=np.array([holder])
+            )
+
         return self._renamed(finding, holder)
 
     def _is_the_capture(self, finding: Finding) -> bool:
         """CPython 3.10 hides a running frame's stack, so the `with` blocks around a snapshot have no owner."""
-        if finding.members is None or not (finding.path or "interpreter").startswith("interpreter"):
+        if finding.members is None or not (finding.path or roots.INTERPRETER).startswith(roots.INTERPRETER):
             return False
         generators = finding.members[self.heap.snapshot.of_types("generator")[finding.members]]
         return any(self._package(obj) == "leakhunt" for obj in generators[:SAMPLE_SIZE].tolist())
@@ -79,7 +80,7 @@ class Ownership:
 
     def _is_in_use_by_a_call(self, holder: int) -> bool:
         snapshot, edge = self.heap.snapshot, int(self.heap.paths.parent_edge[holder])
-        return snapshot.type_name(holder) == "running frame" or is_on_stack(snapshot, edge)
+        return snapshot.type_name(holder) == roots.RUNNING_FRAME or is_on_stack(snapshot, edge)
 
     def _fullest_of_each_shape(self, objects: Array) -> list[int]:
         """In their order, so the finding's own holder is the first."""
@@ -91,8 +92,8 @@ class Ownership:
     def _is_excused(self, holder: int) -> bool:
         """Whether the nearest owner up the path is a tool."""
         chain = self.heap.paths.ancestry(holder).tolist()
-        if not chain or spell_path(self.heap.paths, holder) in BOUNDED:
-            return bool(chain)
+        if any(holder in limit.containers(self.heap.snapshot) for limit in LIMITS):
+            return True
         if any(self.heap.snapshot.type_name(obj) in CALL_LISTS for obj in chain):
             return True
         for obj in reversed(chain):
@@ -116,15 +117,9 @@ class Ownership:
         return finding
 
     def _package(self, obj: int) -> str | None:
-        """Whose module, running code or instance this is. None for a plain container."""
-        snapshot, paths = self.heap.snapshot, self.heap.paths
-        if snapshot.type_name(obj) in ("running frame", "frame", "generator", "coroutine"):
-            code = snapshot.code(obj)
-            return paths.modules.packages_by_file.get(code.filename if code else "", "__main__")
-        if paths.parent[obj] == ROOT and obj in paths.modules.names:
-            return paths.modules.names[obj].partition(".")[0]
-        package, dot, _ = (snapshot.class_names.get(obj) or snapshot.type_name(obj)).partition(".")
-        return package if dot and package not in CONTAINERS else None
+        """An ExitStack or a context manager is its user's, be that a tool or the checked code."""
+        package = package_of(self.heap.paths, obj)
+        return None if package == "contextlib" else package
 
     def _edge_name(self, obj: int) -> str | None:
         snapshot, edge = self.heap.snapshot, int(self.heap.paths.parent_edge[obj])

@@ -20,7 +20,7 @@ from leakhunt.diagnose.finding import Finding
 from leakhunt.diagnose.growth.history import History
 from leakhunt.diagnose.growth.search import find_filling
 from leakhunt.diagnose.kinds import native
-from leakhunt.diagnose.kinds.retained import FINDING_LIMIT
+from leakhunt.diagnose.kinds.survey import FINDING_LIMIT
 from leakhunt.diagnose.verdict import Diagnosis, Investigation, Verdict
 from leakhunt.gate.measure.isolation import isolated
 from leakhunt.gate.measure.ownership import Ownership

@@ -36,10 +36,10 @@ def retained_by(paths: Paths, holders: list[int]) -> Array:
     inside = group != 0
     inside[holders] = False
     shared = kernels.entered_from_outside(snapshot, holding, group) & inside
-    while (count := np.count_nonzero(shared)) and count < np.count_nonzero(
-        shared := _spread(paths, holding, shared, inside)
-    ):
-        pass
+    count = 0
+    while np.count_nonzero(shared) > count:
+        count = int(np.count_nonzero(shared))
+        shared = _spread(paths, holding, shared, inside)
     group[shared] = 0
     return kernels.count_and_sum(group, snapshot.size, len(holders) + 1)[1][1:]
 

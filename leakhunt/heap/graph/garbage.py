@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
+from leakhunt.heap import roots
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.shapes import GARBAGE_STEP, Shapes, label_steps
 from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.snapshot import OF_GC_TYPE, ROOT, Array, Place, Snapshot
 
 OLDEST = 2
-MERGE_QUEUE = "dropped by other threads"  # the same as in capture/walker/roots/roots.c
 # Going round a larger component edge by edge in Python would take too long.
 SEARCH_LIMIT = 500_000
 
@@ -37,9 +37,9 @@ def queued_references(snapshot: Snapshot) -> Array:
     """The edges that wait for the thread that counted them to drop them. A free-threaded collection does so first."""
     if not snapshot.process.is_free_threaded:
         return np.zeros(0, np.int64)
-    edges = snapshot.edges_of(np.fromiter(snapshot.referents(ROOT, Kind.ROOT, "thread"), np.int64))
+    edges = snapshot.edges_of(np.fromiter(snapshot.referents(ROOT, Kind.ROOT, roots.THREAD), np.int64))
     _, first = np.unique(snapshot.edge_label[edges], return_index=True)
-    labels = [snapshot.edge_label[edge] for edge in edges[first] if snapshot.label(edge).name == MERGE_QUEUE]
+    labels = [snapshot.edge_label[edge] for edge in edges[first] if snapshot.label(edge).name == roots.MERGE_QUEUE]
     return np.asarray(edges[np.isin(snapshot.edge_label[edges], labels)])
 
 

@@ -14,10 +14,13 @@ from leakhunt.heap.graph.spelling import spell_path
 from leakhunt.heap.labels import Flag, Kind, Label
 from leakhunt.heap.snapshot import ROOT, Array, Place, Snapshot
 
+# As a share of the heap. This bounds the search to a thousand objects at each depth.
 WORTH_LISTING = 0.001
 # Every interpreter has a few native tables of less than this, mostly never touched.
 WORTH_LISTING_IN_C = 1_000_000
+# An object gives way to its parts if they have this share of its bytes,
 NEARLY_ALL = 0.8
+# and an attribute with less than this share is no part worth a row of its own.
 A_REAL_PART = 0.005
 
 Hop = tuple[Label, str]  # and the type that it leads from
@@ -54,7 +57,7 @@ def type_totals(snapshot: Snapshot, objects: Array | None = None) -> list[TypeTo
 
 
 def largest_holders(heap: Heap, limit: int) -> list[Holder]:
-    snapshot, totals = heap.snapshot, _gathering_places(heap, limit)
+    snapshot, totals = heap.snapshot, _disjoint_holders(heap, limit)
     return [
         Holder(
             obj,
@@ -68,8 +71,11 @@ def largest_holders(heap: Heap, limit: int) -> list[Holder]:
     ]
 
 
-def _gathering_places(heap: Heap, limit: int) -> dict[int, int]:
-    """The container, rather than the module that has it or each of its items, with the bytes under it. None overlap."""
+def _disjoint_holders(heap: Heap, limit: int) -> dict[int, int]:
+    """The largest holders, none of which is under another, each with the bytes under it.
+
+    A container is listed, rather than the module that has it or each of its items.
+    """
     snapshot = heap.snapshot
     with ThreadPoolExecutor(1) as pool:
         # Fresh memory for this copy can take as long as the search for paths.

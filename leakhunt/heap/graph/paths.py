@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from leakhunt.heap import roots
 from leakhunt.heap.code import Code
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.labels import Flag, Kind
@@ -22,7 +23,7 @@ INCIDENTAL_ATTRIBUTES = {
     # An event loop has whatever is due next, which leads to nearly everything.
     *("_ready", "_scheduled"),
 }
-TIER_OF_ROOT = {"thread": THREADS, "greenlet": THREADS, "native stacks": STACKS}
+TIER_OF_ROOT = {roots.THREAD: THREADS, roots.GREENLET: THREADS, roots.NATIVE_STACKS: STACKS}
 # Its small blocks are never cleared, and one stale word in them would take half of a structure from its true owner.
 C_LIBRARY = ("libc.so", "libc-")
 TIER_OF_KIND = {
@@ -45,7 +46,7 @@ def is_on_stack(snapshot: Snapshot, edge: int) -> bool:
     """Whether the edge is a value that a running call has in hand, with no variable for it."""
     if edge >= GARBAGE or snapshot.label(edge).kind != Kind.OPAQUE:
         return False
-    return snapshot.type_name(int(snapshot.holder_of(np.array(edge)))) == "running frame"
+    return snapshot.type_name(int(snapshot.holder_of(np.array(edge)))) == roots.RUNNING_FRAME
 
 
 class Paths:

@@ -8,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
+from leakhunt.heap import roots
 from leakhunt.heap.graph import kernels
-from leakhunt.heap.graph.greenlets import GREENLET
 from leakhunt.heap.graph.paths import Paths
 from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.snapshot import NO_TEXT, Array, Snapshot
@@ -44,9 +44,9 @@ def label_steps(snapshot: Snapshot) -> Array:
     steps[has_name] ^= kernels.hash_texts(snapshot)[labels["text"][has_name]] | np.uint64(NAMED)
     steps[kinds == Kind.NAMESPACE] = SAME_SHAPE
     # A greenlet's frames are its thread's whenever it runs.
-    roots = {snapshot.text(labels["text"][label]): label for label in np.flatnonzero(kinds == Kind.ROOT)}
-    if {"greenlet", "thread"} <= roots.keys():
-        steps[roots["greenlet"]] = steps[roots["thread"]]
+    by_name = {snapshot.text(labels["text"][label]): label for label in np.flatnonzero(kinds == Kind.ROOT)}
+    if {roots.GREENLET, roots.THREAD} <= by_name.keys():
+        steps[by_name[roots.GREENLET]] = steps[by_name[roots.THREAD]]
     return steps
 
 
@@ -93,7 +93,7 @@ class Shapes:
 
     def heaviest_below(self, shape: int, weights: Array, at_least: float) -> int:
         """Goes down from a shape for as long as one child has that much of the weight."""
-        if self.snapshot.type_name(self.table["last_object"][shape]) == GREENLET:
+        if self.snapshot.type_name(self.table["last_object"][shape]) == roots.SUSPENDED_GREENLET:
             # Its C stack may weigh more, but it is the locals that say what it is doing.
             shape = self._heaviest_child(self._heaviest_child(shape, Kind.FRAME, weights), Kind.LOCAL, weights)
         while len(children := np.flatnonzero(self.table["parent"] == shape)) and weights[children].max() >= at_least:
@@ -101,7 +101,7 @@ class Shapes:
         return shape
 
     def _heaviest_child(self, shape: int, kind: Kind, weights: Array) -> int:
-        """Of those that an edge of this kind leads to. The shape itself if there is none."""
+        """The heaviest child that an edge of this kind leads to, or the shape itself if there is none."""
         children = np.flatnonzero(self.table["parent"] == shape)
         children = children[self.snapshot.kinds(self.paths.parent_edge[self.table["first_object"][children]]) == kind]
         return int(max(children, key=weights.__getitem__, default=shape))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from leakhunt.heap import roots
 from leakhunt.heap.graph.paths import GARBAGE, UNOWNED, Paths
 from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.snapshot import Array, Place, Snapshot
@@ -28,7 +29,7 @@ def spell_edge(paths: Paths, edge: int) -> str:
 
 def _spell(snapshot: Snapshot, start: int, edges: Array, keys: bool, counts: bool) -> str:
     path = _start(snapshot, start, int(edges[0])) + spell_hops(snapshot, start, edges[1:], keys, counts)
-    return path.removeprefix("static data -> ")
+    return path.removeprefix(f"{roots.STATIC_DATA} -> ")
 
 
 def short_name(type_name: str) -> str:

@@ -205,7 +205,7 @@ def test_unreadable_filter_is_not_taken_for_leakhunts_own(start):
 
 
 def top_under_one_filter(rules):
-    """Runs the controlled target and leakhunt under the same filter, and checks that the controlled target lives through it."""
+    """Runs a target and leakhunt under the same filter, and checks that the controlled target lives through it."""
     script = f"""
 import subprocess, sys
 with subprocess.Popen([sys.executable, {str(CONTROLLED)!r}], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as target:

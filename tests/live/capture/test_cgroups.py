@@ -87,7 +87,7 @@ def own_cgroup(controller):
 
 @pytest.fixture
 def start_in_cgroup(start):
-    """Starts the controlled target `depth` cgroups beneath the tests' own, and returns it with the outermost of those."""
+    """Starts a target `depth` cgroups beneath the tests' own, and returns it with the outermost of those."""
     with ExitStack() as stack:
 
         def start_in_cgroup(controller, depth=1, suffix=""):

@@ -1,0 +1,43 @@
+"""Diagnoses snapshots that were saved, as `leakhunt report` does."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from leakhunt.diagnose.verdict import Diagnosis, Investigation
+from leakhunt.errors import LeakhuntError
+from leakhunt.heap.readers import open_process, open_snapshot
+from leakhunt.heap.snapshot import Process
+from leakhunt.report.progress import Progress
+
+SUFFIX = ".leakhunt"
+
+
+def diagnose_files(paths: Iterable[Path]) -> Diagnosis:
+    files = []
+    for path in paths:
+        found = sorted(path.glob(f"*{SUFFIX}")) if path.is_dir() else [path]
+        if not found:
+            raise LeakhuntError(f"{path} has no {SUFFIX} files in it.", "Name the snapshot files themselves.")
+        files += found
+    # The same snapshot given twice counts once.
+    by_process = {open_process(path): path for path in files}
+    _require_one_subject(by_process)
+    investigation = Investigation()
+    with Progress() as progress:
+        for process in sorted(by_process, key=lambda process: process.uptime):
+            progress.doing(f"Reading {by_process[process]}")
+            investigation.add(open_snapshot(by_process[process]))
+        return investigation.conclude()
+
+
+def _require_one_subject(files: dict[Process, Path]) -> None:
+    """They must be of one process, or of those that one hunt covered."""
+    processes = {(process.boot, process.pid, process.started): (process, path) for process, path in files.items()}
+    hunts = {(process.boot, process.hunted_with) for process in files}
+    if len(processes) > 1 and (len(hunts) > 1 or not next(iter(files)).hunted_with):
+        (first, first_path), (second, second_path), *_ = processes.values()
+        raise LeakhuntError(
+            f"These snapshots are of different processes: {first_path} is of {first.pid},"
+            f" and {second_path} of {second.pid}.",
+            "Give those of one process, or of one hunt. A process that was restarted is another process.",
+        )
