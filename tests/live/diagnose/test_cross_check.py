@@ -97,7 +97,9 @@ def test_saved_files_get_the_model_s_figure_and_say_so(start, tmp_path):
 
 
 def test_where_tracemalloc_is_on_the_allocation_is_shown(start, python):
-    target = start(python, TARGETS / "leaks.py", "method", env=os.environ | {"PYTHONTRACEMALLOC": "3"})
+    target = start(
+        python, TARGETS / "scenarios/leaking_containers.py", "method", env=os.environ | {"PYTHONTRACEMALLOC": "3"}
+    )
     (finding,) = target.diagnose().findings
     (stack,) = (each.text for each in finding.evidence if each.topic == "allocated")
-    assert stack.startswith(line_marked(TARGETS / "leaks.py", "payload") + " <- ")
+    assert stack.startswith(line_marked(TARGETS / "scenarios/workload.py", "payload") + " <- ")

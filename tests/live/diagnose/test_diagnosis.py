@@ -8,7 +8,8 @@ import pytest
 from harness import TARGETS, line_marked
 from interpreters import ONE_OF_EACH
 
-LEAKS, LIBRARY_LEAKS = TARGETS / "leaks.py", TARGETS / "library_leaks.py"
+SCENARIOS = TARGETS / "scenarios"
+HEALTHY_PROGRAMS, LIBRARY_LEAKS = SCENARIOS / "healthy.py", SCENARIOS / "libraries.py"
 IN_A_LIBRARY, ONE_OF_TWO = object(), object()
 
 # The scenario, part of its path, part of its cause, and why no line is marked for it, if none is.
@@ -111,14 +112,28 @@ PAIRS = [
 ]
 
 
+def script_of(name):
+    (script,) = (path for path in SCENARIOS.glob("leaking_*.py") if f"\ndef {name}(" in path.read_text())
+    return script
+
+
+def leaking(name):
+    return script_of(name), name
+
+
+def line_to_blame(name):
+    (path,) = (path for path in SCENARIOS.glob("*.py") if f"# {name}\n" in path.read_text())
+    return line_marked(path, name)
+
+
 @pytest.mark.parametrize(("interpreter", "case"), PAIRS)
 def test_a_leak_gives_one_finding_with_its_holder_line_and_cause(start, interpreter, case):
-    assert_one_finding(start(interpreter, LEAKS, case[0]).diagnose(), case)
+    assert_one_finding(start(interpreter, *leaking(case[0])).diagnose(), case)
 
 
 @pytest.mark.parametrize("case", CYCLES, ids=lambda case: case[0])
 def test_a_cycle_gives_one_finding_with_its_loop_line_and_cause(start, any_python, case):
-    assert_one_finding(start(any_python, LEAKS, case[0]).diagnose(), case)
+    assert_one_finding(start(any_python, *leaking(case[0])).diagnose(), case)
 
 
 def assert_one_finding(diagnosis, case):
@@ -130,21 +145,21 @@ def assert_one_finding(diagnosis, case):
     assert path in finding.path
     assert cause in finding.advice.cause
     if not line:
-        assert str(finding.source) == line_marked(LEAKS, name)
+        assert str(finding.source) == line_to_blame(name)
     elif line == [IN_A_LIBRARY]:
-        assert finding.source is None or finding.source.filename != str(LEAKS)
+        assert finding.source is None or not finding.source.filename.startswith(str(SCENARIOS))
     if finding.cross_check:
         assert finding.cross_check.agrees, finding.cross_check
 
 
 @pytest.mark.parametrize("name", HEALTHY)
 def test_what_only_looks_like_a_leak_is_clean(start, any_python, name):
-    diagnosis = start(any_python, LEAKS, f"healthy_{name}").diagnose(rounds=5)
+    diagnosis = start(any_python, HEALTHY_PROGRAMS, f"healthy_{name}").diagnose(rounds=5)
     assert (diagnosis.verdict, [finding.path for finding in diagnosis.findings]) == ("clean", [])
 
 
 def test_a_finding_has_the_size_and_rate_that_were_leaked(start, any_python):
-    (finding,) = start(any_python, LEAKS, "method").diagnose().findings
+    (finding,) = start(any_python, *leaking("method")).diagnose().findings
     assert finding.types[0][:2] == ("bytes", 240)
     assert finding.bytes == pytest.approx(240 * 2042, rel=0.01)
     assert finding.bytes_per_second == pytest.approx(60 * 2042, rel=0.01)
@@ -152,7 +167,7 @@ def test_a_finding_has_the_size_and_rate_that_were_leaked(start, any_python):
 
 
 def test_two_containers_of_the_same_objects_are_both_named_and_both_cut(start, any_python):
-    (finding,) = start(any_python, LEAKS, "shared").diagnose().findings
+    (finding,) = start(any_python, *leaking("shared")).diagnose().findings
     named = " ".join([finding.path, *(each.text for each in finding.evidence if each.topic == "also in")])
     assert "__main__.in_order" in named
     assert "__main__.by_number" in named
@@ -161,33 +176,33 @@ def test_two_containers_of_the_same_objects_are_both_named_and_both_cut(start, a
 
 @pytest.mark.parametrize("name", ["two_with_one_id", "two_of_one_class"])
 def test_two_leaks_that_have_little_in_common_are_two_findings(start, python, name):
-    first, second = start(python, LEAKS, name).diagnose().findings
+    first, second = start(python, *leaking(name)).diagnose().findings
     assert first.source.line != second.source.line
     assert first.bytes == pytest.approx(second.bytes, rel=0.05)
 
 
 def test_a_line_that_never_runs_is_not_blamed(start, each_release):
-    diagnosis = start(each_release, LEAKS, "replaced_twice").diagnose()
+    diagnosis = start(each_release, *leaking("replaced_twice")).diagnose()
     shows_what_ran = diagnosis.histories[0].heap.snapshot.release >= (3, 11)
-    assert str(diagnosis.findings[0].source) == (line_marked(LEAKS, "replaced_twice") if shows_what_ran else "None")
+    assert str(diagnosis.findings[0].source) == (line_to_blame("replaced_twice") if shows_what_ran else "None")
 
 
 def test_of_two_like_calls_into_a_library_neither_is_blamed(start, python):
-    (finding,) = start(python, LEAKS, "two_callers").diagnose().findings
+    (finding,) = start(python, *leaking("two_callers")).diagnose().findings
     assert finding.source is None
-    assert line_marked(LEAKS, "two_callers") in [each.text for each in finding.evidence if each.topic == "may be at"]
+    assert line_to_blame("two_callers") in [each.text for each in finding.evidence if each.topic == "may be at"]
 
 
 def test_a_cache_that_is_still_filling_gets_a_note_with_its_size_when_full(start, python):
-    (note,) = start(python, LEAKS, "healthy_cache_class").diagnose().notes
+    (note,) = start(python, HEALTHY_PROGRAMS, "healthy_cache_class").diagnose().notes
     assert note.startswith("__main__.roomy.entries is still filling.")
     assert re.search(r"about 2\.[12] MB", note)
 
 
 def test_a_function_that_also_removes_is_pointed_out(start, python):
-    (finding,) = start(python, LEAKS, "unseen_limit").diagnose().findings
+    (finding,) = start(python, *leaking("unseen_limit")).diagnose().findings
     (removes,) = (each.text for each in finding.evidence if each.topic == "removes at")
-    assert removes.startswith(line_marked(LEAKS, "unseen_limit") + ".")
+    assert removes.startswith(line_to_blame("unseen_limit") + ".")
 
 
 @pytest.mark.parametrize(
@@ -218,13 +233,14 @@ def test_a_library_that_is_still_filling_up_to_its_limit_is_clean(start, name):
 
 
 def test_a_fingerprint_survives_another_run_and_a_shift_of_lines(start, each_release, tmp_path):
-    (tmp_path / "answering.py").symlink_to(TARGETS / "answering.py")
-    (tmp_path / "leaks.py").write_text("\n" * 7 + LEAKS.read_text())
+    (tmp_path / "workload.py").symlink_to(SCENARIOS / "workload.py")
+    for script in SCENARIOS.glob("leaking_*.py"):
+        (tmp_path / script.name).write_text("\n" * 7 + script.read_text())
 
     def fingerprint(script, name, rounds):
         return start(each_release, script, name).diagnose(rounds).findings[0].fingerprint
 
     names = ("chain", "closure", "inner_function")
-    first = [fingerprint(LEAKS, name, 3) for name in names]
-    assert [fingerprint(tmp_path / "leaks.py", name, 4) for name in names] == first
+    first = [fingerprint(script_of(name), name, 3) for name in names]
+    assert [fingerprint(tmp_path / script_of(name).name, name, 4) for name in names] == first
     assert len(set(first)) == len(names)

@@ -99,7 +99,8 @@ def saved(snapshots, tmp_path_factory):
 
 @pytest.mark.parametrize("column", [name for name in stream.SENT if name != "answer"])
 def test_a_clone_that_lies_is_refused_or_safe_to_analyse(start, monkeypatch, column):
-    target, generator = start(sys.executable, "-S", TARGETS / "leaks.py", "closure"), np.random.default_rng(1)
+    target = start(sys.executable, "-S", TARGETS / "scenarios/leaking_calls.py", "closure")
+    generator = np.random.default_rng(1)
     read_until = stream.Stream.read_until
 
     def tampered(self, name, on_chunk):

@@ -1,12 +1,10 @@
-"""library_leaks.py NAME: as leaks.py, with installed libraries."""
+"""Leaking and healthy uses of installed libraries. Each function does a whole round of work."""
 
-import itertools
 import sys
 
-from answering import answer
+from workload import answer, serial
 
 NAME = sys.argv[1]
-serial = itertools.count(1000)
 
 if NAME == "labels":
     import prometheus_client
