@@ -1,0 +1,52 @@
+"""Whose an object is."""
+
+from collections import deque
+from types import SimpleNamespace
+
+import pytest
+from heaps import Program
+
+from leakhunt.heap.graph.packages import package_of
+
+SOURCE = """
+    class Pool:
+        pass
+
+    def connect():
+        pass
+
+    pool = Pool()
+    exec("def generated(): pass")
+"""
+
+
+def owner(program, obj):
+    program.main.kept = obj
+    return package_of(program.heap().paths, program.row(obj))
+
+
+@pytest.mark.parametrize("name", ["Pool", "pool", "connect"])
+def test_a_class_an_instance_and_a_function_are_their_top_level_packages_whoever_holds_them(name):
+    program = Program()
+    assert owner(program, getattr(program.load("db.pools", SOURCE), name)) == "db"
+
+
+@pytest.mark.parametrize("name", ["db", "db.pools"])
+def test_a_module_is_its_top_level_packages(name):
+    program = Program()
+    assert owner(program, program.load(name)) == "db"
+
+
+def test_what_the_script_defines_is_the_scripts():
+    program = Program(SOURCE)
+    assert owner(program, program.main.pool) == owner(program, program.main.connect) == "__main__"
+
+
+def test_generated_code_is_nobodys():
+    program = Program()
+    assert owner(program, program.load("db", SOURCE).generated) is None
+
+
+@pytest.mark.parametrize("container", [list, dict, deque, SimpleNamespace])
+def test_a_plain_container_is_nobodys(container):
+    assert owner(Program(), container()) is None
