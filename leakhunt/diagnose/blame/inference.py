@@ -131,7 +131,7 @@ def _writers(loaded: LoadedCode, situation: Situation, holders: Array) -> list[S
     by_user = _through_library(loaded, above, {site.code.name for site in sites})
     # Where the library has a container for each key, its calls may be about other keys.
     is_one_of_many = len(above) > 1 and above[-1].kind == Kind.VALUE and situation.above[-2].kind != Kind.NAMESPACE
-    by_user = [replace(site, is_loose=is_one_of_many) for site in by_user]
+    by_user = [replace(site, is_loose=site.is_loose or is_one_of_many) for site in by_user]
     by_user = by_user or ranked(loaded, libraries.calls_that_lead_to(sites) or libraries.calls_that_make_items())
     return by_user or sites or (_replacing(loaded, Referent(loaded, np.array([replaced.obj]))) if replaced else [])
 
@@ -190,6 +190,8 @@ def _through_library(loaded: LoadedCode, above: list[Hop], adding_functions: set
     for hop in reversed(above[-REACH:]):
         referent = Referent(loaded, np.array([hop.obj]))
         if sites := [site for site in matching(loaded, referent, receiver) if loaded.is_users(site.code)]:
+            # A call of a module's function, such as logging.getLogger(), may be about something that is there already.
+            sites = [replace(site, is_loose=hop.type == "module") for site in sites]
             return [site for site in sites if site.statement.called in adding_functions] or sites
         # Once the user's code has a name for it, what is further up is not a wrapper but something else.
         if any(

@@ -21,7 +21,7 @@ PYTHON = os.path.realpath(sys.executable)
 USER = 54321
 AS_USER = ["setpriv", f"--reuid={USER}", f"--regid={USER}", "--clear-groups"]
 AS_ROOT_OF_A_USER_NAMESPACE = [*AS_USER, "unshare", "--map-root-user"]
-LEAKING_LINE = "kept.append(bytes(20_000))  # the leak"
+LEAKING_LINE = "kept.append(bytes(20_000))"
 
 
 @pytest.fixture

@@ -41,7 +41,7 @@ def test_every_verdict_of_the_suites_is_right(tmp_path):
     assert verdicts["wrong"] == [], output
     assert verdicts["right"] >= 70
     assert "LEAK  +10.0 kB per run in shop.blobs[*]" in output
-    assert "blobs.append(bytes(size))  # the line to blame" in output
+    assert "blobs.append(bytes(size))   (inferred)" in output
     assert "NOT CHECKED  suite_unrepeatable.py::test_registers_a_name: it cannot be repeated" in output
 
 

@@ -1,7 +1,6 @@
 """What the standard library keeps on a program's behalf."""
 
 import abc
-import asyncio  # noqa: F401  # two_callers needs the path to the loggers to go through another module's logger
 import atexit
 import contextlib
 import io
