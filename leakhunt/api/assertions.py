@@ -2,11 +2,13 @@
 
 import gc
 import sys
+import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from types import MethodType
+from typing import Any
 
 from leakhunt import units
 from leakhunt.api.views import Holders, collector_paused, holders_of_boxed, own_heap
@@ -16,26 +18,44 @@ from leakhunt.diagnose.kinds import cycle
 from leakhunt.errors import LeakhuntError
 from leakhunt.gate import output
 from leakhunt.gate.function import calling
-from leakhunt.gate.measure.check import Check
+from leakhunt.gate.measure.check import SHORTEST_RUN_SECONDS, Check
 from leakhunt.gate.measure.counters import settle
 from leakhunt.gate.measure.isolation import isolated
-from leakhunt.gate.measure.ownership import Ownership
-from leakhunt.gate.measure.series import Series, first_holder, leaks, recorded_series
+from leakhunt.gate.measure.ownership import Ownership, first_holder
+from leakhunt.gate.measure.series import Series, leaks, recorded_series
 from leakhunt.gate.policy.sizes import parse_size
+from leakhunt.gate.results import Leak, Result
 from leakhunt.heap import roots
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.snapshot import ROOT, Place
-from leakhunt.report.terminal import plain
+from leakhunt.hunt.quotes import with_quoted_lines
+from leakhunt.report.findings import finding_document
+from leakhunt.report.names import printable
 
 CYCLES_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class LeakDetails:
+    holder: str
+    path: str
+    bytes_per_run: int
+    finding: dict[str, Any]  # as in the JSON of `hunt`
 
 
 class LeakError(AssertionError):
     """One of leakhunt's assertions does not hold. `leaks` has the details, if it is about growth."""
 
-    def __init__(self, message: str, leaks: list[output.Leak] | None = None) -> None:
+    def __init__(self, message: str, leaks: list[LeakDetails] | None = None) -> None:
         super().__init__(message)
         self.leaks = leaks or []
+
+
+def _leak_error(result: Result) -> LeakError:
+    details = [
+        LeakDetails(leak.holder, leak.path, leak.bytes_per_run, finding_document(leak.finding)) for leak in result.leaks
+    ]
+    return LeakError(output.describe(result), details)
 
 
 def assert_no_leaks(function: Callable[[], object], *, repeats: int | None = None, max_growth: int | str = 0) -> None:
@@ -55,12 +75,12 @@ def repeats(count: int | None = None, *, max_growth: int | str = 0) -> Iterator[
     _require_within(budget, check.result)
 
 
-def _require_within(budget: int, result: output.Result) -> None:
+def _require_within(budget: int, result: Result) -> None:
     __tracebackhide__ = True
     if not result.is_checked:
         raise LeakhuntError(f"The check is inconclusive: {result.reason}.", "Run it in a loop under `leakhunt run`.")
     if sum(leak.bytes_per_run for leak in result.leaks) > budget:
-        raise LeakError(output.describe(result), result.leaks)
+        raise _leak_error(result)
 
 
 @contextmanager
@@ -74,17 +94,19 @@ def no_leaks(*, allow: int | str = "16kB") -> Iterator[None]:
     with recorded_series() as series:
         settle()
         series.take()
+        start = time.perf_counter()
         yield
+        seconds = max(time.perf_counter() - start, SHORTEST_RUN_SECONDS)
         settle()
         series.take()
-        kept = _kept_by_block(series, smallest, new_modules=set(sys.modules) - imported)
+        kept = _kept_by_block(series, seconds, smallest, new_modules=set(sys.modules) - imported)
     if kept:
-        raise LeakError(output.describe(output.Result("the block", "leak", leaks=kept)), kept)
+        raise _leak_error(Result("the block", "leak", leaks=kept))
 
 
 @isolated()
-def _kept_by_block(series: Series, smallest: int, new_modules: set[str]) -> list[output.Leak]:
-    investigation, history = series.investigate(interval=1, smallest_leak=smallest)
+def _kept_by_block(series: Series, seconds: float, smallest: int, new_modules: set[str]) -> list[Leak]:
+    investigation, history = series.investigate(seconds, smallest)
     heap = history.heap
     # Explaining all that an import has made would take many seconds.
     grown = (int(heap.shapes.entries(growth.holder)[0]) for growth in find_growth(history))
@@ -93,10 +115,10 @@ def _kept_by_block(series: Series, smallest: int, new_modules: set[str]) -> list
     diagnosis = investigation.conclude()
     kept = [
         finding
-        for finding in Ownership(heap, {}).of_the_code(diagnosis.findings)
+        for finding in Ownership(heap, {}, seconds).of_the_code(diagnosis.findings)
         if finding.kind == "retained" and _outlives_block(heap, first_holder(finding), new_modules)
     ]
-    return leaks(diagnosis, heap, kept, seconds_per_run=1)
+    return leaks(with_quoted_lines(replace(diagnosis, findings=kept)), seconds)
 
 
 def _outlives_block(heap: Heap, holder: int, new_modules: set[str]) -> bool:
@@ -181,4 +203,4 @@ def _describe(cycle: cycle.Cycle) -> str:
         f"  cause      {cycle.advice.cause}",
         f"  fix        {cycle.advice.fix}",
     ]
-    return "\n".join(plain(line).plain for line in lines)
+    return "\n".join(map(printable, lines))

@@ -61,6 +61,7 @@ def check(target: str, as_json: bool, html: Path | None, **options: Any) -> None
     from leakhunt.gate.function import check_function, load_function
     from leakhunt.gate.policy.decision import Policy
     from leakhunt.gate.policy.settings import load_settings
+    from leakhunt.gate.results import Result
     from leakhunt.report.terminal import print_json
 
     # The function may change the working directory.
@@ -74,7 +75,7 @@ def check(target: str, as_json: bool, html: Path | None, **options: Any) -> None
             result = check_function(target, load_function(target), policy.settings, html and html.absolute())
     except LeakhuntError as error:
         # Otherwise the reports of an earlier run would stand.
-        policy.publish([output.Result(target, "inconclusive", reason=error.problem, is_error=True)])
+        policy.publish([Result(target, "inconclusive", reason=error.problem, is_error=True)])
         raise
     policy.apply(result)
     if as_json:

@@ -1,12 +1,15 @@
-"""One thing that is wrong with a process's memory."""
+"""One thing that is wrong with a process's memory. The gate's results use it, so importing it must load no numpy."""
+
+from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from leakhunt.heap.graph.cuts import Cut
-from leakhunt.heap.graph.holders import TypeTotal
-from leakhunt.heap.snapshot import Array
+if TYPE_CHECKING:
+    from leakhunt.heap.graph.cuts import Cut
+    from leakhunt.heap.graph.holders import TypeTotal
+    from leakhunt.heap.snapshot import Array
 
 FindingKind = Literal["retained", "uncollectable", "refcount", "native", "cycle", "fragmentation"]
 
@@ -72,3 +75,24 @@ class Finding:
     @property
     def fingerprint(self) -> str:
         return hashlib.sha256(f"{self.kind} {self.identity}".encode(errors="replace")).hexdigest()[:16]
+
+    def without_heap(self) -> Finding:
+        """A copy without the rows of its snapshot, which mean nothing once that is gone."""
+        return replace(self, members=None, holders=None, cuts=None)
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Finding:
+        """The reverse of dataclasses.asdict, for a finding without its heap whose tuples may have become lists."""
+        from leakhunt.heap.graph.holders import TypeTotal
+
+        parts: dict[str, Any] = {
+            "types": [TypeTotal(*each) for each in data["types"]],
+            "advice": Advice(*data["advice"]),
+            "evidence": [Evidence(*each) for each in data["evidence"]],
+        }
+        if data["source"]:
+            parts["source"] = Source(*data["source"])
+        if data["cross_check"]:
+            model, real, agrees = data["cross_check"]
+            parts["cross_check"] = CrossCheck(Figures(*model), Figures(*real) if real else None, agrees)
+        return cls(**data | parts)

@@ -18,8 +18,8 @@ from types import ModuleType
 from leakhunt.errors import LeakhuntError
 from leakhunt.gate.measure.check import Check
 from leakhunt.gate.measure.counters import bytes_counted, meter
-from leakhunt.gate.output import Budget, Result
 from leakhunt.gate.policy.settings import Settings
+from leakhunt.gate.results import Budget, Result
 
 PEAK_CALLS, PEAK_SECONDS = 10, 2.0
 

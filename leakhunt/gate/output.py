@@ -2,125 +2,50 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 from xml.etree import ElementTree
 
 from leakhunt import units
-from leakhunt.report.terminal import plain
+from leakhunt.gate.results import Budget, Leak, Result
+from leakhunt.report.findings import brief_details, finding_document
+from leakhunt.report.names import printable
 
-Status = Literal["leak", "new", "grown", "known", "ignored", "within budget"]
-FAILING = ("leak", "new", "grown")
-TYPES_SHOWN = 3
+BASELINE_STATUSES = ("new", "grown", "known")
 # GitHub drops a summary of over 1 MB.
 MARKDOWN_ROWS = 200
 
 
-@dataclass
-class Leak:
-    holder: str  # the finding's identity
-    bytes_per_run: int
-    finding: dict[str, Any]  # as in the JSON of `hunt`
-    address: int | None = None  # of the holder
-    status: Status = "leak"
-    remark: str = ""  # why it has that status
-
-    @property
-    def kind(self) -> str:
-        return str(self.finding["kind"])
-
-    @property
-    def path(self) -> str:
-        return str(self.finding["path"] or f"{self.holder}, with no owner")
-
-    @property
-    def fingerprint(self) -> str:
-        return str(self.finding["fingerprint"])
-
-    @property
-    def fails(self) -> bool:
-        return self.status in FAILING
-
-
-@dataclass(frozen=True)
-class Budget:
-    name: str
-    bytes: int
-    limit: int
-
-    @property
-    def fails(self) -> bool:
-        return self.bytes > self.limit
-
-    def __str__(self) -> str:
-        word = "OVER BUDGET" if self.fails else "WITHIN BUDGET"
-        return f"{word}  {self.name} memory is {units.size(self.bytes)}, and the budget {units.size(self.limit)}"
-
-
-@dataclass
-class Result:
-    """Of one test or function. It is plain data, so that it can go from one process to another."""
-
-    subject: str
-    verdict: Literal["clean", "leak", "inconclusive", "exempt"]
-    runs: int = 0
-    reason: str = ""  # why it was not checked
-    is_error: bool = False  # the check was tried and gave no answer, which must not pass for one that cannot apply
-    leaks: list[Leak] = field(default_factory=list)
-    budgets: list[Budget] = field(default_factory=list)
-    fixed: list[str] = field(default_factory=list)  # holders that the baseline has for it, and that grow no more
-    snapshots: list[dict[str, Any]] = field(default_factory=list)
-
-    @classmethod
-    def from_dict(cls, data: dict[str, Any]) -> "Result":
-        """The reverse of dataclasses.asdict."""
-        leaks, budgets = [Leak(**each) for each in data["leaks"]], [Budget(**each) for each in data["budgets"]]
-        return cls(**{**data, "leaks": leaks, "budgets": budgets})
-
-    @property
-    def is_checked(self) -> bool:
-        return self.verdict in ("clean", "leak")
-
-    @property
-    def fails(self) -> bool:
-        return any(leak.fails for leak in self.leaks) or any(budget.fails for budget in self.budgets)
-
-
-def _printable(text: str) -> str:
-    return plain(text).plain
-
-
 def headline(leak: Leak) -> str:
-    word = leak.status.upper() + (" LEAK" if leak.status in ("new", "grown", "known") else "")
-    return _printable(f"{word}  +{units.size(leak.bytes_per_run)} per run in {leak.path}")
+    word = leak.status.upper() + (" LEAK" if leak.status in BASELINE_STATUSES else "")
+    return printable(f"{word}  +{units.size(leak.bytes_per_run)} per run in {leak.path}")
 
 
-def _details(leak: Leak) -> list[str]:
-    finding = leak.finding
-    types = ", ".join(f"{each['objects']:,} {each['name']}" for each in finding["by_type"][:TYPES_SHOWN])
+def _describe_leak(leak: Leak) -> str:
     rows = [
-        ("holds", units.size(finding["bytes"]) + (f": {types}" if types else "")),
-        ("grows at", finding["source"] and f"{finding['source']}   {finding['source_text'] or ''}   (inferred)"),
-        ("cause", finding["cause"]),
-        ("fix", finding["fix"]),
-        *((each["topic"], each["text"]) for each in finding["evidence"] if each["topic"] != "sizes"),
-        ("baseline" if leak.status in ("new", "grown", "known") else "because", leak.remark),
+        *brief_details(leak.finding),
+        ("baseline" if leak.status in BASELINE_STATUSES else "because", leak.remark),
         ("id", f"{leak.fingerprint} ({leak.kind})"),
     ]
-    return [_printable(f"  {label:<11}{text}") for label, text in rows if text]
+    return "\n".join([headline(leak), *(printable(f"  {label:<11}{text}") for label, text in rows if text)])
+
+
+def _describe_budget(budget: Budget) -> str:
+    word = "OVER BUDGET" if budget.fails else "WITHIN BUDGET"
+    return f"{word}  {budget.name} memory is {units.size(budget.bytes)}, and the budget {units.size(budget.limit)}"
 
 
 def describe(result: Result) -> str:
-    parts = ["\n".join([headline(leak), *_details(leak)]) for leak in result.leaks]
+    parts = list(map(_describe_leak, result.leaks))
     if result.verdict == "clean":
         runs = units.counted(result.runs, "run")
         parts.append(f"CLEAN  Nothing kept growing in {runs}. A rarer leak, or a large buffer filling, needs more.")
     if not result.is_checked:
-        parts.append(_printable(f"NOT CHECKED  {result.reason}"))
-    parts += map(str, result.budgets)
+        parts.append(printable(f"NOT CHECKED  {result.reason}"))
+    parts += map(_describe_budget, result.budgets)
     parts += (
-        _printable(f"FIXED  {holder} grows no more. Update the baseline to keep it so.") for holder in result.fixed
+        printable(f"FIXED  {holder} grows no more. Update the baseline to keep it so.") for holder in result.fixed
     )
     return "\n\n".join(parts)
 
@@ -143,10 +68,7 @@ def document(result: Result) -> dict[str, Any]:
         "passed": result.is_checked and not result.fails,
         "target": result.subject,
         "runs": result.runs,
-        "findings": [
-            {**leak.finding, "holder": leak.holder, "bytes_per_run": leak.bytes_per_run, "status": leak.status}
-            for leak in result.leaks
-        ],
+        "findings": list(map(_leak_document, result.leaks)),
         "budgets": [{**asdict(budget), "ok": not budget.fails} for budget in result.budgets],
         "fixed": result.fixed,
         "snapshots": result.snapshots,
@@ -154,17 +76,22 @@ def document(result: Result) -> dict[str, Any]:
     }
 
 
+def _leak_document(leak: Leak) -> dict[str, Any]:
+    added = {"holder": leak.holder, "bytes_per_run": leak.bytes_per_run, "status": leak.status}
+    return finding_document(leak.finding) | added
+
+
 def junit(results: Sequence[Result]) -> str:
     suite = ElementTree.Element("testsuite", name="leakhunt", tests=str(len(results)))
     for result in results:
-        group, _, name = re.sub("::?", ":", _printable(result.subject), count=1).partition(":")
+        group, _, name = re.sub("::?", ":", printable(result.subject), count=1).partition(":")
         case = ElementTree.SubElement(suite, "testcase", classname=group, name=name)
         if result.fails:
             problems = [headline(leak) for leak in result.leaks if leak.fails]
-            problems += [str(budget) for budget in result.budgets if budget.fails]
+            problems += [_describe_budget(budget) for budget in result.budgets if budget.fails]
             ElementTree.SubElement(case, "failure", message=problems[0]).text = describe(result)
         elif not result.is_checked:
-            ElementTree.SubElement(case, "error" if result.is_error else "skipped", message=_printable(result.reason))
+            ElementTree.SubElement(case, "error" if result.is_error else "skipped", message=printable(result.reason))
         elif result.leaks or result.fixed or result.budgets:
             ElementTree.SubElement(case, "system-out").text = describe(result)
     suite.set("failures", str(len(suite.findall("*/failure"))))
@@ -206,14 +133,14 @@ def markdown(results: Sequence[Result]) -> str:
 
 
 def _advice_cells(leak: Leak) -> tuple[str, str]:
-    fix = re.sub(r"[^\w\s,]|_", lambda mark: f"\\{mark[0]}" if mark[0].isascii() else mark[0], leak.finding["fix"])
-    return _code(leak.finding["source"] or ""), _printable(fix)
+    fix = re.sub(r"[^\w\s,]|_", lambda mark: f"\\{mark[0]}" if mark[0].isascii() else mark[0], leak.finding.advice.fix)
+    return _code(str(leak.finding.source or "")), printable(fix)
 
 
 def _code(text: str) -> str:
     """A code span that nothing in the text can end, even in a table."""
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    escaped = re.sub(r"(\\*)\|", r"\1\1\\|", _printable(text))
+    escaped = re.sub(r"(\\*)\|", r"\1\1\\|", printable(text))
     return f"{fence} {escaped} {fence}" if text else ""
 
 
@@ -227,19 +154,22 @@ def annotations(results: Sequence[Result], workspace: Path) -> list[str]:
     """GitHub shows only a few, so a leak that many tests have gets one."""
     found: dict[str, str] = {}
     for result in results:
-        subject = _printable(result.subject)
+        subject = printable(result.subject)
         for leak in (leak for leak in result.leaks if leak.fails):
-            message = "\n".join([headline(leak), *_details(leak)])
+            message = _describe_leak(leak)
             found.setdefault(leak.fingerprint, _command(message, title=f"Leak in {subject}", **_place(leak, workspace)))
         for budget in (budget for budget in result.budgets if budget.fails):
-            found[f"{subject} {budget.name}"] = _command(str(budget), title=f"Memory of {subject}")
+            found[f"{subject} {budget.name}"] = _command(_describe_budget(budget), title=f"Memory of {subject}")
     return list(found.values())
 
 
 def _place(leak: Leak, workspace: Path) -> dict[str, str]:
-    filename, _, line = (leak.finding["source"] or "").rpartition(":")
-    path, workspace = Path(filename).resolve(), workspace.resolve()
-    return {"file": str(path.relative_to(workspace)), "line": line} if line and path.is_relative_to(workspace) else {}
+    if not (source := leak.finding.source):
+        return {}
+    path, workspace = Path(source.filename).resolve(), workspace.resolve()
+    if not path.is_relative_to(workspace):
+        return {}
+    return {"file": str(path.relative_to(workspace)), "line": str(source.line)}
 
 
 def _command(message: str, **properties: str) -> str:

@@ -1,13 +1,16 @@
-"""A verdict and its findings, as text and as JSON."""
+"""A verdict and its findings, as text and as JSON. The gate uses it, so importing it must load no numpy."""
+
+from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from leakhunt import units
-from leakhunt.diagnose import footprint
-from leakhunt.diagnose.finding import CrossCheck, Finding
-from leakhunt.diagnose.verdict import Diagnosis
+from leakhunt.diagnose.finding import CrossCheck, Evidence, Finding
 from leakhunt.report.terminal import print_json, say, say_labelled
+
+if TYPE_CHECKING:
+    from leakhunt.diagnose.verdict import Diagnosis
 
 TYPES_SHOWN = 3
 TYPES_IN_JSON = 20
@@ -20,14 +23,9 @@ STYLES = {
 }
 # The series is in the JSON. In the text, the heading sums it up.
 ONLY_IN_JSON = {"sizes"}
-SUMMARY_ROWS = {
-    "objects": [footprint.OBJECTS],
-    "garbage": [footprint.GARBAGE],
-    "native in use": [footprint.NATIVE, footprint.OTHER, footprint.STACKS],
-    "allocator free": [footprint.PYMALLOC_FREE, footprint.MIMALLOC_FREE, footprint.MALLOC_FREE],
-    "code and files": [footprint.FILES],
-    "shared": [footprint.SHARED],
-}
+INFERRED = "   (inferred)"
+# In bytes. The summary is in whole megabytes, so anything less would show as 0.
+SMALLEST_IN_SUMMARY = 500_000
 
 
 def print_diagnosis(diagnosis: Diagnosis, as_json: bool) -> None:
@@ -49,26 +47,30 @@ def print_diagnosis(diagnosis: Diagnosis, as_json: bool) -> None:
 def document(diagnosis: Diagnosis) -> dict[str, Any]:
     return {
         "verdict": diagnosis.verdict,
-        "findings": list(map(_finding_document, diagnosis.findings)),
-        "snapshots": [
-            {
-                "pid": census.process.pid,
-                "objects": census.objects,
-                "bytes": census.bytes,
-                "rss": census.process.rss,
-                "pause_ms": census.process.pause_ms,
-                "time": census.process.taken,
-                "python": census.process.python,
-            }
-            for census in diagnosis.censuses
-        ],
+        "findings": list(map(finding_document, diagnosis.findings)),
+        "snapshots": snapshots_document(diagnosis),
         "notes": diagnosis.notes,
         "seconds_left": diagnosis.seconds_left,
         "slowest_detectable_bytes_per_second": diagnosis.slowest_detectable,
     }
 
 
-def _finding_document(finding: Finding) -> dict[str, Any]:
+def snapshots_document(diagnosis: Diagnosis) -> list[dict[str, Any]]:
+    return [
+        {
+            "pid": census.process.pid,
+            "objects": census.objects,
+            "bytes": census.bytes,
+            "rss": census.process.rss,
+            "pause_ms": census.process.pause_ms,
+            "time": census.process.taken,
+            "python": census.process.python,
+        }
+        for census in diagnosis.censuses
+    ]
+
+
+def finding_document(finding: Finding) -> dict[str, Any]:
     return {
         "kind": finding.kind,
         "pid": finding.pid,
@@ -126,14 +128,36 @@ def heading(diagnosis: Diagnosis, finding: Finding) -> tuple[str, str]:
 
 
 def details(finding: Finding) -> list[tuple[str, str]]:
-    lines = [("cause", finding.advice.cause), ("fix", finding.advice.fix)]
+    """Labels and their texts, for a hunt's report and for the page."""
+    lines = []
     if finding.source:
         quoted = f"   {finding.source_text}" if finding.source_text else ""
-        lines.insert(
-            0, ("grows at" if finding.kind == "retained" else "made at", f"{finding.source}{quoted}   (inferred)")
-        )
-    shown = [each for each in finding.evidence if each.topic not in ONLY_IN_JSON]
-    return lines + [(each.topic, each.text + "   (inferred)" * (each.basis == "inferred")) for each in shown]
+        lines.append(("grows at" if finding.kind == "retained" else "made at", f"{finding.source}{quoted}{INFERRED}"))
+    lines += _advice(finding)
+    for each in _shown_evidence(finding):
+        lines.append((each.topic, each.text + INFERRED if each.basis == "inferred" else each.text))
+    return lines
+
+
+def brief_details(finding: Finding) -> list[tuple[str, str]]:
+    """The same with its contents, worded for a test's failure and the reports of CI."""
+    types = ", ".join(f"{total.objects:,} {total.name}" for total in finding.types[:TYPES_SHOWN])
+    lines = [("holds", _size_with(finding, types))]
+    if finding.source:
+        lines.append(("grows at", f"{finding.source}   {finding.source_text or ''}{INFERRED}"))
+    return lines + _advice(finding) + [(each.topic, each.text) for each in _shown_evidence(finding)]
+
+
+def _advice(finding: Finding) -> list[tuple[str, str]]:
+    return [("cause", finding.advice.cause), ("fix", finding.advice.fix)]
+
+
+def _shown_evidence(finding: Finding) -> list[Evidence]:
+    return [each for each in finding.evidence if each.topic not in ONLY_IN_JSON]
+
+
+def _size_with(finding: Finding, types: str) -> str:
+    return units.size(finding.bytes) + (f": {types}" if types else "")
 
 
 def contents(finding: Finding) -> str:
@@ -142,15 +166,25 @@ def contents(finding: Finding) -> str:
     listed = ", ".join(shown + ([f"{others:,} more"] if others and shown else []))
     if finding.kind == "fragmentation":
         return f"{units.size(finding.bytes)} free" + (f", pinned by {listed}" if listed else "")
-    return units.size(finding.bytes) + (f": {listed}" if listed else "")
+    return _size_with(finding, listed)
 
 
 def summary(diagnosis: Diagnosis) -> Iterator[str]:
+    from leakhunt.diagnose import footprint
+
+    groups = {
+        "objects": [footprint.OBJECTS],
+        "garbage": [footprint.GARBAGE],
+        "native in use": [footprint.NATIVE, footprint.OTHER, footprint.STACKS],
+        "allocator free": [footprint.PYMALLOC_FREE, footprint.MIMALLOC_FREE, footprint.MALLOC_FREE],
+        "code and files": [footprint.FILES],
+        "shared": [footprint.SHARED],
+    }
     processes = [census.process for census in diagnosis.censuses]
     latest = {census.process.pid: census.footprint for census in diagnosis.censuses}.values()
-    parts = {name: sum(each[row] for each in latest for row in rows) for name, rows in SUMMARY_ROWS.items()}
+    parts = {name: sum(each[row] for each in latest for row in rows) for name, rows in groups.items()}
     parts["unexplained"] = sum(each.unexplained for each in latest)
-    listed = ", ".join(f"{name} {size / 1e6:,.0f}" for name, size in parts.items() if abs(size) > 5e5)
+    listed = ", ".join(f"{name} {size / 1e6:,.0f}" for name, size in parts.items() if abs(size) > SMALLEST_IN_SUMMARY)
     is_measured = not processes[-1].runtime
     if is_measured:
         yield f"RSS {sum(each.rss for each in latest) / 1e6:,.0f} MB: {listed}"

@@ -3,7 +3,6 @@
 import gc
 import traceback
 from contextlib import nullcontext
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, cast
 
@@ -15,11 +14,11 @@ from leakhunt.gate import output
 from leakhunt.gate.measure.check import QUICK_SECONDS, Check
 from leakhunt.gate.measure.earlier_leaks import EarlierLeaks
 from leakhunt.gate.measure.platforms import NEEDS, can_check, require_platform
-from leakhunt.gate.output import Result
 from leakhunt.gate.policy.decision import Policy
 from leakhunt.gate.policy.settings import Settings, load_settings, parse_repeats
 from leakhunt.gate.policy.sizes import parse_size, parse_tolerance
-from leakhunt.report.terminal import plain
+from leakhunt.gate.results import Result
+from leakhunt.report.names import printable
 
 from .plugin import MARKERS
 from .repeat import OUTCOMES, Repeater, RepeatFailed
@@ -67,7 +66,7 @@ class Checks:
             self._policy = Policy(_settings(config))
         except LeakhuntError as error:
             raise pytest.UsageError(str(error)) from error
-        self._precedents = EarlierLeaks(self._policy.fails_at_any_size)
+        self._earlier_leaks = EarlierLeaks(self._policy.fails_at_any_size)
         self._results: list[Result] = []
         self._unchecked: dict[str, Result] = {}
         self._published: list[str] = []
@@ -113,7 +112,7 @@ class Checks:
         gc.collect(1)
         try:
             with Repeater(item) as repeater:
-                check = Check(item.nodeid, repeats, repeater.fixture_names, self._precedents, quick, is_hurried=True)
+                check = Check(item.nodeid, repeats, repeater.fixture_names, self._earlier_leaks, quick, is_hurried=True)
                 result = check.run(repeater.run)
         except RepeatFailed as error:
             return _not_checked(item, str(error))
@@ -151,7 +150,7 @@ class Checks:
         for lines in _listings(self._results):
             shown = lines if self._config.getoption("verbose") > 0 else lines[:LISTED_WITHOUT_VERBOSE]
             for line in shown:
-                terminalreporter.line(plain(line).plain)
+                terminalreporter.line(printable(line))
             if len(shown) < len(lines):
                 terminalreporter.line(f"and {len(lines) - len(shown)} more, which -v lists")
         for line in (*self._published, output.tally(self._results)):
@@ -195,7 +194,7 @@ def _explain(error: BaseException) -> str:
 
 def _attach(report: pytest.TestReport, result: Result) -> None:
     """xdist sends a report's attributes to the controller, if they are plain data."""
-    vars(report)["leakhunt"] = asdict(result)
+    vars(report)["leakhunt"] = result.as_dict()
     if result.fails:
         report.outcome, report.longrepr = "failed", output.describe(result)
     elif result.is_error:

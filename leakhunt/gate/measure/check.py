@@ -19,7 +19,7 @@ from leakhunt.gate.measure.counters import (
 from leakhunt.gate.measure.earlier_leaks import EarlierLeaks
 from leakhunt.gate.measure.isolation import isolated
 from leakhunt.gate.measure.readings import WINDOWS, Readings
-from leakhunt.gate.output import Result
+from leakhunt.gate.results import Result
 
 # Ten repeats still show a leak on one call in ten.
 QUICK_REPEATS, MODERATE_REPEATS, SLOW_REPEATS = 30, 10, 3
@@ -28,6 +28,8 @@ SECOND_WARM_UP_UNDER_SECONDS = 0.25
 # A cache that evicts by hand looks like a leak until it is full, so code that grows gets time to level off.
 PATIENCE_RUNS, PATIENCE_SECONDS, PATIENCE_BYTES = 1000, 0.7, 64_000_000
 DEADLINE_SECONDS = 5.0
+# The diagnosis takes snapshots to be at least this far apart, so a shorter run would give a wrong size per run.
+SHORTEST_RUN_SECONDS = 1e-6
 MOST_RUNS_A_READING = 240
 # With three intervals, the median growth leaves out the one in which a dict was resized.
 SNAPSHOTS = 4
@@ -77,7 +79,7 @@ class Check:
         self.result = Result(self.subject, "leak" if known else "clean", leaks=known)
         if interval or self.html:
             yield from self._investigate(interval or repeats, cost, is_suspect=bool(interval))
-            if any(leak.finding["kind"] in SCANNED_KINDS for leak in self.result.leaks):
+            if any(leak.kind in SCANNED_KINDS for leak in self.result.leaks):
                 yield from self._investigate(interval, cost, is_suspect=True)
             self.earlier_leaks.add(self.result, first)
         self.result.runs = self._runs
@@ -101,7 +103,7 @@ class Check:
             costs.append(time.perf_counter() - start)
             if costs[0] > SECOND_WARM_UP_UNDER_SECONDS:
                 break
-        return max(min(costs), 1e-9)
+        return max(min(costs), SHORTEST_RUN_SECONDS)
 
     def _take_readings(self, runs: int) -> Generator[None, None, Readings]:
         windows = min(WINDOWS, runs)
@@ -136,7 +138,7 @@ class Check:
     def _investigate(self, interval: int, cost: float, is_suspect: bool) -> Steps:
         # This loads numpy, which a run with no suspect never needs.
         with isolated():
-            from leakhunt.gate.measure.series import recorded_series
+            from leakhunt.gate.measure.series import recorded_series, write_page
 
         allocated = self.allocated
         with recorded_series() as series:
@@ -149,10 +151,11 @@ class Check:
             self.allocated = allocated
             settle()
             series.take()
-            if is_suspect:
-                self.result = series.judge(self.subject, self.names(), interval, seconds_per_run=cost)
-            if self.html:
-                series.write_page(self.html, self.result, self.names(), interval, seconds_per_run=cost)
+            result, diagnosis = series.judge(self.subject, self.names(), interval, seconds_per_run=cost)
+        if is_suspect:
+            self.result = result
+        if self.html:
+            write_page(self.html, self.result, diagnosis)
 
 
 def _patience(cost: float) -> float:

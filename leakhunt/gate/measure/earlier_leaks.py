@@ -6,8 +6,9 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+from leakhunt.diagnose.finding import Evidence
 from leakhunt.gate.measure.readings import Readings
-from leakhunt.gate.output import Leak, Result
+from leakhunt.gate.results import Leak, Result
 
 CONTAINERS = (dict, list, set, deque)
 # Tests that share a holder and put different things in it each get a diagnosis of their own.
@@ -61,7 +62,7 @@ class EarlierLeaks:
 
 def _are_alike(first: Leak, second: Leak) -> bool:
     """A line that is unknown is no difference."""
-    sources = {first.finding["source"], second.finding["source"]} - {None}
+    sources = {first.finding.source, second.finding.source} - {None}
     return (first.address, first.path) == (second.address, second.path) and len(sources) <= 1
 
 
@@ -75,5 +76,5 @@ def _symptoms(first: Readings) -> tuple[int, ...]:
 
 def _borrowed(earlier: EarlierDiagnosis, leak: Leak, bytes_per_run: int) -> Leak:
     text = f"{earlier.subject}. This holder grows here too; run this test alone for a diagnosis of its own."
-    evidence = [{"basis": "inferred", "topic": "as in", "text": text}]
-    return replace(leak, bytes_per_run=bytes_per_run, finding={**leak.finding, "evidence": evidence})
+    evidence = [Evidence("inferred", "as in", text)]
+    return replace(leak, bytes_per_run=bytes_per_run, finding=replace(leak.finding, evidence=evidence))

@@ -10,10 +10,10 @@ from leakhunt.diagnose.finding import Finding
 from leakhunt.heap import roots
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.packages import package_of
-from leakhunt.heap.graph.paths import is_on_stack
+from leakhunt.heap.graph.paths import GARBAGE, is_on_stack
 from leakhunt.heap.graph.spelling import spell_hops, spell_path
 from leakhunt.heap.labels import Kind
-from leakhunt.heap.snapshot import Array
+from leakhunt.heap.snapshot import ROOT, Array
 
 TOOLS = {
     *("_pytest", "pytest", "pluggy", "xdist", "execnet", "pytest_asyncio", "pytest_cov", "coverage"),
@@ -23,23 +23,26 @@ TOOLS = {
 ON_BEHALF = {"cached_result", "_obj", "_instance", "funcargs"}
 # The holders in which a mock records its calls.
 CALL_LISTS = ("unittest.mock._CallList", "mock.mock._CallList")
-# Below these, in bytes per run, growth is the platform's: CPython 3.12 keeps every name that it has interned, such as
+# In bytes per run. Less than this is the platform's growth: CPython 3.12 keeps every name that it has interned, such as
 # those of temporary files, and glibc keeps every value that setenv() was given.
-BACKGROUND = {roots.INTERNED_STRINGS: 1000, "libc.so": 4000}
-# The nameless values on all the stacks have one shape, and its total goes up and down with what the runner is doing.
+INTERNED_BACKGROUND, LIBC_BACKGROUND = 1000, 4000
+LIBC = "libc.so"
+# In bytes per run. The nameless values on all the stacks have one shape, whose total changes with what the runner does.
 IN_USE_BACKGROUND = 1000
-SAMPLE_SIZE = 20
+# Asking for an object's package is slow, and the capture leaves only a few generators.
+GENERATORS_SAMPLED = 20
 
 
 @dataclass(frozen=True)
 class Ownership:
     heap: Heap
     names: dict[int, str]  # by address
+    seconds_per_run: float
 
     def of_the_code(self, findings: list[Finding]) -> list[Finding]:
         """The leaks that are the checked code's, with paths that do not start inside its runner."""
-        found = (self._claim(finding) for finding in findings if finding.is_leak and not _is_background(finding))
-        return [finding for finding in found if finding]
+        leaks = (finding for finding in findings if finding.is_leak and not self._is_background(finding))
+        return list(filter(None, map(self._claim, leaks)))
 
     def _claim(self, finding: Finding) -> Finding | None:
         if self._is_the_capture(finding) or self._is_under_a_stale_pointer(finding):
@@ -47,16 +50,16 @@ class Ownership:
         if finding.kind != "retained" or finding.holders is None or not len(finding.holders):
             return finding
         first, *_ = holders = self._fullest_of_each_shape(finding.holders)
-        if finding.bytes_per_second < IN_USE_BACKGROUND and self._is_in_use_by_a_call(first):
+        if self._bytes_per_run(finding) < IN_USE_BACKGROUND and self._is_in_use_by_a_call(first):
             return None
-        # The sum of all that the stacks lead to, in no one container, is mostly the runner's.
+        # Growth that is spread over a thread's stack, and in no one container, is mostly the runner's.
         if self.heap.snapshot.type_name(first) == roots.THREAD:
             return None
         holder = next((obj for obj in holders if not self._is_excused(obj)), None)
         if holder is None:
             return None
         if holder != first:
-            # A mock or a log has these objects too, and the diagnosis told of that holder.
+            # The finding names a mock or a log that has the same objects, so name the code's own holder instead.
             path = spell_path(self.heap.paths, holder, counts=False)
             finding = replace(
                 finding, path=f"{path}[*]", identity=path, source=None, evidence=[], holders=np.array([holder])
@@ -64,12 +67,33 @@ class Ownership:
 
         return self._renamed(finding, holder)
 
+    def _bytes_per_run(self, finding: Finding) -> int:
+        return round(finding.bytes_per_second * self.seconds_per_run)
+
+    def _origin(self, finding: Finding) -> str:
+        """The name of the root, or of the C variable, at which the way to its holder starts. Empty if it has none."""
+        paths = self.heap.paths
+        for edge in paths.parent_edge[paths.ancestry(first_holder(finding))[:2]].tolist():
+            name = self.heap.snapshot.label(edge).name if edge < GARBAGE else None
+            if name != roots.STATIC_DATA:
+                return name or ""
+        return ""
+
+    def _is_background(self, finding: Finding) -> bool:
+        if finding.kind not in ("native", "refcount"):
+            return False
+        owners, size = (finding.identity, self._origin(finding)), self._bytes_per_run(finding)
+        if roots.INTERNED_STRINGS in owners:
+            return size < INTERNED_BACKGROUND
+        # A C variable's name starts with its library's file, which ends in a version.
+        return size < LIBC_BACKGROUND and any(owner.startswith(LIBC) for owner in owners)
+
     def _is_the_capture(self, finding: Finding) -> bool:
         """CPython 3.10 hides a running frame's stack, so the `with` blocks around a snapshot have no owner."""
-        if finding.members is None or not (finding.path or roots.INTERPRETER).startswith(roots.INTERPRETER):
+        if finding.members is None or (finding.path and self._origin(finding) != roots.INTERPRETER):
             return False
         generators = finding.members[self.heap.snapshot.of_types("generator")[finding.members]]
-        return any(self._package(obj) == "leakhunt" for obj in generators[:SAMPLE_SIZE].tolist())
+        return any(self._package(obj) == "leakhunt" for obj in generators[:GENERATORS_SAMPLED].tolist())
 
     def _is_under_a_stale_pointer(self, finding: Finding) -> bool:
         """The capture's buffers are new for each snapshot, so what grows under them is another's, such as setenv's."""
@@ -83,7 +107,7 @@ class Ownership:
         return snapshot.type_name(holder) == roots.RUNNING_FRAME or is_on_stack(snapshot, edge)
 
     def _fullest_of_each_shape(self, objects: Array) -> list[int]:
-        """In their order, so the finding's own holder is the first."""
+        """The shapes keep their order, so the finding's own holder comes first."""
         shapes, sizes = self.heap.shapes.of[objects], self.heap.snapshot.size[objects]
         return [
             int(objects[np.argmax(np.where(shapes == shape, sizes, -1))]) for shape in dict.fromkeys(shapes.tolist())
@@ -104,7 +128,7 @@ class Ownership:
         return False
 
     def _renamed(self, finding: Finding, holder: int) -> Finding:
-        """The way through a runner differs from run to run, and tells nothing."""
+        """Starts the path at a named object, such as a fixture, since the way to that through a runner varies."""
         paths = self.heap.paths
         chain = paths.ancestry(holder).tolist()
         for depth, obj in reversed(list(enumerate(chain))):
@@ -130,10 +154,5 @@ class Ownership:
         return int(self.heap.snapshot.address[obj])
 
 
-def _is_background(finding: Finding) -> bool:
-    starts = (finding.identity, finding.path or "") if finding.kind in ("native", "refcount") else ()
-    return any(
-        start.startswith(name) and finding.bytes_per_second < floor
-        for name, floor in BACKGROUND.items()
-        for start in starts
-    )
+def first_holder(finding: Finding) -> int:
+    return int(finding.holders[0]) if finding.holders is not None and len(finding.holders) else ROOT

@@ -13,21 +13,17 @@ from typing import IO
 import numpy as np
 
 from leakhunt.capture.attach import take_snapshot
-from leakhunt.capture.linux.sources import read_source
-from leakhunt.diagnose.blame.loaded_code import LoadedCode
-from leakhunt.diagnose.blame.quoting import quote
-from leakhunt.diagnose.finding import Finding
 from leakhunt.diagnose.growth.history import History
 from leakhunt.diagnose.growth.search import find_filling
 from leakhunt.diagnose.kinds import native
 from leakhunt.diagnose.kinds.survey import FINDING_LIMIT
-from leakhunt.diagnose.verdict import Diagnosis, Investigation, Verdict
+from leakhunt.diagnose.verdict import Diagnosis, Investigation
 from leakhunt.gate.measure.isolation import isolated
-from leakhunt.gate.measure.ownership import Ownership
-from leakhunt.gate.output import Leak, Result
-from leakhunt.heap.graph.analysis import Heap
-from leakhunt.heap.snapshot import COLUMNS, ROOT, Collector, Process, Snapshot
-from leakhunt.report.findings import document
+from leakhunt.gate.measure.ownership import Ownership, first_holder
+from leakhunt.gate.results import Leak, Result
+from leakhunt.heap.snapshot import COLUMNS, Collector, Process, Snapshot
+from leakhunt.hunt.quotes import with_quoted_lines
+from leakhunt.report.findings import snapshots_document
 
 # In bytes. The smallest block has 16, and stale pointers give up to a quarter of the lost ones an owner.
 SMALLEST_LOSS_PER_RUN = 12
@@ -39,6 +35,7 @@ class Series:
 
     spool: IO[bytes]
     count: int = 0
+    last_uptime: float = 0
     counted_per_run: int = 0  # the bytes that each run of the last interval kept, by the allocators' counters
 
     @isolated()
@@ -49,55 +46,64 @@ class Series:
         for name in COLUMNS:
             np.save(self.spool, getattr(snapshot, name), allow_pickle=False)
         self.count += 1
+        self.last_uptime = snapshot.process.uptime
 
     def _read_next(self, uptime: float) -> Snapshot:
         process, collector = json.loads(self.spool.readline())
         columns = {name: np.load(self.spool) for name in COLUMNS}
         return Snapshot(Process(**process | {"uptime": uptime}), Collector(**collector), **columns)
 
-    def investigate(self, interval: float, smallest_leak: int) -> tuple[Investigation, History]:
-        """Runs take the place of seconds, so the findings' rates are bytes per run."""
+    def investigate(self, seconds_apart: float, smallest_leak: int) -> tuple[Investigation, History]:
+        """Time counts only while the code runs, so the snapshots are evenly spaced however long each took.
+
+        The last keeps its true time, which tells whether a source file has changed since the process began.
+        """
         investigation = Investigation(smallest_leak=smallest_leak)
         self.spool.seek(0)
-        for number in range(self.count):
-            investigation.add(self._read_next(uptime=number * interval))
+        for intervals_left in reversed(range(self.count)):
+            investigation.add(self._read_next(uptime=self.last_uptime - intervals_left * seconds_apart))
         (history,) = investigation.histories.values()
         return investigation, history
 
-    def _diagnose(self, interval: int, seconds_per_run: float = 1) -> tuple[Diagnosis, Heap]:
-        # The diagnosis asks NOISE_FACTOR times as much of native memory. One object on one run in ten is over this too.
-        smallest_leak = math.ceil(SMALLEST_LOSS_PER_RUN * interval * (self.count - 1) / native.NOISE_FACTOR)
+    def _diagnose(self, interval: int, seconds_per_run: float) -> Diagnosis:
+        runs = interval * (self.count - 1)
+        # Native memory must grow NOISE_FACTOR times as much as this. An object kept on one run in ten exceeds it too.
+        smallest_leak = math.ceil(SMALLEST_LOSS_PER_RUN * runs / native.NOISE_FACTOR)
         investigation, history = self.investigate(interval * seconds_per_run, smallest_leak)
         diagnosis = investigation.conclude()
         if self.counted_per_run and not _shows_growth(diagnosis, history, interval):
             lost = native.counted(history, self.counted_per_run / seconds_per_run)
-            diagnosis = replace(diagnosis, verdict="leak", findings=[lost])
-        return diagnosis, history.heap
+            # Its size is what these runs lost, not what the same rate would have lost since the machine started.
+            return replace(diagnosis, verdict="leak", findings=[replace(lost, bytes=self.counted_per_run * runs)])
+        return diagnosis
 
     @isolated()
-    def judge(self, subject: str, names: dict[int, str], interval: int, seconds_per_run: float) -> Result:
-        diagnosis, heap = self._diagnose(interval)
-        findings = Ownership(heap, names).of_the_code(diagnosis.findings)
-        result = Result(subject, "leak" if findings else "clean", snapshots=document(diagnosis)["snapshots"])
-        result.leaks = leaks(diagnosis, heap, findings, seconds_per_run)
-        if not findings and diagnosis.verdict == "inconclusive":
+    def judge(
+        self, subject: str, names: dict[int, str], interval: int, seconds_per_run: float
+    ) -> tuple[Result, Diagnosis]:
+        """The result, and the diagnosis of the code's own leaks that it is made from. `interval` is in runs."""
+        whole = self._diagnose(interval, seconds_per_run)
+        ownership = Ownership(whole.histories[0].heap, names, seconds_per_run)
+        own = with_quoted_lines(replace(whole, findings=ownership.of_the_code(whole.findings)))
+        result = Result(subject, "clean", leaks=leaks(own, seconds_per_run), snapshots=snapshots_document(own))
+        if result.leaks:
+            result.verdict = "leak"
+            return result, own
+        if whole.verdict == "inconclusive":
             result.verdict, result.reason = "inconclusive", "memory grows, and no object explains it"
             result.is_error = True
-        if not findings and len(diagnosis.findings) >= FINDING_LIMIT:
+        if len(whole.findings) >= FINDING_LIMIT:
             result.verdict, result.reason = "inconclusive", "the test tools keep so much that a leak could hide in it"
-        return result
+        return result, own
 
-    @isolated()
-    def write_page(
-        self, path: Path, result: Result, names: dict[int, str], interval: int, seconds_per_run: float
-    ) -> None:
-        """The page has the result's verdict, and time on its axis."""
-        from leakhunt.report.html import write_html
 
-        diagnosis, heap = self._diagnose(interval, seconds_per_run)
-        findings = Ownership(heap, names).of_the_code(diagnosis.findings) if result.leaks else []
-        verdict: Verdict = "leak" if findings else "clean" if result.is_checked else "inconclusive"
-        write_html(replace(diagnosis, verdict=verdict, findings=findings), path)
+@isolated()
+def write_page(path: Path, result: Result, diagnosis: Diagnosis) -> None:
+    """The result decides: if the counters found the code clean, what the snapshots alone show is left out."""
+    from leakhunt.report.html import write_html
+
+    assert result.verdict != "exempt"
+    write_html(replace(diagnosis, verdict=result.verdict, findings=diagnosis.findings if result.leaks else []), path)
 
 
 def _shows_growth(diagnosis: Diagnosis, history: History, interval: int) -> bool:
@@ -113,30 +119,13 @@ def recorded_series() -> Iterator[Series]:
         yield Series(spool)
 
 
-def leaks(diagnosis: Diagnosis, heap: Heap, findings: list[Finding], seconds_per_run: float) -> list[Leak]:
-    timed = [
-        replace(
-            finding,
-            bytes_per_second=finding.bytes_per_second / seconds_per_run,
-            source_text=_quoted(heap, finding),
-        )
-        for finding in findings
-    ]
+def leaks(diagnosis: Diagnosis, seconds_per_run: float) -> list[Leak]:
+    addresses = diagnosis.histories[0].heap.snapshot.address
     return [
         Leak(
-            finding.identity,
-            round(finding.bytes_per_second),
-            described,
-            int(heap.snapshot.address[first_holder(finding)]),
+            finding.without_heap(),
+            round(finding.bytes_per_second * seconds_per_run),
+            int(addresses[first_holder(finding)]),
         )
-        for finding, described in zip(findings, document(replace(diagnosis, findings=timed))["findings"], strict=True)
+        for finding in diagnosis.findings
     ]
-
-
-def _quoted(heap: Heap, finding: Finding) -> str | None:
-    text = read_source(heap.snapshot.process, finding.source.filename) if finding.source else None
-    return quote(LoadedCode(heap), finding.source, text) if text and finding.source else None
-
-
-def first_holder(finding: Finding) -> int:
-    return int(finding.holders[0]) if finding.holders is not None and len(finding.holders) else ROOT

@@ -13,8 +13,8 @@ from typing import Any
 from leakhunt import units
 from leakhunt.errors import LeakhuntError
 from leakhunt.gate import files
-from leakhunt.gate.output import Leak, Result
 from leakhunt.gate.policy.sizes import Tolerance, parse_size
+from leakhunt.gate.results import Leak, Result
 
 FORMAT = "leakhunt baseline"
 VERSION = 1

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from leakhunt import units
 from leakhunt.gate import files, output
-from leakhunt.gate.output import Leak, Result
 from leakhunt.gate.policy.baseline import Baseline, load_baseline
 from leakhunt.gate.policy.settings import Settings
+from leakhunt.gate.results import Leak, Result
 
 
 class Policy:

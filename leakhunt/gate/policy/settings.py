@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from leakhunt.errors import LeakhuntError
-from leakhunt.gate.output import Leak
 from leakhunt.gate.policy.sizes import Tolerance, parse_size, parse_tolerance
+from leakhunt.gate.results import Leak
 
 if sys.version_info >= (3, 11):
     import tomllib

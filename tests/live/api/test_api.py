@@ -61,6 +61,7 @@ def test_a_callable_that_leaks_fails_and_a_healthy_one_passes():
     with pytest.raises(leakhunt.LeakError) as raised:
         leakhunt.assert_no_leaks(lambda: registry.append(Node()))
     assert [leak.holder for leak in raised.value.leaks] == ["test_api.registry"]
+    assert raised.value.leaks[0].finding["kind"] == "retained"
     assert gc.get_freeze_count() == 0
 
 

@@ -2,14 +2,17 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from xml.etree import ElementTree
 
 import pytest
 
+from leakhunt import units
+
 JOBS = """\
-import argparse, asyncio, ctypes, functools, itertools, os, queue, sys, threading
+import argparse, asyncio, ctypes, functools, itertools, os, queue, sys, threading, time
 
 kept, serial, waiting = [], itertools.count(), set()
 SIZE = int(os.environ.get("SIZE", 2000))
@@ -51,6 +54,13 @@ def grow_a_value_in_use():
     while replies.empty():
         os.sched_yield()
 
+def leak_and_grow_a_value_in_use():
+    leak(), grow_a_value_in_use()
+
+def leak_and_change_this_file():
+    leak()
+    os.utime(__file__, (time.time() + 60,) * 2)
+
 def main():
     argparse.ArgumentParser().parse_args()
 
@@ -82,6 +92,10 @@ def check(tmp_path):
         return subprocess.run(command, cwd=tmp_path, env=environment | variables, capture_output=True, text=True)
 
     return run
+
+
+def page_content(path):
+    return json.loads(re.search(r'type="application/json"[^>]*>(.*?)</script>', path.read_text(), re.DOTALL)[1])
 
 
 def test_a_leak_is_reported_in_every_format(check, tmp_path):
@@ -126,6 +140,21 @@ def test_a_function_that_raises_leaves_no_earlier_report_standing(check, tmp_pat
 def test_a_value_that_a_call_has_in_hand_must_grow_fast_to_count(check, size, status):
     done = check("jobs:grow_a_value_in_use", SIZE=size)
     assert (done.returncode, "in use by hold_more_and_more()" in done.stdout) == (status, bool(status)), done.stdout
+
+
+def test_the_page_has_the_findings_of_the_json(check, tmp_path):
+    """The value in use grows too little per run to count, though by a lot per second."""
+    done = check("jobs:leak_and_grow_a_value_in_use", "--json", "--html", "page.html", SIZE="100")
+    (in_json,), (on_page,) = json.loads(done.stdout)["findings"], page_content(tmp_path / "page.html")["findings"]
+    assert on_page["path"] == in_json["path"] == "jobs.kept[*]"
+    assert on_page["heading"].startswith(f"+{units.rate(in_json['bytes_per_second'])}")
+
+
+def test_a_line_is_not_quoted_from_a_file_that_changed_after_the_start(check):
+    (unchanged,) = json.loads(check("jobs:leak", "--json").stdout)["findings"]
+    (changed,) = json.loads(check("jobs:leak_and_change_this_file", "--json").stdout)["findings"]
+    assert (unchanged["source_text"], changed["source_text"]) == ("kept.append(bytes(SIZE))", None)
+    assert changed["source"] == unchanged["source"]
 
 
 def test_growth_within_its_budget_passes(check):

@@ -17,8 +17,9 @@ from test_plugin import ENVIRONMENT, LEAKY, run_pytest
 
 import leakhunt
 from leakhunt.capture.attach import take_snapshot
-from leakhunt.diagnose.finding import Advice
+from leakhunt.diagnose.finding import Advice, Finding
 from leakhunt.diagnose.growth.history import History
+from leakhunt.diagnose.kinds.figures import measured
 from leakhunt.gate.measure.ownership import Ownership
 from leakhunt.heap.graph.spelling import spell_path
 from leakhunt.heap.snapshot import Place
@@ -123,7 +124,8 @@ def test_the_newest_numpy_has_nothing_to_warn_of_in_spelling_a_path(tmp_path):
     leakhunt.snapshot().save(tmp_path / "saved")
     script = """
         from pathlib import Path
-        from leakhunt.heap import analysis, file, spelling
+        from leakhunt.heap import file
+        from leakhunt.heap.graph import analysis, spelling
 
         paths = analysis.Heap(file.load(Path("saved"))).paths
         for obj in paths.order[1:1000].tolist():
@@ -184,10 +186,11 @@ def test_native_memory_that_only_the_capture_points_to_is_not_the_codes():
     heap, blocks = history.heap, np.flatnonzero(history.heap.snapshot.place == Place.NATIVE)
     outermost = blocks[heap.snapshot.place[heap.paths.parent[blocks]] != Place.NATIVE].tolist()
     by_owner = {"capture() -> local 'index'" in spell_path(heap.paths, block): block for block in outermost}
+    ownership = Ownership(heap, {}, seconds_per_run=1)
     for is_the_captures in (True, False):
-        finding = history.finding("native", "c_void_p", np.zeros(1), Advice("", ""))
-        finding.holders = np.array([by_owner[is_the_captures]])
-        assert bool(Ownership(heap, {}).of_the_code([finding])) != is_the_captures
+        holders, figures = np.array([by_owner[is_the_captures]]), measured(history, np.zeros(1))
+        finding = Finding("native", path=None, identity="c_void_p", advice=Advice("", ""), holders=holders, **figures)
+        assert bool(ownership.of_the_code([finding])) != is_the_captures
 
 
 def test_malloc_is_counted_exactly_however_its_free_chunks_lie(tmp_path):

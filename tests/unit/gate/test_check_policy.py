@@ -9,12 +9,14 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
+from leakhunt.diagnose.finding import Advice, Finding, Source
 from leakhunt.errors import LeakhuntError
 from leakhunt.gate import output
 from leakhunt.gate.policy.baseline import load_baseline
 from leakhunt.gate.policy.decision import Policy
 from leakhunt.gate.policy.settings import IgnoreRule, Settings, load_settings
 from leakhunt.gate.policy.sizes import Tolerance, parse_size
+from leakhunt.gate.results import Leak, Result
 
 # As release 0.1.0 writes it. Every later release must read this.
 VERSION_1 = """{
@@ -35,14 +37,25 @@ VERSION_1 = """{
 """
 
 
+class NamedFinding(Finding):
+    """Its fingerprint can be read in a baseline."""
+
+    @property
+    def fingerprint(self):
+        return f"id of {self.identity}"
+
+
 def result(subject, *, source=None, **sizes):
     def leak(name, size):
         holder = name if "." in name else f"shop.{name}"
-        finding = {"kind": "retained", "path": f"{holder}[*]", "fingerprint": f"id of {holder}", "source": source}
-        finding |= {"source_text": None, "by_type": [], "bytes": size, "cause": name, "fix": name, "evidence": []}
-        return output.Leak(holder, size, finding)
+        figures = {"pid": 1, "types": [], "objects": 0, "bytes": size, "bytes_per_second": size, "trend": ""}
+        advice = Advice(name, name)
+        finding = NamedFinding(
+            "retained", path=f"{holder}[*]", identity=holder, advice=advice, source=source, **figures
+        )
+        return Leak(finding, size)
 
-    return output.Result(subject, "leak" if sizes else "clean", leaks=[leak(*each) for each in sizes.items()])
+    return Result(subject, "leak" if sizes else "clean", leaks=[leak(*each) for each in sizes.items()])
 
 
 @pytest.fixture
@@ -125,7 +138,7 @@ def test_ignore_rules(rule, matches):
         (result("test_a", cache=1000, **{"other.cache": 1000}), ["known", "new"], []),
         (result("test_a", **{"alias.cache": 1000, "other.cache": 1000}), ["known", "new"], []),
         (result("test_a", queue=10), ["new"], ["shop.cache"]),
-        (output.Result("test_a", "inconclusive"), [], []),
+        (Result("test_a", "inconclusive"), [], []),
     ],
 )
 def test_comparing_with_a_baseline(baseline, checked, statuses, fixed):
@@ -151,7 +164,7 @@ def test_an_update_changes_only_what_was_checked_and_has_moved(baseline):
     def update(*results):
         Policy(Settings(baseline=baseline, update_baseline=True, annotations=False)).publish(results)
 
-    update(result("test_a", cache=1100), output.Result("test_b", "inconclusive"))
+    update(result("test_a", cache=1100), Result("test_b", "inconclusive"))
     assert baseline.read_text() == VERSION_1
     update(result("test_a"), result("test_b", cache=100))
     assert json.loads(baseline.read_text())["leaks"]["id of shop.cache"]["bytes_per_run"] == {"test_b": 100}
@@ -175,7 +188,7 @@ def test_a_bad_baseline_is_refused(baseline, old, new, message):
 
 def test_names_stay_text_in_every_format():
     name = "a.`|\\|<b>[x](y)\n::error::100%\x1b\x00\ud800"
-    results = [result(name, source="/project/a,b.py:3", **{name: 100})]
+    results = [result(name, source=Source("/project/a,b.py", 3), **{name: 100})]
     assert "<b>[x](y)" in ElementTree.fromstring(output.junit(results).encode()).find("*/*/failure").text
     html = MarkdownIt("commonmark").enable("table").render(output.markdown(results))
     assert (html.count("<td>"), "<b>" in html, "<a" in html) == (6, False, False)
