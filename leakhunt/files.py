@@ -1,4 +1,4 @@
-"""Writing files: whole or not at all, and readable by their owner only."""
+"""Writing files: whole or not at all, and by default readable by their owner only."""
 
 import os
 import stat
@@ -15,7 +15,7 @@ DRAFT_PREFIX = ".leakhunt-"
 
 def require_writable(path: Path) -> None:
     """For use before the work whose result goes there."""
-    with _explaining_failures(path):
+    with explaining_failures(path):
         if not path.parent.is_dir():
             raise LeakhuntError(f"There is no folder {path.parent}.", "Create it, or choose another place.")
         # Unlike exists(), stat() fails for a name that is too long. Renaming onto /dev/null would replace the device.
@@ -28,13 +28,15 @@ def require_writable(path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
+def replacing(path: Path, keeps_mode: bool = False) -> Iterator[IO[bytes]]:
     """What is written takes the file's place in one step, unless the block fails."""
     require_writable(path)
-    with _explaining_failures(path):
+    with explaining_failures(path):
         descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=DRAFT_PREFIX)
         try:
             with open(descriptor, "wb") as file:
+                if keeps_mode and path.exists():
+                    os.chmod(draft, stat.S_IMODE(path.stat().st_mode))
                 yield file
                 file.flush()
                 os.fsync(descriptor)
@@ -45,7 +47,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def _explaining_failures(path: Path) -> Iterator[None]:
+def explaining_failures(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -1,17 +1,16 @@
-"""Where a check can run. The capture knows too, but it loads numpy, which a clean run never needs."""
+"""Where a check can run."""
 
-import platform
 import sys
 
+from leakhunt.capture.arch import can_capture
 from leakhunt.errors import LeakhuntError
 
 NEEDS = "64-bit CPython on Linux x86-64"
 
 
 def can_check() -> bool:
-    """The counters work on more, but there a check could only ever pass."""
-    found = sys.implementation.name, sys.platform, platform.machine(), sys.maxsize
-    return found == ("cpython", "linux", "x86_64", 2**63 - 1)
+    """The counters work on other platforms too, but without snapshots a check could never find a leak."""
+    return can_capture() and sys.implementation.name == "cpython" and sys.maxsize == 2**63 - 1
 
 
 def require_platform() -> None:

@@ -12,7 +12,7 @@ from typing import Any
 
 from leakhunt import units
 from leakhunt.errors import LeakhuntError
-from leakhunt.gate import files
+from leakhunt.gate import destinations
 from leakhunt.gate.policy.sizes import Tolerance, parse_size
 from leakhunt.gate.results import Leak, Result
 
@@ -98,7 +98,7 @@ class Baseline:
             | {"bytes_per_run": dict(sorted(known.bytes_per_run.items()))}
             for fingerprint, known in sorted(self.leaks.items(), key=lambda pair: (pair[1].holder, pair[0]))
         }
-        files.write(path, json.dumps({"format": FORMAT, "version": VERSION, "leaks": leaks}, indent=2) + "\n")
+        destinations.write(path, json.dumps({"format": FORMAT, "version": VERSION, "leaks": leaks}, indent=2) + "\n")
 
 
 def load_baseline(path: Path) -> Baseline:

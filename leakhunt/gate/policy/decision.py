@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from leakhunt import units
-from leakhunt.gate import files, output
+from leakhunt.gate import destinations, output
 from leakhunt.gate.policy.baseline import Baseline, load_baseline
 from leakhunt.gate.policy.settings import Settings
 from leakhunt.gate.results import Leak, Result
@@ -21,7 +21,7 @@ class Policy:
             self._baseline = Baseline() if is_first else load_baseline(settings.baseline)
         for path in (settings.junit, settings.markdown, settings.baseline if settings.update_baseline else None):
             if path:
-                files.prepare(path)
+                destinations.prepare(path)
 
     def apply(self, result: Result) -> None:
         settings = self.settings
@@ -53,9 +53,9 @@ class Policy:
             self._baseline.save(settings.baseline)
             lines.append(f"Wrote {units.counted(len(self._baseline.leaks), 'known leak')} to {settings.baseline}.")
         if settings.junit:
-            files.write(settings.junit, output.junit(results))
+            destinations.write(settings.junit, output.junit(results))
         if settings.markdown:
-            files.write(settings.markdown, output.markdown(results))
+            destinations.write(settings.markdown, output.markdown(results))
         in_actions = os.environ.get("GITHUB_ACTIONS") == "true"
         if in_actions if settings.annotations is None else settings.annotations:
             lines += output.annotations(results, Path(os.environ.get("GITHUB_WORKSPACE", settings.root)))
