@@ -6,7 +6,7 @@ from typing import Any
 
 from leakhunt.errors import LeakhuntError
 
-GROUPS = [f"leakhunt.{name}" for name in ("blame", "causes", "containers", "limits", "readers", "types")]
+GROUPS = [f"leakhunt.{name}" for name in ("blame", "causes", "containers", "limits", "readers", "tools", "types")]
 
 
 @cache

@@ -1,12 +1,13 @@
 """Tells what the checked code keeps from what its tools keep. Who holds an object decides, never its type."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from leakhunt.capture import attach
 from leakhunt.diagnose.containers import LIMITS
 from leakhunt.diagnose.finding import Finding
+from leakhunt.gate.measure.tools import Tool, known_tools
 from leakhunt.heap import roots
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.packages import package_of
@@ -15,14 +16,6 @@ from leakhunt.heap.graph.spelling import spell_hops, spell_path
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import ROOT, Array
 
-TOOLS = {
-    *("_pytest", "pytest", "pluggy", "xdist", "execnet", "pytest_asyncio", "pytest_cov", "coverage"),
-    *("hypothesis", "_hypothesis_pytestplugin", "leakhunt", "leakhunt_plugins"),
-}
-# What a tool holds under these names, it holds for the tests: a fixture's value, a test's class or instance.
-ON_BEHALF = {"cached_result", "_obj", "_instance", "funcargs"}
-# The holders in which a mock records its calls.
-CALL_LISTS = ("unittest.mock._CallList", "mock.mock._CallList")
 # In bytes per run. Less than this is the platform's growth: CPython 3.12 keeps every name that it has interned, such as
 # those of temporary files, and glibc keeps every value that setenv() was given.
 INTERNED_BACKGROUND, LIBC_BACKGROUND = 1000, 4000
@@ -38,6 +31,7 @@ class Ownership:
     heap: Heap
     names: dict[int, str]  # by address
     seconds_per_run: float
+    tools: list[Tool] = field(default_factory=known_tools)
 
     def of_the_code(self, findings: list[Finding]) -> list[Finding]:
         """The leaks that are the checked code's, with paths that do not start inside its runner."""
@@ -114,16 +108,18 @@ class Ownership:
         ]
 
     def _is_excused(self, holder: int) -> bool:
-        """Whether the nearest owner up the path is a tool."""
+        """Whether it is a bounded cache, is in a tool's record, or has a tool as its nearest owner up the path."""
         chain = self.heap.paths.ancestry(holder).tolist()
         if any(holder in limit.containers(self.heap.snapshot) for limit in LIMITS):
             return True
-        if any(self.heap.snapshot.type_name(obj) in CALL_LISTS for obj in chain):
+        record_types = {name for tool in self.tools for name in tool.record_types}
+        if any(self.heap.snapshot.type_name(obj) in record_types for obj in chain):
             return True
+        held_for_tests = {name for tool in self.tools for name in tool.held_for_tests}
         for obj in reversed(chain):
             if package := self._package(obj):
-                return package in TOOLS
-            if self._edge_name(obj) in ON_BEHALF or self._address(obj) in self.names:
+                return self._is_tool(package)
+            if self._edge_name(obj) in held_for_tests or self._address(obj) in self.names:
                 return False
         return False
 
@@ -133,12 +129,15 @@ class Ownership:
         chain = paths.ancestry(holder).tolist()
         for depth, obj in reversed(list(enumerate(chain))):
             name = self.names.get(self._address(obj))
-            if name and finding.path and any(self._package(above) in TOOLS for above in chain[:depth]):
+            if name and finding.path and any(self._is_tool(self._package(above)) for above in chain[:depth]):
                 below = spell_hops(self.heap.snapshot, obj, paths.parent_edge[chain[depth + 1 :]], counts=False)
                 return replace(
                     finding, path=name + finding.path.removeprefix(spell_path(paths, obj)), identity=name + below
                 )
         return finding
+
+    def _is_tool(self, package: str | None) -> bool:
+        return any(package in tool.packages for tool in self.tools)
 
     def _package(self, obj: int) -> str | None:
         """An ExitStack or a context manager is its user's, be that a tool or the checked code."""

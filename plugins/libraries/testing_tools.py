@@ -1,0 +1,16 @@
+"""Test tools, whose growth is not that of the code under test. This imports none of them."""
+
+from leakhunt.gate.measure.tools import Tool
+
+TOOLS = [
+    Tool(
+        packages=("pytest", "_pytest", "pluggy"),
+        # These are a fixture's value, a test's class and instance, and its arguments.
+        held_for_tests=("cached_result", "_obj", "_instance", "funcargs"),
+    ),
+    Tool(packages=("xdist", "execnet")),
+    Tool(packages=("pytest_asyncio",)),
+    Tool(packages=("pytest_cov", "coverage")),
+    Tool(packages=("hypothesis", "_hypothesis_pytestplugin")),
+    Tool(record_types=("mock.mock._CallList",)),
+]
