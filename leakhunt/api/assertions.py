@@ -32,6 +32,7 @@ from leakhunt.hunt.quotes import with_quoted_lines
 from leakhunt.report.findings import finding_document
 from leakhunt.report.names import printable
 
+# Each takes a search of the bytecode, and a reader acts on the first few.
 CYCLES_SHOWN = 5
 
 

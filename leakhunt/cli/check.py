@@ -84,7 +84,9 @@ def check(target: str, as_json: bool, html: Path | None, **options: Any) -> None
         click.echo(output.describe(result))
     for line in policy.publish([result]):
         click.echo(line, err=as_json)
-    sys.exit(1 if result.fails else 0 if result.is_checked else 3)
+    if result.fails:
+        sys.exit(1)
+    sys.exit(0 if result.is_checked else 3)
 
 
 @contextmanager

@@ -21,6 +21,7 @@ from leakhunt.gate.measure.counters import bytes_counted, meter
 from leakhunt.gate.policy.settings import Settings
 from leakhunt.gate.results import Budget, Result
 
+# tracemalloc slows every allocation, so only the first calls are traced.
 PEAK_CALLS, PEAK_SECONDS = 10, 2.0
 
 Function = Callable[[], object]
@@ -33,7 +34,8 @@ class BadTarget(LeakhuntError):
 def load_function(target: str) -> Function:
     """From `package.module:function` or `path.py:function`. What importing it raises is passed on."""
     where, _, name = target.removesuffix("()").replace("::", ":").rpartition(":")
-    if not where or not name or where.startswith(".") > where.endswith(".py"):
+    is_relative_module = where.startswith(".") and not where.endswith(".py")
+    if not where or not name or is_relative_module:
         raise BadTarget(f"{target!r} names no function.", "Write it like shop.jobs:run or scripts/job.py:main.")
     sys.path.insert(0, os.getcwd())
     sys.argv = [where]  # a main() may parse it
@@ -89,7 +91,7 @@ def _import_file(path: Path) -> ModuleType:
 
 @contextmanager
 def calling(function: Function, name: str) -> Iterator[tuple[Callable[[], None], dict[int, str]]]:
-    """Yields a way to call it, and names for a Trial.
+    """Yields a way to call it, and the names that a Check needs.
 
     All the calls of an async function share one event loop, as in a server, so tasks left behind show.
     """

@@ -23,16 +23,25 @@ from leakhunt.gate.results import Result
 
 # Ten repeats still show a leak on one call in ten.
 QUICK_REPEATS, MODERATE_REPEATS, SLOW_REPEATS = 30, 10, 3
+# These keep the repeats of quick and moderate code within half a second.
 QUICK_SECONDS, SLOW_SECONDS = 0.01, 0.05
+# For slower code, a second warm-up would add much to the cost of its three repeats.
 SECOND_WARM_UP_UNDER_SECONDS = 0.25
 # A cache that evicts by hand looks like a leak until it is full, so code that grows gets time to level off.
 PATIENCE_RUNS, PATIENCE_SECONDS, PATIENCE_BYTES = 1000, 0.7, 64_000_000
+# This ends the wait for code that gets slower as it leaks.
 DEADLINE_SECONDS = 5.0
 # The diagnosis takes snapshots to be at least this far apart, so a shorter run would give a wrong size per run.
 SHORTEST_RUN_SECONDS = 1e-6
+# Readings double in length up to this, so that a late plateau still has one to itself within PATIENCE_RUNS.
 MOST_RUNS_A_READING = 240
+# A leak on one run in ten is to be found, and shows evenly only if the runs between snapshots are a multiple of ten.
+RAREST_LEAK_RUNS = 10
+# One or two files may be opened once and kept, such as a log.
+FEWEST_LEAKED_FILES = 3
 # With three intervals, the median growth leaves out the one in which a dict was resized.
 SNAPSHOTS = 4
+# More runs between snapshots lift a small leak above the noise. These limit what that costs.
 INTERVAL_RUNS, INTERVAL_SECONDS, INTERVAL_BYTES = 100, 0.1, 16_000_000
 # These rest on a conservative scan, whose totals waver, and taking snapshots fills native caches in this very process.
 # Three rises in a row can be chance, so a second series of snapshots decides.
@@ -51,10 +60,10 @@ class Check:
     names: Callable[[], dict[int, str]] = dict
     earlier_leaks: EarlierLeaks = field(default_factory=EarlierLeaks)
     quick_seconds: float = QUICK_SECONDS
-    is_hurried: bool = False  # as one of a whole suite, it ends after the first repeats if those look clean
+    is_hurried: bool = False  # whether to stop if the first repeats look clean, as each test of a suite does
     html: Path | None = None  # where to write a report, for which snapshots are taken even without suspicion
     result: Result = field(init=False)
-    allocated: int = 0  # as last read, which is before any snapshot
+    allocated: int = 0  # bytes in use at the last reading before any snapshot
     _runs: int = 0
 
     def run(self, function: Callable[[], object]) -> Result:
@@ -71,7 +80,7 @@ class Check:
             repeats = self.repeats or self._repeats_for(cost)
             lengths, files = self.earlier_leaks.lengths(), open_files()
             first = yield from self._take_readings(repeats)
-            # A large buffer grows in rare steps.
+            # A large buffer grows in rare steps, so code that looks clean goes on for longer if there is time.
             while not (first.is_suspect or self.is_hurried or self.repeats) and self._runs < _patience(cost) // 2:
                 first = yield from self._take_readings(min(2 * first.runs, MOST_RUNS_A_READING))
             known = self.earlier_leaks.recall(self.subject, first, lengths) if first.is_suspect else []
@@ -85,9 +94,9 @@ class Check:
         self.result.runs = self._runs
 
     def _repeats_for(self, cost: float) -> int:
-        return (
-            QUICK_REPEATS if cost <= self.quick_seconds else MODERATE_REPEATS if cost <= SLOW_SECONDS else SLOW_REPEATS
-        )
+        if cost <= self.quick_seconds:
+            return QUICK_REPEATS
+        return MODERATE_REPEATS if cost <= SLOW_SECONDS else SLOW_REPEATS
 
     def _repeat(self, count: int) -> Iterator[None]:
         for _ in range(count):
@@ -126,11 +135,12 @@ class Check:
             # Going on for long would use up the memory or the descriptors that other tests need.
             if kept > PATIENCE_BYTES and readings.is_steady:
                 return min(max(INTERVAL_BYTES * runs // kept, 1), repeats)
-            if (kept > PATIENCE_BYTES and runs > repeats) or open_files() - files >= max(runs // 10, 3):
-                return min(repeats, 10)
+            leaks_files = open_files() - files >= max(runs // RAREST_LEAK_RUNS, FEWEST_LEAKED_FILES)
+            if (kept > PATIENCE_BYTES and runs > repeats) or leaks_files:
+                return min(repeats, RAREST_LEAK_RUNS)
             if runs > repeats and (runs >= patience or time.perf_counter() > deadline):
                 affordable = min(INTERVAL_RUNS, INTERVAL_SECONDS / cost, INTERVAL_BYTES * runs / max(kept, 1))
-                return max(int(affordable) // 10 * 10, repeats)
+                return max(int(affordable) // RAREST_LEAK_RUNS * RAREST_LEAK_RUNS, repeats)
             readings = yield from self._take_readings(max(min(runs, MOST_RUNS_A_READING), repeats))
             growing, runs, kept = growing & readings.growing, runs + readings.runs, kept + readings.bytes
         return 0

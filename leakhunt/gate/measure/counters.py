@@ -11,14 +11,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from itertools import repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from leakhunt.gate.measure.platforms import require_platform
 
+# In bytes. pymalloc's statistics take about 4 kB of text.
 STATISTICS_SIZE = 8192
+# glibc's thread cache keeps 7 chunks of each of these sizes, so freeing 8 of each fills it.
 CACHED_SIZES = [size for size in range(24, 1033, 16) for _ in range(8)]
-# What is left of this, once a chunk of a cached size is cut from it, is too large for the cache.
+# In bytes. When a chunk of a cached size is cut from one this large, the rest is too large for the cache.
 UNCUT_SIZE = 4096
+# The field of /proc/self/statm that has the pages of data and stack.
+DATA_PAGES = 5
 IN_BLOCKS = re.compile(rb"bytes in allocated blocks\s*=\s*([\d,]+)")
 IS_FREE_THREADED = "t" in getattr(sys, "abiflags", "")
 
@@ -40,19 +44,31 @@ class _MallocInfo(ctypes.Structure):
     )
 
 
+def c_function(name: str, returns: Any, *arguments: Any) -> Any:
+    """A function of libc or the interpreter, or None if there is none. It is called with the GIL held.
+
+    The signature is set on a copy, because the checked code shares those of ctypes.pythonapi.
+    """
+    try:
+        return ctypes.PYFUNCTYPE(returns, *arguments)((name, ctypes.pythonapi))
+    except AttributeError:
+        return None
+
+
 class Meter:
     def __init__(self) -> None:
-        self._libc = ctypes.PyDLL(None)
-        self._libc.malloc.restype, self._libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
-        self._libc.realloc.restype, self._libc.realloc.argtypes = ctypes.c_void_p, [ctypes.c_void_p, ctypes.c_size_t]
-        self._libc.fmemopen.restype = ctypes.c_void_p
-        self._text = ctypes.create_string_buffer(STATISTICS_SIZE)
-        self._stream = ctypes.c_void_p(self._libc.fmemopen(self._text, ctypes.c_size_t(STATISTICS_SIZE), b"w"))
-        self._print_statistics = getattr(ctypes.pythonapi, "_PyObject_DebugMallocStats", None)
+        pointer, size = ctypes.c_void_p, ctypes.c_size_t
+        self._malloc = c_function("malloc", pointer, size)
+        self._realloc = c_function("realloc", pointer, pointer, size)
+        self._free = c_function("free", None, pointer)
+        self._rewind = c_function("rewind", None, pointer)
+        self._flush = c_function("fflush", ctypes.c_int, pointer)
+        self._print_statistics = c_function("_PyObject_DebugMallocStats", ctypes.c_int, pointer)
         # musl, and glibc before 2.33, have none. There only `mapped` sees native memory.
-        self._mallinfo = getattr(self._libc, "mallinfo2", None)
-        if self._mallinfo:
-            self._mallinfo.restype = _MallocInfo
+        self._mallinfo = c_function("mallinfo2", _MallocInfo)
+        open_memory = c_function("fmemopen", pointer, pointer, size, ctypes.c_char_p)
+        self._text = ctypes.create_string_buffer(STATISTICS_SIZE)
+        self._stream = open_memory(self._text, STATISTICS_SIZE, b"w")
 
     def read(self) -> Counters:
         settle()
@@ -63,10 +79,10 @@ class Meter:
         """sys._debugmallocstats() has the same figure, but can only print it to stderr."""
         if IS_FREE_THREADED:
             return tracemalloc.get_traced_memory()[0]
-        self._libc.rewind(self._stream)
+        self._rewind(self._stream)
         if not (self._print_statistics and self._print_statistics(self._stream)):
             return 0
-        self._libc.fflush(self._stream)
+        self._flush(self._stream)
         found = IN_BLOCKS.search(self._text.value)
         return int(found[1].replace(b",", b"")) if found else 0
 
@@ -75,14 +91,15 @@ class Meter:
             return 0
         # The chunks in glibc's thread cache count as in use, and would look like a leak as it slowly fills. So fill it.
         # malloc may give a chunk of the next size up, and so leave a gap that hides a small leak. realloc cuts to size.
-        uncut = map(self._libc.malloc, repeat(UNCUT_SIZE, len(CACHED_SIZES)))
-        deque(map(self._libc.free, map(self._libc.realloc, uncut, CACHED_SIZES)), maxlen=0)
+        uncut = map(self._malloc, repeat(UNCUT_SIZE, len(CACHED_SIZES)))
+        # A deque of no length runs the calls and keeps nothing.
+        deque(map(self._free, map(self._realloc, uncut, CACHED_SIZES)), maxlen=0)
         info = self._mallinfo()
         return int(info.uordblks + info.hblkhd)
 
     def _mapped(self) -> int:
         with open("/proc/self/statm", "rb", buffering=0) as file:
-            return int(file.read(256).split()[5]) * os.sysconf("SC_PAGESIZE")
+            return int(file.read(256).split()[DATA_PAGES]) * os.sysconf("SC_PAGESIZE")
 
 
 @cache
@@ -117,7 +134,7 @@ def bytes_counted() -> Iterator[None]:
 
 @contextmanager
 def only_new_objects_collected() -> Iterator[None]:
-    """A full collection then takes microseconds, however large the heap is."""
+    """Freezes the objects that exist, so that a full collection takes microseconds, however large the heap is."""
     gc.freeze()
     try:
         yield

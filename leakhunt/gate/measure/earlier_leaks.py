@@ -7,12 +7,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from leakhunt.diagnose.finding import Evidence
+from leakhunt.gate.measure.counters import c_function
 from leakhunt.gate.measure.readings import Readings
 from leakhunt.gate.results import Leak, Result
 
 CONTAINERS = (dict, list, set, deque)
-# Tests that share a holder and put different things in it each get a diagnosis of their own.
+# Tests may share a holder and fill it from different lines, so a diagnosis is reused only once a second agrees.
 TIMES_SEEN_ALIKE = 2
+# A check finds a leak on one run in ten. One new entry may be a one-time addition, so it takes two.
+RUNS_PER_ENTRY, FEWEST_ENTRIES = 10, 2
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class EarlierDiagnosis:
 class EarlierLeaks:
     fails_at_any_size: Callable[[str, Leak], bool] = lambda subject, leak: False
     _known: list[EarlierDiagnosis] = field(default_factory=list)
-    # By address. A reference that a snapshot can see would make leakhunt the holder.
+    # These are addresses, since a reference that a snapshot can see would make leakhunt the holder.
     _holders: set[int] = field(default_factory=set)
 
     def add(self, result: Result, first: Readings) -> None:
@@ -34,8 +37,8 @@ class EarlierLeaks:
         wanted = {leak.address for leak in result.leaks if self._times_seen(leak) >= TIMES_SEEN_ALIKE} - self._holders
         for obj in gc.get_objects() if wanted else ():
             if id(obj) in wanted and type(obj) in CONTAINERS:
-                # Never given back, so that the address stays this object's.
-                ctypes.pythonapi.Py_IncRef(ctypes.py_object(obj))
+                # This reference is never given back, so that no other object can get the address.
+                c_function("Py_IncRef", None, ctypes.py_object)(obj)
                 self._holders.add(id(obj))
 
     def _times_seen(self, leak: Leak) -> int:
@@ -45,8 +48,8 @@ class EarlierLeaks:
         return {address: len(ctypes.cast(address, ctypes.py_object).value) for address in self._holders}
 
     def recall(self, subject: str, first: Readings, before: dict[int, int]) -> list[Leak]:
-        """The leaks whose holders got longer in a first stretch, if snapshots could not change the outcome."""
-        now, least = self.lengths(), max(first.runs // 10, 2)
+        """The leaks whose holders got longer during the first readings, if snapshots could not change the outcome."""
+        now, least = self.lengths(), max(first.runs // RUNS_PER_ENTRY, FEWEST_ENTRIES)
         grown = {address for address in before if now[address] - before[address] >= least}
         if not grown:
             return []
@@ -61,7 +64,7 @@ class EarlierLeaks:
 
 
 def _are_alike(first: Leak, second: Leak) -> bool:
-    """A line that is unknown is no difference."""
+    """Whether they have the same holder and path, and the same line where both have one."""
     sources = {first.finding.source, second.finding.source} - {None}
     return (first.address, first.path) == (second.address, second.path) and len(sources) <= 1
 
@@ -69,7 +72,7 @@ def _are_alike(first: Leak, second: Leak) -> bool:
 def _symptoms(first: Readings) -> tuple[int, ...]:
     """Equal for two tests that keep the same number of objects, of the same sizes."""
     last = first.windows[-1]
-    # Sizes beyond pymalloc's count only roughly, since a growing holder is itself resized now and then.
+    # A growing holder is resized now and then, so malloc's bytes are compared only roughly: in tenths of pymalloc's.
     rough = min(window.allocated for window in first.windows) / max(last.small, 1)
     return first.runs, last.blocks, last.small, round(10 * rough)
 

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 from leakhunt.gate.measure.counters import Counters
 
+# With three, the median leaves out one window in which something was resized or released.
 WINDOWS = 3
+# A window of this many runs shows a leak on one run in ten, so with such windows the first can be left out.
+LONG_WINDOW_RUNS = 10
 # malloc hands out chunks that are a little too large, so its figure wavers by about this much.
 MALLOC_NOISE = 1000
 # What malloc(1) takes, in bytes.
@@ -27,7 +30,8 @@ class Readings:
 
     @property
     def growing(self) -> set[str]:
-        """The counters that rose in all, or in most windows: one large release must not hide a small leak."""
+        """The counters that rose overall or in most windows, since one large release must not hide a small leak."""
+        # Both floors are under what a list's slot takes for each run, which is 8 bytes.
         noise = Counters(blocks=0, small=self.runs, allocated=4 * self.runs, mapped=0)
         return {
             name
@@ -37,8 +41,9 @@ class Readings:
 
     @property
     def is_suspect(self) -> bool:
-        """Whether a first stretch calls for more. In a long one, the first window is still warming up."""
-        rest = Readings(self.runs - self.runs // WINDOWS, self.windows[1:]) if self.runs >= 10 * WINDOWS else self
+        """Whether these first readings call for more. The first window may still be warming up."""
+        is_long = self.runs >= LONG_WINDOW_RUNS * WINDOWS
+        rest = Readings(self.runs - self.runs // WINDOWS, self.windows[1:]) if is_long else self
         # A buffer that outgrows pymalloc moves to malloc.
         has_moved = rest.total.small < 0 and "allocated" in rest.growing
         # malloc's share counts by itself too, since a small release in pymalloc would cancel a lost block.
@@ -51,8 +56,12 @@ class Readings:
         runs = self.runs // len(self.windows)
         typical = Counters(*map(statistics.median_low, zip(*self.windows, strict=True)))
         in_malloc = typical.allocated - typical.small
-        return max(typical.small * (typical.blocks >= runs), in_malloc * (in_malloc >= SMALLEST_CHUNK * runs)) // runs
+        kept_in_pymalloc = typical.small if typical.blocks >= runs else 0
+        kept_in_malloc = in_malloc if in_malloc >= SMALLEST_CHUNK * runs else 0
+        return max(kept_in_pymalloc, kept_in_malloc) // runs
 
     @property
     def is_steady(self) -> bool:
-        return all(Readings(1, [window]).bytes * 2 * WINDOWS > self.bytes for window in self.windows)
+        """Whether each window added more than half of its share."""
+        half_a_share = self.bytes / WINDOWS / 2
+        return all(max(window.allocated, window.mapped) > half_a_share for window in self.windows)

@@ -85,11 +85,12 @@ class Baseline:
             for leak in result.leaks:
                 if leak.status in ("ignored", "within budget"):
                     continue
-                old = before.get(leak.fingerprint)
-                has_moved = old is None or abs(leak.bytes_per_run - old) > tolerance.margin(old)
+                size = before.get(leak.fingerprint)
+                if size is None or abs(leak.bytes_per_run - size) > tolerance.margin(size):
+                    size = leak.bytes_per_run
                 note = earlier.note if (earlier := self.leaks.get(keys[leak.fingerprint])) else ""
                 known = self.leaks.setdefault(leak.fingerprint, KnownLeak(leak.kind, leak.holder, {}, note))
-                known.bytes_per_run[result.subject] = leak.bytes_per_run if has_moved else old or 0
+                known.bytes_per_run[result.subject] = size
         self.leaks = {fingerprint: known for fingerprint, known in self.leaks.items() if known.bytes_per_run}
 
     def save(self, path: Path) -> None:

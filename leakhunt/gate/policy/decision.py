@@ -57,6 +57,6 @@ class Policy:
         if settings.markdown:
             destinations.write(settings.markdown, output.markdown(results))
         in_actions = os.environ.get("GITHUB_ACTIONS") == "true"
-        if in_actions if settings.annotations is None else settings.annotations:
+        if settings.annotations or (settings.annotations is None and in_actions):
             lines += output.annotations(results, Path(os.environ.get("GITHUB_WORKSPACE", settings.root)))
         return lines
