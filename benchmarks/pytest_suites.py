@@ -1,4 +1,4 @@
-"""Measures the pytest plugin. docs/pytest.md has the figures.
+"""Measures the pytest plugin. docs/evidence.md has the figures.
 
 python benchmarks/pytest_suites.py verdicts [RUNS]    tests/suites, in random order, every other run under xdist
 python benchmarks/pytest_suites.py start-up           what the unused plugin adds
