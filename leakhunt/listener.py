@@ -55,6 +55,14 @@ def peer(connection: _socket.socket) -> tuple[int, int]:
     return pid, user
 
 
+def _load_libc() -> ctypes.CDLL:
+    libc = ctypes.CDLL(None, use_errno=True)
+    libc.poll.argtypes = (ctypes.c_void_p, ctypes.c_ulong, ctypes.c_int)
+    libc.prctl.argtypes = (ctypes.c_int, ctypes.c_ulong, ctypes.c_ulong, ctypes.c_ulong, ctypes.c_ulong)
+    libc.poll.restype = libc.prctl.restype = ctypes.c_int
+    return libc
+
+
 def call(function: int, *arguments: int) -> int:
     return int(ctypes.CFUNCTYPE(ctypes.c_long, *[ctypes.c_long] * len(arguments))(function)(*arguments))
 
@@ -80,7 +88,7 @@ class _Socket(_socket.socket):
 
 class _Listener:
     def __init__(self) -> None:
-        self._libc = ctypes.CDLL(None, use_errno=True)
+        self._libc = _load_libc()
         self._scratch = ctypes.c_long()
         self._sockets: list[_Socket] = []
         # A green thread would block the whole program. gevent leaves the function's old name as it was.

@@ -103,13 +103,16 @@ def phase(random: Random, kept: list[object]) -> None:
 
 def main(seed: int, calls: int) -> None:
     recorder = ctypes.PyDLL(None)
+    recorder.leakhunt_recorded_calls.argtypes = ()
     recorder.leakhunt_recorded_calls.restype = ctypes.c_uint64
+    recorder.leakhunt_finish_recording.argtypes = (ctypes.py_object,)
+    recorder.leakhunt_finish_recording.restype = None
     random = Random(seed)
     kept: list[object] = []
     phase(random, kept)
     while recorder.leakhunt_recorded_calls() < calls:
         phase(random, kept)
-    recorder.leakhunt_finish_recording(ctypes.py_object(sys._debugmallocstats))
+    recorder.leakhunt_finish_recording(sys._debugmallocstats)
 
 
 if __name__ == "__main__":

@@ -193,6 +193,7 @@ def run_graph(program: dict[str, Any]) -> list[dict[str, list[int]]]:
 
 def run_schedule(program: dict[str, Any], count_offsets: list[int]) -> dict[str, Any]:
     """All in one frame, since a call could allocate. The counts are read from memory, since gc.get_count() does."""
+    ctypes.pythonapi.PyInterpreterState_Get.argtypes = ()
     ctypes.pythonapi.PyInterpreterState_Get.restype = ctypes.c_void_p
     state = ctypes.pythonapi.PyInterpreterState_Get()
     young, middle, old = (ctypes.c_int.from_address(state + offset) for offset in count_offsets)
