@@ -13,7 +13,7 @@ from setuptools.command.build_ext import build_ext
 WALKER = Path("leakhunt/capture/walker")
 GRAPH = Path("leakhunt/heap/graph/c")
 RECORDERS = Path("leakhunt/capture/recorders")
-CAN_CAPTURE = (platform.system(), platform.machine()) == ("Linux", "x86_64")
+CAN_CAPTURE = platform.system() == "Linux" and Path(f"leakhunt/capture/arch/{platform.machine()}.h").exists()
 WARNINGS = ["-Wall", "-Wextra", *(["-Werror"] if os.environ.get("LEAKHUNT_WERROR") else [])]
 # The stub runs with no loader and no libc, at any address, so it takes none of the flags that Python was built with.
 STUB_FLAGS = [

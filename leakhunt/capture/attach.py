@@ -20,6 +20,7 @@ from leakhunt.capture.linux.target_files import local_user
 from leakhunt.capture.walker import stream
 from leakhunt.capture.walker.assemble import assemble, uproot_collectable_greenlets
 from leakhunt.capture.walker.job import pack_job
+from leakhunt.capture.walker.protocol import Outcome
 from leakhunt.capture.walker.regions import Survey, survey
 from leakhunt.errors import LeakhuntError, ProcessGone
 from leakhunt.heap.graph.kernels import AddressIndex
@@ -34,10 +35,13 @@ EXPERIMENT_SHARE_OF_HEAP = 2.1
 ANALYSIS_FACTOR = 1.2
 TRACEBACK_FUNCTION = "_PyTraceMalloc_GetTraceback"
 
-FAILURES = {
-    stream.NO_SANDBOX: ("could not shut itself in", "The kernel must have seccomp filters."),
-    stream.CRASHED: ("found the heap in a state that it cannot read", "Try again. If it repeats, the heap is corrupt."),
-    stream.TOO_LARGE: (f"met over {OBJECT_LIMIT:,} objects or references", "That is more than leakhunt can hold."),
+FAILURES: dict[int, tuple[str, str]] = {
+    Outcome.NO_SANDBOX: ("could not shut itself in", "The kernel must have seccomp filters."),
+    Outcome.CRASHED: (
+        "found the heap in a state that it cannot read",
+        "Try again. If it repeats, the heap is corrupt.",
+    ),
+    Outcome.TOO_LARGE: (f"met over {OBJECT_LIMIT:,} objects or references", "That is more than leakhunt can hold."),
 }
 
 
@@ -124,7 +128,7 @@ def _receive(
     def watch(column: str) -> None:
         headroom.watch(int(incoming.received * ANALYSIS_FACTOR))
         if column == "address":
-            index.catch_up(incoming.array(column, "<u8"))
+            index.catch_up(incoming.array(column))
 
     # The thread that made the clone notes the pause on its stack, which lasts only as long as the clone does.
     pause_address = incoming.read_until("pause_address", watch)[0]
@@ -132,8 +136,8 @@ def _receive(
         time.sleep(0.001)
     clone.send(job)
     outcome, unreadable = incoming.read_until("outcome", watch)
-    if outcome != stream.COMPLETE:
-        problem, remedy = FAILURES.get(outcome, FAILURES[stream.CRASHED])
+    if outcome != Outcome.COMPLETE:
+        problem, remedy = FAILURES.get(outcome, FAILURES[Outcome.CRASHED])
         raise LeakhuntError(f"The clone of process {pid} {problem}.", remedy)
     process = Process(
         pid=pid,

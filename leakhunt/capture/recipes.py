@@ -1,20 +1,37 @@
 """What the walk is told about types written in C. Plugins add to this; docs/plugins.md says how."""
 
 from dataclasses import dataclass, replace
-from enum import IntEnum
+from enum import IntEnum, auto
 
 from leakhunt.capture.cpython.layouts import ABSENT, Layout
 from leakhunt.heap.labels import Kind
 
 DEFAULT_HEADER = 16  # the size of an object's header in a build with a GIL
 
-# The same as `enum form` in walker/runtime/job.h.
-Form = IntEnum(
-    "Form",
-    "PLAIN OPAQUE STR BYTES INT BYTEARRAY SEQUENCE LIST SET DEQUE LRU_CACHE DICT TYPE CODE FUNCTION FRAME"
-    " GENERATOR MODULE WEAKREF ORDERED_DICT",
-    start=0,
-)
+
+class Form(IntEnum):
+    """How the walk treats a type and its subclasses, beyond calling tp_traverse."""
+
+    PLAIN = 0
+    OPAQUE = auto()
+    STR = auto()
+    BYTES = auto()
+    INT = auto()
+    BYTEARRAY = auto()
+    SEQUENCE = auto()
+    LIST = auto()
+    SET = auto()
+    DEQUE = auto()
+    LRU_CACHE = auto()
+    DICT = auto()
+    TYPE = auto()
+    CODE = auto()
+    FUNCTION = auto()
+    FRAME = auto()
+    GENERATOR = auto()
+    MODULE = auto()
+    WEAKREF = auto()
+    ORDERED_DICT = auto()
 
 
 @dataclass(frozen=True)
@@ -63,9 +80,8 @@ def fitted(recipe: Recipe, layout: Layout) -> Recipe:
     extra = layout["sizeof_object"] - DEFAULT_HEADER
 
     def moved(condition: Condition) -> Condition:
-        return replace(
-            condition, offset=condition.offset + extra, pointer=condition.pointer and condition.pointer + extra
-        )
+        pointer = condition.pointer + extra if condition.pointer else 0
+        return replace(condition, offset=condition.offset + extra, pointer=pointer)
 
     if array := recipe.array:
         offsets = (array.data + extra, array.rank + extra, array.shape + extra)

@@ -1,4 +1,7 @@
-"""What an edge says about itself. Saved snapshots hold these numbers, and so does the walker."""
+"""What an edge says about itself. Saved snapshots hold these numbers, so a new member goes last.
+
+The walker gets them from here: after a change, run tools/generate_headers.py.
+"""
 
 from enum import IntEnum, IntFlag
 from typing import NamedTuple

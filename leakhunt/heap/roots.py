@@ -1,4 +1,7 @@
-"""The names of a snapshot's roots, and of the types of its pseudo-objects. Saved snapshots and baselines hold them."""
+"""The names of a snapshot's roots, and of the types of its pseudo-objects. Saved snapshots and baselines hold them.
+
+The walker gets them from here: after a change, run tools/generate_headers.py.
+"""
 
 # Edges from the root. Those that lead to a pseudo-object are also its type's name.
 THREAD = "thread"

@@ -1,4 +1,7 @@
-"""One instant of one process, as columns. An object is its row number, and object 0 is the root."""
+"""One instant of one process, as columns. An object is its row number, and object 0 is the root.
+
+The walker gets the columns and the enums from here: after a change, run tools/generate_headers.py.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
@@ -15,6 +18,7 @@ from leakhunt.heap.labels import Flag, Kind, Label
 Array = NDArray[Any]
 ROOT = 0
 NO_TEXT = -1
+# An object's `flags` have its Place in their low bits.
 PLACE_MASK, IMMORTAL, FINALIZED, OF_GC_TYPE = 7, 8, 16, 32
 
 
@@ -36,10 +40,10 @@ class Use(IntEnum):
     MALLOC_FREE = 3
     OTHER = 4
     STACKS = 5
-    MALLOC_BINNED = 6  # these three are sizes of chunks, resident or not
+    MALLOC_BINNED = 6  # these three are sizes of chunks, resident or not, to compare with mallinfo2
     MALLOC_CACHED = 7
     MALLOC_MAPPED = 8
-    FILES = 9  # these two are resident bytes, as the kernel counts them
+    FILES = 9  # from here on they are resident bytes as the kernel counts them, which the clone does not send
     SHARED = 10
 
 
@@ -86,9 +90,13 @@ def column(dtype: str) -> Any:
     return field(metadata={"dtype": np.dtype(dtype)})
 
 
+def row_of(names: str) -> np.dtype[Any]:
+    return np.dtype([(name, "<i8") for name in names.split()])
+
+
 def table(names: str) -> Any:
     """A field called `object` is a row of the object columns. One that ends in `text` is a text number."""
-    return field(metadata={"dtype": np.dtype([(name, "<i8") for name in names.split()])})
+    return field(metadata={"dtype": row_of(names)})
 
 
 @dataclass(eq=False)

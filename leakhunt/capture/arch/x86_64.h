@@ -2,9 +2,9 @@
 #pragma once
 #include <linux/audit.h>
 
+#include "x86_64_constants.h"
+
 #define SECCOMP_ARCHITECTURE AUDIT_ARCH_X86_64
-#define PAGE_SIZE 4096
-#define END_OF_MEMORY ((1ul << 47) - PAGE_SIZE)
 
 /* The kernel's own struct, which is not libc's. */
 struct signal_action {

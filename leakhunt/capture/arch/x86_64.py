@@ -1,12 +1,20 @@
-"""All that leakhunt knows about the processor: registers, the signal frame and the numbers of system calls."""
+"""All that leakhunt knows about the processor: its memory, its registers, the signal frame and system calls."""
 
 import ctypes
 import re
 import struct
 
-SECCOMP_ARCHITECTURE = 0xC000003E
+MACHINE = "x86_64"
+PAGE_SIZE = 4096
+ADDRESS_BITS = 47  # Linux maps nothing higher, unless a program asks for such an address
+END_OF_MEMORY = (1 << ADDRESS_BITS) - PAGE_SIZE
+
+SECCOMP_ARCHITECTURE = 0xC000003E  # AUDIT_ARCH_X86_64
 EXTENDED_STATE_NOTE = 0x202  # NT_X86_XSTATE
 EXTENDED_STATE_LIMIT = 16384
+# Some virtual processors have no XSAVE. Their state is the start of its layout, without the header that follows.
+BASIC_STATE_NOTE, BASIC_STATE_SIZE = 2, 512  # NT_PRFPREG
+EMPTY_STATE_HEADER = bytes(64)
 
 SYSTEM_CALLS = {
     "read": 0,
@@ -118,6 +126,11 @@ class Registers(ctypes.Structure):
     def postponing_sigreturn(self, sigreturn: int) -> "Registers":
         """At the entry of rt_sigreturn: makes a harmless call instead, and then comes back to make the real one."""
         return self.changed(orig_rax=SYSTEM_CALLS["getpid"], rip=sigreturn)
+
+
+def has_shadow_stack(status: dict[str, str]) -> bool:
+    """Takes the fields of /proc/PID/status."""
+    return "shstk" in status.get("x86_Thread_features", "")
 
 
 def scratch_address(registers: Registers) -> int:

@@ -9,8 +9,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from leakhunt.capture.arch import x86_64
-from leakhunt.capture.arch.x86_64 import SYSTEM_CALLS
+from leakhunt.capture.arch import processor
 from leakhunt.capture.clone import seccomp
 from leakhunt.capture.clone.safepoints import SafePoints
 from leakhunt.capture.cpython.interpreter import Interpreter
@@ -30,7 +29,7 @@ class Borrowed:
     def __init__(self, interpreter: Interpreter, tracee: Tracee, sigreturn: int) -> None:
         self._memory, self._tracee, self._sigreturn = interpreter.memory, tracee, sigreturn
         self._registers, self._state, self._blocked = tracee.registers, tracee.extended_state, tracee.blocked_signals
-        self.scratch = x86_64.scratch_address(self._registers)
+        self.scratch = processor.scratch_address(self._registers)
         is_musl = any("musl" in image.path for image in interpreter.libc)
         let_through = (*FAULTS, *(MUSL_SIGNALS if is_musl else GLIBC_SIGNALS))
         self._blocked_in_call = 2**64 - 1 - sum(1 << number - 1 for number in let_through)  # a new thread inherits it
@@ -38,7 +37,7 @@ class Borrowed:
     def call(self, function: int, *arguments: int) -> int:
         """Returns the result of the last system call that the function made."""
         tracee = self._tracee
-        stack, frame = x86_64.signal_frame(self._registers, self._state, self._blocked, self._sigreturn)
+        stack, frame = processor.signal_frame(self._registers, self._state, self._blocked, self._sigreturn)
         self._memory.write(stack, frame)
         # The thread is whole if leakhunt dies after any of these lines. Their order matters.
         tracee.registers = self._registers.calling(function, arguments, stack)
@@ -64,7 +63,7 @@ class Borrowed:
             if stop == SYSTEM_CALL_STOP:
                 registers = tracee.registers
                 # Deeper in the stack, this would be the end of a handler for one of libc's own signals.
-                if registers.system_call == SYSTEM_CALLS["rt_sigreturn"] and registers.stack > stack:
+                if registers.system_call == processor.SYSTEM_CALLS["rt_sigreturn"] and registers.stack > stack:
                     break
                 result = registers.result
         tracee.registers = registers.postponing_sigreturn(self._sigreturn)
@@ -82,7 +81,7 @@ def require_traceable(pid: int) -> None:
         )
     if status.get("Seccomp") == "1":
         raise LeakhuntError(f"Process {pid} is in strict seccomp mode.", "Any attempt to attach would kill it.")
-    if "shstk" in status.get("x86_Thread_features", ""):
+    if processor.has_shadow_stack(status):
         raise LeakhuntError(f"Process {pid} has a shadow stack.", "Restart it without glibc.cpu.hwcaps=SHSTK.")
 
 

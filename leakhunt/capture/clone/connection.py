@@ -20,6 +20,7 @@ from leakhunt.capture.cpython.gil import gil_was_kept, require_awake_gil_holder
 from leakhunt.capture.cpython.interpreter import Interpreter
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.processes import CLONE_PREFIX, THREAD_PREFIX
+from leakhunt.capture.walker.protocol import Descriptor
 from leakhunt.errors import LeakhuntError
 
 GIL_PATIENCE_SECONDS = 5.0
@@ -27,7 +28,6 @@ CLONE_PATIENCE_SECONDS = 30.0
 START_PATIENCE_SECONDS = 2.0
 # How long after its patience has run out the stub's thread may take to end, on a busy machine.
 LEAVING_SECONDS = 1.0
-JOB_WRITER, DATA_READER = 1, 2  # the clone's descriptors; see walker/runtime/sandbox.h
 PIPE_SIZE = 1 << 20
 GREETING = b"!"
 # What reading a clone raises if it is gone, or sends nonsense.
@@ -67,7 +67,10 @@ def cloned(interpreter: Interpreter, lend: Lend, arm: stub.Arm | None) -> Iterat
     pid = _find_clone(interpreter, tag, older)
     taken, uptime = time.time(), time.clock_gettime(time.CLOCK_BOOTTIME)
     volunteer_for_oom_killer(pid)
-    with _open_pipe(pid, DATA_READER, "r") as data, BufferedWriter(_open_pipe(pid, JOB_WRITER, "w")) as requests:
+    with (
+        _open_pipe(pid, Descriptor.DATA_READER, "r") as data,
+        BufferedWriter(_open_pipe(pid, Descriptor.JOB_WRITER, "w")) as requests,
+    ):
         with suppress(PermissionError):
             fcntl.fcntl(data, fcntl.F_SETPIPE_SZ, PIPE_SIZE)
         with closing(Clone(pid, requests, data, held, taken, uptime)) as clone:
@@ -75,9 +78,9 @@ def cloned(interpreter: Interpreter, lend: Lend, arm: stub.Arm | None) -> Iterat
             yield clone
 
 
-def _open_pipe(pid: int, number: int, mode: str) -> FileIO:
+def _open_pipe(pid: int, number: Descriptor, mode: str) -> FileIO:
     """The target may pass off any process as its clone, and must not get leakhunt to write to a file that way."""
-    found = os.open(f"/proc/{pid}/fd/{number}", os.O_PATH)
+    found = os.open(f"/proc/{pid}/fd/{number:d}", os.O_PATH)
     try:
         if not os.readlink(path := f"/proc/self/fd/{found}").startswith("pipe:"):
             raise ValueError("it has something else in place of its pipes")

@@ -3,24 +3,21 @@
 walker/runtime/experiments.c answers. Each method returns None where it could not: a finalizer waited for a lock, say.
 """
 
-import struct
 from collections.abc import Callable, Sequence
-from enum import IntEnum
 from itertools import islice
 
 import numpy as np
 
 from leakhunt.capture.clone.connection import Clone
-from leakhunt.capture.walker import stream
+from leakhunt.capture.walker import protocol, stream
+from leakhunt.capture.walker.protocol import CUT_TAG_BITS, CUTS_MADE, IS_ARENA, IS_SIZE, Outcome, Question
 from leakhunt.errors import LeakhuntError
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.cuts import Cut, Freed, emptied_by
 from leakhunt.heap.snapshot import Array, Snapshot
 
-CUT = struct.Struct("<qQQ103sx")
-CUTS_MADE, IS_ARENA, IS_SIZE, TAG_BITS = 0, 1, 2, 2
 DEPTH_LIMIT = 65535  # the most frames that tracemalloc keeps
-HEADER_SIZES = (0, 16, 32)
+HEADER_SIZES = (0, 16, 32)  # before an object: nothing, the collector's links, or those and a managed dict's words
 MALLINFO_FIELDS = (
     "arena",
     "ordblks",
@@ -32,12 +29,6 @@ MALLINFO_FIELDS = (
     "uordblks",
     "fordblks",
     "keepcost",
-)
-
-Question = IntEnum(
-    "Question",
-    "FREE_BY_CUTTING LIST_UNREACHABLE PYMALLOC_TABLE MALLINFO TRIM ALLOCATION_STACKS JEMALLOC_TOTAL TCMALLOC_TOTAL",
-    start=0,
 )
 
 
@@ -53,10 +44,11 @@ class CloneExperiments:
         if self._is_broken or (function and not self.knows(function)):
             return None
         try:
-            self._clone.send(struct.pack("<qQq", question, self._functions.get(function, 0), len(details)) + details)
+            request = protocol.Request(question=question, function=self._functions.get(function, 0), size=len(details))
+            self._clone.send(bytes(request) + details)
             incoming = stream.Stream(self._clone.data)
             outcome = incoming.read_until("outcome", lambda _: self._watch())[0]
-            return incoming.array("answer", "<u8") if outcome == stream.COMPLETE else None
+            return incoming.array("answer") if outcome == Outcome.COMPLETE else None
         except (OSError, EOFError, ValueError, LeakhuntError):
             self._is_broken = True
             self._clone.close()
@@ -64,15 +56,20 @@ class CloneExperiments:
 
     def free_by_cutting(self, cuts: Sequence[Cut]) -> Freed | None:
         """What the cuts free, once the garbage that was already there is gone. With no cuts: that garbage."""
-        address = self._snapshot.address
-        details = b"".join(CUT.pack(cut.how, address[cut.holder], address[cut.key], cut.name.encode()) for cut in cuts)
+        details = b"".join(map(self._pack_cut, cuts))
         if (events := self._ask(Question.FREE_BY_CUTTING, details=details)) is None or CUTS_MADE not in events:
             return None
         before, after = np.split(events, np.flatnonzero(events == CUTS_MADE)[:1])
         objects = self._objects_in(after[1:]) & ~self._objects_in(before) if cuts else self._objects_in(before)
         arenas = int(np.count_nonzero((after if cuts else before) & np.uint64(IS_ARENA)))
-        sizes, emptied = (after[after & np.uint64(IS_SIZE) != 0] >> np.uint64(TAG_BITS)).astype(int), emptied_by(cuts)
+        sizes = (after[after & np.uint64(IS_SIZE) != 0] >> np.uint64(CUT_TAG_BITS)).astype(int)
+        emptied = emptied_by(cuts)
         return Freed(objects, arenas, int((self._snapshot.size[emptied] - sizes).sum(where=~objects[emptied])))
+
+    def _pack_cut(self, cut: Cut) -> protocol.Cut:
+        holder, key = self._snapshot.address[[cut.holder, cut.key]].tolist()
+        name = protocol.c_string(cut.name, protocol.ATTRIBUTE_NAME_SIZE)
+        return protocol.Cut(how=cut.how, holder=holder, key=key, name=name)
 
     def _objects_in(self, blocks: Array) -> Array:
         """A mask. A block's object starts after the headers that its type gives it."""
@@ -111,7 +108,8 @@ class CloneExperiments:
     def allocator_total(self) -> int | None:
         """The bytes in use, as jemalloc or tcmalloc counts them."""
         words = self._ask(Question.JEMALLOC_TOTAL, "mallctl")
-        words = self._ask(Question.TCMALLOC_TOTAL, "MallocExtension_GetNumericProperty") if words is None else words
+        if words is None:
+            words = self._ask(Question.TCMALLOC_TOTAL, "MallocExtension_GetNumericProperty")
         return None if words is None or not len(words) else int(words[0])
 
     def allocation_stacks(self, objects: Array) -> list[tuple[tuple[str, int], ...]]:

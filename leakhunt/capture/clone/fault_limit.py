@@ -9,14 +9,15 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
+from leakhunt.capture.arch import processor
 from leakhunt.capture.clone.connection import SIGNS_OF_AN_EARLY_END, NotCloned
 from leakhunt.capture.clone.headroom import Headroom
 from leakhunt.capture.clone.stub import Arm
 from leakhunt.capture.cpython.interpreter import Interpreter
 from leakhunt.capture.linux import procfs
+from leakhunt.capture.walker.protocol import SPANS_AHEAD
 
 RENEW_EVERY_SECONDS = 0.005
-SPANS_AHEAD = 4  # see watch_faults in walker/in_target/launch.c
 
 
 @contextmanager
@@ -46,7 +47,7 @@ class _Limit:
 
     def _renew(self, address: int) -> int:
         # In this order, a copy that is made between the two readings counts twice, rather than not at all.
-        limit = procfs.page_faults(self._interpreter.pid) + self._headroom.spare() // procfs.PAGE_SIZE
+        limit = procfs.page_faults(self._interpreter.pid) + self._headroom.spare() // processor.PAGE_SIZE
         self._interpreter.memory.write(address, struct.pack("<q", limit))
         return limit
 

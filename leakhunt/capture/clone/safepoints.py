@@ -3,8 +3,7 @@
 import errno
 import struct
 
-from leakhunt.capture.arch import x86_64
-from leakhunt.capture.arch.x86_64 import RESTART_RESULTS, SYSTEM_CALLS, Registers
+from leakhunt.capture.arch import processor
 from leakhunt.capture.cpython.interpreter import Interpreter
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.ptrace import Tracee
@@ -19,7 +18,7 @@ INTERRUPTED = (
     *("read", "readv", "accept", "accept4", "recvfrom", "recvmsg"),
     *("epoll_wait", "epoll_pwait", "epoll_pwait2", "rt_sigtimedwait"),
 )
-WAITS = {SYSTEM_CALLS[name]: name for name in RESUMED + INTERRUPTED}
+WAITS = {processor.SYSTEM_CALLS[name]: name for name in RESUMED + INTERRUPTED}
 FUTEX_COMMAND, FUTEX_WAIT, FUTEX_WAIT_BITSET, MSG_WAITALL = 0x7F, 0, 9, 0x100
 # What a semaphore of glibc or musl holds while it is waited for. Their own locks never do.
 EMPTY_SEMAPHORES = (0, 2**31, 2**32 - 1)
@@ -34,7 +33,7 @@ class SafePoints:
             span.start + found.start()
             for image in interpreter.libc
             for span in image.code
-            for found in x86_64.SIGRETURN_CODE.finditer(image.read(span))
+            for found in processor.SIGRETURN_CODE.finditer(image.read(span))
         ]
         if not self.sigreturns:
             raise LeakhuntError(
@@ -63,7 +62,7 @@ class SafePoints:
         registers = tracee.registers
         in_python = self._may_be_running and self._interpreter.python.runs(registers.instruction)
         # A call that has just finished was no wait: malloc and the loader read files under their locks.
-        was_waiting = registers.result in (*RESTART_RESULTS, -errno.EINTR) and self._is_wait(
+        was_waiting = registers.result in (*processor.RESTART_RESULTS, -errno.EINTR) and self._is_wait(
             registers.system_call, registers.system_call_arguments, registers.instruction
         )
         return (in_python or was_waiting) and self._has_stack(registers) and not self._in_handler(tracee, registers)
@@ -79,7 +78,7 @@ class SafePoints:
         # Stopping this one would cut its read short.
         return not (name in ("recvfrom", "recvmsg") and arguments[3 if name == "recvfrom" else 2] & MSG_WAITALL)
 
-    def _has_stack(self, registers: Registers) -> bool:
+    def _has_stack(self, registers: processor.Registers) -> bool:
         """Not so on one carved from the heap, as a coroutine's may be, where nothing would stop an overflow."""
         for below, mapping in zip(self._mappings, self._mappings[1:], strict=False):
             if mapping.path == "[stack]" and below.end <= registers.stack < mapping.end:
@@ -88,7 +87,7 @@ class SafePoints:
                 return mapping.path != "[heap]" and registers.stack - mapping.start >= STACK_NEEDED
         return False
 
-    def _in_handler(self, tracee: Tracee, registers: Registers) -> bool:
+    def _in_handler(self, tracee: Tracee, registers: processor.Registers) -> bool:
         """CPython's signal handler is the interpreter's own code, but it may have interrupted malloc.
 
         A handler runs with its signal blocked, and has the way back to the kernel near the top of its stack.

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy
 import psutil
 
-from leakhunt.capture.arch.x86_64 import SECCOMP_ARCHITECTURE, SYSTEM_CALLS
+from leakhunt.capture.arch import processor
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.ptrace import Tracee
 from leakhunt.errors import LeakhuntError
@@ -162,7 +162,9 @@ def _refused_calls(program: bytes) -> list[str]:
 
 def _verdict(instructions: list[tuple[int, ...]], name: str, arguments: tuple[int, ...]) -> int:
     """Runs a classic BPF program. One that does anything unusual is taken to kill."""
-    data = struct.pack("<iI8x6Q", SYSTEM_CALLS[name], SECCOMP_ARCHITECTURE, *(*arguments, 0, 0, 0, 0, 0, 0)[:6])
+    data = struct.pack(
+        "<iI8x6Q", processor.SYSTEM_CALLS[name], processor.SECCOMP_ARCHITECTURE, *(*arguments, 0, 0, 0, 0, 0, 0)[:6]
+    )
     accumulator = at = 0
     while at < len(instructions):
         code, if_true, if_false, constant = instructions[at]

@@ -10,10 +10,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from leakhunt.capture.arch import processor
 from leakhunt.errors import LeakhuntError, NotPermitted, ProcessGone
 
-PAGE_SIZE = 4096
-PAGEMAP_SCAN, PAGE_IS_GUARD, GUARDS_PER_SCAN, END_OF_MEMORY = 0xC0606610, 1 << 8, 512, (1 << 47) - PAGE_SIZE
+PAGEMAP_SCAN, PAGE_IS_GUARD = 0xC0606610, 1 << 8  # from linux/fs.h
+GUARDS_PER_SCAN = 512
 YAMA_SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
 
 
@@ -114,7 +115,7 @@ def guard_pages(pid: int) -> list[range]:
     with suppress(OSError), open(f"/proc/{pid}/pagemap", "rb", buffering=0) as pagemap:
         count = GUARDS_PER_SCAN
         while count == GUARDS_PER_SCAN:
-            span = (guards[-1].stop if guards else 0, END_OF_MEMORY)
+            span = (guards[-1].stop if guards else 0, processor.END_OF_MEMORY)
             wanted = (0, PAGE_IS_GUARD, 0, PAGE_IS_GUARD)  # the masks: inverted, all of, any of, reported
             request = struct.pack("<12Q", 12 * 8, 0, *span, 0, ctypes.addressof(found), len(found), 0, *wanted)
             count = fcntl.ioctl(pagemap, PAGEMAP_SCAN, bytearray(request))

@@ -10,16 +10,17 @@ import time
 from enum import IntEnum
 from functools import cache
 
-from leakhunt.capture.arch.x86_64 import EXTENDED_STATE_LIMIT, EXTENDED_STATE_NOTE, Registers
+from leakhunt.capture.arch import processor
 
 SYSTEM_CALL_STOP = signal.SIGTRAP | 0x80
 INTERRUPT_STOP = signal.SIGTRAP | 128 << 8
 TRACE_SYSGOOD = 1
 WAIT_FOR_THREADS = 0x40000000  # __WALL
 SPIN_SECONDS = 0.002
-BASIC_STATE_NOTE, BASIC_STATE_SIZE = 2, 512  # NT_PRFPREG
 
 _libc = ctypes.CDLL(None, use_errno=True)
+_libc.ptrace.argtypes = (ctypes.c_int, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
+_libc.ptrace.restype = ctypes.c_long
 
 
 class Request(IntEnum):
@@ -65,7 +66,7 @@ class Tracee:
         self.request(Request.SEIZE, data=TRACE_SYSGOOD)
 
     def request(self, request: Request, address: int = 0, data: int = 0) -> int:
-        result = _libc.ptrace(*map(ctypes.c_long, (request, self.thread, address, data)))
+        result = _libc.ptrace(request, self.thread, address, data)
         if result < 0:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         return int(result)
@@ -77,7 +78,10 @@ class Tracee:
             if time.monotonic() > deadline:
                 raise TimeoutError(errno.ETIMEDOUT, f"thread {self.thread} does not respond")
             # The thread may hold the GIL, so every microsecond here can be part of the pause.
-            os.sched_yield() if time.monotonic() - start < SPIN_SECONDS else time.sleep(0.0002)
+            if time.monotonic() - start < SPIN_SECONDS:
+                os.sched_yield()
+            else:
+                time.sleep(0.0002)
         return outcome.si_status
 
     def _look(self) -> "os.waitid_result | None":
@@ -88,18 +92,18 @@ class Tracee:
             raise ProcessLookupError(errno.ESRCH, f"thread {self.thread} has ended") from error
 
     @property
-    def registers(self) -> Registers:
-        registers = Registers()
+    def registers(self) -> processor.Registers:
+        registers = processor.Registers()
         self.request(Request.GET_REGISTERS, data=ctypes.addressof(registers))
         return registers
 
     @registers.setter
-    def registers(self, registers: Registers) -> None:
+    def registers(self, registers: processor.Registers) -> None:
         self.request(Request.SET_REGISTERS, data=ctypes.addressof(registers))
 
     @property
     def extended_state(self) -> bytes:
-        return self._transfer_state(Request.GET_REGISTER_SET, bytes(EXTENDED_STATE_LIMIT))
+        return self._transfer_state(Request.GET_REGISTER_SET, bytes(processor.EXTENDED_STATE_LIMIT))
 
     @extended_state.setter
     def extended_state(self, state: bytes) -> None:
@@ -107,12 +111,13 @@ class Tracee:
 
     def _transfer_state(self, request: Request, state: bytes) -> bytes:
         try:
-            return self._transfer(request, EXTENDED_STATE_NOTE, state)
+            return self._transfer(request, processor.EXTENDED_STATE_NOTE, state)
         except OSError as error:
             if error.errno != errno.ENODEV:
                 raise
-        # Some virtual processors have no XSAVE. Their state is the start of its layout, so add an empty header.
-        return self._transfer(request, BASIC_STATE_NOTE, state[:BASIC_STATE_SIZE]) + bytes(64)
+        # This processor has only the basic state.
+        basic = self._transfer(request, processor.BASIC_STATE_NOTE, state[: processor.BASIC_STATE_SIZE])
+        return basic + processor.EMPTY_STATE_HEADER
 
     def _transfer(self, request: Request, note: int, state: bytes) -> bytes:
         buffer = ctypes.create_string_buffer(state, len(state))

@@ -8,8 +8,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum operation { MALLOC, REALLOC, FREE, MAP_ARENA, UNMAP_ARENA }; /* as in model/pymalloc/trace.py */
-enum domain { DOMAIN_MEM = 1, DOMAIN_OBJECT = 2 };                  /* these two share the pools */
+#include "protocol.h"
+
+enum domain { DOMAIN_MEM = 1, DOMAIN_OBJECT = 2 }; /* these two share the pools */
 
 struct allocator { /* PyMemAllocatorEx */
     void *context;
@@ -22,7 +23,7 @@ struct allocator { /* PyMemAllocatorEx */
 struct arena_allocator { /* PyObjectArenaAllocator */
     void *context;
     void *(*map)(void *context, size_t size);
-    void (*release)(void *context, void *base, size_t size);
+    void (*unmap)(void *context, void *base, size_t size);
 };
 
 static void (*get_allocator)(enum domain, struct allocator *);
@@ -45,8 +46,10 @@ static void fail(const char *problem, const char *subject)
 
 static void write_event(enum operation operation, void *address, size_t size, void *result)
 {
-    uint64_t event[] = {operation, (uintptr_t)address, size, (uintptr_t)result};
-    fwrite_unlocked(event, sizeof event, 1, trace);
+    struct allocator_event event = {
+        .operation = operation, .address = (uintptr_t)address, .size = size, .result = (uintptr_t)result,
+    };
+    fwrite_unlocked(&event, sizeof event, 1, trace);
 }
 
 static struct allocator *begin_call(void *context)
@@ -67,41 +70,41 @@ static void *end_call(enum operation operation, void *address, size_t size, void
 static void *hook_malloc(void *context, size_t size)
 {
     struct allocator *real = begin_call(context);
-    return end_call(MALLOC, NULL, size, real->malloc(real->context, size));
+    return end_call(OPERATION_MALLOC, NULL, size, real->malloc(real->context, size));
 }
 
 static void *hook_calloc(void *context, size_t count, size_t size)
 {
     struct allocator *real = begin_call(context);
-    return end_call(MALLOC, NULL, count * size, real->calloc(real->context, count, size));
+    return end_call(OPERATION_MALLOC, NULL, count * size, real->calloc(real->context, count, size));
 }
 
 static void *hook_realloc(void *context, void *address, size_t size)
 {
     struct allocator *real = begin_call(context);
-    return end_call(REALLOC, address, size, real->realloc(real->context, address, size));
+    return end_call(OPERATION_REALLOC, address, size, real->realloc(real->context, address, size));
 }
 
 static void hook_free(void *context, void *address)
 {
     struct allocator *real = begin_call(context);
     real->free(real->context, address);
-    end_call(FREE, address, 0, NULL);
+    end_call(OPERATION_FREE, address, 0, NULL);
 }
 
 static void *hook_map_arena(void *context, size_t size)
 {
     void *base = real_arenas.map(context, size);
     if (in_pymalloc)
-        write_event(MAP_ARENA, NULL, size, base);
+        write_event(OPERATION_MAP_ARENA, NULL, size, base);
     return base;
 }
 
-static void hook_release_arena(void *context, void *base, size_t size)
+static void hook_unmap_arena(void *context, void *base, size_t size)
 {
     if (in_pymalloc)
-        write_event(UNMAP_ARENA, base, size, NULL);
-    real_arenas.release(context, base, size);
+        write_event(OPERATION_UNMAP_ARENA, base, size, NULL);
+    real_arenas.unmap(context, base, size);
 }
 
 static void hook_domain(enum domain domain, struct allocator *real)
@@ -140,7 +143,7 @@ __attribute__((constructor)) static void start_recording(void)
     hook_domain(DOMAIN_MEM, &real_mem);
     hook_domain(DOMAIN_OBJECT, &real_object);
     get_arena_allocator(&real_arenas);
-    set_arena_allocator(&(struct arena_allocator){real_arenas.context, hook_map_arena, hook_release_arena});
+    set_arena_allocator(&(struct arena_allocator){real_arenas.context, hook_map_arena, hook_unmap_arena});
 }
 
 uint64_t leakhunt_recorded_calls(void)

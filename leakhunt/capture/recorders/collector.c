@@ -19,29 +19,23 @@
 
 #include "collector_blocks.h"
 #include "collector_python.h"
+#include "protocol.h"
 
 enum { PROBE_INTERVAL = 250, PROBES_PER_MIDDLE = 4, HEAP_PER_FULL_PROBE = 8, LONGEST_TRANSIENT = 8 };
 enum { THRESHOLD = 1000 }; /* of every generation; any will do, since the counts are pinned against it */
-enum { LONGEST_TUPLE = 20, LISTS, DICTS, METHODS }; /* as in model/collector/free_lists.py */
-enum { BIRTH, FREE, PROBE, COLLECT, FREEZE }; /* as in model/collector/replay.py */
-enum { MAY_COLLECT = 1, UNTRACKED = 2, GARBAGE = 4, DESCRIBED = 8 };
-
-struct event {
-    uint8_t what;
-    uint8_t which; /* the free list of an object, or the generation of a collection */
-    uint8_t flags;
-    uint32_t ended; /* of a birth: the event that freed the object, or 0 */
-    uint64_t amount; /* an object's address, then the bytes that went with it as garbage; a probe's nanoseconds */
-};
 
 static struct trace {
-    uint32_t length;
-    uint8_t is_cut_short, was_disabled;
-    uint64_t allocations;
+    struct trace_header header;
     struct event events[];
 } *trace; /* a shared file, so that it outlasts a program that is killed */
 
-static struct collector collector;
+/* Where this interpreter keeps its collector. */
+static struct {
+    struct link *generations[3];
+    int *thresholds[3], *counts[3], *enabled, *collecting;
+    int defaults[3];
+} collector;
+static struct collector_layout layout;
 static struct allocator memory_allocator, object_allocator;
 static bool recording, breaker_is_awaited, probe_is_due;
 static uint32_t capacity, longest, described, collection;
@@ -82,7 +76,7 @@ static void deallocate_method(struct object *object) {
 
 static void make_twin(struct twin *twin, struct type *type, void (*dealloc)(struct object *)) {
     twin->type = type;
-    memcpy(&twin->copy, type, collector.sizeof_type);
+    memcpy(&twin->copy, type, layout.sizeof_type);
     type->dealloc = dealloc;
 }
 
@@ -92,9 +86,9 @@ static bool is_a(const struct twin *twin, const struct object *object) {
 
 static uint8_t free_list_of(const struct link *block) {
     const struct object *object = (const struct object *)(block + 1);
-    if (is_a(&tuple, object)) return object->length <= LONGEST_TUPLE ? object->length : 0;
-    if (object->type == &PyMethod_Type && collector.reuses_methods) return METHODS;
-    return is_a(&list, object) ? LISTS : is_a(&dict, object) ? DICTS : 0;
+    if (is_a(&tuple, object)) return object->length <= LONGEST_TUPLE ? object->length : NO_FREE_LIST;
+    if (object->type == &PyMethod_Type && layout.reuses_methods) return METHODS;
+    return is_a(&list, object) ? LISTS : is_a(&dict, object) ? DICTS : NO_FREE_LIST;
 }
 
 /* The trace. */
@@ -110,21 +104,21 @@ static void stop(void) {
 }
 
 static void cut_short(void) {
-    trace->is_cut_short = true;
+    trace->header.is_cut_short = true;
     stop();
 }
 
 static int at_eval_breaker(void *unused __attribute__((unused))) {
     breaker_is_awaited = false;
-    if (recording && *collector.enabled) trace->events[trace->length - 1].flags |= MAY_COLLECT;
+    if (recording && *collector.enabled) trace->events[trace->header.length - 1].flags |= MAY_COLLECT;
     return 0;
 }
 
 /* The file has room for the few events that can come before the next call of the allocator checks its length. */
 static uint32_t append(uint8_t what, uint8_t which, uint64_t amount) {
-    trace->events[trace->length] = (struct event){.what = what, .which = which, .amount = amount};
-    if (trace->length > longest) longest = trace->length;
-    return trace->length++;
+    trace->events[trace->header.length] = (struct event){.what = what, .which = which, .amount = amount};
+    if (trace->header.length > longest) longest = trace->header.length;
+    return trace->header.length++;
 }
 
 /* An object is still blank when it is allocated, so its type is read later: at a probe, or when it goes. */
@@ -147,10 +141,10 @@ static void note_tracking(struct object *object) {
 static void note_birth(void *address) {
     struct block *block = blocks_find(address);
     block->birth = append(BIRTH, 0, (uintptr_t)address);
-    trace->allocations++;
+    trace->header.allocations++;
     alive++, growth++;
-    if (!*collector.enabled) trace->was_disabled = true;
-    else if (!collector.waits_for_eval_breaker) trace->events[block->birth].flags |= MAY_COLLECT;
+    if (!*collector.enabled) trace->header.was_disabled = true;
+    else if (!layout.waits_for_eval_breaker) trace->events[block->birth].flags |= MAY_COLLECT;
 }
 
 static void note_death(const struct block *block) {
@@ -166,10 +160,11 @@ static void note_death(const struct block *block) {
     }
     if (growth) growth--;
     uint8_t which = free_list_of(block->address);
-    if (block->birth == trace->length - 1 && longest - block->birth < LONGEST_TRANSIENT && which == birth->which) {
+    bool is_last_event = block->birth == trace->header.length - 1;
+    if (is_last_event && longest - block->birth < LONGEST_TRANSIENT && which == birth->which) {
         /* Most objects are temporaries, whose birth and death cancel out. */
         birth[-1].flags |= birth->flags & MAY_COLLECT;
-        trace->length--;
+        trace->header.length--;
     } else {
         longest = 0;
         birth->ended = append(FREE, which, 0);
@@ -193,7 +188,7 @@ static void settle(bool frees_collectable) {
     if (!recording) return;
     if (newest && *collector.counts[0] + frees_collectable > pinned_count()) note_birth(newest);
     newest = NULL;
-    if (trace->length >= capacity && !collection) cut_short();
+    if (trace->header.length >= capacity && !collection) cut_short();
 }
 
 static uint64_t cpu_nanoseconds(void) {
@@ -219,7 +214,7 @@ static void begin_collection(int generation) {
 static void end_collection(void) {
     trace->events[collection].amount = cpu_nanoseconds() - trace->events[collection].amount;
     /* Through 3.11 the object whose allocation began the collection is still blank, and must wait for the next. */
-    uint32_t end = collection - !collector.waits_for_eval_breaker;
+    uint32_t end = collection - !layout.waits_for_eval_breaker;
     for (; described < end; described++) {
         struct event *birth = &trace->events[described];
         if (birth->what != BIRTH || birth->ended) continue;
@@ -251,7 +246,7 @@ static void *allocated(struct allocator *inner, void *address, size_t size) {
         pin_counts();
         if (inner != &object_allocator || size < sizeof(struct link) + 2 * sizeof(void *)) return address;
         newest = address;
-        if (collector.waits_for_eval_breaker && !breaker_is_awaited)
+        if (layout.waits_for_eval_breaker && !breaker_is_awaited)
             breaker_is_awaited = !_PyEval_AddPendingCall(PyInterpreterState_Get(), at_eval_breaker, NULL, 0);
     }
     return address;
@@ -300,6 +295,18 @@ static void hook(int domain, struct allocator *inner) {
     PyMem_SetAllocator(domain, &(struct allocator){inner, on_malloc, on_calloc, on_realloc, on_free});
 }
 
+static void find_collector(void) {
+    void *state = PyInterpreterState_Get();
+    for (int generation = 0; generation < 3; generation++) {
+        collector.generations[generation] = state + layout.generations[generation];
+        collector.thresholds[generation] = state + layout.thresholds[generation];
+        collector.counts[generation] = state + layout.counts[generation];
+        collector.defaults[generation] = *collector.thresholds[generation];
+    }
+    collector.enabled = state + layout.enabled;
+    collector.collecting = state + layout.collecting;
+}
+
 /* What collector_site.py calls. */
 
 void *recorder_callback(void) {
@@ -307,7 +314,7 @@ void *recorder_callback(void) {
     return PyCFunction_NewEx(&method, NULL, NULL);
 }
 
-bool recorder_start(const char *path, uint32_t limit, const struct collector *found) {
+bool recorder_start(const char *path, uint32_t limit, const struct collector_layout *found) {
     size_t size = sizeof *trace + (limit + (size_t)16) * sizeof *trace->events;
     int file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (file < 0) return false;
@@ -316,7 +323,8 @@ bool recorder_start(const char *path, uint32_t limit, const struct collector *fo
     close(file);
     if (trace == MAP_FAILED || (size_t)found->sizeof_type > sizeof(struct type) || !blocks_create()) return false;
 
-    collector = *found;
+    layout = *found;
+    find_collector();
     capacity = limit;
     append(COLLECT, 2, 0); /* the one that the caller has just made; no birth then has the number 0 */
     for (int generation = 0; generation < 3; generation++) *collector.thresholds[generation] = THRESHOLD;
@@ -324,7 +332,7 @@ bool recorder_start(const char *path, uint32_t limit, const struct collector *fo
     make_twin(&dict, &PyDict_Type, deallocate_dict);
     make_twin(&tuple, &PyTuple_Type, deallocate_tuple);
     real_deallocate_method = PyMethod_Type.dealloc;
-    if (collector.reuses_methods) PyMethod_Type.dealloc = deallocate_method;
+    if (layout.reuses_methods) PyMethod_Type.dealloc = deallocate_method;
     hook(PYMEM_DOMAIN_MEM, &memory_allocator);
     hook(PYMEM_DOMAIN_OBJ, &object_allocator);
     pthread_atfork(NULL, NULL, stop);

@@ -41,13 +41,6 @@ struct link {
     uintptr_t previous; /* with flags in its low bits */
 };
 
-/* Where this interpreter keeps its collector. collector_site.py fills it in, as an array of words. */
-struct collector {
-    struct link *generations[3];
-    int *thresholds[3], *counts[3], *enabled, *collecting;
-    int64_t defaults[3], sizeof_type, waits_for_eval_breaker, reuses_methods;
-};
-
 extern struct type PyList_Type, PyDict_Type, PyTuple_Type, PyMethod_Type;
 extern struct object _Py_NoneStruct;
 void *PyMethod_New(void *, void *);

@@ -16,11 +16,11 @@ from pathlib import Path
 
 import psutil
 
-from leakhunt.capture.cpython.layouts import layout_for, supported_range
+from leakhunt.capture.cpython.layouts import Layout, layout_for, supported_range
 from leakhunt.capture.recorders.collector import generation_offsets
-from leakhunt.capture.recorders.collector_trace import Ending, Recording, TimedRun, read_trace
+from leakhunt.capture.recorders.collector_trace import CollectorLayout, Ending, Recording, TimedRun, read_trace
 from leakhunt.errors import LeakhuntError
-from leakhunt.model.collector.rules import Thresholds, rules_for
+from leakhunt.model.collector.rules import Rules, Thresholds, rules_for
 
 LIBRARY = Path(__file__).with_name("_collector.abi3.so")
 STDERR = 2
@@ -61,7 +61,7 @@ def record(launch: Launch, limit: int) -> Recording:
 def try_setting(launch: Launch, thresholds: Thresholds, freeze_after: int | None = None) -> TimedRun:
     """With `freeze_after`, calls gc.freeze() at the end of that many automatic collections."""
     with tempfile.TemporaryDirectory(prefix="leakhunt-") as directory:
-        notes, ending = _run(launch, Path(directory), {"trial": (thresholds, freeze_after)})
+        notes, ending = _run(launch, Path(directory), {"setting": (thresholds, freeze_after)})
     return TimedRun([(int(generation), float(seconds)) for generation, seconds in notes["collection"]], ending)
 
 
@@ -69,15 +69,25 @@ def _releases() -> dict[tuple[int, int, int], dict[str, object]]:
     """Any command may start any Python, so which one it is shows only once it runs."""
     return {
         version: {
-            "generations": generation_offsets(layout),
+            "layout": bytes(_collector_layout(layout, rules)),
             "thresholds": generation_offsets(layout, "generation_threshold"),
-            "counts": generation_offsets(layout, "generation_count"),
-            "switches": [layout["interpreter_gc"] + layout[field] for field in ("gc_enabled", "gc_collecting")],
-            "facts": [layout["sizeof_type"], rules.waits_for_eval_breaker, rules.reuses_methods],
         }
         for version in product([3], range(9, 30), range(40))
         if (layout := layout_for(version)) and not (rules := rules_for(version)).incremental
     }
+
+
+def _collector_layout(layout: Layout, rules: Rules) -> CollectorLayout:
+    return CollectorLayout(
+        generations=tuple(generation_offsets(layout)),
+        thresholds=tuple(generation_offsets(layout, "generation_threshold")),
+        counts=tuple(generation_offsets(layout, "generation_count")),
+        enabled=layout["interpreter_gc"] + layout["gc_enabled"],
+        collecting=layout["interpreter_gc"] + layout["gc_collecting"],
+        sizeof_type=layout["sizeof_type"],
+        waits_for_eval_breaker=rules.waits_for_eval_breaker,
+        reuses_methods=rules.reuses_methods,
+    )
 
 
 def _run(launch: Launch, directory: Path, orders: dict[str, object]) -> tuple[Notes, Ending]:

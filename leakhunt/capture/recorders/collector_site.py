@@ -40,16 +40,25 @@ def intercept_thresholds() -> None:
     gc.set_threshold, gc.get_threshold = set_threshold, lambda: tuple(believed)  # type: ignore[assignment,return-value]
 
 
+def load_recorder(ctypes: Any, path: str) -> Any:
+    library = ctypes.PyDLL(path)
+    for function, result, parameters in (
+        (library.recorder_callback, ctypes.py_object, ()),
+        (library.recorder_start, ctypes.c_bool, (ctypes.c_char_p, ctypes.c_uint32, ctypes.c_char_p)),
+        (library.recorder_note_freeze, None, ()),
+        (library.recorder_stop, None, ()),
+    ):
+        function.restype, function.argtypes = result, parameters
+    return library
+
+
 def record(ctypes: Any, release: dict[str, Any], library_path: str, limit: int) -> None:
+    ctypes.pythonapi.PyInterpreterState_Get.argtypes = ()
     ctypes.pythonapi.PyInterpreterState_Get.restype = ctypes.c_void_p
     state, defaults = ctypes.pythonapi.PyInterpreterState_Get(), gc.get_threshold()
     if defaults != tuple(ctypes.c_int.from_address(state + offset).value for offset in release["thresholds"]):
         refuse("layout")
-    offsets = [*release["generations"], *release["thresholds"], *release["counts"], *release["switches"]]
-    words = [*(state + offset for offset in offsets), *defaults, *release["facts"]]  # struct collector
-    library = ctypes.PyDLL(library_path)
-    library.recorder_callback.restype = ctypes.py_object
-    library.recorder_start.restype = ctypes.c_bool
+    library = load_recorder(ctypes, library_path)
     real_freeze, note_freeze = gc.freeze, library.recorder_note_freeze
 
     def freeze() -> None:
@@ -64,7 +73,7 @@ def record(ctypes: Any, release: dict[str, Any], library_path: str, limit: int) 
     note("objects", len(gc.get_objects()))
     gc.callbacks.append(library.recorder_callback())
     path = os.fsencode(os.path.join(HERE, "trace"))
-    if not library.recorder_start(path, limit, (ctypes.c_int64 * len(words))(*words)):
+    if not library.recorder_start(path, limit, release["layout"]):
         refuse("space")
 
 
@@ -133,11 +142,11 @@ def main() -> None:
     if not release or sys.implementation.name != "cpython" or sys.abiflags:
         refuse("release")
     try:
-        import ctypes  # in a trial too, which must start from the same heap
+        import ctypes  # in a timed run too, which must start from the same heap
     except ImportError:
         refuse("ctypes")
-    if "trial" in orders:
-        CollectionTimer(*orders["trial"])
+    if "setting" in orders:
+        CollectionTimer(*orders["setting"])
     else:
         record(ctypes, release, *orders["record"])
 

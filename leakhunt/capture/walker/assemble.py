@@ -5,7 +5,8 @@ import os
 import numpy as np
 
 from leakhunt.capture.cpython.symbols import variable_names
-from leakhunt.capture.walker.regions import Role, Survey
+from leakhunt.capture.walker.protocol import Role
+from leakhunt.capture.walker.regions import Survey
 from leakhunt.capture.walker.stream import Stream
 from leakhunt.heap.graph.garbage import unreachable
 from leakhunt.heap.graph.greenlets import suspended_greenlets
@@ -19,18 +20,18 @@ INTERPRETER_IMAGE = "python"
 def assemble(
     pid: int, incoming: Stream, index: AddressIndex, survey: Survey, kernel_rows: list[int]
 ) -> dict[str, Array]:
-    columns = {name: incoming.array(name, dtype) for name, dtype in COLUMNS.items() if name != "edge_target"}
+    columns = {name: incoming.array(name) for name in COLUMNS if name != "edge_target"}
     if len({len(columns[name]) for name in ("address", "size", "flags")}) > 1:
         raise ValueError("its columns differ in length")
     tables = [table for table in columns.values() if "object" in (table.dtype.names or ())]
-    wanted = incoming.array("edge_target", "<u8")
+    wanted = incoming.array("edge_target")
     columns["edge_target"], *rows = index.find_rows(
         columns["address"], [wanted, *(table["object"] for table in tables)]
     )
     for table, found in zip(tables, rows, strict=True):
         table["object"] = found
     _resolve_interior_pointers(columns, wanted)
-    _name_static_words(pid, columns, incoming.array("static_words", "<i8").reshape(-1, 2), survey)
+    _name_static_words(pid, columns, incoming.array("static_words"), survey)
     columns["footprint"] = np.concatenate([columns["footprint"], kernel_rows])
     return columns
 
@@ -56,7 +57,8 @@ def _resolve_interior_pointers(columns: dict[str, Array], wanted: Array) -> None
 
 
 def _name_static_words(pid: int, columns: dict[str, Array], words: Array, survey: Survey) -> None:
-    edges, addresses = words[columns["edge_target"][words[:, 0]] != ROOT].T
+    words = words[columns["edge_target"][words["edge"]] != ROOT]
+    edges, addresses = words["edge"], words["address"]
     numbers: dict[str, int] = {}
     for region in survey.regions:
         inside = slice(*np.searchsorted(addresses, [region.mapping.start, region.mapping.end]))

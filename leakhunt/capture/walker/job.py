@@ -1,16 +1,16 @@
-"""Packs the job that the clone waits for. runtime/job.h has the structs."""
+"""Packs the job that the clone waits for. protocol.py has the structs."""
 
-import struct
+from array import array
+from dataclasses import asdict
 
 from leakhunt.capture.cpython.layouts import Layout
-from leakhunt.capture.recipes import ArrayData, Condition, Recipe, builtin_recipes, fitted
-from leakhunt.capture.walker.regions import Role, Survey
+from leakhunt.capture.recipes import Recipe, builtin_recipes, fitted
+from leakhunt.capture.walker import protocol
+from leakhunt.capture.walker.protocol import FIELD_LIMIT, FIELD_NAME_SIZE, TYPE_NAME_SIZE, Role, c_string
+from leakhunt.capture.walker.regions import Region, Survey
 from leakhunt.errors import LeakhuntError
 from leakhunt.model.pymalloc import geometry_for
 from leakhunt.plugins import provided
-
-FIELD, FIELD_LIMIT = struct.Struct("<qq31sx"), 8
-NO_ARRAY = ArrayData(0, 0, 0, Condition(0, 0), Condition(0, 0))
 
 
 def pack_job(layout: Layout, survey: Survey, *, with_values: bool, with_buffers: bool, stay: bool) -> bytes:
@@ -22,41 +22,64 @@ def pack_job(layout: Layout, survey: Survey, *, with_values: bool, with_buffers:
         for each in survey.regions
         if each.mapping.permissions[0] == "r" and not each.mapping.path.startswith(("[v", "/dev/"))
     ]
-    shared = [each for each in survey.regions if each.mapping.permissions[1::2] == "ws"]
+    shared = [each for each in survey.regions if each.mapping.permissions[1] == "w" and "s" in each.mapping.permissions]
     heaps = [
         each.mapping
         for each in readable
         if each.role in (Role.ANONYMOUS, Role.STACK) and each.mapping.path != "[stack]"
     ]
-    words = [
-        *layout.values(),
-        *(with_values, with_buffers, stay, geometry.pool_size, geometry.arena_size, survey.malloc == "glibc"),
-        *(survey.heap.start, survey.heap.stop, heaps[0].start, heaps[-1].end),
-        *(len(recipes), len(readable), len(shared), len(survey.registers)),
-    ]
+    job = protocol.Job(
+        with_values=with_values,
+        with_buffers=with_buffers,
+        stays_for_experiments=stay,
+        pool_size=geometry.pool_size,
+        arena_size=geometry.arena_size,
+        has_glibc_malloc=survey.malloc == "glibc",
+        heap_start=survey.heap.start,
+        heap_end=survey.heap.stop,
+        lowest_heap=heaps[0].start,
+        highest_heap=heaps[-1].end,
+        recipe_count=len(recipes),
+        mapping_count=len(readable),
+        shared_count=len(shared),
+        register_count=len(survey.registers),
+    )
     return b"".join(
         [
-            struct.pack(f"<{len(words)}q", *words),
+            array("q", layout.values()),
+            job,
             *map(_pack_recipe, recipes),
-            *(
-                struct.pack("<4Q", each.mapping.start, each.mapping.end, each.role, each.live_from)
-                for each in readable + shared
-            ),
-            struct.pack(f"<{len(survey.registers)}Q", *survey.registers),
+            *map(_pack_region, readable + shared),
+            array("Q", survey.registers),
         ]
     )
 
 
-def _pack_recipe(recipe: Recipe) -> bytes:
+def _pack_region(region: Region) -> protocol.Mapping:
+    mapping = region.mapping
+    return protocol.Mapping(start=mapping.start, end=mapping.end, role=region.role, live_from=region.live_from)
+
+
+def _pack_recipe(recipe: Recipe) -> protocol.Recipe:
     if len(recipe.fields) > FIELD_LIMIT:
         raise LeakhuntError(
             f"The recipe for {recipe.type_name} has over {FIELD_LIMIT} fields.", "Repair or uninstall its plugin."
         )
-    array = recipe.array or NO_ARRAY
-    fields = b"".join(FIELD.pack(field.offset, field.kind, field.name.encode()) for field in recipe.fields)
-    conditions = [(each.pointer, each.offset, each.mask, each.value) for each in (array.is_owned, array.holds_objects)]
-    return (
-        struct.pack("<63sxqq", recipe.type_name.encode(), recipe.form, recipe.has_true_sizeof)
-        + fields.ljust(FIELD_LIMIT * FIELD.size, b"\0")
-        + struct.pack("<11q", array.data, array.rank, array.shape, *conditions[0], *conditions[1])
+    packed = protocol.Recipe(
+        type_name=c_string(recipe.type_name, TYPE_NAME_SIZE),
+        form=recipe.form,
+        has_true_sizeof=recipe.has_true_sizeof,
+        fields=tuple(
+            protocol.RecipeField(offset=field.offset, kind=field.kind, name=c_string(field.name, FIELD_NAME_SIZE))
+            for field in recipe.fields
+        ),
     )
+    if items := recipe.array:
+        packed.array = protocol.RecipeArray(
+            data=items.data,
+            rank=items.rank,
+            shape=items.shape,
+            is_owned=protocol.RecipeCondition(**asdict(items.is_owned)),
+            holds_objects=protocol.RecipeCondition(**asdict(items.holds_objects)),
+        )
+    return packed

@@ -5,27 +5,17 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import IntEnum
 
-from leakhunt.capture.arch.x86_64 import RED_ZONE
+from leakhunt.capture.arch import processor
 from leakhunt.capture.cpython.elf import load_image
 from leakhunt.capture.cpython.interpreter import LIBC, Interpreter
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.procfs import Mapping
+from leakhunt.capture.walker.protocol import Role
 
+# A mapping is taken for a thread's stack if it follows a guard. A larger gap is more likely an allocator's reserve.
 LARGEST_GUARD = 1 << 20
 ALLOCATORS = {"jemalloc": "mallctl", "tcmalloc": "tc_malloc", "mimalloc": "mi_malloc"}
-
-
-class Role(IntEnum):
-    """The same as in runtime/job.h."""
-
-    OTHER = 0
-    ANONYMOUS = 1
-    STACK = 2
-    DATA = 3
-    INTERPRETER_DATA = 4
-    LIBC_DATA = 5
 
 
 @dataclass(frozen=True)
@@ -50,13 +40,14 @@ def survey(interpreter: Interpreter, clone: int) -> Survey:
     written = procfs.anonymous_bytes_by_mapping(clone)
     mappings, guards = list(written), procfs.guard_pages(clone)
     waiting = _registers_of_waiting_threads(interpreter.pid)
+    # Each thread's last two words are its stack pointer and its instruction pointer.
     stack_pointers = sorted(words[-2] for words in waiting if words)
     regions: list[Region] = []
     images = {mapping.path: mapping for mapping in reversed(mappings) if mapping.offset == 0}
     with_code = {mapping.path for mapping in mappings if "x" in mapping.permissions and mapping.path.startswith("/")}
     for whole, mapping in ((each, part) for each in mappings for part in _split_at_guards(each, guards)):
         before = regions[-1] if regions and regions[-1].mapping.end == mapping.start else None
-        if mapping.permissions[:2] + mapping.permissions[3] != "rwp":
+        if mapping.permissions not in ("rw-p", "rwxp"):
             regions.append(Region(mapping, Role.OTHER, 0, None))
         elif mapping.path in with_code and mapping.path in images:
             regions.append(_static_data(interpreter, mapping, images[mapping.path]))
@@ -106,14 +97,12 @@ def _is_anonymous(mapping: Mapping) -> bool:
 
 
 def _static_data(interpreter: Interpreter, mapping: Mapping, image: Mapping) -> Region:
-    is_python = image.path in (interpreter.python.path, interpreter.executable and interpreter.executable.path)
-    role = (
-        Role.INTERPRETER_DATA
-        if is_python
-        else Role.LIBC_DATA
-        if LIBC.match(os.path.basename(image.path))
-        else Role.DATA
-    )
+    if image.path in (interpreter.python.path, interpreter.executable and interpreter.executable.path):
+        role = Role.INTERPRETER_DATA
+    elif LIBC.match(os.path.basename(image.path)):
+        role = Role.LIBC_DATA
+    else:
+        role = Role.DATA
     return Region(mapping, role, 0, image)
 
 
@@ -123,9 +112,8 @@ def _anonymous(
     """The zeroed end of an image's data has no file, and the kernel joins it to whatever is mapped after it."""
     regions = []
     if before and before.image and (image := load_image(interpreter.memory, before.image)):
-        data_end = min(
-            -(-max((span.stop for span in image.data), default=0) // procfs.PAGE_SIZE) * procfs.PAGE_SIZE, mapping.end
-        )
+        last = max((span.stop for span in image.data), default=0)
+        data_end = min(last + -last % processor.PAGE_SIZE, mapping.end)  # rounded up to a whole page
         if data_end > mapping.start:
             regions.append(Region(mapping._replace(end=data_end), before.role, 0, before.image))
             mapping = mapping._replace(start=data_end)
@@ -135,7 +123,10 @@ def _anonymous(
     in_use = stack_pointers[bisect_left(stack_pointers, mapping.start) : bisect_left(stack_pointers, mapping.end)]
     if mapping.path == "[stack]" or (guard and guard.end - guard.start <= LARGEST_GUARD):
         # The kernel does not tell where a running thread's stack ends, so then all of it counts as live.
-        return [*regions, Region(mapping, Role.STACK, max(min(in_use, default=0) - RED_ZONE, mapping.start), None)]
+        return [
+            *regions,
+            Region(mapping, Role.STACK, max(min(in_use, default=0) - processor.RED_ZONE, mapping.start), None),
+        ]
     return [*regions, Region(mapping, Role.ANONYMOUS if is_used else Role.OTHER, 0, None)]
 
 

@@ -1,8 +1,8 @@
-"""Reads what the clone sends. runtime/output.h has the other end."""
+"""Reads what the clone sends. protocol.py says what that is, and runtime/output.h has the other end."""
 
+import ctypes
 import mmap
 import select
-import struct
 from collections.abc import Callable
 from contextlib import suppress
 from io import FileIO
@@ -11,19 +11,12 @@ from typing import Any
 import numpy as np
 
 from leakhunt.capture.cpython.layouts import ABSENT, Layout
+from leakhunt.capture.walker.protocol import CHUNK_LIMIT, SENT, ChunkHeader
 from leakhunt.heap.snapshot import Array, Collector
 
-# In the order of `enum column`. Those of a snapshot come as they are stored, but with addresses in place of rows.
-SENT = [
-    *("address", "size", "type", "refcount", "flags", "edge_start", "edge_target", "edge_label", "labels", "types"),
-    *("text_bytes", "text_ends", "codes", "code_names", "code_bytes", "modules", "slack", "bounds", "values"),
-    *("collector", "buffers", "arenas", "pools", "free_blocks", "footprint", "static_words", "answer"),
-    *("pause_address", "outcome"),
-]
-HEADER = struct.Struct("<II")
-CHUNK_LIMIT = 64 << 10
+COLUMN_NAMES = list(SENT)
+HEADER_SIZE = ctypes.sizeof(ChunkHeader)
 HUGE_PAGE = 2 << 20
-COMPLETE, NO_SANDBOX, CRASHED, TOO_LARGE = range(4)
 
 
 class Buffer:
@@ -69,8 +62,8 @@ class Stream:
     def __init__(self, pipe: FileIO) -> None:
         self._pipe = pipe
         self._buffers = {name: Buffer() for name in SENT}
-        # The clone sends where each object's edges end.
-        self._buffers["edge_start"].append(bytes(4))
+        # The clone sends where each object's edges end, which is where the next one's start. The first start at 0.
+        self._buffers["edge_start"].append(bytes(SENT["edge_start"].itemsize))
         self.received = 0
         self._poll = select.poll()
         self._poll.register(pipe, select.POLLIN)
@@ -78,28 +71,38 @@ class Stream:
     def read_until(self, name: str, on_chunk: Callable[[str], None]) -> list[int]:
         """Reads on until a column of single numbers has come, and returns them."""
         while not self._buffers[name].used:
-            header = self._pipe.read(HEADER.size)
-            while 0 < len(header) < HEADER.size and (more := self._pipe.read(HEADER.size - len(header))):
-                header += more
-            if len(header) < HEADER.size:
-                raise EOFError
-            column, size = HEADER.unpack(header)
-            if column >= len(SENT) or not 0 < size <= CHUNK_LIMIT:
-                raise ValueError("it sent a chunk that makes no sense")
-            self._buffers[SENT[column]].read_from(self._pipe, size)
+            column, size = self._read_header()
+            self._buffers[column].read_from(self._pipe, size)
             self.received += size
-            on_chunk(SENT[column])
+            on_chunk(column)
             # Clearing a huge page can take longer than the clone needs to fill the pipe, so do it when that is empty.
             if not self._poll.poll(0):
-                any(buffer.touch_ahead() for buffer in self._buffers.values())
+                self._touch_one_page()
         return [int(number) for number in self._buffers[name].array("<i8")]
 
-    def array(self, name: str, dtype: Any) -> Array:
-        return self._buffers[name].array(dtype)
+    def _read_header(self) -> tuple[str, int]:
+        """The column and the size of the next chunk."""
+        raw = b""
+        while len(raw) < HEADER_SIZE:
+            if not (more := self._pipe.read(HEADER_SIZE - len(raw))):
+                raise EOFError
+            raw += more
+        header = ChunkHeader.from_buffer_copy(raw)
+        if header.column >= len(SENT) or not 0 < header.size <= CHUNK_LIMIT:
+            raise ValueError("it sent a chunk that makes no sense")
+        return COLUMN_NAMES[header.column], header.size
+
+    def _touch_one_page(self) -> None:
+        for buffer in self._buffers.values():
+            if buffer.touch_ahead():
+                return
+
+    def array(self, name: str) -> Array:
+        return self._buffers[name].array(SENT[name])
 
     def collector(self, layout: Layout) -> Collector:
         """From a copy of the collector's state, followed by one of its statistics."""
-        raw = self._buffers["collector"].array(np.uint8).tobytes()
+        raw = self.array("collector").tobytes()
 
         def read(offset: int, size: int = 4) -> int:
             return int.from_bytes(raw[offset : offset + size], "little", signed=True)
@@ -122,7 +125,8 @@ class Stream:
         if layout["gc_work_to_do"] != ABSENT:
             # As the gc module has it: no third threshold, and first the old space that the next field says is visited.
             thresholds[2] = 0
-            counts[1:] = counts[:0:-1] if read(layout["gc_work_to_do"] + 8) else counts[1:]
+            if read(layout["gc_work_to_do"] + 8):
+                counts[1], counts[2] = counts[2], counts[1]
         return Collector(
             enabled=bool(read(layout["gc_enabled"])),
             debug=read(layout["gc_debug"]),

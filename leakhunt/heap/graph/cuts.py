@@ -12,7 +12,7 @@ from leakhunt.heap.snapshot import ROOT, Array, Snapshot
 
 
 class How(IntEnum):
-    """The same as in capture/walker/runtime/experiments.c. All but CLEAR put None in the reference's place."""
+    """How a reference is given up. All but CLEAR put None in the reference's place."""
 
     CLEAR = 0
     SET_ITEM = 1

@@ -4,46 +4,110 @@ import ctypes
 import importlib.util
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from ctypes import POINTER, c_bool, c_int64, c_uint32, c_uint64, c_void_p
+from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from leakhunt.heap.snapshot import Array, Snapshot
 
-Argument = Snapshot | Array | ctypes.c_void_p | int
-
-PIECE = 1 << 20
-SHAPE = np.dtype(
-    [(name, "u8") for name in ("key", "step")]
-    + [(name, "u4") for name in ("parent", "depth", "unnamed_run", "holder_type", "first_object", "last_object")]
-    + [(name, "i8") for name in ("entries", "objects", "bytes", "references")]
-)
-
-_spec = importlib.util.find_spec("leakhunt.heap.graph._kernels")
-if not _spec:
-    raise ImportError("leakhunt's C parts are not built: install it with `pip install .`")
-_library = ctypes.CDLL(_spec.origin)
+PIECE = 1 << 20  # how many addresses a thread takes at a time
 
 
-class _Graph(ctypes.Structure):
-    _fields_ = (("count", ctypes.c_uint32), *((name, ctypes.c_void_p) for name in ("start", "target", "label")))
+class Shape(ctypes.Structure):
+    """A row of `Shapes.table`. tools/generate_headers.py declares this and Graph in c/protocol.h."""
+
+    _fields_ = (
+        *((name, c_uint64) for name in ("key", "step")),
+        *(
+            (name, c_uint32)
+            for name in ("parent", "depth", "unnamed_run", "holder_type", "first_object", "last_object")
+        ),
+        *((name, c_int64) for name in ("entries", "objects", "bytes", "references")),
+    )
 
 
-def _argument(value: Argument) -> object:
-    if isinstance(value, Snapshot):
-        columns = (value.edge_start, value.edge_target, value.edge_label)
-        return ctypes.byref(_Graph(len(value), *map(_argument, columns)))
-    if isinstance(value, ctypes.c_void_p):
-        return value
-    if isinstance(value, int):
-        return ctypes.c_uint64(value)
-    assert value.flags.c_contiguous
-    return ctypes.c_void_p(value.ctypes.data)
+class Graph(ctypes.Structure):
+    EDGE_COLUMNS = ("edge_start", "edge_target", "edge_label")
+    _fields_ = (("count", c_uint32), *((name, POINTER(c_uint32)) for name in EDGE_COLUMNS))
 
 
-def _call(name: str, *arguments: Argument, result: type = ctypes.c_bool) -> int:
-    function = _library[name]
-    function.restype = result
-    if not (outcome := function(*map(_argument, arguments))):
+class _ArrayOf:
+    """A parameter that takes only a contiguous array of one dtype, because a kernel would run off any other."""
+
+    def __init__(self, dtype: DTypeLike) -> None:
+        self._dtype = np.dtype(dtype)
+
+    def address(self, array: Array) -> int:
+        if array.dtype != self._dtype:
+            raise TypeError(f"expected an array of {self._dtype}, not of {array.dtype}")
+        if not array.flags.c_contiguous:
+            raise TypeError("expected a contiguous array")
+        return array.ctypes.data
+
+    def from_param(self, array: Array) -> c_void_p:
+        return c_void_p(self.address(array))
+
+
+class _GraphOfSnapshot:
+    """A parameter that takes a snapshot, and passes its edges."""
+
+    def from_param(self, snapshot: Snapshot) -> object:
+        addresses = (U32.address(getattr(snapshot, name)) for name in Graph.EDGE_COLUMNS)
+        return ctypes.byref(Graph(len(snapshot), *(ctypes.cast(each, POINTER(c_uint32)) for each in addresses)))
+
+
+SHAPE = np.dtype(Shape)
+MASK, SHAPES = _ArrayOf(bool), _ArrayOf(SHAPE)
+U8, U32, U64, I32, I64 = map(_ArrayOf, ("u1", "u4", "u8", "i4", "i8"))
+GRAPH, INDEX, NUMBER = _GraphOfSnapshot(), c_void_p, c_uint64
+
+# The result and the parameters of each kernel.
+SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
+    "new_index": (INDEX, []),
+    "free_index": (None, [INDEX]),
+    "add_addresses": (c_bool, [INDEX, NUMBER, U64]),
+    "rank_addresses": (c_bool, [INDEX]),
+    "set_rows": (c_bool, [INDEX, NUMBER, NUMBER, U64]),
+    "find_rows": (c_bool, [INDEX, NUMBER, U64, U32]),
+    "subtract_references": (c_bool, [GRAPH, MASK, MASK, I32]),
+    "spread_marks": (c_bool, [GRAPH, MASK, MASK, U32]),
+    "mark_entered": (c_bool, [GRAPH, MASK, U32, MASK]),
+    "free_by_counts": (c_bool, [GRAPH, MASK, MASK, I32, I32, MASK, MASK]),
+    "count_and_sum": (c_bool, [NUMBER, U32, I64, I64, I64]),
+    "add_to_ancestors": (c_bool, [NUMBER, U32, U32, I64]),
+    "inherit_marks": (c_bool, [NUMBER, U32, U32, U32]),
+    "find_paths": (c_bool, [GRAPH, U8, U8, MASK, U32, U32, U32]),
+    "find_traits": (c_bool, [GRAPH, U8, MASK, I32, U8]),
+    "path_length": (NUMBER, [U32, NUMBER]),
+    "trace_back": (None, [U32, NUMBER, U32]),
+    "hash_texts": (c_bool, [NUMBER, I64, U8, U64]),
+    "find_shapes": (c_void_p, [GRAPH, U32, U32, U32, U64, U64, NUMBER, MASK, U32, I64, U32, U64]),
+    "free_shapes": (None, [c_void_p]),
+    "derive_keys": (c_bool, [NUMBER, SHAPES, U64]),
+    "find_dominators": (c_bool, [GRAPH, MASK, U32, U32, U32, U32]),
+    "find_components": (c_bool, [GRAPH, MASK, MASK, U32]),
+}
+
+
+def _load_library() -> ctypes.CDLL:
+    if not (spec := importlib.util.find_spec("leakhunt.heap.graph._kernels")):
+        raise ImportError("leakhunt's C parts are not built: install it with `pip install .`")
+    library = ctypes.CDLL(spec.origin)
+    for name, (result, parameters) in SIGNATURES.items():
+        # A build that lacks a new kernel must still import, or the headers for the next build could not be generated.
+        if function := getattr(library, name, None):
+            function.restype, function.argtypes = result, parameters
+    return library
+
+
+_library = _load_library()
+
+
+def _call(name: str, *arguments: Snapshot | Array | c_void_p | int) -> int:
+    """Calls a kernel that returns false or NULL if it runs out of memory."""
+    if not (outcome := getattr(_library, name)(*arguments)):
         raise MemoryError
     return int(outcome)
 
@@ -53,7 +117,7 @@ class AddressIndex:
 
     def __init__(self) -> None:
         # As an int, the pointer would be hidden from a process's snapshot of itself, and the index would look lost.
-        self._index = ctypes.c_void_p(_call("new_index", result=ctypes.c_void_p))
+        self._index = c_void_p(_call("new_index"))
         self._count = 0
 
     def close(self) -> None:
@@ -128,7 +192,7 @@ def count_and_sum(group: Array, amount: Array, group_count: int) -> tuple[Array,
 
 
 def add_to_ancestors(order: Array, parent: Array, sums: Array) -> Array:
-    """In place, on 64-bit integers."""
+    """Adds each node's amount to those of all its ancestors, in place."""
     _call("add_to_ancestors", len(order), order, np.ascontiguousarray(parent, np.uint32), sums)
     return sums
 
@@ -162,8 +226,8 @@ def find_traits(snapshot: Snapshot, unexplained: Array, possible: Array) -> Arra
 
 def trace_back(parent: Array, obj: int) -> Array:
     """The objects from the root's child down to this one."""
-    chain = np.empty(_call("trace_back", parent, obj, 0, result=ctypes.c_uint64) - 1, np.uint32)
-    _call("trace_back", parent, obj, chain, result=ctypes.c_uint64)
+    chain = np.empty(_library.path_length(parent, obj), np.uint32)
+    _library.trace_back(parent, obj, chain)
     return chain[::-1]
 
 
@@ -178,13 +242,11 @@ def find_shapes(
 ) -> tuple[Array, Array]:
     """Returns the shapes, and each object's shape."""
     shape_of, count = np.empty(len(snapshot), np.uint32), np.zeros(1, np.uint64)
-    found = _call(
-        "find_shapes", snapshot, *tree, *steps, snapshot.type, snapshot.size, shape_of, count, result=ctypes.c_void_p
-    )
+    found = _call("find_shapes", snapshot, *tree, *steps, snapshot.type, snapshot.size, shape_of, count)
     try:
         return np.frombuffer(ctypes.string_at(found, int(count[0]) * SHAPE.itemsize), SHAPE), shape_of
     finally:
-        _library.free_shapes(ctypes.c_void_p(found))
+        _library.free_shapes(found)
 
 
 def derive_keys(shapes: Array, given: Array) -> Array:

@@ -1,6 +1,7 @@
 """Gives every object one path from the root: the one that tells a programmer most."""
 
 from collections.abc import Sequence
+from enum import IntEnum, auto
 
 import numpy as np
 
@@ -11,8 +12,21 @@ from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.modules import Modules
 from leakhunt.heap.snapshot import ROOT, Array, Snapshot
 
-# A path uses an edge of a later tier only where the earlier tiers do not reach. c/paths.c has the same numbers.
-USER_MODULES, LIBRARY_MODULES, PASSING, THREADS, INCIDENTAL, POSSIBLE, STACKS, INTERNED, NEVER = range(9)
+
+class Tier(IntEnum):
+    """A path uses an edge of a later tier only where the earlier tiers do not reach."""
+
+    USER_MODULES = 0
+    LIBRARY_MODULES = auto()
+    PASSING = auto()
+    THREADS = auto()
+    INCIDENTAL = auto()
+    POSSIBLE = auto()
+    STACKS = auto()
+    INTERNED = auto()
+    NEVER = auto()
+
+
 # In place of a parent edge: the root has none; nothing known owns the object; it is in or under a dead cycle.
 NO_EDGE, UNOWNED, GARBAGE = 2**32 - 1, 2**32 - 2, 2**32 - 3
 
@@ -23,17 +37,17 @@ INCIDENTAL_ATTRIBUTES = {
     # An event loop has whatever is due next, which leads to nearly everything.
     *("_ready", "_scheduled"),
 }
-TIER_OF_ROOT = {roots.THREAD: THREADS, roots.GREENLET: THREADS, roots.NATIVE_STACKS: STACKS}
-# Its small blocks are never cleared, and one stale word in them would take half of a structure from its true owner.
+TIER_OF_ROOT = {roots.THREAD: Tier.THREADS, roots.GREENLET: Tier.THREADS, roots.NATIVE_STACKS: Tier.STACKS}
+# libc never clears its small blocks, and one stale word in them would take half of a structure from its true owner.
 C_LIBRARY = ("libc.so", "libc-")
 TIER_OF_KIND = {
-    Kind.CLASS: INCIDENTAL,
-    Kind.CODE: INCIDENTAL,
-    Kind.FRAME: THREADS,
-    Kind.MODULE: LIBRARY_MODULES,
-    Kind.ROOT: INCIDENTAL,
-    Kind.INTERNED: INTERNED,
-    Kind.WEAK: NEVER,
+    Kind.CLASS: Tier.INCIDENTAL,
+    Kind.CODE: Tier.INCIDENTAL,
+    Kind.FRAME: Tier.THREADS,
+    Kind.MODULE: Tier.LIBRARY_MODULES,
+    Kind.ROOT: Tier.INCIDENTAL,
+    Kind.INTERNED: Tier.INTERNED,
+    Kind.WEAK: Tier.NEVER,
 }
 
 
@@ -75,20 +89,20 @@ class Paths:
 
     def _tiers(self) -> Array:
         snapshot, labels = self.snapshot, self.snapshot.labels
-        tiers = np.array([TIER_OF_KIND.get(kind, USER_MODULES) for kind in Kind], np.uint8)[labels["kind"]]
-        tiers[snapshot.labels_with(Flag.POSSIBLE)] = POSSIBLE
+        tiers = np.array([TIER_OF_KIND.get(kind, Tier.USER_MODULES) for kind in Kind], np.uint8)[labels["kind"]]
+        tiers[snapshot.labels_with(Flag.POSSIBLE)] = Tier.POSSIBLE
         attributes = np.flatnonzero(labels["kind"] == Kind.ATTRIBUTE)
         incidental = [
             text for text in set(labels["text"][attributes].tolist()) if snapshot.text(text) in INCIDENTAL_ATTRIBUTES
         ]
-        tiers[attributes[np.isin(labels["text"][attributes], incidental)]] = INCIDENTAL
+        tiers[attributes[np.isin(labels["text"][attributes], incidental)]] = Tier.INCIDENTAL
         for label in np.flatnonzero(labels["kind"] == Kind.STATIC).tolist():
             if (snapshot.text(labels["text"][label]) or "").startswith(C_LIBRARY):
-                tiers[label] = STACKS
+                tiers[label] = Tier.STACKS
         for edge in snapshot.edges(ROOT):
             kind, _, name = snapshot.label(edge)
             if kind == Kind.MODULE and snapshot.edge_target[edge] in self.modules.of_user:
-                tiers[snapshot.edge_label[edge]] = USER_MODULES
+                tiers[snapshot.edge_label[edge]] = Tier.USER_MODULES
             elif kind == Kind.ROOT and name in TIER_OF_ROOT:
                 tiers[snapshot.edge_label[edge]] = TIER_OF_ROOT[name]
         return np.ascontiguousarray(tiers)

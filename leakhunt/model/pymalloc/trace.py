@@ -1,16 +1,29 @@
 """Every call that a real pymalloc served, from the start of its process."""
 
 from collections.abc import Iterator, Sequence
+from ctypes import Structure, c_uint64
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import repeat
 
 from leakhunt.model.pymalloc.stats import Stats
 
-Event = tuple[int, int, int, int]  # operation, address passed, size asked for, address returned; 0 where there is none
+Event = tuple[int, ...]  # the fields of an AllocatorEvent
+
+
+class AllocatorEvent(Structure):
+    """A field that the operation has no use for is 0."""
+
+    _fields_ = (
+        ("operation", c_uint64),
+        ("address", c_uint64),  # the one that was passed
+        ("size", c_uint64),
+        ("result", c_uint64),  # the address that was returned
+    )
 
 
 class Operation(IntEnum):
-    """As in capture/recorders/allocator.c. An arena's event comes just before that of the call which caused it."""
+    """An arena's event comes just before that of the call which caused it."""
 
     MALLOC = 0  # calloc too
     REALLOC = 1
@@ -26,5 +39,5 @@ class AllocatorTrace:
     stats: Stats  # what the interpreter reported after the last event
 
     def events(self) -> Iterator[Event]:
-        word = iter(self.words)
-        return zip(word, word, word, word, strict=True)
+        # Every field is drawn from the one iterator, so each tuple takes the next few words.
+        return zip(*repeat(iter(self.words), len(AllocatorEvent._fields_)), strict=True)

@@ -1,8 +1,10 @@
-"""The C loops, against brute force on random graphs and on shapes that would overflow a recursive one."""
+"""The C kernels, against brute force on random graphs and on shapes that would overflow a recursive one."""
 
+import ctypes
 from dataclasses import replace
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -132,3 +134,15 @@ def test_a_doubly_linked_chain_a_million_deep_needs_no_recursion():
     assert spell_path(heap.paths, count - 1) == "next.next x 999,999"
     assert len(heap.shapes.table) == 3
     assert kernels.find_components(heap.snapshot, np.ones(2, bool), np.ones(count, bool)).max() == 3
+
+
+@pytest.mark.parametrize("labels", [np.ones(2, np.uint32), np.ones(4, bool)[::2]], ids=["wide", "strided"])
+def test_a_kernel_refuses_an_array_that_it_would_misread(labels):
+    with pytest.raises(ctypes.ArgumentError, match="expected a"):
+        kernels.find_components(snapshot_of(2, [0], [1]), labels, np.ones(2, bool))
+
+
+def test_a_kernel_refuses_edges_of_another_dtype():
+    snapshot = replace(snapshot_of(2, [0], [1]), edge_target=np.ones(1, np.uint8))
+    with pytest.raises(ctypes.ArgumentError, match="expected an array of uint32, not of uint8"):
+        kernels.find_components(snapshot, np.ones(2, bool), np.ones(2, bool))

@@ -105,7 +105,7 @@ def test_a_clone_that_lies_is_refused_or_safe_to_analyse(start, monkeypatch, col
 
     def tampered(self, name, on_chunk):
         found = read_until(self, name, on_chunk)
-        if name == "outcome" and len(raw := self.array(column, np.uint8)):
+        if name == "outcome" and len(raw := self.array(column).view(np.uint8)):
             raw[generator.integers(0, len(raw), 3)] = generator.integers(0, 256, 3)
         return found
 

@@ -94,7 +94,7 @@ static void send_chunk(address block, int64_t size) {
 static void scan_static_data(address start, address end) {
     for (address at = start; at < end; at += 8) {
         if (!is_heap(WORD(at, 0)) || is_link_of_arena(at)) continue;
-        PUT_ROW(STATIC_WORDS, next_edge_number(), at);
+        PUT(COLUMN_STATIC_WORDS, next_edge_number(), at);
         scan_for_blocks(at, at + 8);
     }
 }
@@ -103,7 +103,7 @@ static void send_native_roots(void) {
     const struct mapping *end = mappings + job.mapping_count;
     for (const struct mapping *each = mappings; each < end; each++)
         if (each->role >= ROLE_DATA) for_each_resident_span(each->start, each->end, scan_static_data);
-    send_pseudo_object(STATIC_DATA, send_pseudo_type("static data"));
+    send_pseudo_object(STATIC_DATA, send_pseudo_type(NAME_STATIC_DATA));
 
     for (const struct mapping *each = mappings; each < end; each++)
         if (each->live_from && each != mapping_of((address)&end))
@@ -112,7 +112,7 @@ static void send_native_roots(void) {
         scan_for_blocks(other_pages.items[i], other_pages.items[i] + PAGE_SIZE);
     for (int64_t i = 0; i < job.register_count; i++)
         scan_for_blocks((address)&registers[i], (address)&registers[i + 1]);
-    send_pseudo_object(NATIVE_STACKS, send_pseudo_type("native stacks"));
+    send_pseudo_object(NATIVE_STACKS, send_pseudo_type(NAME_NATIVE_STACKS));
 }
 
 void walk_allocators(void) {
@@ -129,5 +129,5 @@ void walk_allocators(void) {
     for_each_unmet_mimalloc_block(send_mimalloc_block);
     for_each_chunk_in_use(send_chunk);
     send_native_roots();
-    for (int use = 0; use < USE_COUNT; use++) PUT_ROW(FOOTPRINT, footprint[use]);
+    for (int use = 0; use < USES_COUNTED; use++) PUT(COLUMN_FOOTPRINT, footprint[use]);
 }

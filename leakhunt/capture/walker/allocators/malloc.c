@@ -80,7 +80,7 @@ address note_heap_or_mapped_chunk(address start) {
         return end;
     vector_push(&mapped_chunks, start);
     footprint[USE_MALLOC_FREE] += resident_bytes(start, start + size);
-    footprint[MALLOC_MAPPED] += size;
+    footprint[USE_MALLOC_MAPPED] += size;
     return start + size;
 }
 
@@ -120,7 +120,7 @@ static void note_if_tcache(address block, int64_t size) {
     address heads = block + (size == 0x248 ? 64 : size == 0x288 ? 128 : size == 0x2f8 ? 152 : 0);
     for (int bin = 0; bin < TCACHE_BINS; bin++)
         if (heads == block || (WORD(heads, 8 * bin) && !is_chunk_of_bin(WORD(heads, 8 * bin) - HEADER, bin))) return;
-    for (int bin = 0; bin < TCACHE_BINS; bin++) note_list(WORD(heads, 8 * bin), HEADER, bin, MALLOC_CACHED);
+    for (int bin = 0; bin < TCACHE_BINS; bin++) note_list(WORD(heads, 8 * bin), HEADER, bin, USE_MALLOC_CACHED);
 }
 
 /* glibc 2.43 has none, and so its arenas have the top chunk in their second word. */
@@ -129,8 +129,8 @@ static bool has_fastbins(address arena) { return !is_heap(WORD(arena, 8)); }
 void find_cached_chunks(void) {
     for (size_t i = 0; i < arenas.count; i++)
         for (int bin = 0; bin < FASTBIN_COUNT && has_fastbins(arenas.items[i]); bin++)
-            note_list(WORD(arenas.items[i], ARENA_FASTBINS + 8 * bin), 0, bin, MALLOC_BINNED);
-    footprint[MALLOC_BINNED] += for_each_heap_chunk(note_if_tcache);
+            note_list(WORD(arenas.items[i], ARENA_FASTBINS + 8 * bin), 0, bin, USE_MALLOC_BINNED);
+    footprint[USE_MALLOC_BINNED] += for_each_heap_chunk(note_if_tcache);
 }
 
 void for_each_chunk_in_use(void (*act)(address block, int64_t size)) {

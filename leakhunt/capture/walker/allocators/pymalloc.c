@@ -96,14 +96,14 @@ void send_arenas(void) {
         FOR_EACH_POOL(pool, arena) {
             int64_t chain = 0;
             FOR_EACH_FREE_BLOCK(block, pool) {
-                PUT(FREE_BLOCKS, uint16_t, block - (address)pool);
+                PUT(COLUMN_FREE_BLOCKS, block - (address)pool);
                 chain++;
             }
-            PUT_ROW(POOLS, (address)pool, arena->base, pool->size_class % SIZE_CLASSES, pool->next_offset, chain,
-                    pool->next);
+            PUT(COLUMN_POOLS, (address)pool, arena->base, pool->size_class % SIZE_CLASSES, pool->next_offset, chain,
+                pool->next);
             used += pool->used * block_size(pool);
         }
-        PUT_ROW(ARENAS, arena->base, arena->first_empty, arena->free_pools && arena->next ? arena->next->base : 0);
+        PUT(COLUMN_ARENAS, arena->base, arena->first_empty, arena->free_pools && arena->next ? arena->next->base : 0);
         footprint[USE_OBJECTS] += used;
         footprint[USE_PYMALLOC_FREE] += resident_bytes(arena->base, arena->base + job.arena_size) - used;
     }

@@ -4,7 +4,7 @@
 
 #define WINDOW_PAGES 4096
 
-int64_t footprint[USE_COUNT];
+int64_t footprint[USES_COUNTED];
 static struct { address start, end; uint8_t pages[WINDOW_PAGES]; } window;
 
 void forget_residence(void) { window.end = 0; }

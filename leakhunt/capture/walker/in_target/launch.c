@@ -25,9 +25,9 @@ static int64_t page_faults(void) {
     return usage.ru_minflt + usage.ru_majflt;
 }
 
-/* The clone takes a while to end, so this looks ahead: by four times the faults of about the last 10 ms. */
+/* The clone takes a while to end, so this looks ahead: by SPANS_AHEAD times the faults of about the last SPAN. */
 static void watch_faults(long clone) {
-    enum { SPAN = 10 * MILLISECOND, SPANS_AHEAD = 4 };
+    enum { SPAN = 10 * MILLISECOND };
     int64_t faults = page_faults(), time = nanoseconds(), recent = 0;
     while (system_call(wait4, clone, NULL, __WCLONE | WNOHANG) == 0) {
         int64_t new_faults = page_faults() - faults, elapsed = nanoseconds() - time;

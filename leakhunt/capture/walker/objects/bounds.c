@@ -74,6 +74,7 @@ void send_cache_bounds(address object, const struct plan *plan, struct dict_curs
     for (size_t i = 0; limit && i < containers.count; i++) {
         int64_t fill = fill_of(containers.items[i]);
         /* Some evict in batches, once they are half over. Beyond that, the limit is evidently not kept. */
-        if (fill <= limit + limit / 2 && (fill >= limit || !is_full)) PUT_ROW(BOUNDS, containers.items[i], fill, limit);
+        if (fill <= limit + limit / 2 && (fill >= limit || !is_full))
+            PUT(COLUMN_BOUNDS, containers.items[i], fill, limit);
     }
 }

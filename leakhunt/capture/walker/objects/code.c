@@ -43,17 +43,17 @@ void send_code(address code) {
     int64_t first_name = names_sent, first_byte = bytes_sent;
 
     for (int64_t i = 0; i < length_of(names); i++, names_sent++)
-        PUT(CODE_NAMES, int32_t, send_name(tuple_item(names, i)));
+        PUT(COLUMN_CODE_NAMES, send_name(tuple_item(names, i)));
     for (int64_t i = 0; i < variable_count(code); i++, names_sent++)
-        PUT(CODE_NAMES, int32_t, send_name(variable_name(code, i)));
-    put_bytes(CODE_BYTES, bytecode, bytecode_size);
-    put_bytes(CODE_BYTES, lines + L.bytes_data, length_of(lines));
+        PUT(COLUMN_CODE_NAMES, send_name(variable_name(code, i)));
+    put_bytes(COLUMN_CODE_BYTES, bytecode, bytecode_size);
+    put_bytes(COLUMN_CODE_BYTES, lines + L.bytes_data, length_of(lines));
     bytes_sent += bytecode_size + length_of(lines);
-    PUT_ROW(CODES, code, send_name(WORD(code, L.code_name)), send_name(WORD(code, L.code_qualname)),
-            send_name(WORD(code, L.code_filename)), INT(code, L.code_first_line), INT(code, L.code_argument_count),
-            INT(code, L.code_local_count), free_count(code), first_name, length_of(names), variable_count(code),
-            first_byte, bytecode_size, length_of(lines),
-            L.code_spare_frame != ABSENT && WORD(code, L.code_spare_frame));
+    PUT(COLUMN_CODES, code, send_name(WORD(code, L.code_name)), send_name(WORD(code, L.code_qualname)),
+        send_name(WORD(code, L.code_filename)), INT(code, L.code_first_line), INT(code, L.code_argument_count),
+        INT(code, L.code_local_count), free_count(code), first_name, length_of(names), variable_count(code),
+        first_byte, bytecode_size, length_of(lines),
+        L.code_spare_frame != ABSENT && WORD(code, L.code_spare_frame));
 }
 
 void send_captured_variables(address function) {

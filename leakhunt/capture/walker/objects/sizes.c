@@ -31,7 +31,7 @@ void replace_allocator(void) {
 void restore_allocator(void) { target.PyMem_SetAllocator(DOMAIN_OBJECT, &real_allocator); }
 
 int64_t claim(address owner, address buffer, int64_t size) {
-    if (buffer && meet(buffer) && size <= LARGEST_SMALL_BLOCK && job.with_buffers) PUT_ROW(BUFFERS, owner, buffer);
+    if (buffer && meet(buffer) && size <= LARGEST_SMALL_BLOCK && job.with_buffers) PUT(COLUMN_BUFFERS, owner, buffer);
     return size;
 }
 
@@ -63,7 +63,7 @@ static int64_t str_size(address str, const struct plan *plan) {
 
 /* A buffer grows in steps. What it has in reserve is sent too, so that growth between the steps can be seen. */
 static int64_t with_slack(address object, int64_t pointer, int64_t allocated, int64_t used) {
-    if (allocated - used >= SLACK_WORTH_SENDING) PUT_ROW(SLACK, object, allocated - used);
+    if (allocated - used >= SLACK_WORTH_SENDING) PUT(COLUMN_SLACK, object, allocated - used);
     return allocated > 0 ? claim(object, WORD(object, pointer), allocated) : 0;
 }
 

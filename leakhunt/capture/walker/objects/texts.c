@@ -10,7 +10,7 @@ static struct vector labels;
 static int64_t text_count, text_size;
 
 static void put_byte(uint8_t byte) {
-    PUT(TEXT_BYTES, uint8_t, byte);
+    PUT(COLUMN_TEXT_BYTES, byte);
     text_size++;
 }
 
@@ -21,7 +21,7 @@ static void put_character(uint32_t character) {
 }
 
 static int64_t end_text(void) {
-    PUT_ROW(TEXT_ENDS, text_size);
+    PUT(COLUMN_TEXT_ENDS, text_size);
     return text_count++;
 }
 
@@ -72,9 +72,9 @@ static int64_t send_integer(address integer) {
 
 void send_value(address object, enum form form) {
     int64_t count = form == FORM_STR || form == FORM_BYTES ? LEAST(length_of(object), VALUE_LIMIT) : 0;
-    if (form == FORM_STR) PUT_ROW(VALUES, object, send_characters(str_data(object), str_width(object), count));
-    if (form == FORM_BYTES) PUT_ROW(VALUES, object, send_characters(object + L.bytes_data, 1, count));
-    if (form == FORM_INT && digit_count(object) <= 2) PUT_ROW(VALUES, object, send_integer(object));
+    if (form == FORM_STR) PUT(COLUMN_VALUES, object, send_characters(str_data(object), str_width(object), count));
+    if (form == FORM_BYTES) PUT(COLUMN_VALUES, object, send_characters(object + L.bytes_data, 1, count));
+    if (form == FORM_INT && digit_count(object) <= 2) PUT(COLUMN_VALUES, object, send_integer(object));
 }
 
 uint32_t label_number(label full) {
@@ -100,6 +100,6 @@ void send_labels(void) {
         address name = full & NAME_MASK;
         int64_t text = !name ? NO_TEXT : full & NAME_IS_C_STRING ? send_c_string((const char *)name) : known_text(name);
         if (name && text == NO_TEXT) text = interpreter_name(name);
-        PUT_ROW(LABELS, full >> KIND_SHIFT, full >> FLAGS_SHIFT & 7, text);
+        PUT(COLUMN_LABELS, full >> KIND_SHIFT, full >> FLAGS_SHIFT & 7, text);
     }
 }

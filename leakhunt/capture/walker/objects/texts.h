@@ -5,21 +5,13 @@
 #pragma once
 #include "cpython.h"
 
-#define NO_TEXT (-1)
-
-/* The same as in heap/labels.py. */
-enum edge_kind {
-    EDGE_OPAQUE, EDGE_ITEM, EDGE_KEY, EDGE_VALUE, EDGE_ATTRIBUTE, EDGE_NAMESPACE, EDGE_CLASS, EDGE_CODE, EDGE_LOCAL,
-    EDGE_CELL, EDGE_DEFAULT, EDGE_CONTENTS, EDGE_FRAME, EDGE_MODULE, EDGE_ROOT, EDGE_INTERNED, EDGE_WEAK, EDGE_STATIC,
-};
-enum edge_flags { SEEN = 1, OWNS = 2, POSSIBLE = 4 };
-
 /* A label packs an edge's kind, its flags and the address of its name. */
 typedef uint64_t label;
 #define FLAGS_SHIFT 48
 #define KIND_SHIFT 51
-#define NAME_IS_C_STRING (1ul << 47)
+#define NAME_IS_C_STRING (1ul << ADDRESS_BITS)
 #define NAME_MASK (NAME_IS_C_STRING - 1)
+_Static_assert(ADDRESS_BITS < FLAGS_SHIFT, "the address of a name must fit below the flags");
 
 static inline label unnamed(enum edge_kind kind) { return (label)kind << KIND_SHIFT; }
 static inline label named(enum edge_kind kind, address str) { return unnamed(kind) | str; }

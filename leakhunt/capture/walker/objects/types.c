@@ -71,8 +71,8 @@ static int64_t header_size(address type) {
 }
 
 static uint32_t send_type(address type, int64_t module, int64_t name) {
-    PUT_ROW(TYPES, type, module, name, type && WORD(type, L.type_del), type ? header_size(type) : 0,
-            type && is_python_class(type));
+    PUT(COLUMN_TYPES, type, module, name, type && WORD(type, L.type_del), type ? header_size(type) : 0,
+        type && is_python_class(type));
     return type_count++;
 }
 
@@ -103,10 +103,10 @@ const struct plan *make_plan(address type) {
     apply_recipe(plan, type);
     find_fields(plan, type);
 
-    address native = type;
-    while (is_python_class(native)) native = base_of(native);
+    address c_base = type;
+    while (is_python_class(c_base)) c_base = base_of(c_base);
     if (plan->form == FORM_PLAIN || plan->form == FORM_CODE || plan->form == FORM_MODULE)
-        plan->scan_end = NUMBER(native, L.type_basicsize);
+        plan->scan_end = NUMBER(c_base, L.type_basicsize);
     bool is_atom =
         plan->form == FORM_STR || plan->form == FORM_BYTES || plan->form == FORM_INT || plan->form == FORM_OPAQUE;
     plan->is_leaf = is_atom && !(plan->flags & (FLAG_GC | FLAG_HEAP_TYPE)) && !plan->field_count && !plan->dictoffset;

@@ -29,12 +29,12 @@ static struct {
 
 static void send_object(address object, uint32_t type, int64_t size, uint32_t refcount, int flags, uint64_t edge_end) {
     if (++object_count >= COUNT_LIMIT || edge_count >= COUNT_LIMIT) give_up(OUTCOME_TOO_LARGE);
-    PUT(OBJECT_ADDRESS, uint64_t, object);
-    PUT(OBJECT_SIZE, int64_t, size);
-    PUT(OBJECT_TYPE, uint32_t, type);
-    PUT(OBJECT_REFCOUNT, uint32_t, refcount);
-    PUT(OBJECT_FLAGS, uint8_t, flags);
-    PUT(OBJECT_EDGE_END, uint32_t, edge_end);
+    PUT(COLUMN_ADDRESS, object);
+    PUT(COLUMN_SIZE, size);
+    PUT(COLUMN_TYPE, type);
+    PUT(COLUMN_REFCOUNT, refcount);
+    PUT(COLUMN_FLAGS, flags);
+    PUT(COLUMN_EDGE_START, edge_end); /* where the next object's edges start */
 }
 
 /* The edges sent before the open object's. A leaf met halfway through an object ends there, and so takes none. */
@@ -67,8 +67,8 @@ static bool is_leaf(address object, const struct plan *plan) {
 
 void refer_to_pseudo_object(address identity, label full) {
     uint32_t number = label_number(full);
-    PUT(EDGE_TARGET, uint64_t, identity);
-    PUT(EDGE_LABEL, uint32_t, number);
+    PUT(COLUMN_EDGE_TARGET, identity);
+    PUT(COLUMN_EDGE_LABEL, number);
     edge_count++;
 }
 
@@ -146,8 +146,8 @@ static void send_object_array(address object, const struct recipe *recipe) {
 
 static void send_module(address module) {
     address namespace = WORD(module, L.module_dict);
-    PUT_ROW(MODULES, module, send_name(dict_lookup(namespace, "__name__")),
-            send_name(dict_lookup(namespace, "__file__")));
+    PUT(COLUMN_MODULES, module, send_name(dict_lookup(namespace, "__name__")),
+        send_name(dict_lookup(namespace, "__file__")));
 }
 
 static void send_class(address type) {
@@ -166,7 +166,7 @@ static void send_class(address type) {
 /* With a limit, the dict's values are links, and the cache's list has a reference of its own to each. */
 static void send_lru_cache(address cache) {
     address entries = WORD(cache, L.lru_cache);
-    PUT_ROW(BOUNDS, cache, NUMBER(entries, L.dict_used), NUMBER(cache, L.lru_maxsize));
+    PUT(COLUMN_BOUNDS, cache, NUMBER(entries, L.dict_used), NUMBER(cache, L.lru_maxsize));
     if (NUMBER(cache, L.lru_maxsize) <= 0) return;
     struct dict_cursor cursor = dict_entries(entries);
     for (address key, link; next_dict_entry(&cursor, &key, &link);) refer(link, with(unnamed(EDGE_OPAQUE), OWNS));
@@ -179,7 +179,7 @@ static void describe_by_form(address object, const struct plan *plan) {
     case FORM_DICT: case FORM_ORDERED_DICT: current.entries = send_dict_entries(object); break;
     case FORM_DEQUE:
         if (NUMBER(object, L.deque_maxlen) >= 0)
-            PUT_ROW(BOUNDS, object, length_of(object), NUMBER(object, L.deque_maxlen));
+            PUT(COLUMN_BOUNDS, object, length_of(object), NUMBER(object, L.deque_maxlen));
         break;
     case FORM_LRU_CACHE: send_lru_cache(object); break;
     case FORM_TYPE: send_class(object); break;

@@ -2,10 +2,6 @@
 #pragma once
 #include "types.h"
 
-/* The low bits of an object's flags are its place, the same as in heap/snapshot.py. */
-enum place { PLACE_FROZEN = 3, PLACE_UNTRACKED, PLACE_PSEUDO, PLACE_NATIVE };
-enum object_flags { IMMORTAL = 8, FINALIZED = 16, OF_GC_TYPE = 32 };
-
 /* An identity for the pseudo-object that stands for a struct, which no object or block at that address can have. */
 static inline address pseudo(address structure) { return structure | 1ul << 62; }
 

@@ -151,7 +151,7 @@ static void refer_from_running_frame(address frame) {
 void send_listed_frames(void) {
     static uint32_t type;
     if (L.minor < 11) return;
-    if (!type) type = send_pseudo_type("running frame");
+    if (!type) type = send_pseudo_type(NAME_RUNNING_FRAME);
     for (size_t i = 0; i < stack.count; i++) {
         if (!guarded(refer_from_running_frame, stack.items[i])) unreadable_objects++;
         send_pseudo_object(pseudo(stack.items[i]), type);

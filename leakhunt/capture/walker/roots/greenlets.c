@@ -48,16 +48,16 @@ static int64_t greenlet_size(void) { return NUMBER(greenlet_class, L.type_basics
 
 void refer_to_suspended_greenlets(void) {
     for (size_t i = 0; i < suspended.count; i++)
-        refer_to_pseudo_object(pseudo(suspended.items[i]), spelled(EDGE_ROOT, "greenlet"));
+        refer_to_pseudo_object(pseudo(suspended.items[i]), spelled(EDGE_ROOT, NAME_GREENLET));
 }
 
 void send_suspended_greenlets(void) {
-    uint32_t type = suspended.count ? send_pseudo_type("suspended greenlet") : 0;
+    uint32_t type = suspended.count ? send_pseudo_type(NAME_SUSPENDED_GREENLET) : 0;
     for (size_t i = 0; i < suspended.count; i++) {
         address greenlet = suspended.items[i];
         list_suspended_frames(table_get(&innermost_frames, greenlet));
         refer_to_listed_frames();
-        refer(greenlet, spelled(EDGE_ROOT, "greenlet object"));
+        refer(greenlet, spelled(EDGE_ROOT, NAME_GREENLET_OBJECT));
         /* This leads to the copy of its C stack. */
         scan_for_blocks(greenlet + OBJECT_HEAD, greenlet + greenlet_size());
         send_pseudo_object(pseudo(greenlet), type);

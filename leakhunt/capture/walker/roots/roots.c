@@ -28,19 +28,20 @@ static void refer_to_modules(void) {
 }
 
 static void send_root(void) {
-    uint32_t type = send_pseudo_type("root");
+    uint32_t type = send_pseudo_type(NAME_ROOT_TYPE);
     refer_to_modules();
-    for (size_t i = threads.count; i--;) refer_to_pseudo_object(pseudo(threads.items[i]), spelled(EDGE_ROOT, "thread"));
+    for (size_t i = threads.count; i--;)
+        refer_to_pseudo_object(pseudo(threads.items[i]), spelled(EDGE_ROOT, NAME_THREAD));
     refer_to_suspended_greenlets();
-    refer(WORD(collector, L.gc_garbage), with(spelled(EDGE_ROOT, "gc.garbage"), OWNS));
-    refer(WORD(collector, L.gc_callbacks), with(spelled(EDGE_ROOT, "gc.callbacks"), OWNS));
+    refer(WORD(collector, L.gc_garbage), with(spelled(EDGE_ROOT, NAME_GC_GARBAGE), OWNS));
+    refer(WORD(collector, L.gc_callbacks), with(spelled(EDGE_ROOT, NAME_GC_CALLBACKS), OWNS));
     if (L.atexit_list != ABSENT)
-        refer(WORD(interpreter, L.atexit_list), with(spelled(EDGE_ROOT, "atexit callbacks"), OWNS));
-    if (L.atexit_array != ABSENT) refer_to_pseudo_object(ATEXIT_TABLE, spelled(EDGE_ROOT, "atexit callbacks"));
-    refer(interned_table, with(spelled(EDGE_ROOT, "interned strings"), OWNS));
-    refer_to_pseudo_object(INTERPRETER, spelled(EDGE_ROOT, "interpreter"));
-    refer_to_pseudo_object(STATIC_DATA, spelled(EDGE_ROOT, "static data"));
-    refer_to_pseudo_object(NATIVE_STACKS, spelled(EDGE_ROOT, "native stacks"));
+        refer(WORD(interpreter, L.atexit_list), with(spelled(EDGE_ROOT, NAME_ATEXIT_CALLBACKS), OWNS));
+    if (L.atexit_array != ABSENT) refer_to_pseudo_object(ATEXIT_TABLE, spelled(EDGE_ROOT, NAME_ATEXIT_CALLBACKS));
+    refer(interned_table, with(spelled(EDGE_ROOT, NAME_INTERNED_STRINGS), OWNS));
+    refer_to_pseudo_object(INTERPRETER, spelled(EDGE_ROOT, NAME_INTERPRETER));
+    refer_to_pseudo_object(STATIC_DATA, spelled(EDGE_ROOT, NAME_STATIC_DATA));
+    refer_to_pseudo_object(NATIVE_STACKS, spelled(EDGE_ROOT, NAME_NATIVE_STACKS));
     send_pseudo_object(ROOT, type);
 }
 
@@ -48,7 +49,7 @@ static void send_root(void) {
 static void refer_to_merge_queue(address chunk) {
     for (; chunk; chunk = WORD(chunk, L.chunk_previous))
         for (int64_t i = 0; i < NUMBER(chunk, L.chunk_length); i++)
-            refer(WORD(chunk, L.chunk_objects + 8 * i), with(spelled(EDGE_ROOT, "dropped by other threads"), OWNS));
+            refer(WORD(chunk, L.chunk_objects + 8 * i), with(spelled(EDGE_ROOT, NAME_MERGE_QUEUE), OWNS));
 }
 
 static void describe_free_thread(address thread) {
@@ -62,13 +63,13 @@ static void describe_free_thread(address thread) {
 }
 
 static void send_threads(void) {
-    uint32_t type = send_pseudo_type("thread");
+    uint32_t type = send_pseudo_type(NAME_THREAD);
     for (size_t i = 0; i < threads.count; i++) {
         address thread = threads.items[i];
         list_running_frames(thread);
         refer_to_listed_frames();
-        refer(WORD(thread, L.thread_dict), with(spelled(EDGE_ROOT, "thread-local state"), OWNS));
-        refer(WORD(thread, L.thread_context), with(spelled(EDGE_ROOT, "context"), OWNS));
+        refer(WORD(thread, L.thread_dict), with(spelled(EDGE_ROOT, NAME_THREAD_LOCALS), OWNS));
+        refer(WORD(thread, L.thread_context), with(spelled(EDGE_ROOT, NAME_CONTEXT), OWNS));
         if (L.is_free_threaded) describe_free_thread(thread);
         scan(thread, thread + L.sizeof_thread, 0);
         send_pseudo_object(pseudo(thread), type);
@@ -82,7 +83,7 @@ static void send_atexit_table(void) {
         for (int part = 0; callback && part < 3; part++)
             refer(WORD(callback, 8 * part), with(unnamed(EDGE_ITEM), OWNS));
     }
-    send_pseudo_object(ATEXIT_TABLE, send_pseudo_type("atexit table"));
+    send_pseudo_object(ATEXIT_TABLE, send_pseudo_type(NAME_ATEXIT_TABLE));
 }
 
 static void send_interpreter(void) {
@@ -91,14 +92,14 @@ static void send_interpreter(void) {
     bool has_cache = L.interpreter_type_cache != ABSENT;
     scan(interpreter, has_cache ? interpreter + L.interpreter_type_cache : end, 0);
     if (has_cache) scan(interpreter + L.interpreter_type_cache + L.sizeof_type_cache, end, 0);
-    send_pseudo_object(INTERPRETER, send_pseudo_type("interpreter"));
+    send_pseudo_object(INTERPRETER, send_pseudo_type(NAME_INTERPRETER));
 }
 
 static void send_collector(void) {
-    put_bytes(COLLECTOR, collector, L.sizeof_gc);
+    put_bytes(COLUMN_COLLECTOR, collector, L.sizeof_gc);
     address statistics =
         L.gc_statistics != ABSENT ? collector + L.gc_statistics : WORD(collector, L.gc_statistics_pointer);
-    put_bytes(COLLECTOR, statistics, L.sizeof_all_statistics);
+    put_bytes(COLUMN_COLLECTOR, statistics, L.sizeof_all_statistics);
 }
 
 void walk_heap(address own_thread) {

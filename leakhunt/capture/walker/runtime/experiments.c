@@ -13,32 +13,13 @@
 #include "roots/tracked.h"
 #include "sandbox.h"
 
-enum question {
-    FREE_BY_CUTTING,
-    LIST_UNREACHABLE,
-    PYMALLOC_TABLE,
-    MALLINFO,
-    TRIM,
-    ALLOCATION_STACKS,
-    JEMALLOC_TOTAL,
-    TCMALLOC_TOTAL
-};
 enum { DOMAIN_RAW = 0, DEBUG_SAVEALL = 32, SIGKILL = 9, POLL_MILLISECONDS = 2, EXPERIMENT_SECONDS = 20 };
-/* Among freed addresses: where the cuts were made, and the bits that mark an arena and an emptied container's size. */
-enum { CUTS_MADE = 0, IS_ARENA = 1, IS_SIZE = 2, TAG_BITS = 2 };
 
-enum { CLEAR, SET_ITEM, SET_ATTRIBUTE, SET_CELL };
-struct cut {
-    int64_t how;
-    address holder, key;
-    char name[104];
-};
-
-static struct { int64_t question; address function; int64_t size; } request;
+static struct request request;
 static void *details;
 static address interpreter, collector;
 
-#define ANSWER_WITH(word) PUT(ANSWER, uint64_t, word)
+#define ANSWER_WITH(word) PUT(COLUMN_ANSWER, word)
 
 /* The other threads are gone, but the GIL still has them as its waiters, and would hand itself over to them. */
 static void forget_other_threads(address thread) {
@@ -119,11 +100,11 @@ static void note_dead_objects(void) {
 static void make_cut(const struct cut *cut) {
     address none = (address)target._Py_NoneStruct;
     int (*clear)(address) = (int (*)(address))WORD(type_of(cut->holder), L.type_clear);
-    if (cut->how == CLEAR && clear) clear(cut->holder);
-    if (cut->how == SET_ITEM) target.PyDict_SetItem(cut->holder, cut->key, none);
-    if (cut->how == SET_ATTRIBUTE)
+    if (cut->how == CUT_CLEAR && clear) clear(cut->holder);
+    if (cut->how == CUT_SET_ITEM) target.PyDict_SetItem(cut->holder, cut->key, none);
+    if (cut->how == CUT_SET_ATTRIBUTE)
         target.PyObject_GenericSetAttr(cut->holder, target.PyUnicode_InternFromString(cut->name), none);
-    if (cut->how == SET_CELL) target.PyCell_Set(cut->holder, none);
+    if (cut->how == CUT_SET_CELL) target.PyCell_Set(cut->holder, none);
     target.PyErr_Clear();
 }
 
@@ -137,7 +118,7 @@ static void free_by_cutting(void) {
     ANSWER_WITH(CUTS_MADE);
     for (const struct cut *cut = cuts; cut < end; cut++) make_cut(cut);
     for (const struct cut *cut = cuts; cut < end; cut++)
-        if (cut->how == CLEAR) ANSWER_WITH(size_of(cut->holder, plan_of(cut->holder)) << TAG_BITS | IS_SIZE);
+        if (cut->how == CUT_CLEAR) ANSWER_WITH(size_of(cut->holder, plan_of(cut->holder)) << CUT_TAG_BITS | IS_SIZE);
     for (const struct cut *cut = cuts; cut < end; cut++) target.Py_DecRef(cut->holder);
     if (cuts == end) return;
     /* A full collection also empties the free lists, where many of the freed objects still are. */
@@ -221,14 +202,14 @@ static void answer(address thread) {
     forget_other_threads(thread);
     if (L.is_free_threaded) start_world_alone(thread);
     switch (request.question) {
-    case FREE_BY_CUTTING: return free_by_cutting();
-    case LIST_UNREACHABLE: return list_unreachable();
-    case PYMALLOC_TABLE: return pymalloc_table();
-    case MALLINFO: return mallinfo();
-    case TRIM: return trim();
-    case ALLOCATION_STACKS: return allocation_stacks();
-    case JEMALLOC_TOTAL: return jemalloc_total();
-    case TCMALLOC_TOTAL: return tcmalloc_total();
+    case QUESTION_FREE_BY_CUTTING: return free_by_cutting();
+    case QUESTION_LIST_UNREACHABLE: return list_unreachable();
+    case QUESTION_PYMALLOC_TABLE: return pymalloc_table();
+    case QUESTION_MALLINFO: return mallinfo();
+    case QUESTION_TRIM: return trim();
+    case QUESTION_ALLOCATION_STACKS: return allocation_stacks();
+    case QUESTION_JEMALLOC_TOTAL: return jemalloc_total();
+    case QUESTION_TCMALLOC_TOTAL: return tcmalloc_total();
     }
 }
 
@@ -256,7 +237,7 @@ void serve_experiments(address thread) {
         if (fork == 0) {
             system_call(alarm, EXPERIMENT_SECONDS);
             bool answered = guarded(answer, thread);
-            flush(ANSWER);
+            flush(COLUMN_ANSWER);
             end_clone(!answered);
         }
         send_outcome(fork > 0 && wait_for(fork) ? OUTCOME_COMPLETE : OUTCOME_CRASHED);

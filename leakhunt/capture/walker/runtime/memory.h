@@ -47,7 +47,6 @@ static inline uint64_t table_get(const struct table *table, uint64_t key) {
 
 /* The objects met so far, and their buffers: a bit for every 16 bytes, as no block is smaller. */
 #define REGION_BITS 28
-#define ADDRESS_BITS 47
 extern uint8_t **regions;
 
 static inline uint8_t *marks_of(address at) {

@@ -8,32 +8,35 @@ uint64_t unreadable_objects;
 
 void open_output(address pause) {
     chunks = allocate(COLUMN_COUNT * sizeof *chunks);
-    PUT_ROW(PAUSE_ADDRESS, pause);
-    flush(PAUSE_ADDRESS);
+    PUT(COLUMN_PAUSE_ADDRESS, pause);
+    flush(COLUMN_PAUSE_ADDRESS);
 }
 
 void flush(enum column column) {
     struct chunk *chunk = &chunks[column];
-    if (!chunk->used) return; /* leakhunt takes an empty chunk for a broken stream */
-    size_t size = offsetof(struct chunk, bytes) + chunk->used;
-    chunk->column = column;
+    if (!chunk->header.size) return; /* leakhunt takes an empty chunk for a broken stream */
+    size_t size = offsetof(struct chunk, bytes) + chunk->header.size;
+    chunk->header.column = column;
     for (size_t done = 0; done < size;) {
         long written = system_call(write, DATA_WRITER, (char *)chunk + done, size - done);
         if (written <= 0) end_clone(1);
         done += written;
     }
-    chunk->used = 0;
+    chunk->header.size = 0;
     system_call(alarm, PATIENCE_SECONDS);
 }
 
 void put_bytes(enum column column, address start, size_t count) {
-    for (size_t i = 0; i < count; i++) PUT(column, uint8_t, BYTE(start, i));
+    for (size_t i = 0; i < count; i++) {
+        uint8_t byte = BYTE(start, i);
+        *(uint8_t *)reserve(column, 1) = byte;
+    }
 }
 
 bool is_output_buffer(address at) { return at - (address)chunks < COLUMN_COUNT * sizeof *chunks; }
 
 void send_outcome(enum outcome outcome) {
-    PUT_ROW(OUTCOME, outcome, unreadable_objects);
+    PUT(COLUMN_OUTCOME, outcome, unreadable_objects);
     for (int column = 0; column < COLUMN_COUNT; column++) flush(column);
 }
 

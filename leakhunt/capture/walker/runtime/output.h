@@ -1,19 +1,10 @@
-/* The stream to leakhunt: chunks, each a piece of one column. stream.py reads it and says what each column holds. */
+/* The stream to leakhunt: chunks, each a piece of one column. protocol.py lists them, and stream.py reads them. */
 #pragma once
 #include "memory.h"
 
-enum column {
-    OBJECT_ADDRESS, OBJECT_SIZE, OBJECT_TYPE, OBJECT_REFCOUNT, OBJECT_FLAGS, OBJECT_EDGE_END, EDGE_TARGET, EDGE_LABEL,
-    LABELS, TYPES, TEXT_BYTES, TEXT_ENDS, CODES, CODE_NAMES, CODE_BYTES, MODULES, SLACK, BOUNDS, VALUES, COLLECTOR,
-    BUFFERS, ARENAS, POOLS, FREE_BLOCKS, FOOTPRINT, STATIC_WORDS, ANSWER, PAUSE_ADDRESS, OUTCOME, COLUMN_COUNT
-};
-
-enum outcome { OUTCOME_COMPLETE, OUTCOME_NO_SANDBOX, OUTCOME_CRASHED, OUTCOME_TOO_LARGE };
-
-#define CHUNK_SIZE (64 << 10)
 struct chunk {
-    uint32_t column, used;
-    char bytes[CHUNK_SIZE];
+    struct chunk_header header;
+    char bytes[CHUNK_LIMIT];
     char padding[312]; /* or the columns that fill in step would compete for the same lines of the cache */
 };
 extern struct chunk *chunks;
@@ -28,18 +19,15 @@ _Noreturn void give_up(enum outcome outcome);
 /* The room for one record. Work its values out first: a fault halfway would leave it in the stream unfinished. */
 static inline void *reserve(enum column column, size_t size) {
     struct chunk *chunk = &chunks[column];
-    if (chunk->used + size > CHUNK_SIZE) flush(column);
-    chunk->used += size;
-    return chunk->bytes + chunk->used - size;
+    if (chunk->header.size + size > CHUNK_LIMIT) flush(column);
+    chunk->header.size += size;
+    return chunk->bytes + chunk->header.size - size;
 }
 
-#define PUT(column, type, value) do { \
-        type evaluated = (value); \
-        *(type *)reserve(column, sizeof(type)) = evaluated; \
-    } while (0)
-
-#define PUT_ROW(column, ...) do { \
-        int64_t row[] = {__VA_ARGS__}; \
+/* Sends one row. It does not compile unless it has as many values as the column's rows. */
+#define PUT(column, ...) do { \
+        column##_ROW row = {__VA_ARGS__}; \
+        _Static_assert(COUNT(((int64_t[]){__VA_ARGS__})) == COUNT(row), "a row of " #column " has another width"); \
         __builtin_memcpy(reserve(column, sizeof row), row, sizeof row); \
     } while (0)
 

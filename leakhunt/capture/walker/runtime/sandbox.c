@@ -15,6 +15,7 @@ enum { SIGILL = 4, SIGBUS = 7, SIGFPE = 8, SIGSEGV = 11, SIGSYS = 31 };
 enum { SIG_SETMASK = 2, SA_NODEFER = 0x40000000, RLIMIT_NOFILE = 7, EPERM = 1, FUTEX_COMMAND = 0x7f };
 
 extern char globals_start[], globals_end[];
+struct layout layout;
 struct job job;
 struct recipe *recipes;
 struct mapping *mappings;
@@ -99,6 +100,7 @@ static void wait_for_leakhunt(void) {
 }
 
 static void receive_job(void) {
+    receive(&layout, sizeof layout);
     receive(&job, sizeof job);
     recipes = receive_array(job.recipe_count * sizeof *recipes);
     mappings = receive_array((job.mapping_count + job.shared_count) * sizeof *mappings);

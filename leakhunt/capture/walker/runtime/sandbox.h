@@ -2,8 +2,6 @@
 #pragma once
 #include "system.h"
 
-/* Its only descriptors. leakhunt opens the other ends through /proc. */
-enum { JOB_READER, JOB_WRITER, DATA_READER, DATA_WRITER };
 #define STANDARD_ERROR 2
 
 /* How long the clone may wait to be found, and then go without reading or writing, before its alarm ends it. */

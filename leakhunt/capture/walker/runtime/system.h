@@ -9,7 +9,8 @@
 /* Hidden symbols need no relocation, so the image runs wherever it is copied. */
 #pragma GCC visibility push(hidden)
 
-#include "arch/x86_64.h"
+#include "arch/processor.h"
+#include "protocol.h"
 
 #ifndef __NR_close_range
 #define __NR_close_range 436

@@ -7,13 +7,9 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-#define NONE UINT32_MAX
-#define ROOT 0
+#include "protocol.h"
 
-struct graph {
-    uint32_t count;
-    const uint32_t *edge_start, *edge_target, *edge_label;
-};
+#define NONE UINT32_MAX
 
 #define FOR_EACH_EDGE(edge, graph, object) \
     for (uint32_t edge = (graph)->edge_start[object], edge##_end = (graph)->edge_start[(object) + 1]; \

@@ -3,11 +3,8 @@
 
 #include "graph.h"
 
-enum { TIER_PASSING = 2, TIER_THREADS, TIER_INCIDENTAL, TIER_POSSIBLE, TIER_STACKS, TIER_INTERNED };
-enum { UNOWNED = NONE - 1, GARBAGE = NONE - 2 };
 enum { UNEXPLAINED = 1, OWNED_ELSEWHERE = 2, MAY_HOLD = 4, IS_PYTHON = 8 }; /* an object's traits */
 enum { UNSEEN = 0xff, PLACED = 0xfe }; /* otherwise an object's state is the tier that it waits for */
-enum { PLACE_UNTRACKED = 4, PLACE_PSEUDO }; /* as in snapshot.py */
 
 #define FOR_EACH_IN_STATE(object, search, wanted) \
     for (size_t object = 0; (object = next_in_state(search, object, wanted)) < (search)->graph->count; object++)
@@ -113,7 +110,7 @@ bool find_paths(const struct graph *graph, const uint8_t *label_tier, const uint
     if (!state || !reserved) return false;
     memset(state, UNSEEN, graph->count);
     for (uint32_t object = 0, count = graph->count; object < count; object++)
-        if (parent_edge[object] != NONE) reserved[object] = true;
+        if (parent_edge[object] != NO_EDGE) reserved[object] = true;
     struct search search = {graph, label_tier, traits, is_passing, state, reserved, parent, parent_edge, order, 0, 0};
     parent[ROOT] = ROOT;
     place(&search, ROOT);
@@ -128,10 +125,13 @@ bool find_paths(const struct graph *graph, const uint8_t *label_tier, const uint
     return true;
 }
 
-/* Writes the path to an object backwards, if `chain` is not NULL, and returns its length plus one. */
-uint64_t trace_back(const uint32_t *parent, uint64_t object, uint32_t *chain) {
+uint64_t path_length(const uint32_t *parent, uint64_t object) {
     uint64_t length = 0;
-    for (; object != ROOT; object = parent[object], length++)
-        if (chain) chain[length] = object;
-    return length + 1;
+    for (; object != ROOT; object = parent[object]) length++;
+    return length;
+}
+
+/* Writes the path to an object backwards. `chain` has room for its path_length. */
+void trace_back(const uint32_t *parent, uint64_t object, uint32_t *chain) {
+    for (; object != ROOT; object = parent[object]) *chain++ = object;
 }

@@ -3,14 +3,6 @@
 
 #define DEPTH_LIMIT 64
 #define UNNAMED_RUN_LIMIT 6
-#define SAME_SHAPE 0 /* the step of an edge that leads to a part of its holder */
-#define NAMED 1 /* the low bit of a step */
-
-struct shape {
-    uint64_t key, step;
-    uint32_t parent, depth, unnamed_run, holder_type, first_object, last_object;
-    int64_t entries, objects, bytes, references;
-};
 
 struct grouping {
     struct shape *shapes;
@@ -89,8 +81,8 @@ struct steps { const uint64_t *by_label, *by_unowned_type; uint64_t garbage; };
 static inline uint64_t step_to(const struct graph *graph, const struct tree *tree, const struct steps *steps,
                                const uint32_t *type, uint32_t object) {
     uint32_t edge = tree->parent_edge[object];
-    if (edge < NONE - 2) return steps->by_label[graph->edge_label[edge]];
-    return edge == NONE - 1 ? steps->by_unowned_type[type[object]] : steps->garbage;
+    if (edge < GARBAGE) return steps->by_label[graph->edge_label[edge]];
+    return edge == UNOWNED ? steps->by_unowned_type[type[object]] : steps->garbage;
 }
 
 /* Returns the shapes, for free_shapes, or NULL when out of memory. */
