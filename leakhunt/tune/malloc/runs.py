@@ -4,6 +4,7 @@ import ast
 import ctypes.util
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -23,64 +24,13 @@ from leakhunt.capture.linux.launching import LaunchedProgram
 from leakhunt.capture.recorders.collector_run import Launch
 from leakhunt.capture.walker.regions import ALLOCATORS
 from leakhunt.errors import LeakhuntError
+from leakhunt.tune.malloc.probe_site import TUNING_VARIABLES
 
 DEFAULTS, OWN = "glibc defaults", "your environment"
 JEMALLOC = "libjemalloc.so.2"
 GLIBC = r"libc[.-]"
-TUNING_VARIABLES = ("MALLOC_", "GLIBC_TUNABLES")
 SAMPLE_SECONDS = 0.1
-
-# The `sitecustomize` of every Python in the command, 3.9 or later. It imports little, so as to add little.
-PROBE = f"""
-import atexit, os, sys
-
-HERE = os.path.dirname(__file__)
-
-def find_malloc():
-    # Not `malloc` itself: an executable that takes its address has a stub under that name.
-    try:
-        import _ctypes
-        address = _ctypes.dlsym(_ctypes.dlopen(None), "malloc_usable_size")
-    except (ImportError, OSError):
-        return None
-    with open("/proc/self/maps", "rb") as maps:
-        for line in maps:
-            if address < int(line.split()[0].split(b"-")[1], 16):
-                return os.fsdecode(line.strip().rpartition(b"/")[2])
-
-def note(is_end):
-    try:
-        with open("/proc/self/status", "rb") as status:
-            sizes = [int(line.split()[1]) * 1024 for line in status if line.startswith((b"VmHWM", b"VmRSS"))]
-        with open(HERE + "/notes", "ab", 0) as notes:
-            notes.write(ascii((os.getpid(), MALLOC, VARIABLES, *sizes, is_end)).encode() + b"\\n")
-    except OSError:
-        pass  # a worker that has changed its user is read from outside
-
-def _exit(status, real=os._exit):
-    note(True)
-    real(status)
-
-# What is still buffered would be lost when the program is stopped.
-if sys.stdout and os.path.exists(HERE + "/is_stopped"):
-    sys.stdout.reconfigure(line_buffering=True)
-MALLOC = find_malloc()
-VARIABLES = dict(each for each in os.environ.items() if each[0].startswith({TUNING_VARIABLES}))
-note(False)
-os.register_at_fork(after_in_child=lambda: note(False))
-atexit.register(note, True)
-os._exit = _exit
-
-sys.path.remove(HERE)
-probe = sys.modules.pop(__name__)
-try:
-    import sitecustomize
-except ModuleNotFoundError as error:
-    if error.name != __name__:
-        raise
-finally:
-    sys.modules.setdefault(__name__, probe)
-"""
+PROBE = Path(__file__).with_name("probe_site.py")
 
 
 @dataclass(frozen=True)
@@ -203,7 +153,7 @@ def _add_run(setting: MallocSetting, run: Run) -> None:
 
 def _measure(launch: Launch, setting: MallocSetting) -> Run:
     with tempfile.TemporaryDirectory(prefix="leakhunt-") as directory:
-        Path(directory, "sitecustomize.py").write_text(PROBE)
+        shutil.copyfile(PROBE, Path(directory, "sitecustomize.py"))
         (notes := Path(directory, "notes")).touch()
         if launch.seconds:
             Path(directory, "is_stopped").touch()
