@@ -1,15 +1,9 @@
-"""leakhunt tune"""
-
-from typing import TYPE_CHECKING
+"""The command that finds the collector setting, or the allocator, that suits a program."""
 
 import click
 from click.core import ParameterSource
 
 from leakhunt.cli.options import DURATION, command_to_run, json_option
-from leakhunt.errors import LeakhuntError
-
-if TYPE_CHECKING:
-    from leakhunt.capture.recorders.collector_run import Launch
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -57,60 +51,10 @@ def tune(
 
     launch = Launch(command_to_run(command), seconds, output_to_stderr=as_json)
     if allocators:
-        _tune_allocator(launch, repeats, as_json)
+        from leakhunt.tune.malloc.command import tune_allocator
+
+        tune_allocator(launch, repeats, as_json)
     else:
-        _tune_collector(launch, max_pause, limit, as_json)
+        from leakhunt.tune.collector.command import tune_collector
 
-
-def _tune_allocator(launch: "Launch", repeats: int, as_json: bool) -> None:
-    from leakhunt.report.terminal import print_json, say
-    from leakhunt.tune.malloc import output as report
-    from leakhunt.tune.malloc.advice import recommend, tabulate
-    from leakhunt.tune.malloc.runs import MallocSetting, plan, run_settings
-
-    def announce(trial: MallocSetting) -> None:
-        say(f"Round {len(trial.runs) + 1} of {repeats}: {trial.name}", "dim", stderr=True)
-
-    trials = plan()
-    count = sum(not trial.left_out for trial in trials)
-    say(
-        f"The program will run {count * repeats} times, {repeats} under each of {count} settings, with no input."
-        " Ctrl-C reports the runs so far.",
-        stderr=True,
-    )
-    is_complete = run_settings(launch, trials, repeats, announce)
-    rows = tabulate(trials)
-    best, notes = recommend(rows), report.notes_on_plan(trials) + report.notes_on_runs(rows, is_complete)
-    if as_json:
-        print_json(report.as_json(rows, best, notes, is_complete))
-    else:
-        report.show_comparison(rows, best, notes)
-
-
-def _tune_collector(launch: "Launch", max_pause: float | None, limit: int, as_json: bool) -> None:
-    from dataclasses import replace
-
-    from leakhunt.capture.recorders.collector_run import record, try_setting
-    from leakhunt.report.terminal import print_json, say
-    from leakhunt.tune.collector import output as report
-    from leakhunt.tune.collector.advice import advise
-
-    say("Recording the program. Ctrl-C ends the recording.", "dim", stderr=True)
-    recording = record(launch, limit)
-    if recording.ending.status and not recording.ending.was_stopped:
-        raise LeakhuntError(
-            f"The program failed with status {recording.ending.status}.", "tune needs a run that succeeds."
-        )
-    say(f"Replaying {len(recording.trace.events):,} events.", "dim", stderr=True)
-    advice = advise(recording, max_pause)
-    if not as_json:
-        report.show_advice(recording, advice)
-
-    say("Running the program with the recommended setting.", "dim", stderr=True)
-    if recording.ending.was_stopped:
-        launch = replace(launch, seconds=recording.ending.seconds)
-    trial = try_setting(launch, advice.recommended.setting.thresholds, advice.recommended.freeze_after)
-    if as_json:
-        print_json(report.as_json(recording, advice, trial))
-    else:
-        report.show_timed_run(recording, advice, trial)
+        tune_collector(launch, max_pause, limit, as_json)

@@ -39,7 +39,7 @@ def compare_pools(snapshot: Snapshot, debugmallocstats: str) -> list[Comparison]
 
 
 def compare_malloc(snapshot: Snapshot, mallinfo: Mapping[str, int]) -> tuple[list[Comparison], list[str]]:
-    """The checks, and why any was left out."""
+    """The comparisons, and why any was left out."""
 
     def compare(name: str, use: Use, field: str) -> Comparison:
         ours = int(snapshot.footprint[use])

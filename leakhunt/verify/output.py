@@ -6,18 +6,18 @@ from leakhunt.diagnose.comparison import Comparison
 from leakhunt.report.terminal import print_json, say, show, table
 
 
-def print_comparisons(checks: list[Comparison], skipped: list[str], as_json: bool) -> None:
+def print_comparisons(comparisons: list[Comparison], skipped: list[str], as_json: bool) -> None:
     if as_json:
-        return print_json({"checks": list(map(asdict, checks)), "not_checked": skipped})
+        return print_json({"checks": list(map(asdict, comparisons)), "not_checked": skipped})
     rows = [
         ("ok" if each.ok else "DIFFERS", each.name, _figure(each.model), _figure(each.real), each.note)
-        for each in checks
+        for each in comparisons
     ]
     show(table(("", "CHECK", "MODEL", "REAL", ""), rows, numeric=(2, 3)))
     for reason in skipped:
         say(f"Not checked: {reason}")
     say()
-    if all(check.ok for check in checks):
+    if all(each.ok for each in comparisons):
         say("The model agrees with this interpreter.", "bold green")
     else:
         say(
