@@ -71,14 +71,14 @@ class AllocatorReplay:
     """
 
     def __init__(self, geometry: Geometry, state: State | None = None) -> None:
-        self.model = Pymalloc(geometry, self._map_arena, self._release_arena, state)
+        self.model = Pymalloc(geometry, self._map_arena, self._unmap_arena, state)
         self._position = 0
         self._offered_bases: deque[int] = deque()
         self._blocks_predicted = 0
         self._divergence = ""
         # Each is the position of the call, and the base of the arena.
-        self._model_releases: list[tuple[int, int]] = []
-        self._real_releases: list[tuple[int, int]] = []
+        self._model_unmappings: list[tuple[int, int]] = []
+        self._real_unmappings: list[tuple[int, int]] = []
 
     def run(self, events: Iterable[Event]) -> None:
         try:
@@ -93,9 +93,9 @@ class AllocatorReplay:
         return Comparison("small block addresses", right, right if ok else right + 1, ok, note)
 
     def compare_freed_arenas(self) -> Comparison:
-        model, real = self._model_releases, self._real_releases
+        model, real = self._model_unmappings, self._real_unmappings
         differences = (
-            f"model: {_describe_release(predicted)}; real: {_describe_release(actual)}"
+            f"model: {_describe_unmapping(predicted)}; real: {_describe_unmapping(actual)}"
             for predicted, actual in zip_longest(model, real)
             if predicted != actual
         )
@@ -117,7 +117,7 @@ class AllocatorReplay:
             elif operation == MAP_ARENA:
                 self._offered_bases.append(result)
             elif operation == UNMAP_ARENA:
-                self._real_releases.append((position + 1, address))
+                self._real_unmappings.append((position + 1, address))
 
     def _compare(self, predicted: int | None, real: int) -> None:
         if predicted == real:
@@ -132,9 +132,12 @@ class AllocatorReplay:
             raise _Diverged("only the model needed a new arena")
         return self._offered_bases.popleft()
 
-    def _release_arena(self, base: int) -> None:
-        self._model_releases.append((self._position, base))
+    def _unmap_arena(self, base: int) -> None:
+        self._model_unmappings.append((self._position, base))
 
 
-def _describe_release(release: tuple[int, int] | None) -> str:
-    return f"{release[1]:#x} at event {release[0]:,}" if release else "none"
+def _describe_unmapping(unmapping: tuple[int, int] | None) -> str:
+    if not unmapping:
+        return "none"
+    position, base = unmapping
+    return f"{base:#x} at event {position:,}"

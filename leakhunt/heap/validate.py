@@ -1,4 +1,4 @@
-"""Checks every index in a snapshot. Files and clones are not trusted, and the C kernels check nothing."""
+"""Validates every index in a snapshot. Files and clones are not trusted, and the C kernels trust every index."""
 
 import re
 from dataclasses import asdict

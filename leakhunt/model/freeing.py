@@ -63,10 +63,10 @@ class Simulation:
         np.subtract.at(counts, targets, 1)
         dying = np.zeros(len(snapshot), bool)
         dying[targets] = True
-        self._release(snapshot, counts, unexplained, freed, dying & (counts == 0) & ~freed)
+        self._free_by_counts(snapshot, counts, unexplained, freed, dying & (counts == 0) & ~freed)
 
     @staticmethod
-    def _release(snapshot: Snapshot, counts: Array, unexplained: Array, freed: Array, dying: Array) -> None:
+    def _free_by_counts(snapshot: Snapshot, counts: Array, unexplained: Array, freed: Array, dying: Array) -> None:
         """Each object that dies gives up its references, and any whose count that brings to zero dies too."""
         kernels.free_by_counts(
             snapshot,
@@ -85,7 +85,7 @@ class Simulation:
         legacy = garbage & snapshot.types["has_tp_del"].astype(bool)[snapshot.type]
         if legacy.any():
             garbage &= kernels.spread(snapshot, snapshot.labels_with(Flag.SEEN), legacy, garbage) == 0
-        self._release(snapshot, counts, unexplained, freed, garbage)
+        self._free_by_counts(snapshot, counts, unexplained, freed, garbage)
         self._cut(snapshot, _dead_entries(snapshot, freed), counts, unexplained, freed)
 
     def _arenas(self, freed_before: Array, freed_after: Array, emptied: list[int]) -> int:

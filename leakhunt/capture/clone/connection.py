@@ -28,6 +28,7 @@ CLONE_PATIENCE_SECONDS = 30.0
 START_PATIENCE_SECONDS = 2.0
 # How long after its patience has run out the stub's thread may take to end, on a busy machine.
 LEAVING_SECONDS = 1.0
+# By default, this is the largest pipe that Linux lets an ordinary user ask for.
 PIPE_SIZE = 1 << 20
 GREETING = b"!"
 # What reading a clone raises if it is gone, or sends nonsense.

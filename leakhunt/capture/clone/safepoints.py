@@ -22,7 +22,9 @@ WAITS = {processor.SYSTEM_CALLS[name]: name for name in RESUMED + INTERRUPTED}
 FUTEX_COMMAND, FUTEX_WAIT, FUTEX_WAIT_BITSET, MSG_WAITALL = 0x7F, 0, 9, 0x100
 # What a semaphore of glibc or musl holds while it is waited for. Their own locks never do.
 EMPTY_SEMAPHORES = (0, 2**31, 2**32 - 1)
+# A borrowed thread's stack must have room for the signal frame, with its extended state, and for the calls.
 STACK_NEEDED = 32 << 10
+# A return to sigreturn this near the top of a stack shows that the thread is in a signal handler.
 HANDLER_DEPTH = 2 << 10
 
 

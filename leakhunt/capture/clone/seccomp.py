@@ -117,13 +117,15 @@ def _survives_under(filter_count: str | None) -> bool:
     python = sys.executable
     if not os.path.basename(python).startswith("python"):  # a program that embeds Python, such as uWSGI
         python = f"{sys.base_exec_prefix}/bin/python{sysconfig.get_config_var('LDVERSION')}"
-    # The current folder may be the target's, so the trial is isolated, and is told where its packages are.
+    # The current folder may be the target's, so the rehearsal is isolated, and is told where its packages are.
     folders = [Path(__file__).parents[3], *(Path(package.__path__[0]).parent for package in (psutil, numpy))]
     try:
-        trial = subprocess.run([python, "-I", "-c", REHEARSAL, *folders], stdin=subprocess.DEVNULL, capture_output=True)
+        rehearsal = subprocess.run(
+            [python, "-I", "-c", REHEARSAL, *folders], stdin=subprocess.DEVNULL, capture_output=True
+        )
     except OSError:
         return False
-    return trial.returncode == 0
+    return rehearsal.returncode == 0
 
 
 def _same_as_ours(pid: int, thread: int) -> bool:

@@ -8,6 +8,7 @@ MAGIC = b"\x7fELF\x02\x01"  # 64 bits, little-endian
 PT_LOAD, PT_DYNAMIC, PF_WRITE, PF_EXECUTE = 1, 2, 2, 1
 DT_HASH, DT_STRTAB, DT_SYMTAB, DT_GNU_HASH = 4, 5, 6, 0x6FFFFEF5
 SYMBOL_SIZE = 24
+# The target's memory is not trusted. These are far above any real image, and only bound what a forged one costs.
 CHAIN_LIMIT = 10_000
 SEGMENT_LIMIT = 1 << 30
 

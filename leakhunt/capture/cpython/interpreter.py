@@ -1,4 +1,4 @@
-"""Finds the CPython in a process, and checks that it is laid out as leakhunt expects. Only reads."""
+"""Finds the CPython in a process, and confirms that it is laid out as leakhunt expects. Only reads."""
 
 import os
 import re

@@ -20,7 +20,7 @@ def _releases(is_free_threaded: bool) -> dict[tuple[int, ...], Layout]:
 
 
 def layout_for(version: tuple[int, int, int], *, is_free_threaded: bool = False) -> Layout | None:
-    """The layout of that release, or else of the latest patch before it. It must be checked against the target."""
+    """The layout of that release, or else of the latest patch before it. It must be validated against the target."""
     releases = _releases(is_free_threaded)
     earlier = [release for release in releases if release[:2] == version[:2] and release <= version]
     return releases[max(earlier)] if earlier else None

@@ -18,6 +18,7 @@ SYMBOL = np.dtype(
 FULL_TABLE, DYNAMIC_TABLE, IS_VARIABLE = 2, 11, 1
 # With no symbol, words this close together are taken to be one table.
 UNNAMED_SPAN = 4096
+# The file is not trusted, so these bound how many bytes are read for a table and for a name.
 TABLE_LIMIT, NAME_LIMIT = 1 << 28, 256
 
 Variables = tuple[Array, Array, list[str]]  # starts and ends, from the start of the image; and names

@@ -11,6 +11,7 @@ from leakhunt.capture.linux.target_files import FileView
 from leakhunt.errors import LeakhuntError
 
 FILE_LIMIT = 1 << 16
+# Version 1 of cgroups reports no limit as a number near 2**63, so anything from here up counts as none.
 NO_LIMIT = 2**60
 
 

@@ -16,6 +16,7 @@ SYSTEM_CALL_STOP = signal.SIGTRAP | 0x80
 INTERRUPT_STOP = signal.SIGTRAP | 128 << 8
 TRACE_SYSGOOD = 1
 WAIT_FOR_THREADS = 0x40000000  # __WALL
+# For this long, a wait for a thread spins, because a sleep would lengthen the target's pause.
 SPIN_SECONDS = 0.002
 
 _libc = ctypes.CDLL(None, use_errno=True)

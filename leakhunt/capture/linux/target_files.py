@@ -16,6 +16,7 @@ from leakhunt.capture.linux import procfs
 
 READ, SEARCH = 4, 1
 READS_ANYTHING = 1 << 1 | 1 << 2  # CAP_DAC_OVERRIDE, CAP_DAC_READ_SEARCH
+# A loop of symbolic links would otherwise be followed for ever.
 STEP_LIMIT = 256
 
 

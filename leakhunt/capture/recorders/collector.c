@@ -21,7 +21,10 @@
 #include "collector_python.h"
 #include "protocol.h"
 
-enum { PROBE_INTERVAL = 250, PROBES_PER_MIDDLE = 4, HEAP_PER_FULL_PROBE = 8, LONGEST_TRANSIENT = 8 };
+/* A probe is due after this many more objects. One probe in four takes in the middle generation, and it takes in the
+ * old one too once the heap has grown by an eighth, which keeps the cost of probing in proportion to the growth. */
+enum { PROBE_INTERVAL = 250, PROBES_PER_MIDDLE = 4, HEAP_PER_FULL_PROBE = 8 };
+enum { LONGEST_TRANSIENT = 8 }; /* the most births in a row that are taken back out of the trace as temporaries */
 enum { THRESHOLD = 1000 }; /* of every generation; any will do, since the counts are pinned against it */
 
 static struct trace {
@@ -114,7 +117,7 @@ static int at_eval_breaker(void *unused __attribute__((unused))) {
     return 0;
 }
 
-/* The file has room for the few events that can come before the next call of the allocator checks its length. */
+/* The file has room for the few events that can come before the next call of the allocator looks at its length. */
 static uint32_t append(uint8_t what, uint8_t which, uint64_t amount) {
     trace->events[trace->header.length] = (struct event){.what = what, .which = which, .amount = amount};
     if (trace->header.length > longest) longest = trace->header.length;

@@ -160,7 +160,7 @@ class GraphMachine:
             "gc.garbage": named(map(key_of, gc.garbage)),
         }
 
-    def release(self) -> None:
+    def drop_rescued(self) -> None:
         rescued.clear()
         gc.garbage.clear()
 
@@ -185,7 +185,7 @@ def run_graph(program: dict[str, Any]) -> list[dict[str, list[int]]]:
             if isinstance(obj, Legacy):
                 obj.__class__ = Instance  # type: ignore[assignment]
         obj = None
-        machine.release()
+        machine.drop_rescued()
         finalized.clear()
     called_back.clear()
     return machine.outcomes

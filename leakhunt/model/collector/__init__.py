@@ -1,4 +1,4 @@
 """How CPython frees objects. Read `objects`, `heap`, `collection`, `schedule`, `free_lists` and `rules`, in that order.
 
-`programs` and `machine` check the model against a real interpreter, and `replay` applies it to a recorded run.
+`programs` and `machine` compare the model with a real interpreter, and `replay` applies it to a recorded run.
 """

@@ -3,7 +3,8 @@
 from leakhunt.model.collector.objects import Object, ObjectKind
 from leakhunt.model.collector.rules import Rules
 
-# A free list goes by a number: that of tuples is their length.
+# Each free list has a number, and that of a list of tuples is their length. tools/generate_headers.py passes these to
+# the recorder.
 NO_FREE_LIST, LONGEST_TUPLE, LISTS, DICTS, METHODS = 0, 20, 21, 22, 23
 CAPACITIES = [0, *[2000] * LONGEST_TUPLE, 80, 80, 20]
 

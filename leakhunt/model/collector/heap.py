@@ -136,7 +136,7 @@ class ModelHeap:
             self.generations[generation][obj] = None
 
     def eval_breaker(self) -> None:
-        """The interpreter's check for other work, after a call or a backward jump."""
+        """The interpreter's look for other work, after a call or a backward jump."""
         if self.rules.waits_for_eval_breaker:
             self._collect_if_due()
 

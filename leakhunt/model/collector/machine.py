@@ -90,7 +90,7 @@ class Machine:
         self.finalized.clear()
         self.called_back.clear()
 
-    def release(self) -> None:
+    def drop_rescued(self) -> None:
         held, self.rescued, self.heap.garbage = self.rescued + self.heap.garbage, [], []
         self.heap.decref(*held)
 

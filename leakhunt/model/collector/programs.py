@@ -81,7 +81,7 @@ def graph_program(seed: int, rules: Rules, has_legacy: bool, length: int = 600) 
             # While it runs, what was in the slot is held by a running frame alone.
             writer.steps.append(["collect", choose(generations), writer.slot(), writer.random.random() < 0.1])
         else:
-            writer.steps.append([choose(["freeze", "unfreeze", "unfreeze", "release", "release"])])
+            writer.steps.append([choose(["freeze", "unfreeze", "unfreeze", "drop_rescued", "drop_rescued"])])
     return RandomProgram(GRAPH_SLOTS, writer.steps)
 
 

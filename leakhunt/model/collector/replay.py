@@ -15,7 +15,8 @@ from leakhunt.model.collector.rules import Thresholds
 from leakhunt.model.collector.schedule import OLD, YOUNG, Schedule
 
 Column = NDArray[Any]
-# A FREE is by reference count. A PROBE was the recorder's own collection, and a COLLECT one that the program asked for.
+# The kinds of event. A FREE is by reference count. A PROBE was the recorder's own collection, and a
+# COLLECT one that the program asked for. tools/generate_headers.py passes them to the recorder.
 BIRTH, FREE, PROBE, COLLECT, FREEZE = range(5)
 NEVER = np.iinfo(np.int32).max
 
@@ -139,8 +140,8 @@ class CollectorReplay:
     def next_full_pass(self) -> Pass:
         """What a full collection at the end would do. It changes nothing."""
         now, time = self.generations, len(self.history.events) - 1
-        trial = replace(now, reclaimed_at=now.reclaimed_at.copy(), starts=now.starts.copy())
-        examined, _, freed = trial.collect(OLD, time)
+        copy = replace(now, reclaimed_at=now.reclaimed_at.copy(), starts=now.starts.copy())
+        examined, _, freed = copy.collect(OLD, time)
         return Pass(time, OLD, examined, len(freed), is_automatic=True)
 
     def peak_garbage(self) -> int:

@@ -161,7 +161,7 @@ class Pymalloc:
         insort_left(self._usable_arenas, arena, key=Arena.free_pools)
 
     def _is_spared(self, arena: Arena) -> bool:
-        """The last usable arena stays when it empties, or a loop could map and release one on every turn."""
+        """The last usable arena stays when it empties, or a loop could map and unmap one on every turn."""
         return arena is self._usable_arenas[-1]
 
     def _drop_arena(self, arena: Arena) -> None:

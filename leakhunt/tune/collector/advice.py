@@ -26,6 +26,8 @@ from leakhunt.model.collector.schedule import GENERATIONS, MIDDLE, OLD
 NO_FULL_COLLECTIONS = 1_000_000  # as threshold 2
 # This many objects take several GB, so a process may be killed before a full collection that waits for more.
 MOST_OBJECTS_BETWEEN_FULL = 100_000_000
+# Start-up ends when the live objects first reach this share of their final level. If that takes more than the second
+# share of all births, the heap is still growing, and there is no start-up to freeze.
 LEVEL_SHARE, LONGEST_START_UP = 0.95, 0.8
 # For least memory, the collector may take this many times as long as it does now, or this share of the run more.
 AFFORDABLE_FACTOR, AFFORDABLE_SHARE = 2, 0.05

@@ -60,7 +60,7 @@ static address note_secondary_heap(address start) {
         return 0;
     if (WORD(start, HEAP_PREVIOUS))
         return last_chunk(start + header, start + size) ? note_heap(start, start + header, start + size) : 0;
-    /* An arena's first heap starts with the arena, whose size differs between releases of glibc. */
+    /* An arena's first heap starts with the arena, whose size differs between versions of glibc. */
     for (address first = start + header + SMALLEST_ARENA; arena == start + header && first < arena + LARGEST_ARENA;
          first += HEADER)
         if (WORD(first, 8) & PREVIOUS_IN_USE && chunk_size(first) >= SMALLEST_CHUNK &&
@@ -115,7 +115,7 @@ static void note_list(address link, int offset, int bin, enum use use) {
     }
 }
 
-/* A thread's tcache is a chunk too: counts, then the head of each bin's list. These are its sizes by release. */
+/* A thread's tcache is a chunk too: counts, then the head of each bin's list. These are its sizes by version. */
 static void note_if_tcache(address block, int64_t size) {
     address heads = block + (size == 0x248 ? 64 : size == 0x288 ? 128 : size == 0x2f8 ? 152 : 0);
     for (int bin = 0; bin < TCACHE_BINS; bin++)

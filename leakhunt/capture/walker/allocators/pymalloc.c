@@ -34,7 +34,7 @@ static bool is_arena(const struct arena *table, size_t number) {
 static void search_for_table(address start, address end) {
     for (address at = start; at < end && !arenas.count; at += 8) {
         const struct arena *table = (const struct arena *)WORD(at, 0);
-        /* The first arena holds what the interpreter made as it started, so it is never released. */
+        /* The first arena holds what the interpreter made as it started, so it is never unmapped. */
         if ((address)table % 8 || !is_heap((address)table) ||
             !is_readable((address)table, SMALLEST_TABLE * sizeof *table) || !is_arena(table, 0))
             continue;

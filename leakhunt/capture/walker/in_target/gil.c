@@ -2,7 +2,7 @@
 
 #include "runtime/layout.h"
 
-/* struct _gil_runtime_state, from `last_holder` on. tools/layout_probe.c checks that each release has it so. */
+/* struct _gil_runtime_state, from `last_holder` on. tools/layout_probe.c asserts that each release has it so. */
 struct gil {
     volatile address holder;
     volatile int is_locked;

@@ -14,7 +14,7 @@ void list_suspended_frames(address innermost);
 /* Outermost first: the edges from the thread or greenlet, and then the frames themselves. */
 void refer_to_listed_frames(void);
 void send_listed_frames(void);
-/* A greenlet's object owns what its frames hold, and some releases of greenlet report that to the collector. */
+/* A greenlet's object owns what its frames hold, and some versions of greenlet report that to the collector. */
 void expect_contents_of_listed_frames(void);
 
 /* In a free-threaded build, C code lists for the collector the references that it holds as a frame would. */

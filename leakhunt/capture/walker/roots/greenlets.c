@@ -1,4 +1,4 @@
-/* greenlet's structs differ between its releases, so none is read here: the getter of gr_frame is asked instead. */
+/* greenlet's structs differ between its versions, so none is read here: the getter of gr_frame is asked instead. */
 #include "greenlets.h"
 
 #include "frames.h"

@@ -1,4 +1,4 @@
-/* The kernels: passes over every object or edge. kernels.py calls them, on arrays that validate.py has checked.
+/* The kernels: passes over every object or edge. kernels.py calls them, on arrays that validate.py has validated.
  *
  * None recurses, so the depth of the heap does not matter. Those that need memory return false when there is none.
  */
