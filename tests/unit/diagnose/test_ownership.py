@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pytest
-from heaps import Program, blobs
+from heaps import SECONDS_A_ROUND, Program, blobs
 
 from leakhunt.gate.measure.ownership import Ownership
 
@@ -32,7 +32,9 @@ def leak_into(program, *lists, make=lambda: blobs(50)):
 
 
 def claimed(finding, heap, names=None):
-    return [each.path for each in Ownership(heap, names or {}).of_the_code([finding])]
+    return [
+        each.path for each in Ownership(heap, names or {}, seconds_per_run=SECONDS_A_ROUND / 50).of_the_code([finding])
+    ]
 
 
 @pytest.mark.parametrize(("module", "paths"), [("shop", ["shop.kept[*]"]), ("_pytest.cache", []), ("coverage", [])])
