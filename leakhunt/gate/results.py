@@ -22,6 +22,7 @@ class Leak:
     address: int | None = None  # of the holder
     status: Status = "leak"
     remark: str = ""  # why it has that status
+    may_be_noise: bool = False  # taking snapshots in this very process moves its total too
 
     @property
     def holder(self) -> str:

@@ -43,9 +43,6 @@ FEWEST_LEAKED_FILES = 3
 SNAPSHOTS = 4
 # More runs between snapshots lift a small leak above the noise. These limit what that costs.
 INTERVAL_RUNS, INTERVAL_SECONDS, INTERVAL_BYTES = 100, 0.1, 16_000_000
-# These rest on a conservative scan, whose totals waver, and taking snapshots fills native caches in this very process.
-# Three rises in a row can be chance, so a second series of snapshots decides.
-SCANNED_KINDS = ("native", "refcount")
 
 Steps = Generator[None, None, None]
 
@@ -88,7 +85,8 @@ class Check:
         self.result = Result(self.subject, "leak" if known else "clean", leaks=known)
         if interval or self.html:
             yield from self._investigate(interval or repeats, cost, is_suspect=bool(interval))
-            if any(leak.kind in SCANNED_KINDS for leak in self.result.leaks):
+            # Three rises in a row can be chance, so a second series of snapshots decides.
+            if any(leak.may_be_noise for leak in self.result.leaks):
                 yield from self._investigate(interval, cost, is_suspect=True)
             self.earlier_leaks.add(self.result, first)
         self.result.runs = self._runs

@@ -38,6 +38,10 @@ class Ownership:
         leaks = (finding for finding in findings if finding.is_leak and not self._is_background(finding))
         return list(filter(None, map(self._claim, leaks)))
 
+    def may_be_noise(self, finding: Finding) -> bool:
+        """A conservative scan's totals waver, and the capture has its own values on the stacks."""
+        return finding.kind in ("native", "refcount") or self._is_in_use_by_a_call(first_holder(finding))
+
     def _claim(self, finding: Finding) -> Finding | None:
         if self._is_the_capture(finding) or self._is_under_a_stale_pointer(finding):
             return None

@@ -86,6 +86,8 @@ class Series:
         ownership = Ownership(whole.histories[0].heap, names, seconds_per_run)
         own = with_quoted_lines(replace(whole, findings=ownership.of_the_code(whole.findings)))
         result = Result(subject, "clean", leaks=leaks(own, seconds_per_run), snapshots=snapshots_document(own))
+        for leak, finding in zip(result.leaks, own.findings, strict=True):
+            leak.may_be_noise = ownership.may_be_noise(finding)
         if result.leaks:
             result.verdict = "leak"
             return result, own

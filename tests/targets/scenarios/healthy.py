@@ -87,6 +87,8 @@ def healthy_cycles():
     # Unless the second threshold is 0, a free-threaded build may wait so long that the garbage is waste.
     if "t" in sys.abiflags:
         gc.set_threshold(100, 0)
+    elif (3, 14) <= sys.version_info < (3, 14, 5):  # so may the incremental collector, at its usual threshold
+        gc.set_threshold(100)
     for _ in range(50):
         item = Item()
         item.previous = item
