@@ -88,7 +88,7 @@ def capture(
                     job = pack_job(
                         interpreter.layout, surveyed, with_values=with_values, with_buffers=with_buffers, stay=stay
                     )
-                    process, incoming, kernel_rows = _receive(interpreter, clone, job, surveyed, headroom, index)
+                    process, incoming, kernel_rows = _receive(interpreter, clone, job, surveyed, headroom, index, heap)
                 columns = assemble(pid, incoming, index, surveyed, kernel_rows)
             snapshot = Snapshot(process, incoming.collector(interpreter.layout), **columns)
             validate(snapshot)
@@ -114,13 +114,21 @@ def _explaining_failures(pid: int) -> Iterator[None]:
 
 
 def _receive(
-    interpreter: Interpreter, clone: Clone, job: bytes, surveyed: Survey, headroom: Headroom, index: AddressIndex
+    interpreter: Interpreter,
+    clone: Clone,
+    job: bytes,
+    surveyed: Survey,
+    headroom: Headroom,
+    index: AddressIndex,
+    heap_before: int,
 ) -> tuple[Process, stream.Stream, list[int]]:
     """The list has the resident bytes of files and of shared memory, which the clone cannot tell."""
     pid = interpreter.pid
     status, started, user = procfs.status(pid), procfs.start_time(pid), local_user(pid)
     # The clone's private memory is the target's as it was at the instant of the snapshot.
     private = procfs.status(clone.pid)
+    # But it lacks what is marked MADV_DONTFORK. The target's own figures, from before and after, have that.
+    anonymous = max(procfs.size_in(private, "RssAnon"), min(heap_before, procfs.size_in(status, "RssAnon")))
     files, shared = procfs.size_in(status, "RssFile"), procfs.size_in(status, "RssShmem")
     limit, room = headroom.limit_and_room()
     incoming = stream.Stream(clone.data)
@@ -147,8 +155,8 @@ def _receive(
         python=interpreter.version,
         taken=clone.taken,
         uptime=clone.uptime,
-        rss=procfs.size_in(private, "RssAnon") + files + shared,
-        anonymous=procfs.size_in(private, "RssAnon") + procfs.size_in(private, "VmSwap"),
+        rss=anonymous + files + shared,
+        anonymous=anonymous + procfs.size_in(private, "VmSwap"),
         pause_ms=round(pause / 1e6 + clone.held_seconds * 1e3, 2),
         unreadable_objects=unreadable,
         malloc=surveyed.malloc,

@@ -11,26 +11,46 @@ from leakhunt.cli.options import DURATION, PID, command_to_run, html_option, jso
 
 if TYPE_CHECKING:
     from leakhunt.diagnose.verdict import Diagnosis
+    from leakhunt.hunt.rounds import HuntOptions
 
 EXIT_STATUS = {"clean": 0, "waste": 0, "leak": 1, "inconclusive": 3}
+ignore_option = click.option(
+    "--ignore",
+    "ignored",
+    multiple=True,
+    metavar="PATTERN",
+    help="Leave out a finding with this path or fingerprint, where * stands for anything. May be repeated.",
+)
 
 
 def hunt_options(command: Callable[..., None]) -> Callable[..., None]:
     options = [
         click.option(
+            "--for",
+            "seconds",
+            type=DURATION,
+            help="Go on until a leak is proved, or for this long. [default: until decided, up to 30 times --every]",
+        ),
+        click.option(
             "--rounds",
             type=click.IntRange(min=0),
-            default=5,
             metavar="N",
-            help="How many snapshots to take; 0 goes on until Ctrl-C. [default: 5]",
+            help="Take exactly so many snapshots instead; 0 goes on until Ctrl-C.",
         ),
-        click.option("--every", type=DURATION, default="3s", show_default=True, help="The average time between them."),
+        click.option(
+            "--every",
+            type=DURATION,
+            default="3s",
+            show_default=True,
+            help="The average time between the first snapshots.",
+        ),
         click.option(
             "--save",
             type=click.Path(file_okay=False, path_type=Path),
             metavar="DIR",
             help="Keep the snapshots in this folder.",
         ),
+        ignore_option,
         values_option,
         html_option,
         json_option,
@@ -49,9 +69,10 @@ def hunt(pid: int, as_json: bool, html: Path | None, **settings: Any) -> None:
     Covers its Python descendants too. Ctrl-C reports on the rounds so far.
     """
     from leakhunt.capture.linux.processes import Family
-    from leakhunt.hunt.rounds import Hunt, HuntOptions
+    from leakhunt.hunt.rounds import Hunt
 
-    _conclude(Hunt(Family(pid), HuntOptions(**settings)).run(), as_json, html)
+    chosen = _options(**settings)
+    _conclude(Hunt(Family(pid), chosen).run(), as_json, html)
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -66,9 +87,9 @@ def hunt(pid: int, as_json: bool, html: Path | None, **settings: Any) -> None:
 def run(command: tuple[str, ...], wait: bool, trace: bool, as_json: bool, html: Path | None, **settings: Any) -> None:
     """Start a script or a command, and hunt in it."""
     from leakhunt.capture.linux.launching import started
-    from leakhunt.hunt.rounds import Hunt, HuntOptions
+    from leakhunt.hunt.rounds import Hunt
 
-    chosen = HuntOptions(**settings)
+    chosen = _options(**settings)
     with started(command_to_run(command), output_to_stderr=as_json, trace=trace) as program:
         diagnosis = Hunt(program.family, chosen, program).run()
         if wait:
@@ -78,16 +99,25 @@ def run(command: tuple[str, ...], wait: bool, trace: bool, as_json: bool, html: 
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
+@ignore_option
 @html_option
 @json_option
-def report(files: tuple[Path, ...], as_json: bool, html: Path | None) -> None:
+def report(files: tuple[Path, ...], ignored: tuple[str, ...], as_json: bool, html: Path | None) -> None:
     """Give the same verdict as hunt, from saved snapshots.
 
     A folder stands for the snapshots that --save put in it.
     """
     from leakhunt.hunt.saved import diagnose_files
 
-    _conclude(diagnose_files(files), as_json, html)
+    _conclude(diagnose_files(files, ignored), as_json, html)
+
+
+def _options(**settings: Any) -> "HuntOptions":
+    from leakhunt.hunt.rounds import HuntOptions
+
+    if settings["rounds"] is not None and settings["seconds"] is not None:
+        raise click.UsageError("Give --for or --rounds, not both.")
+    return HuntOptions(**settings)
 
 
 def _conclude(diagnosis: "Diagnosis", as_json: bool, html: Path | None) -> NoReturn:

@@ -6,6 +6,8 @@ import hashlib
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from leakhunt.diagnose.standing import Standing
+
 if TYPE_CHECKING:
     from leakhunt.heap.graph.cuts import Cut
     from leakhunt.heap.graph.holders import TypeTotal
@@ -61,6 +63,8 @@ class Finding:
     bytes_per_second: float
     trend: str  # such as "grew in 4 of 4 intervals"
     advice: Advice
+    standing: Standing = Standing.GROWING
+    may_be_emptied: bool = False  # items have left its holder, or code could take them out
     is_leak: bool = True  # otherwise it is waste
     is_suspect: bool = False  # the hunt was inconclusive, so it is not proved
     source: Source | None = None
@@ -86,6 +90,7 @@ class Finding:
         from leakhunt.heap.graph.holders import TypeTotal
 
         parts: dict[str, Any] = {
+            "standing": Standing(data["standing"]),
             "types": [TypeTotal(*each) for each in data["types"]],
             "advice": Advice(*data["advice"]),
             "evidence": [Evidence(*each) for each in data["evidence"]],

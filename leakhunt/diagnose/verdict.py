@@ -1,29 +1,28 @@
-"""From the snapshots of one or more processes to a verdict."""
+"""From the snapshots and samples of one or more processes to a verdict."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-import numpy as np
-
-from leakhunt import units
+from leakhunt.diagnose import books, notes, proof
 from leakhunt.diagnose.crosscheck import Experiments, cross_checked
-from leakhunt.diagnose.finding import Evidence, Finding
+from leakhunt.diagnose.finding import Finding
 from leakhunt.diagnose.growth.history import Census, History
-from leakhunt.diagnose.growth.search import unplaced_bytes
-from leakhunt.diagnose.growth.trend import SMALLEST_LEAK
 from leakhunt.diagnose.kinds import survey
+from leakhunt.diagnose.standing import Standing
+from leakhunt.diagnose.workers import merged, seriousness
 from leakhunt.errors import LeakhuntError
-from leakhunt.heap.graph.holders import TypeTotal
 from leakhunt.heap.snapshot import Process, Snapshot
+from leakhunt.patterns import matches
 
 Verdict = Literal["clean", "waste", "leak", "inconclusive"]
 
 ENOUGH_SNAPSHOTS = 3
-ENDED_KEPT = PIDS_SHOWN = 8
-SMALLEST_UNEXPLAINED = 1_000_000
-# Objects take more than they ask for, in rounding and in pools that are partly used.
-ALLOCATOR_OVERHEAD = 1.5
+ENDED_KEPT = 8
+# A hunt goes on past a proved leak while that is less than this share of all the growth,
+SMALL_SHARE = 1 / 3
+# and the rest comes to this many bytes a second: 1 MB a minute.
+WORTH_EXPLAINING = 1e6 / 60
 
 
 @dataclass(frozen=True)
@@ -32,13 +31,21 @@ class Diagnosis:
     findings: list[Finding]
     censuses: list[Census]
     notes: list[str]
-    slowest_detectable: float | None  # bytes per second
+    slowest_detectable: float | None  # bytes per second, whatever the kind of leak
     histories: list[History] = field(default_factory=list)
+    rss_rate: float = 0  # bytes per second, of the processes whose RSS is seen to grow
+    explained_rate: float = 0  # how much of that the findings account for
+    findings_left_out: int = 0
+    is_settled: bool = True  # False while more time could change the answer
+
+    @property
+    def explained_share(self) -> float | None:
+        return min(self.explained_rate / self.rss_rate, 1) if self.rss_rate > 0 else None
 
     @property
     def seconds_left(self) -> float | None:
-        """Until the leaks use up the memory that was left at the last snapshot."""
-        rate = sum(finding.bytes_per_second for finding in self.findings if finding.is_leak)
+        """Until all the growth, explained or not, uses up the memory that was left at the last snapshot."""
+        rate = max(sum(finding.bytes_per_second for finding in self.findings if finding.is_leak), self.rss_rate)
         if self.verdict != "leak" or rate <= 0 or self.censuses[-1].process.runtime:
             return None
         return max(self.censuses[-1].process.memory_room, 0) / rate
@@ -49,135 +56,109 @@ class Diagnosis:
 
 @dataclass
 class Investigation:
-    smallest_leak: int = SMALLEST_LEAK  # bytes, over all the snapshots
+    smallest_leak: int | None = None  # bytes, over all the snapshots; by default it depends on how long they span
+    ignored: Sequence[str] = ()  # patterns for a finding's path or fingerprint
     histories: dict[tuple[str, int, float], History] = field(default_factory=dict)
     failures: dict[int, LeakhuntError] = field(default_factory=dict)
-    missed: set[int] = field(default_factory=set)  # Python processes that ended as they were about to be read
+    missed: set[int] = field(default_factory=set)  # Python processes that ended before they could be read
     notes: list[str] = field(default_factory=list)
 
-    _examined: dict[Census, list[Finding]] = field(default_factory=dict)
+    _examined: dict[History, list[Finding]] = field(default_factory=dict)
 
     def add(self, snapshot: Snapshot, clone: Experiments | None = None) -> History:
-        """With a process's last snapshot may come its clone, in which the findings are then checked."""
+        """With a snapshot that may be a process's last comes its clone, in which the findings are then checked."""
         identity = (snapshot.process.boot, snapshot.process.pid, snapshot.process.started)
-        if identity in self.histories:
-            self.histories[identity].add(snapshot)
+        if history := self.histories.get(identity):
+            self._examined.pop(history, None)
+            history.add(snapshot)
         else:
-            self.histories[identity] = History(snapshot, self.smallest_leak)
-        history = self.histories[identity]
+            history = self.histories[identity] = History(snapshot, self.smallest_leak)
         if clone:
-            self._examined[history.censuses[-1]] = _findings(history, clone)
+            self._examined[history] = _findings(history, clone)
         return history
 
     def forget_ended(self, running: Collection[int]) -> None:
         """Bounds the memory of a long hunt in which workers come and go. Those that were watched longest are kept."""
         ended = [identity for identity, history in self.histories.items() if history.pid not in running]
         for identity in sorted(ended, key=lambda identity: len(self.histories[identity].censuses))[:-ENDED_KEPT]:
-            del self.histories[identity]
-
-    def _findings_of(self, history: History) -> list[Finding]:
-        examined = self._examined.get(history.censuses[-1])
-        return _findings(history, None) if examined is None else examined
+            self._examined.pop(self.histories.pop(identity), None)
 
     def conclude(self, still_running: Collection[int] | None = None) -> Diagnosis:
         """Without `still_running`, no process is known to have ended."""
         histories = list(self.histories.values())
         judged = [history for history in histories if len(history.censuses) >= ENOUGH_SNAPSHOTS]
         brief = [history for history in histories if history not in judged]
-        findings = [finding for history in judged for finding in self._findings_of(history)]
-        doubts, notes = self._doubts(judged, brief, still_running)
-        verdict: Verdict = "leak"
-        if not any(finding.is_leak for finding in findings):
-            explained = {finding.pid for finding in findings if finding.kind == "fragmentation"}
-            doubts += filter(None, (_unexplained_growth(history) for history in judged if history.pid not in explained))
+        weighed = [(history, finding) for history in judged for finding in self._weighed(history, judged)]
+        ignored = [finding for _, finding in weighed if self._is_ignored(finding)]
+        findings = [finding for _, finding in weighed if not self._is_ignored(finding)]
+        suspects = [finding for finding in findings if finding.is_suspect]
+        rss_rate = sum(history.rss.rate for history in judged if history.rss.standing >= Standing.DOUBTFUL)
+        explained = sum(books.resident_rate(history, each) for history, each in weighed if not each.is_suspect)
+        unread, remarks = notes.on_coverage(judged, brief, self.failures, self.missed, still_running)
+        remarks += notes.on_ignored(merged(ignored))
+
+        verdict: Verdict
+        if any(finding.is_leak and not finding.is_suspect for finding in findings):
+            verdict, doubts = "leak", unread + notes.on_suspects(merged(suspects))
+            findings = [finding for finding in findings if not finding.is_suspect]
+            growth = max(rss_rate, explained + sum(finding.bytes_per_second for finding in suspects))
+            is_settled = explained >= SMALL_SHARE * growth or growth - explained < WORTH_EXPLAINING
+        else:
+            accounted_for = {each.pid for _, each in weighed if each.is_leak or each.kind == "fragmentation"}
+            open_questions = notes.on_time(judged, suspects) + notes.on_idleness(judged)
+            open_questions += filter(None, (books.unexplained_growth(h) for h in judged if h.pid not in accounted_for))
+            doubts = unread + open_questions
             verdict = "inconclusive" if doubts else "waste" if findings else "clean"
-        if verdict == "clean":
-            notes += survey.still_filling(judged[0])
-        if verdict == "inconclusive":
+            is_settled = bool(judged) and not open_questions and not any(map(survey.is_worth_watching, judged))
+            if verdict == "inconclusive":
+                findings = [replace(each, is_suspect=True) for each in findings + self._other_suspects(judged, brief)]
+            else:
+                remarks += notes.on_clean_processes(judged)
+        censuses = [each for history in histories for each in history.censuses]
+        return Diagnosis(
+            verdict=verdict,
+            findings=merged(findings),
+            censuses=sorted(censuses, key=lambda each: each.process.uptime),
+            notes=self.notes + doubts + remarks,
+            slowest_detectable=max(map(survey.slowest_detectable, judged), default=None),
+            histories=histories,
+            rss_rate=rss_rate,
+            explained_rate=explained,
+            findings_left_out=sum(map(survey.count_left_out, judged)),
+            is_settled=is_settled,
+        )
+
+    def _findings_of(self, history: History) -> list[Finding]:
+        if history not in self._examined:
+            self._examined[history] = _findings(history, None)
+        return self._examined[history]
+
+    def _weighed(self, history: History, family: list[History]) -> list[Finding]:
+        """Its findings, of which the leaks that are not yet proved are suspects."""
+        return [
+            replace(finding, is_suspect=finding.is_leak and not proof.is_proved(history, finding))
+            for finding in self._findings_of(history)
+            if not proof.is_warm_up_of_a_young_worker(history, finding, family)
+        ]
+
+    def _is_ignored(self, finding: Finding) -> bool:
+        return any(matches(each, finding.identity, finding.path or "", finding.fingerprint) for each in self.ignored)
+
+    def _other_suspects(self, judged: list[History], brief: list[History]) -> list[Finding]:
+        """Where no growth could be seen, because the process was idle or barely seen."""
+        if notes.on_idleness(judged):
+            found = [finding for history in judged for finding in survey.largest(history)]
+        else:
             longest = max((len(history.censuses) for history in brief), default=0)
-            findings += [
+            found = [
                 each for history in brief if len(history.censuses) == longest for each in self._findings_of(history)
             ]
-            findings = [replace(finding, is_suspect=True) for finding in findings]
-        censuses = sorted(
-            (each for history in histories for each in history.censuses), key=lambda each: each.process.uptime
-        )
-        slowest = self.smallest_leak / min(history.timeline.span for history in judged) if judged else None
-        return Diagnosis(verdict, _merge(findings), censuses, self.notes + doubts + notes, slowest, histories)
-
-    def _doubts(
-        self, judged: list[History], brief: list[History], still_running: Collection[int] | None
-    ) -> tuple[list[str], list[str]]:
-        """What stands in the way of a clean verdict, and what is only worth knowing."""
-        checked = {history.pid for history in judged}
-        doubts = [str(error) for pid, error in self.failures.items() if pid not in checked]
-        notes = [f"A round was missed. {error.problem}" for pid, error in self.failures.items() if pid in checked]
-        ended = [
-            history for history in brief if judged and still_running is not None and history.pid not in still_running
-        ]
-        for history in brief:
-            if history not in ended:
-                taken = units.counted(len(history.censuses), "snapshot")
-                doubts.append(f"Process {history.pid} has {taken}, and a verdict needs {ENOUGH_SNAPSHOTS}.")
-        if unchecked := sorted(({history.pid for history in ended} | self.missed) - checked) if judged else []:
-            # One is a passing helper. More may be the very workers that leak.
-            pids = ", ".join(map(str, unchecked[:PIDS_SHOWN]))
-            if len(unchecked) > PIDS_SHOWN:
-                pids += " and others"
-            (doubts if len(unchecked) > 1 else notes).append(
-                f"Not checked, because they ended before their third snapshot: {pids}."
-                " A shorter --every may catch them."
-            )
-        for history in self.histories.values():
-            if unreadable := history.heap.snapshot.process.unreadable_objects:
-                doubts.append(f"{units.counted(unreadable, 'object')} of process {history.pid} could not be read.")
-        return doubts if self.histories or doubts else ["No snapshot was taken."], notes
+        return [finding for finding in found if not self._is_ignored(finding)]
 
 
 def _findings(history: History, clone: Experiments | None) -> list[Finding]:
-    found = sorted(survey.all_findings(history), key=_seriousness)
+    found = sorted(survey.all_findings(history), key=seriousness)
     # The model is of CPython, and says nothing of another runtime's dump.
-    return found if history.heap.snapshot.process.runtime else cross_checked(history.heap, found, clone)
-
-
-def _unexplained_growth(history: History) -> str | None:
-    timeline = history.timeline
-    memory, objects = np.array([(census.process.anonymous, census.bytes) for census in history.censuses]).T
-    unexplained = memory - ALLOCATOR_OVERHEAD * np.maximum.accumulate(objects)
-    if not timeline.grows(memory):
-        return None
-    # Objects that pile up under ever changing paths show in no holder.
-    if max(timeline.rate(unexplained), timeline.rate(unplaced_bytes(history))) * timeline.span < SMALLEST_UNEXPLAINED:
-        return None
-    speed, not_walked = units.rate(float(timeline.rate(memory))), history.censuses[-1].footprint.not_walked
-    advice = not_walked or "A longer hunt may show what does, and `leakhunt memory` shows where it is."
-    return f"Process {history.pid} grows by {speed}, and no holder explains that. {advice}"
-
-
-def _merge(findings: list[Finding]) -> list[Finding]:
-    """The same leak in several workers is one finding. Most serious first."""
-    by_fingerprint: dict[str, list[Finding]] = {}
-    for finding in sorted(findings, key=_seriousness):
-        by_fingerprint.setdefault(finding.fingerprint, []).append(finding)
-    return sorted((_add_up(same) if len(same) > 1 else same[0] for same in by_fingerprint.values()), key=_seriousness)
-
-
-def _seriousness(finding: Finding) -> tuple[bool, float, int]:
-    return not finding.is_leak, -finding.bytes_per_second, -finding.bytes
-
-
-def _add_up(same: list[Finding]) -> Finding:
-    totals: dict[str, TypeTotal] = {}
-    for name, objects, size in (total for finding in same for total in finding.types):
-        before = totals.get(name, TypeTotal(name, 0, 0))
-        totals[name] = TypeTotal(name, before.objects + objects, before.bytes + size)
-    shares = ", ".join(f"{units.size(finding.bytes)} in {finding.pid}" for finding in same)
-    return replace(
-        same[0],
-        types=sorted(totals.values(), key=lambda total: -total.bytes),
-        objects=sum(finding.objects for finding in same),
-        bytes=sum(finding.bytes for finding in same),
-        bytes_per_second=sum(finding.bytes_per_second for finding in same),
-        evidence=[*same[0].evidence, Evidence("measured", "processes", shares)],
-        other_pids=sorted({finding.pid for finding in same} - {same[0].pid}),
-    )
+    if not history.heap.snapshot.process.runtime:
+        found = cross_checked(history.heap, found, clone)
+    return found

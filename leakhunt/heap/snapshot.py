@@ -18,6 +18,7 @@ from leakhunt.heap.labels import Flag, Kind, Label
 Array = NDArray[Any]
 ROOT = 0
 NO_TEXT = -1
+DIED = -1  # in place of a sampled length
 # An object's `flags` have its Place in their low bits.
 PLACE_MASK, IMMORTAL, FINALIZED, OF_GC_TYPE = 7, 8, 16, 32
 
@@ -67,6 +68,7 @@ class Process:
     local_user: int | None = None  # its user, if it saw the same files as leakhunt did
     is_free_threaded: bool = False
     hunted_with: int | None = None  # the pid that a hunt was given, for this process and the others that it covered
+    planned_seconds: float = 0.0  # a timed hunt's `--for`
 
     @property
     def interpreter(self) -> str:
@@ -97,6 +99,11 @@ def row_of(names: str) -> np.dtype[Any]:
 def table(names: str) -> Any:
     """A field called `object` is a row of the object columns. One that ends in `text` is a text number."""
     return field(metadata={"dtype": row_of(names)})
+
+
+def sampled(names: str) -> Any:
+    """A table that the walk does not send, and that is empty unless a hunt fills it in."""
+    return field(default_factory=lambda: np.empty(0, row_of(names)), metadata={"dtype": row_of(names)})
 
 
 @dataclass(eq=False)
@@ -132,6 +139,10 @@ class Snapshot:
     code_bytes: Array = column("u1")  # each code's bytecode, then its line table
     text_ends: Array = column("<i8")
     text_bytes: Array = column("u1")
+
+    # What a hunt sampled since its last snapshot, slot by slot: the least RSS and lengths, and the CPU time used.
+    samples: Array = sampled("microseconds rss cpu_microseconds")
+    lengths: Array = sampled("microseconds address least added removed")  # a row only where one has changed
 
     def __len__(self) -> int:
         return len(self.address)
@@ -275,3 +286,4 @@ class Snapshot:
 
 
 COLUMNS: dict[str, np.dtype[Any]] = {each.name: each.metadata["dtype"] for each in fields(Snapshot) if each.metadata}
+WALKED = {name: dtype for name, dtype in COLUMNS.items() if name not in ("samples", "lengths")}

@@ -1,7 +1,6 @@
 """Takes a hunt's snapshots, and hands them to the diagnosis."""
 
-import itertools
-import random
+import math
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
@@ -15,26 +14,30 @@ from leakhunt.capture.discovery import wait_for_python
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.launching import LaunchedProgram
 from leakhunt.capture.linux.processes import Family
+from leakhunt.capture.watch.sampler import Sampler
+from leakhunt.capture.watch.start_up import wait_for_imports
 from leakhunt.diagnose.kinds.survey import fastest_growing
-from leakhunt.diagnose.verdict import Diagnosis, Investigation
+from leakhunt.diagnose.verdict import ENOUGH_SNAPSHOTS, Diagnosis, Investigation
 from leakhunt.errors import LeakhuntError, NotPython, ProcessGone
 from leakhunt.files import require_writable
 from leakhunt.heap import file
 from leakhunt.hunt.saved import SUFFIX
+from leakhunt.hunt.schedule import DEFAULT_LENGTH, ENDLESS, FIRST_WAITS, Round, counted_rounds, timed_rounds
 from leakhunt.report.progress import Progress
 
-# A wait is up to this share longer or shorter than --every.
-JITTER = 0.45
-# How long a program that leakhunt starts gets for its imports, before the first snapshot.
+# A program that leakhunt starts is done with its imports when it has had no new module for this long.
 START_UP_SECONDS = 1.0
-ENDLESS = 0
+# Samples are summed up in this many slots for each `--every`, which gives 48 by the time that a hunt can first end.
+SLOTS = 12
 GROWERS_SHOWN = 3
 
 
 @dataclass(frozen=True)
 class HuntOptions:
-    rounds: int
+    rounds: int | None  # None for a timed hunt
+    seconds: float | None  # `--for`, if it was given
     every: float
+    ignored: tuple[str, ...]
     save: Path | None
     with_values: bool
 
@@ -47,20 +50,17 @@ class HuntOptions:
             raise LeakhuntError(f"Cannot make {self.save}: {error.strerror}.", "Give --save another folder.") from error
         require_writable(self.save / f"*{SUFFIX}")
 
-    def waits(self) -> Iterator[float]:
-        """They differ, so that a batch cannot seem to grow by being seen a little later in its cycle each time."""
-        count = 4 if self.rounds == ENDLESS else self.rounds - 1
-        spread = [self.every * (1 + JITTER * (2 * index + 1 - count) / max(count - 1, 1)) for index in range(count)]
-        yield from random.sample(spread, count)
-        while self.rounds == ENDLESS:
-            yield from random.sample(spread, count)
+    @property
+    def planned_seconds(self) -> float:
+        return self.seconds or DEFAULT_LENGTH * self.every if self.rounds is None else 0.0
 
 
 class Hunt:
-    def __init__(self, family: Family, settings: HuntOptions, program: LaunchedProgram | None = None) -> None:
-        self._family, self._settings, self._program = family, settings, program
-        self._investigation = Investigation()
+    def __init__(self, family: Family, options: HuntOptions, program: LaunchedProgram | None = None) -> None:
+        self._family, self._options, self._program = family, options, program
+        self._investigation = Investigation(ignored=options.ignored)
         self._progress = Progress(animated=not program)
+        self._sampler = Sampler(min(options.every, (options.seconds or math.inf) / FIRST_WAITS) / SLOTS)
         self._not_python: LeakhuntError = ProcessGone(family.root)
 
     def run(self) -> Diagnosis:
@@ -68,45 +68,56 @@ class Hunt:
         investigation = self._investigation
         with self._progress:
             try:
-                self._take_rounds()
+                with self._sampler:
+                    self._take_rounds()
             except KeyboardInterrupt:
                 if not investigation.histories:
                     raise
-                investigation.notes += [] if self._settings.rounds == ENDLESS else ["The hunt was interrupted."]
+                if self._options.rounds != ENDLESS:
+                    investigation.notes.append("The hunt was interrupted.")
             if not investigation.histories and (investigation.failures or not self._program):
                 raise next(iter(investigation.failures.values()), self._not_python)
             self._progress.doing("Looking for what grew")
             return investigation.conclude(still_running=self._family.running())
 
+    def _rounds(self) -> Iterator[Round]:
+        options, family = self._options, self._family
+        if self._program:
+            self._progress.doing("Waiting for the program to start")
+            wait_for_python(family)
+            wait_for_imports(family, min(options.every, START_UP_SECONDS), at_most=DEFAULT_LENGTH * options.every / 3)
+        if options.rounds is None:
+            return timed_rounds(family, options.planned_seconds, options.every, self._sampler.has_moved)
+        return counted_rounds(family, options.rounds, options.every)
+
     def _take_rounds(self) -> None:
-        settings, family = self._settings, self._family
-        first_wait = min(settings.every, START_UP_SECONDS) if self._program else 0
-        began = time.monotonic()
-        for number, wait in enumerate(itertools.chain([first_wait], settings.waits()), 1):
-            title = f"Round {number}" + ("" if settings.rounds == ENDLESS else f" of {settings.rounds}")
-            self._progress.doing(f"Waiting for {title.lower()}")
-            # However long a round took, the target gets a rest.
-            family.wait(max(began + wait - time.monotonic(), wait / 2))
-            if self._program and number == 1:
-                wait_for_python(family)
-            began = time.monotonic()
-            if not (running := family.running()):
-                self._investigation.notes.append(self._describe_end(number - 1))
-                return
-            self._progress.doing(title)
-            names = {pid: _name_of(pid) for pid in running}
-            for pid in running:
-                self._look_at(pid, names[pid], number, title)
+        number = 0
+        for number, due in enumerate(self._rounds(), 1):
+            self._progress.doing(due.title)
+            names = {pid: _name_of(pid) for pid in due.pids}
+            for pid in due.pids:
+                self._look_at(pid, names[pid], number, due)
             if not (self._investigation.histories or self._program):
                 return
-            self._investigation.forget_ended(running)
+            self._investigation.forget_ended(running := self._family.running())
+            if number == self._options.rounds or (due.may_be_last and self._is_decided(running)):
+                return
+            self._progress.doing("Watching")
+        if not self._family.running():
+            self._investigation.notes.append(self._describe_end(number))
 
-    def _look_at(self, pid: int, name: str | None, number: int, title: str) -> None:
-        settings = self._settings
-        with ExitStack() as stack:
+    def _is_decided(self, running: list[int]) -> bool:
+        """Given `--for`, only a leak ends a hunt early."""
+        diagnosis = self._investigation.conclude(running)
+        return diagnosis.is_settled and (diagnosis.verdict == "leak" or self._options.seconds is None)
+
+    def _look_at(self, pid: int, name: str | None, number: int, due: Round) -> None:
+        options = self._options
+        with self._sampler.capturing(pid), ExitStack() as stack:
             try:
-                is_last = number == settings.rounds
-                taken = stack.enter_context(capture(pid, with_values=settings.with_values, for_experiments=is_last))
+                taken = stack.enter_context(
+                    capture(pid, with_values=options.with_values, for_experiments=due.may_be_last)
+                )
             except (NotPython, ProcessGone) as error:
                 self._not_python = error if pid == self._family.root else self._not_python
                 # It is too late to see whether it was Python, but a forked worker has its master's name.
@@ -116,21 +127,30 @@ class Hunt:
             except LeakhuntError as error:
                 self._investigation.failures[pid] = error
                 if self._investigation.histories:
-                    self._progress.done(f"{title}: {error.problem}")
+                    self._progress.done(f"{due.title}: {error.problem}")
                 return
-            taken.snapshot.process = replace(taken.snapshot.process, hunted_with=self._family.root)
-            history = self._investigation.add(taken.snapshot, taken.experiments)
-        if settings.save:
-            stamp = time.strftime("%Y%m%dT%H%M%S", time.localtime(taken.snapshot.process.taken))
-            file.save(taken.snapshot, settings.save / f"{pid}-{stamp}-{number:03}{SUFFIX}")
-        growers = fastest_growing(history, GROWERS_SHOWN) if settings.rounds == ENDLESS else None
-        self._progress.round_done(title, history.censuses, growers)
+            snapshot = taken.snapshot
+            snapshot.process = replace(
+                snapshot.process, hunted_with=self._family.root, planned_seconds=options.planned_seconds
+            )
+            self._sampler.fill_in(snapshot)
+            history = self._investigation.add(snapshot, taken.experiments)
+        self._sampler.follow(history.heap)
+        if options.save:
+            stamp = time.strftime("%Y%m%dT%H%M%S", time.localtime(snapshot.process.taken))
+            file.save(snapshot, options.save / f"{pid}-{stamp}-{number:03}{SUFFIX}")
+        shows_suspects = options.rounds == ENDLESS or (
+            options.rounds is None and len(history.censuses) >= ENOUGH_SNAPSHOTS
+        )
+        self._progress.round_done(
+            due.title, history.censuses, fastest_growing(history, GROWERS_SHOWN) if shows_suspects else None
+        )
 
     def _describe_end(self, rounds: int) -> str:
         after = f"after {units.counted(rounds, 'round')}"
         if not self._program:
             return f"Process {self._family.root} ended {after}."
-        advice = " For a short program, try --every 200ms." if rounds < 3 and self._settings.every > 0.2 else ""
+        advice = " For a short program, try --every 200ms." if rounds < 3 and self._options.every > 0.2 else ""
         return f"The program {self._program.describe_end()} {after}.{advice}"
 
 

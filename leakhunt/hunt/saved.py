@@ -12,7 +12,7 @@ from leakhunt.report.progress import Progress
 SUFFIX = ".leakhunt"
 
 
-def diagnose_files(paths: Iterable[Path]) -> Diagnosis:
+def diagnose_files(paths: Iterable[Path], ignored: tuple[str, ...] = ()) -> Diagnosis:
     files = []
     for path in paths:
         found = sorted(path.glob(f"*{SUFFIX}")) if path.is_dir() else [path]
@@ -22,7 +22,7 @@ def diagnose_files(paths: Iterable[Path]) -> Diagnosis:
     # The same snapshot given twice counts once.
     by_process = {open_process(path): path for path in files}
     _require_one_subject(by_process)
-    investigation = Investigation()
+    investigation = Investigation(ignored=ignored)
     with Progress() as progress:
         for process in sorted(by_process, key=lambda process: process.uptime):
             progress.doing(f"Reading {by_process[process]}")

@@ -50,6 +50,9 @@ def document(diagnosis: Diagnosis) -> dict[str, Any]:
         "findings": list(map(finding_document, diagnosis.findings)),
         "snapshots": snapshots_document(diagnosis),
         "notes": diagnosis.notes,
+        "findings_left_out": diagnosis.findings_left_out,
+        "rss_bytes_per_second": round(diagnosis.rss_rate, 1),
+        "explained_share": diagnosis.explained_share,
         "seconds_left": diagnosis.seconds_left,
         "slowest_detectable_bytes_per_second": diagnosis.slowest_detectable,
     }
@@ -103,7 +106,7 @@ def headline(diagnosis: Diagnosis) -> str:
         return "INCONCLUSIVE" + ("  What follows are suspects, not proven leaks." if diagnosis.findings else "")
     return (
         f"CLEAN  No leak was found. A leak slower than {units.rate(diagnosis.slowest_detectable)},"
-        " or one that comes in rare bursts, would need a longer hunt."
+        " one in rare bursts, or one that is small beside its holder's ups and downs, would need a longer hunt."
     )
 
 
@@ -188,6 +191,12 @@ def summary(diagnosis: Diagnosis) -> Iterator[str]:
     is_measured = not processes[-1].runtime
     if is_measured:
         yield f"RSS {sum(each.rss for each in latest) / 1e6:,.0f} MB: {listed}"
+    if diagnosis.explained_share is not None and diagnosis.findings:
+        yield f"RSS grows by {units.rate(diagnosis.rss_rate)}, of which this explains {diagnosis.explained_share:.0%}."
+    elif diagnosis.rss_rate > 0:
+        yield f"RSS grows by {units.rate(diagnosis.rss_rate)}."
+    if diagnosis.findings_left_out:
+        yield f"{units.counted(diagnosis.findings_left_out, 'smaller finding')} left out."
     if diagnosis.seconds_left is not None:
         limit = processes[-1].memory_limit
         what = f"the limit of {units.size(limit)} is reached" if limit else "the machine's memory runs out"

@@ -64,6 +64,8 @@ class Finder(ast.NodeVisitor):
             self.add_store(*self.assigned[node])
         elif isinstance(node, (ast.Name, ast.Attribute, ast.Subscript)) and isinstance(node.ctx, ast.Store):
             self.add_store("assign", node, None)
+        elif isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Del):
+            self.add("delete item", self.spellings(node.value), [self.spellings(node.slice)], is_plain(node.value))
         self.lines = outer
 
     def pair(self, target, value):

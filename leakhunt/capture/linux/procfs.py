@@ -5,6 +5,7 @@ import fcntl
 import os
 import re
 import struct
+import time
 from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -57,6 +58,17 @@ def shared_bytes(pid: int) -> int:
 def start_time(pid: int) -> float:
     """Seconds after boot."""
     return int(read(pid, "stat").rpartition(")")[2].split()[19]) / os.sysconf("SC_CLK_TCK")
+
+
+def anonymous_rss(pid: int) -> int:
+    """As RssAnon in `status`, which takes ten times as long to read."""
+    _, resident, of_files, *_ = map(int, read(pid, "statm").split())
+    return (resident - of_files) * processor.PAGE_SIZE
+
+
+def cpu_microseconds(pid: int) -> int:
+    """From the clock that clock_getcpuclockid() gives, since `stat` counts only whole ticks."""
+    return time.clock_gettime_ns(~pid << 3 | 2) // 1000
 
 
 def page_faults(pid: int) -> int:

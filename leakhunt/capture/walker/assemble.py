@@ -12,7 +12,7 @@ from leakhunt.heap.graph.garbage import unreachable
 from leakhunt.heap.graph.greenlets import suspended_greenlets
 from leakhunt.heap.graph.kernels import AddressIndex
 from leakhunt.heap.labels import Flag, Kind
-from leakhunt.heap.snapshot import COLUMNS, PLACE_MASK, ROOT, Array, Place, Snapshot
+from leakhunt.heap.snapshot import COLUMNS, PLACE_MASK, ROOT, WALKED, Array, Place, Snapshot
 
 INTERPRETER_IMAGE = "python"
 
@@ -20,7 +20,7 @@ INTERPRETER_IMAGE = "python"
 def assemble(
     pid: int, incoming: Stream, index: AddressIndex, survey: Survey, kernel_rows: list[int]
 ) -> dict[str, Array]:
-    columns = {name: incoming.array(name) for name in COLUMNS if name != "edge_target"}
+    columns = {name: incoming.array(name) for name in WALKED if name != "edge_target"}
     if len({len(columns[name]) for name in ("address", "size", "flags")}) > 1:
         raise ValueError("its columns differ in length")
     tables = [table for table in columns.values() if "object" in (table.dtype.names or ())]

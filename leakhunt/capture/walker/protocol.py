@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from leakhunt.heap.snapshot import COLUMNS, row_of
+from leakhunt.heap.snapshot import WALKED, row_of
 
 
 class Descriptor(IntEnum):
@@ -107,7 +107,7 @@ CHUNK_LIMIT = 64 << 10
 
 # The row of each column. A column that a snapshot keeps is declared in heap/snapshot.py, and gets here by itself.
 # Where a snapshot has the row number of an object, the clone sends its address.
-SENT: dict[str, np.dtype[Any]] = COLUMNS | {
+SENT: dict[str, np.dtype[Any]] = WALKED | {
     "edge_target": np.dtype("<u8"),
     "collector": np.dtype("u1"),  # a copy of the collector's state, followed by one of its statistics
     "static_words": row_of("edge address"),  # the C variable that each edge from static data starts at

@@ -22,7 +22,6 @@ from leakhunt.heap.snapshot import Array
 from leakhunt.plugins import provided
 
 ADDING_FUNCTIONS = ("heappush", "insort", "insort_left", "insort_right", "setattr")
-REMOVING_METHODS = ("pop", "popitem", "popleft", "clear")
 ADDING_VERBS = ("add", "append", "put", "push", "write", "submit", "register", "subscribe", "connect", "call_", "set")
 IMMUTABLE = ("str", "bytes", "tuple", "frozenset", "int")
 # How many objects up the path to look for the user's own line, where the holder is inside a library's container.
@@ -45,7 +44,6 @@ def blame(loaded: LoadedCode, situation: Situation, holders: Array) -> tuple[Sou
     not_blamed = sources if is_open else sources[1:]
     others = [source for source in not_blamed if loaded.heap.paths.modules.is_user_file(source.filename)]
     evidence = [Evidence("inferred", "may be at" if is_open else "also at", str(source)) for source in others[:SHOWN]]
-    evidence += _evictions(loaded, holders, sites[:1])
     if not sites or not loaded.is_users(sites[0].code):
         callers = [caller for name in {called_as(site.code) for site in sites} for caller in loaded.callers_of(name)]
         callers = [caller for caller in callers if loaded.signs_of_running(caller)] or callers
@@ -120,9 +118,9 @@ def _writers(loaded: LoadedCode, situation: Situation, holders: Array) -> list[S
         has_container = len(above) > 1 and above[-1].kind in (Kind.ITEM, Kind.VALUE) and not above[-1].name
         container = Referent(loaded, np.array([above[-2].obj])) if has_container else None
         sites = [site for site in setters if site.code.name not in SET_UP]
-        sites = sites or (matching(loaded, container, _added_to) if container else [])
+        sites = sites or (matching(loaded, container, added_to) if container else [])
         return sites or ranked(loaded, Libraries(loaded, situation).calls_that_make_items())
-    sites = matching(loaded, referent, _added_to) or _through_parameters(loaded, referent)
+    sites = matching(loaded, referent, added_to) or _through_parameters(loaded, referent)
     if not sites and situation.holder_type == "collections.defaultdict":
         sites = matching(loaded, referent, _looked_up)
     if sites and loaded.is_users(sites[0].code):
@@ -170,7 +168,7 @@ def _through_parameters(loaded: LoadedCode, referent: Referent) -> list[Site]:
                         name for name in site.code.variables[: site.code.argument_count] if name not in ("self", "cls")
                     ]
                     wanted = [Expression("local", name, ()) for name in parameters[position : position + 1]]
-                    found += [site] if _added_to(site.statement) in wanted and loaded.is_users(site.code) else []
+                    found += [site] if added_to(site.statement) in wanted and loaded.is_users(site.code) else []
     return found
 
 
@@ -203,7 +201,7 @@ def _through_library(loaded: LoadedCode, above: list[Hop], adding_functions: set
     return []
 
 
-def _added_to(statement: Statement) -> Expression | None:
+def added_to(statement: Statement) -> Expression | None:
     target = statement.target
     if statement.action in ("set item", "augment"):
         return target
@@ -219,17 +217,6 @@ def _looked_up(statement: Statement) -> Expression | None:
     """A defaultdict adds each key that it is asked for."""
     found = next((each for each in (statement.target, *statement.values) if "[]" in each.hops), None)
     return replace(found, hops=found.hops[: found.hops.index("[]")]) if found else None
-
-
-def _evictions(loaded: LoadedCode, holders: Array, adding: list[Site]) -> list[Evidence]:
-    """A function that both adds and removes may be a cache that has yet to reach its limit."""
-    referent = Referent(loaded, holders)
-    return [
-        Evidence("inferred", "removes at", f"{site.source}. If that waits for a limit, hunt for longer.")
-        for first in adding
-        for site in loaded.sites_in(first.code_object)
-        if site.statement.called in REMOVING_METHODS and referent.match(site, site.statement.target.receiver) == SURE
-    ][:1]
 
 
 def _replaced(statement: Statement) -> Expression | None:

@@ -110,6 +110,11 @@ class LoadedCode:
         edges = snapshot.edges_of(np.flatnonzero(snapshot.of_types(roots.RUNNING_FRAME, "frame")))
         return set(np.unique(snapshot.edge_target[edges[snapshot.kinds(edges) == Kind.CODE]]).tolist())
 
+    def calls_under_way(self, code_object: int) -> int:
+        """How many threads, generators and coroutines are in this code."""
+        callers = self.snapshot.holder_of(self.snapshot.edges_to(np.array([code_object])))
+        return int(self.snapshot.of_types(roots.RUNNING_FRAME, "frame", "generator", "coroutine")[callers].sum())
+
     def is_users(self, code: Code) -> bool:
         return self.heap.paths.modules.is_user_file(code.filename)
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from leakhunt.diagnose.growth.samples import Lengths
+from leakhunt.diagnose.standing import Standing
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.snapshot import Array
 
@@ -19,6 +21,10 @@ class Growth:
     series: Array  # bytes in each snapshot
     bulk: int  # the deepest shape that still has most of the added bytes
     gained: int  # how many items were added between the first snapshot and the last
+    bytes_gained: float  # in the same time
+    standing: Standing
+    rate: float  # bytes per second
+    lengths: Lengths | None = None  # the holder's samples, if it has any
     size_when_full: int | None = None  # in bytes, if it is in a container that has a limit
     is_enough: bool = True  # to be a leak by itself; less may still be a second holder of another leak's objects
     shared_with: list["Growth"] = field(default_factory=list)  # other holders of the same objects

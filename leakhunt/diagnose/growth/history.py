@@ -1,9 +1,16 @@
 """What is remembered of a process: its latest heap whole, and a small census of each snapshot."""
 
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, NamedTuple, TypeVar
+
 import numpy as np
 
 from leakhunt.diagnose.footprint import measure_footprint
-from leakhunt.diagnose.growth.trend import Timeline
+from leakhunt.diagnose.growth.floors import judge_floors
+from leakhunt.diagnose.growth.samples import Lengths, Samples
+from leakhunt.diagnose.growth.trend import Context, Timeline
+from leakhunt.diagnose.standing import Standing
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.shapes import NAMED
@@ -23,6 +30,17 @@ MEASURES = np.dtype(
 CENSUS_LIMIT = 48
 PASSES = 2
 WORTH_A_STEADY_PATH = 8000
+# Less growth than this, in bytes over a whole hunt, is what any program does as it warms up.
+SMALLEST_LEAK = 16_000
+# A service goes on warming up by about this many bytes a second in any one holder, for about this many seconds.
+WARM_UP_RATE, WARM_UP_SECONDS = 500, 120
+
+Result = TypeVar("Result")
+
+
+class RssTrend(NamedTuple):
+    standing: Standing
+    rate: float  # bytes per second
 
 
 class Census:
@@ -84,15 +102,28 @@ def _type_hashes(heap: Heap) -> Array:
     return np.asarray(heap.shapes.type_hashes[heap.snapshot.type[heap.shapes.table["first_object"]]])
 
 
+def per_snapshot(work: Callable[["History"], Result]) -> Callable[["History"], Result]:
+    """Keeps what a function makes of a history, until that gets another snapshot."""
+
+    @wraps(work)
+    def remembered(history: "History") -> Result:
+        if work not in history.derived:
+            history.derived[work] = work(history)
+        result: Result = history.derived[work]
+        return result
+
+    return remembered
+
+
 class History:
-    def __init__(self, snapshot: Snapshot, smallest_leak: int) -> None:
-        self.smallest_leak = smallest_leak
+    def __init__(self, snapshot: Snapshot, smallest_leak: int | None = None) -> None:
+        self._smallest_leak = smallest_leak
+        self.samples = Samples().with_those_of(snapshot)
         self.heap = Heap(snapshot)
         self.censuses = [Census(self.heap)]
-        self._series: Array | None = None
+        self.derived: dict[object, Any] = {}  # see `per_snapshot`
 
     def add(self, snapshot: Snapshot) -> None:
-        self._series = None
         heap = Heap(snapshot)
         passing: list[int] = []
         # Setting one variable aside may bring out another that leads to the same object.
@@ -106,8 +137,8 @@ class History:
             # Leaving out the one whose neighbours are closest keeps the rest evenly spread over a long hunt.
             times = np.array([census.process.uptime for census in censuses])
             del censuses[1 + int((times[2:] - times[:-2]).argmin())]
-        # One assignment, so that Ctrl-C cannot come between the two.
-        self.heap, self.censuses = heap, censuses
+        # One assignment, so that Ctrl-C cannot come between them.
+        self.heap, self.censuses, self.samples, self.derived = heap, censuses, self.samples.with_those_of(snapshot), {}
 
     def _passing_edges(self, heap: Heap) -> list[int]:
         """The variables that lead to another object than last time, where that may have a steadier path too."""
@@ -123,21 +154,67 @@ class History:
         return self.heap.snapshot.process.pid
 
     @property
+    @per_snapshot
     def timeline(self) -> Timeline:
         return Timeline([census.process.uptime for census in self.censuses])
+
+    @property
+    def age(self) -> float:
+        """In seconds, at the latest snapshot."""
+        return self.heap.snapshot.process.uptime - self.heap.snapshot.process.started
+
+    @property
+    def planned_seconds(self) -> float:
+        return self.heap.snapshot.process.planned_seconds
+
+    @property
+    def smallest_leak(self) -> float:
+        """In bytes, over all the snapshots."""
+        return self._smallest_leak or max(SMALLEST_LEAK, WARM_UP_RATE * min(self.timeline.span, WARM_UP_SECONDS))
+
+    @property
+    def context(self) -> Context:
+        return Context(later_work=self.samples.later_work)
+
+    @property
+    def is_idle(self) -> bool:
+        return self.samples.show_no_work and len({(each.objects, each.bytes) for each in self.censuses}) == 1
+
+    @property
+    @per_snapshot
+    def rss(self) -> RssTrend:
+        """Of the anonymous part: by its floors if it was sampled, and otherwise by the snapshots."""
+        if self.samples:
+            floors = judge_floors(self.samples.times, self.samples.rss[:, None], self.context)
+            return RssTrend(Standing(floors.standing[0]), float(floors.rate[0]))
+        sizes = np.array([census.process.anonymous for census in self.censuses])
+        return RssTrend(Standing(int(self.timeline.standing(sizes))), float(self.timeline.rate(sizes)))
+
+    @property
+    @per_snapshot
+    def lengths(self) -> dict[int, Lengths]:
+        """By shape, for the containers that were sampled and moved."""
+        series = self.by_shape()
+        is_same = (series["address"] == series["address"][-1]) & (series["entries"] == series["entries"][-1])
+        return self.samples.by_shape(self.heap, (is_same | (series["entries"] == 0)).all(axis=0))
+
+    def sizes_of(self, key: int) -> Array | None:
+        """The bytes in and under the shape with this key, in each snapshot."""
+        for shape in np.flatnonzero(self.heap.shapes.table["key"] == key)[:1].tolist():
+            return np.asarray(self.by_shape()["used"][:, self.heap.shapes.below([shape])].sum(axis=1))
+        return None
 
     def is_replaced(self, obj: int) -> bool:
         """Whether it is the only object of its shape, and another had its place in an earlier snapshot."""
         series = self.by_shape()[:, self.heap.shapes.of[obj]]
         return bool(series["entries"][-1] == 1) and len(set(series["address"].tolist()) - {0}) > 1
 
+    @per_snapshot
     def by_shape(self) -> Array:
         """MEASURES, with a row for each snapshot and a column for each shape of the latest."""
-        if self._series is None:
-            # Addresses are reused. Over more intervals a leak has many items, and none of them is lone.
-            doubted = self._in_new_items() if len(self.censuses) == 2 else np.zeros(len(self.heap.shapes.table), bool)
-            self._series = np.stack([census.measures_of(self.heap, doubted) for census in self.censuses])
-        return self._series
+        # Addresses are reused. Over more intervals a leak has many items, and none of them is lone.
+        doubted = self._in_new_items() if len(self.censuses) == 2 else np.zeros(len(self.heap.shapes.table), bool)
+        return np.stack([census.measures_of(self.heap, doubted) for census in self.censuses])
 
     def _in_new_items(self) -> Array:
         """A mask of the shapes in and under items of a new kind, in containers that have more than at first."""

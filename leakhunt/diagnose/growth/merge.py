@@ -98,7 +98,7 @@ def _shares_with(heap: Heap, growth: Growth, owner: Array) -> list[int]:
         items = np.concatenate([shapes.entries(shape) for shape in growth.items])
         count = len(items)
     count = min(count, growth.gained)
-    own_size = (growth.series[-1] - growth.series[0]) / max(growth.gained, 1)
+    own_size = growth.bytes_gained / max(growth.gained, 1)
     if len(items) > SAMPLE_SIZE:
         count, items = count * SAMPLE_SIZE // len(items), items[:: len(items) // SAMPLE_SIZE]
     edges = snapshot.edges_of(np.unique(items))

@@ -1,48 +1,91 @@
 """Finds where in the heap it grows: the containers, chains and buffers, each leak once."""
 
 from collections import defaultdict
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from leakhunt.diagnose.containers import global_objects, known_limits
+from leakhunt.diagnose.containers import global_objects
+from leakhunt.diagnose.growth.bounds import Bounds
 from leakhunt.diagnose.growth.growth import Growth
-from leakhunt.diagnose.growth.history import History
+from leakhunt.diagnose.growth.history import History, per_snapshot
 from leakhunt.diagnose.growth.merge import merge_shared
+from leakhunt.diagnose.growth.rising import Rising
+from leakhunt.diagnose.growth.samples import SEQUENCES, Lengths
+from leakhunt.diagnose.growth.trend import peers_among
+from leakhunt.diagnose.standing import Standing
+from leakhunt.heap.graph.shapes import NAMED
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import ROOT, Array, Place
 
+# In bytes. A bounded container that will hold more than this is worth a finding all the same.
 HARMLESS_WHEN_FULL = 64_000_000
 REFERENCE_SIZE = 8
 MOSTLY, NEARLY_ALL = 0.6, 0.8
-# Growth that no one container shows takes more proof.
+# Growth that no one container shows takes this many bytes to count.
 SMALLEST_DIFFUSE_LEAK = 128_000
-ENTRY_GROWTH = 1.5
+# Growth that rose in under this share of the intervals must be this many times the smallest leak. A service fills a
+# few small tables in just such steps, whenever a rare page is first asked for.
+SELDOM, SELDOM_FACTOR = 0.5, 8
+# Growth that is in doubt rules out a clean verdict from this many bytes, and bytes a second: 0.75 MB a minute.
+SMALLEST_DOUBT, SLOWEST_DOUBT = 1_000_000, 12_500
+# Merging compares each candidate with each other.
 CANDIDATE_LIMIT = 40
+# A second holder of another leak's objects has only a reference to each, which may be this small a part of them.
 SECOND_HOLDER_SHARE = 64
 
 
+@per_snapshot
 def find_growth(history: History) -> list[Growth]:
-    """Fastest first."""
-    search = _Search(history)
-    found = [growth for growth in search.at_holders() if not _is_harmless(growth)] + search.diffuse()
-    found.sort(key=lambda growth: (not growth.is_enough, -history.timeline.rate(growth.series)))
+    """What grows, or is in doubt. Fastest first."""
+    search = _search(history)
+    found = [replace(growth, shared_with=[]) for growth in search.at_holders if not _is_harmless(growth)]
+    found += search.diffuse()
+    found.sort(key=lambda growth: (not growth.is_enough, growth.standing < Standing.GROWING, -growth.rate))
     if not found or not found[0].is_enough:
         return []
     return [growth for growth in merge_shared(history.heap, found[:CANDIDATE_LIMIT]) if growth.is_enough]
 
 
+def find_small_growth(history: History) -> list[Growth]:
+    """What find_growth leaves out because its objects take so little. Fastest first."""
+    found = [each for each in _search(history).at_holders if each.standing >= Standing.GROWING and not each.is_enough]
+    return sorted((each for each in found if not _is_harmless(each)), key=lambda growth: -growth.rate)
+
+
 def find_filling(history: History) -> list[Growth]:
     """What find_growth leaves out because it is bounded. Largest first."""
-    found = [growth for growth in _Search(history).at_holders() if growth.is_enough and _is_harmless(growth)]
+    found = [
+        replace(each, shared_with=[]) for each in _search(history).at_holders if each.is_enough and _is_harmless(each)
+    ]
     found.sort(key=lambda growth: -growth.series[-1])
     return merge_shared(history.heap, found[:CANDIDATE_LIMIT])
 
 
+def find_levelled(history: History) -> list[tuple[int, int]]:
+    """The sampled holders that grew by much and then levelled off: their shapes and the bytes, largest first."""
+    total = _search(history).total
+    levelled = [shape for shape, each in history.lengths.items() if each.standing == Standing.LEVELLING]
+    gains = [(shape, int(total[-1, shape] - total[0, shape])) for shape in levelled]
+    return sorted((each for each in gains if each[1] >= SMALLEST_DOUBT), key=lambda each: -each[1])
+
+
+def may_yet_grow(history: History) -> bool:
+    """Whether a holder has risen by too little, or too seldom, to tell so far."""
+    search, least = _search(history), history.smallest_leak
+    rising = [shape for shape, each in history.lengths.items() if each.standing >= Standing.RISING]
+    return any(
+        search.total[-1, shape] - search.total[0, shape] >= least and search.bounds.size_when_full(shape) is None
+        for shape in rising
+    ) or any(growth.bytes_gained >= least and not _is_harmless(growth) for growth in search.at_holders)
+
+
 def unplaced_bytes(history: History) -> Array:
-    """In each snapshot, the bytes of live objects apart from those in containers that are seen to grow."""
-    search = _Search(history)
-    placed = (search.series["used"] * (search.in_items | search.swells)).sum(axis=1)
+    """In each snapshot, the bytes of live objects apart from those in containers that were sampled or seen to grow."""
+    search = _search(history)
+    is_placed = search.in_items | search.swells | search.shapes.below(list(history.lengths))
+    placed = (search.series["used"] * is_placed).sum(axis=1)
     return np.asarray(np.array([census.live_bytes for census in history.censuses]) - placed)
 
 
@@ -50,36 +93,32 @@ def _is_harmless(growth: Growth) -> bool:
     return growth.size_when_full is not None and growth.size_when_full < HARMLESS_WHEN_FULL
 
 
+@per_snapshot
+def _search(history: History) -> "_Search":
+    return _Search(history)
+
+
 class _Search:
     def __init__(self, history: History) -> None:
         self.timeline, self.shapes, self.series = history.timeline, history.heap.shapes, history.by_shape()
-        self.smallest = history.smallest_leak
+        self.smallest, self.lengths = history.smallest_leak, history.lengths
         self.parent = self.shapes.table["parent"]
         self.total = self._totals(self.series["used"])
+        self.bounds = Bounds(self.shapes, self.series, self.total)
         self.garbage = history.heap.garbage.shapes
-        multiplies = self.timeline.grows(self.series["entries"]) & ~self.garbage
+        rising = Rising(history, self.total)
+        multiplies = rising.multiplies & ~self.garbage
         self.in_items = self.shapes.below(np.flatnonzero(multiplies).tolist())
         self.top_items = multiplies & ~self.in_items[self.parent]
-        swells = self.timeline.grows(self.series["used"]) | self.timeline.grows(self.series["references"])
-        self.swells = swells & ~self.in_items & ~self.garbage
-        self.swells[ROOT] = False
+        self.swells = rising.swells & ~self.in_items & ~self.garbage
+        self.moved = np.flatnonzero(np.ptp(self.series["references"], axis=0) * ~self.garbage)
+        self.context = replace(history.context, rivals=max(len(self.moved), 1))
 
     @cached_property
     def module_registry(self) -> int | None:
         """The shape of sys.modules. Each module is a root of its own, so it does not hold them as others do."""
         modules = global_objects(self.shapes.snapshot, "sys", "modules")
         return int(self.shapes.of[modules[0]]) if len(modules) else None
-
-    @cached_property
-    def known_limits(self) -> dict[int, int]:
-        """By shape, how many entries its containers may have in all."""
-        limits: dict[int, int] = {}
-        for limit in known_limits():
-            shapes, counts = np.unique(self.shapes.of[limit.containers(self.shapes.snapshot)], return_counts=True)
-            # Some releases of a library do not keep to it.
-            is_kept = self.series["references"][-1, shapes] <= limit.entries * counts
-            limits |= dict(zip(shapes[is_kept].tolist(), (limit.entries * counts[is_kept]).tolist(), strict=True))
-        return limits
 
     def _new_modules(self) -> list[int]:
         shapes = np.unique(self.shapes.of[list(self.shapes.snapshot.referents(ROOT, Kind.MODULE))])
@@ -88,6 +127,7 @@ class _Search:
     def _totals(self, amounts: Array) -> Array:
         return np.stack([self.shapes.totals(row) for row in amounts])
 
+    @cached_property
     def at_holders(self) -> list[Growth]:
         items_of: dict[int, list[int]] = defaultdict(list, {int(shape): [] for shape in np.flatnonzero(self.swells)})
         for shape in np.flatnonzero(self.top_items).tolist():
@@ -96,76 +136,106 @@ class _Search:
         from_root, places = items_of.pop(ROOT, []), self.shapes.snapshot.place[self.shapes.table["first_object"]]
         lost = [shape for shape in from_root if places[shape] == Place.NATIVE]
         groups = [(ROOT, [shape]) for shape in from_root if shape not in lost] + [(ROOT, lost)] + list(items_of.items())
-        found = []
-        for holder, items in groups:
-            is_registry = holder == self.module_registry
-            items = items + self._new_modules() if is_registry else items
-            swells = bool(self.swells[holder])
-            series = self.total[:, items].sum(axis=1) + swells * self.series["used"][:, holder]
+        return list(filter(None, (self._growth_at(holder, items) for holder, items in groups)))
+
+    def _growth_at(self, holder: int, items: list[int]) -> Growth | None:
+        is_registry = holder == self.module_registry
+        items = items + self._new_modules() if is_registry else items
+        swells = bool(self.swells[holder])
+        series = self.total[:, items].sum(axis=1) + swells * self.series["used"][:, holder]
+        lengths = self.lengths.get(holder) if swells else None
+        if lengths and lengths.standing >= Standing.DOUBTFUL:
+            standing, is_seldom = lengths.standing, lengths.rises < SELDOM * lengths.windows
+            rate, gained = lengths.rate * self._item_size(holder, series, lengths), lengths.rate * self.timeline.span
+        else:
             # A dict or a set grows in rare, large steps, but its references tell what is coming.
             weight = series + swells * REFERENCE_SIZE * self.series["references"][:, holder]
-            if weight[-1] - weight[0] >= self.smallest / SECOND_HOLDER_SHARE and self.timeline.grows(weight):
-                series = series if self.timeline.grows(series) else weight
-                bulk, full = holder if is_registry else self._bulk(holder, items, series), self._size_when_full(holder)
-                found.append(
-                    Growth(
-                        holder,
-                        items,
-                        swells,
-                        series,
-                        bulk,
-                        self._gained(holder, items),
-                        full,
-                        bool(self.timeline.grows(weight, self.smallest)),
-                    )
-                )
-        return found
+            if weight[-1] - weight[0] < self.smallest / SECOND_HOLDER_SHARE:
+                return None
+            series = series if self.timeline.grows(series) else weight
+            standing, is_seldom = self._standing(holder, items, weight), (np.diff(weight) > 0).mean() < SELDOM
+            rate, gained, lengths = float(self.timeline.rate(series)), self._gained(holder, items), None
+        size = rate * self.timeline.span
+        if standing < Standing.DOUBTFUL or size < self.smallest / SECOND_HOLDER_SHARE:
+            return None
+        if standing == Standing.DOUBTFUL:
+            is_enough = size >= SMALLEST_DOUBT and rate >= SLOWEST_DOUBT
+        else:
+            is_enough = size >= self.smallest * (SELDOM_FACTOR if is_seldom else 1)
+        return Growth(
+            holder=holder,
+            items=items,
+            holder_swells=swells,
+            series=series,
+            bulk=holder if is_registry else self._bulk(holder, items, series),
+            gained=round(gained),
+            bytes_gained=size,
+            standing=standing,
+            rate=rate,
+            lengths=lengths,
+            size_when_full=self.bounds.size_when_full(holder),
+            is_enough=is_enough,
+        )
+
+    def _item_size(self, holder: int, series: Array, lengths: Lengths) -> float:
+        """The bytes that came and went with each item, from one snapshot to another."""
+        references = self.series["references"][:, holder]
+        if not np.ptp(references):  # a buffer's items are bytes
+            return float(series[-1] / max(lengths.latest, 1))
+        # An OrderedDict has several references for each item.
+        per_item = max(round(references[-1] / max(lengths.latest, 1)), 1)
+        return max(float(np.polyfit(references, series, 1)[0]) * per_item, REFERENCE_SIZE)
+
+    def _standing(self, holder: int, items: list[int], weight: Array) -> Standing:
+        """By snapshots alone. Items of uneven sizes may still be added evenly, so their count is judged too."""
+        is_keyed = self.shapes.snapshot.type_name(self.shapes.table["first_object"][holder]) not in SEQUENCES
+        peers = peers_among(weight[:, None], self.total[:, self.moved[self.moved != holder]])
+        context = replace(self.context, peers=int(peers[0]), is_keyed=is_keyed and holder != ROOT)
+        standing = Standing(int(self.timeline.standing(weight, context)))
+        if standing < Standing.DOUBTFUL:
+            return standing
+        counts = self.series["entries"][:, items].sum(axis=1)
+        return max(standing, Standing(int(self.timeline.standing(counts, context))))
 
     def diffuse(self) -> list[Growth]:
         """Growth spread over ever new shapes, as under attributes that are made up as the program runs."""
-        rest = self._totals(self.series["used"] * ~(self.in_items | self.swells | self.garbage))
-        grows = self.timeline.grows(rest, SMALLEST_DIFFUSE_LEAK)
+        is_level_item = self.shapes.below(self._items_of_sampled_holders())
+        rest = self._totals(self.series["used"] * ~(self.in_items | self.swells | self.garbage | is_level_item))
+        grows = self.timeline.grows(rest, max(SMALLEST_DIFFUSE_LEAK, SELDOM_FACTOR * self.smallest), self.context)
         grows[self.parent[grows]] = grows[ROOT] = False
-        return [
-            Growth(
-                shape,
-                np.flatnonzero(self.parent == shape).tolist(),
-                True,
-                rest[:, shape],
-                shape,
-                self._gained(shape, []),
-                self._size_when_full(shape),
-            )
-            for shape in np.flatnonzero(grows).tolist()
-        ]
+        return [self._diffuse_growth(shape, rest[:, shape]) for shape in np.flatnonzero(grows).tolist()]
+
+    def _items_of_sampled_holders(self) -> list[int]:
+        """Their number goes up and down with a length that the samples have judged."""
+        is_item = np.isin(self.parent, list(self.lengths)) & (self.shapes.table["step"] & NAMED == 0)
+        return list(map(int, np.flatnonzero(is_item)))
+
+    def _diffuse_growth(self, shape: int, series: Array) -> Growth:
+        rate = float(self.timeline.rate(series))
+        peers = peers_among(series[:, None], self.total[:, self.moved[self.moved != shape]])
+        standing = Standing(int(self.timeline.standing(series, replace(self.context, peers=int(peers[0])))))
+        return Growth(
+            holder=shape,
+            items=np.flatnonzero(self.parent == shape).tolist(),
+            holder_swells=True,
+            series=series,
+            bulk=shape,
+            gained=self._gained(shape, []),
+            bytes_gained=rate * self.timeline.span,
+            standing=standing,
+            rate=rate,
+            size_when_full=self.bounds.size_when_full(shape),
+            is_enough=standing >= Standing.GROWING,
+        )
 
     def _gained(self, holder: int, items: list[int]) -> int:
         counts = np.column_stack([self.series["references"][:, holder], self.series["entries"][:, items]])
         return int((counts[-1] - counts[0]).max())
 
     def _bulk(self, holder: int, items: list[int], series: Array) -> int:
-        gained = self.total[-1] - self.total[0]
-        own = self.series["used"][-1, holder] - self.series["used"][0, holder]
-        if not items or own >= NEARLY_ALL * (series[-1] - series[0]):
+        # A noisy holder need not be smallest in the first snapshot, nor largest in the last.
+        low, high = int(series.argmin()), int(series.argmax())
+        gained, size = self.total[high] - self.total[low], series[high] - series[low]
+        if not items or self.series["used"][high, holder] - self.series["used"][low, holder] >= NEARLY_ALL * size:
             return holder
-        return self.shapes.heaviest_below(max(items, key=gained.__getitem__), gained, MOSTLY * (series[-1] - series[0]))
-
-    def _size_when_full(self, shape: int) -> int | None:
-        """If the growth is a bounded container filling up, here or further up the path."""
-        while shape != ROOT:
-            length = self.series["references" if shape in self.known_limits else "length"][:, shape]
-            total, limits = self.total[:, shape], self.series["limit"][:, shape]
-            # A limit that rises along with the length is none.
-            if length[-1] > length[0] and limits[0] in (0, limits[-1]) and _is_only_filling(length, total):
-                room = max(self.known_limits.get(shape, limits[-1]) - length[-1], 0)
-                return int(total[-1] + (total[-1] - total[0]) / (length[-1] - length[0]) * room)
-            shape = self.parent[shape]
-        return None
-
-
-def _is_only_filling(length: Array, total: Array) -> bool:
-    """Whether new entries account for the growth, and not something that grows inside the entries."""
-    gained, added = np.diff(total), np.diff(length)
-    has_entries = length > 0
-    sizes = total[has_entries] / length[has_entries]
-    return bool(gained[added <= 0].sum() <= (1 - NEARLY_ALL) * gained.sum() and sizes[-1] <= ENTRY_GROWTH * sizes[0])
+        return self.shapes.heaviest_below(max(items, key=gained.__getitem__), gained, MOSTLY * size)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from leakhunt.diagnose import footprint
+from leakhunt.diagnose import books, footprint
 from leakhunt.diagnose.finding import Advice, Evidence, Finding
 from leakhunt.diagnose.growth.history import History
 from leakhunt.diagnose.kinds.figures import measured, sizes
@@ -14,8 +14,6 @@ from leakhunt.heap.snapshot import Place
 
 # Native memory is told apart by a conservative scan, which is noisier than the object graph.
 NOISE_FACTOR = 16
-# In bytes. Resident pages waver by less than this as an allocator reuses them.
-SMALLEST_UNATTRIBUTED = 1_000_000
 INTERPRETER_VARIABLE = "python: "
 LOST = "lost"
 FIX_FOR_LOST = (
@@ -71,28 +69,41 @@ def finding(pile: Pile) -> Finding:
 
 def counted(history: History, bytes_per_second: float) -> Finding:
     """Blocks that the allocators count and the scan misses, since what a block held before can disguise it."""
-    series = np.array([census.process.uptime * bytes_per_second for census in history.censuses])
+    series = history.timeline.times * bytes_per_second
     cause = "C code allocates blocks and does not free them. The allocators count them, and no holder has them."
     return Finding(
         kind="native", path=None, identity=LOST, advice=Advice(cause, FIX_FOR_LOST), **measured(history, series)
     )
 
 
+def smallest_leak(history: History) -> float:
+    return NOISE_FACTOR * history.smallest_leak
+
+
 def unattributed(history: History, found: list[Finding]) -> list[Finding]:
-    """Growth that the resident pages show and no holder does. Beside another leak, it is likely part of that."""
-    if any(each.is_leak for each in found) or history.censuses[-1].footprint.not_walked:
+    """Growth that the resident pages show and no holder does. A leak may well account for as much again as its own."""
+    if history.censuses[-1].footprint.not_walked:
         return []
+    in_malloc = np.array([census.footprint[footprint.NATIVE] for census in history.censuses])
     causes = {
-        footprint.NATIVE: "C code allocates more than it frees, in no one place that can be named.",
-        footprint.OTHER: "Memory is mapped with mmap(), outside malloc, and never unmapped.",
+        footprint.NATIVE: (in_malloc, "C code allocates more than it frees, in no one place that can be named."),
+        footprint.OTHER: (
+            books.hidden_bytes(history),
+            "Memory is mapped with mmap(), outside malloc, and never unmapped.",
+        ),
     }
-    findings = []
-    for row, cause in causes.items():
-        series = np.array([census.footprint[row] for census in history.censuses])
-        if history.timeline.grows(series, max(SMALLEST_UNATTRIBUTED, history.smallest_leak)):
-            fix = "Run the program under a native allocation tracer, such as heaptrack, to find the call."
-            advice, figures = Advice(cause, fix), measured(history, series)
-            findings.append(
-                Finding(kind="native", path=None, identity=row, advice=advice, evidence=[sizes(series)], **figures)
-            )
-    return findings
+    accounted_for = 2 * sum(each.bytes_per_second for each in found if each.is_leak) * history.timeline.span
+    fix = "Run the program under a native allocation tracer, such as heaptrack, to find the call."
+    least = accounted_for + max(books.SMALLEST_UNEXPLAINED, history.smallest_leak)
+    return [
+        Finding(
+            kind="native",
+            path=None,
+            identity=row,
+            advice=Advice(cause, fix),
+            evidence=[sizes(series)],
+            **measured(history, series),
+        )
+        for row, (series, cause) in causes.items()
+        if history.timeline.grows(series, least, history.context)
+    ]

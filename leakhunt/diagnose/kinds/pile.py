@@ -11,7 +11,7 @@ from leakhunt.diagnose.finding import Evidence
 from leakhunt.diagnose.growth.growth import Growth
 from leakhunt.diagnose.growth.history import History
 from leakhunt.diagnose.growth.search import MOSTLY
-from leakhunt.diagnose.kinds.figures import Measured, measured, sizes
+from leakhunt.diagnose.kinds.figures import Measured, measured, measured_growth, past_of, sizes
 from leakhunt.diagnose.situation import Situation
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.analysis import Heap
@@ -41,6 +41,7 @@ class Pile:
     sharers: Array  # other containers of the same objects
     cuts: list[Cut] | None  # what would free it; None unless it was seen to grow
     evidence: list[Evidence]
+    has_lost_items: bool = False
 
     @property
     def is_growing(self) -> bool:
@@ -55,7 +56,7 @@ def growing_pile(history: History, loaded: LoadedCode, growth: Growth) -> Pile:
     heap, everything = history.heap, [growth, *growth.shared_with]
     members = np.flatnonzero(np.any([each.shapes(heap) for each in everything], axis=0)[heap.shapes.of])
     series = np.sum([each.series for each in everything], axis=0)
-    figures = measured(history, series, members)
+    figures = measured_growth(history, everything, series, members)
     holder, example = _holder_and_example(heap, growth)
     situation = Situation(
         heap, holder, example, figures["types"], growth.holder_swells, growth.size_when_full, history.is_replaced
@@ -72,7 +73,8 @@ def growing_pile(history: History, loaded: LoadedCode, growth: Growth) -> Pile:
         holders=holders,
         sharers=np.concatenate([holders[:0], *(heap.shapes.entries(each.holder) for each in growth.shared_with)]),
         cuts=[cut for each in everything for cut in _cuts(heap, each)],
-        evidence=[sizes(series), *also_in, *_values(heap, holders)],
+        evidence=[sizes(series), past_of(history, growth, figures), *also_in, *_values(heap, holders)],
+        has_lost_items=bool(growth.lengths.removed if growth.lengths else (np.diff(growth.series) < 0).any()),
     )
 
 
@@ -87,10 +89,13 @@ def large_pile(history: History, loaded: LoadedCode, holder: Holder) -> Pile:
     of_bulk = members[shapes.of[members] == bulk]
     example = int(of_bulk[-1]) if len(of_bulk) else holder.obj
     size, holders = np.array([holder.bytes + holder.shared_bytes]), np.array([holder.obj])
+    figures = measured(history, size.repeat(len(history.censuses)), members)
+    if len(history.censuses) > 1:
+        figures["trend"] = "large, but an idle process cannot show growth"
     situation = Situation(heap, holder.obj, example, type_totals(heap.snapshot, members), holder_swells=True)
     return Pile(
         situation=_with_keeper(loaded, situation),
-        measured=measured(history, size, members),
+        measured=figures,
         identity=spell_path(heap.paths, holder.obj, counts=False),
         members=members,
         holders=holders,

@@ -4,19 +4,25 @@ import numpy as np
 
 from leakhunt.diagnose.blame.inference import blame
 from leakhunt.diagnose.blame.loaded_code import LoadedCode
+from leakhunt.diagnose.blame.removal import removing_sites
 from leakhunt.diagnose.causes.rules import advise
-from leakhunt.diagnose.finding import Advice, Finding
+from leakhunt.diagnose.finding import Advice, Evidence, Finding
 from leakhunt.diagnose.kinds.pile import Pile
 
 
 def finding(pile: Pile, loaded: LoadedCode) -> Finding:
     cause, fix = advise(pile.situation)
     source, pointers = blame(loaded, pile.situation, pile.holders)
+    removers = removing_sites(loaded, pile.holders) if pile.is_growing else []
+    if removers and not pile.has_lost_items and loaded.is_users(removers[0].code):
+        text = f"{removers[0].source}, which took nothing out. If that waits for a limit or a time, hunt for longer."
+        pointers.append(Evidence("inferred", "removes at", text))
     return Finding(
         kind="retained",
         path=pile.path,
         identity=pile.identity,
         advice=Advice(cause if pile.is_growing else f"If it grows: {cause}", fix),
+        may_be_emptied=bool(removers) or pile.has_lost_items,
         source=source,
         evidence=[*pile.evidence, *pointers],
         members=pile.members,

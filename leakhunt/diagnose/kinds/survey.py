@@ -1,12 +1,15 @@
 """Asks each kind for its findings about one process. A new kind is added here."""
 
-from leakhunt import units
+import numpy as np
+
+from leakhunt.diagnose import books
 from leakhunt.diagnose.blame.loaded_code import LoadedCode
 from leakhunt.diagnose.finding import Finding
 from leakhunt.diagnose.growth.history import History
-from leakhunt.diagnose.growth.search import find_filling, find_growth
+from leakhunt.diagnose.growth.search import find_growth, find_small_growth, may_yet_grow
 from leakhunt.diagnose.kinds import cycle, fragmentation, native, refcount, retained, uncollectable
-from leakhunt.diagnose.kinds.pile import OTHERS_SHOWN, Pile, example_of, fullest, growing_pile, large_pile
+from leakhunt.diagnose.kinds.pile import Pile, example_of, growing_pile, large_pile
+from leakhunt.diagnose.standing import Standing
 from leakhunt.heap.graph.holders import largest_holders
 from leakhunt.heap.graph.spelling import spell_path
 
@@ -19,8 +22,10 @@ SMALLEST_SUSPECT = 1_000_000
 
 def all_findings(history: History) -> list[Finding]:
     loaded = LoadedCode(history.heap)
-    found = _of_growth(history, loaded) if len(history.censuses) > 1 else _of_largest_holders(history, loaded)
-    found += cycle.findings(history, loaded)
+    found = _of_growth(history, loaded) if len(history.censuses) > 1 else largest(history)
+    if books.has_hidden_growth(history) and not any(books.has_c_objects(history, each.members) for each in found):
+        found += _of_small_handles(history, loaded)
+    found = books.with_memory_in_step(history, found + cycle.findings(history, loaded))
     return found + native.unattributed(history, found) + fragmentation.findings(history)
 
 
@@ -35,7 +40,7 @@ def _finding_of(pile: Pile, loaded: LoadedCode) -> Finding:
 
 def _of_growth(history: History, loaded: LoadedCode) -> list[Finding]:
     """The interpreter's own tables grow along with other things, so they count only where nothing else grows."""
-    slowest_native = native.NOISE_FACTOR * history.smallest_leak / history.timeline.span
+    slowest_native = native.smallest_leak(history) / history.timeline.span
     of_the_program: list[Finding] = []
     of_the_interpreter: list[Finding] = []
     for growth in find_growth(history)[:FINDING_LIMIT]:
@@ -46,8 +51,16 @@ def _of_growth(history: History, loaded: LoadedCode) -> list[Finding]:
     return of_the_program or of_the_interpreter
 
 
-def _of_largest_holders(history: History, loaded: LoadedCode) -> list[Finding]:
-    """From one snapshot nothing can be seen to grow, so these are only suspects."""
+def _of_small_handles(history: History, loaded: LoadedCode) -> list[Finding]:
+    """Objects of a hundred bytes may each stand for megabytes that no walk sees, as an mmap or a data frame does."""
+    piles = (growing_pile(history, loaded, growth) for growth in find_small_growth(history)[:FINDING_LIMIT])
+    handles = next((pile for pile in piles if books.has_c_objects(history, pile.members)), None)
+    return [_finding_of(handles, loaded)] if handles else []
+
+
+def largest(history: History) -> list[Finding]:
+    """The suspects where nothing can be seen to grow: in one snapshot, or in an idle process."""
+    loaded = LoadedCode(history.heap)
     return [
         _finding_of(large_pile(history, loaded, holder), loaded)
         for holder in largest_holders(history.heap, SUSPECT_LIMIT)
@@ -58,16 +71,22 @@ def _of_largest_holders(history: History, loaded: LoadedCode) -> list[Finding]:
 def fastest_growing(history: History, limit: int) -> list[tuple[str, float]]:
     """Paths and bytes per second, for a look at a hunt that is still going."""
     return [
-        (spell_path(history.heap.paths, example_of(history.heap, growth)), float(history.timeline.rate(growth.series)))
+        (spell_path(history.heap.paths, example_of(history.heap, growth)), growth.rate)
         for growth in find_growth(history)[:limit]
     ]
 
 
-def still_filling(history: History) -> list[str]:
-    """Notes on the bounded containers that grew, and are too small to be findings."""
-    heap = history.heap
-    return [
-        f"{spell_path(heap.paths, int(fullest(heap, growth.holder)[0]), counts=False)} is still filling."
-        f" It is bounded, and will hold about {units.size(growth.size_when_full or 0)}."
-        for growth in find_filling(history)[:OTHERS_SHOWN]
-    ]
+def is_worth_watching(history: History) -> bool:
+    """Whether something has risen that more time could show to be a leak."""
+    rss = history.rss
+    has_risen = np.ptp(history.samples.rss) >= books.SMALLEST_UNEXPLAINED if history.samples else True
+    return may_yet_grow(history) or bool(rss.standing >= Standing.RISING and has_risen)
+
+
+def slowest_detectable(history: History) -> float:
+    """In bytes per second, for the kind that is hardest to see."""
+    return max(native.smallest_leak(history), books.SMALLEST_UNEXPLAINED) / history.timeline.span
+
+
+def count_left_out(history: History) -> int:
+    return sum(growth.standing >= Standing.GROWING for growth in find_growth(history)[FINDING_LIMIT:])

@@ -13,6 +13,7 @@ from typing import IO
 import numpy as np
 
 from leakhunt.capture.attach import take_snapshot
+from leakhunt.diagnose.finding import Finding
 from leakhunt.diagnose.growth.history import History
 from leakhunt.diagnose.growth.search import find_filling
 from leakhunt.diagnose.kinds import native
@@ -73,8 +74,7 @@ class Series:
         diagnosis = investigation.conclude()
         if self.counted_per_run and not _shows_growth(diagnosis, history, interval):
             lost = native.counted(history, self.counted_per_run / seconds_per_run)
-            # Its size is what these runs lost, not what the same rate would have lost since the machine started.
-            return replace(diagnosis, verdict="leak", findings=[replace(lost, bytes=self.counted_per_run * runs)])
+            return replace(diagnosis, verdict="leak", findings=[lost])
         return diagnosis
 
     @isolated()
@@ -84,14 +84,16 @@ class Series:
         """The result, and the diagnosis of the code's own leaks that it is made from. `interval` is in runs."""
         whole = self._diagnose(interval, seconds_per_run)
         ownership = Ownership(whole.histories[0].heap, names, seconds_per_run)
-        own = with_quoted_lines(replace(whole, findings=ownership.of_the_code(whole.findings)))
+        claimed = ownership.of_the_code(whole.findings)
+        own = with_quoted_lines(replace(whole, findings=[_by_runs(each) for each in claimed if not each.is_suspect]))
         result = Result(subject, "clean", leaks=leaks(own, seconds_per_run), snapshots=snapshots_document(own))
         for leak, finding in zip(result.leaks, own.findings, strict=True):
             leak.may_be_noise = ownership.may_be_noise(finding)
         if result.leaks:
             result.verdict = "leak"
             return result, own
-        if whole.verdict == "inconclusive":
+        # A doubt about what the tools keep is none about the code.
+        if whole.verdict == "inconclusive" and (claimed or not any(each.is_leak for each in whole.findings)):
             result.verdict, result.reason = "inconclusive", "memory grows, and no object explains it"
             result.is_error = True
         if len(whole.findings) >= FINDING_LIMIT:
@@ -106,6 +108,11 @@ def write_page(path: Path, result: Result, diagnosis: Diagnosis) -> None:
 
     assert result.verdict != "exempt"
     write_html(replace(diagnosis, verdict=result.verdict, findings=diagnosis.findings if result.leaks else []), path)
+
+
+def _by_runs(finding: Finding) -> Finding:
+    """Its history is in seconds of a process's life, which say nothing of code that is run again and again."""
+    return replace(finding, evidence=[each for each in finding.evidence if each.topic != "history"])
 
 
 def _shows_growth(diagnosis: Diagnosis, history: History, interval: int) -> bool:

@@ -1,7 +1,6 @@
 """The [tool.leakhunt] table of pyproject.toml."""
 
 import difflib
-import re
 import sys
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, fields, replace
@@ -11,6 +10,7 @@ from typing import Any
 from leakhunt.errors import LeakhuntError
 from leakhunt.gate.policy.sizes import Tolerance, parse_size, parse_tolerance
 from leakhunt.gate.results import Leak
+from leakhunt.patterns import matches
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -38,8 +38,7 @@ class IgnoreRule:
 
 
 def _matches(pattern: str | None, *texts: str) -> bool:
-    """Only * is special, since paths and test ids are full of brackets."""
-    return pattern is None or any(re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), text) for text in texts)
+    return pattern is None or matches(pattern, *texts)
 
 
 def parse_repeats(value: object) -> int:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Version = tuple[int, int]
-Action = Literal["call", "set item", "assign", "augment", "raise"]
+Action = Literal["call", "set item", "delete item", "assign", "augment", "raise"]
 
 
 class Unreadable(Exception):
@@ -41,6 +41,7 @@ class Statement:
     action      source                   target   values
     call        f(a, key=b)              f        a, b
     set item    c[k] = v, c[k] += v      c        v, k
+    delete item del c[k]                 c        k
     assign      x = v, o.x = v           x, o.x   v
     assign      for x in c               x        c[]
     augment     x += v, o.x |= v         x, o.x   v

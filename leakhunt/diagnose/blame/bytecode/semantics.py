@@ -237,6 +237,12 @@ def _store_item(step: Step, argument: int) -> None:
     step.report("set item", container, value.operand if isinstance(value, Augmented) else expression(value), key)
 
 
+@_handles("DELETE_SUBSCR")
+def _delete_item(step: Step, argument: int) -> None:
+    container, key = step.stack.take_expressions(2)
+    step.report("delete item", container, key)
+
+
 @_handles("STORE_SLICE")
 def _store_slice(step: Step, argument: int) -> None:
     step.stack.replace_with_unknowns(2, 1)

@@ -1,0 +1,1 @@
+"""Watches a process between snapshots, from outside and with no pause."""

@@ -1,0 +1,46 @@
+"""Chooses the containers of a snapshot whose lengths are worth sampling."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from leakhunt.capture.cpython.layouts import Layout
+from leakhunt.heap.graph.analysis import Heap
+from leakhunt.heap.graph.paths import GARBAGE
+from leakhunt.heap.labels import Kind
+
+# A shape with more containers than this is a population that comes and goes. Snapshots measure that better.
+MOST_OF_ONE_SHAPE = 64
+# Reading this many takes about 40 ms. A large Django site has about half as many.
+CONTAINER_LIMIT = 20_000
+
+
+class Watched(NamedTuple):
+    address: int
+    type_address: int
+    length_offset: int
+
+
+def containers_to_sample(heap: Heap, layout: Layout) -> list[Watched]:
+    """Those with the most under them first."""
+    snapshot, shapes = heap.snapshot, heap.shapes
+    header = layout["sizeof_object"]
+    offsets = {"dict": layout["dict_used"], "set": header + 8, "list": header, "collections.deque": header}
+    offsets["bytearray"] = header
+
+    @cache
+    def offset_for(cls: int) -> int | None:
+        names = map(snapshot.class_names.get, snapshot.bases(cls))
+        return next((offsets[name] for name in names if name in offsets), None)
+
+    is_few = (shapes.table["entries"] <= MOST_OF_ONE_SHAPE) & ~heap.garbage.shapes
+    objects = np.flatnonzero(is_few[shapes.of] & snapshot.is_object & (heap.paths.parent_edge < GARBAGE))
+    # An object's attributes are no items of it.
+    objects = objects[snapshot.kinds(heap.paths.parent_edge[objects]) != Kind.NAMESPACE]
+    classes = snapshot.types["object"][snapshot.type[objects]]
+    objects = objects[np.isin(classes, [cls for cls in np.unique(classes).tolist() if offset_for(cls)])]
+    objects = objects[np.argsort(-shapes.total_bytes[shapes.of[objects]], kind="stable")[:CONTAINER_LIMIT]]
+    classes = snapshot.types["object"][snapshot.type[objects]]
+    rows = zip(snapshot.address[objects].tolist(), snapshot.address[classes].tolist(), classes.tolist(), strict=True)
+    return [Watched(address, type_address, offset_for(cls) or 0) for address, type_address, cls in rows]

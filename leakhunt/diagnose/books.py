@@ -1,0 +1,111 @@
+"""Balances the findings against the growth of RSS, so that a small one never stands in for large growth."""
+
+import builtins
+import types
+from dataclasses import replace
+
+import numpy as np
+
+from leakhunt import units
+from leakhunt.diagnose import footprint
+from leakhunt.diagnose.finding import Evidence, Finding
+from leakhunt.diagnose.growth.history import History
+from leakhunt.diagnose.growth.search import unplaced_bytes
+from leakhunt.diagnose.standing import Standing
+from leakhunt.heap import roots
+from leakhunt.heap.snapshot import Array
+
+# In bytes. Resident pages waver by less than this as an allocator reuses them.
+SMALLEST_UNEXPLAINED = 1_000_000
+# Objects take more than they ask for, in rounding and in pools that are partly used.
+ALLOCATOR_OVERHEAD = 1.5
+# A finding's C objects may own memory that no walk sees, unless they are of the interpreter's own types.
+INTERPRETERS_TYPES = {
+    *(each.__name__ for module in (builtins, types) for each in vars(module).values() if isinstance(each, type)),
+    *("collections.deque", "collections.OrderedDict", "collections.defaultdict"),
+}
+
+
+def with_memory_in_step(history: History, findings: list[Finding]) -> list[Finding]:
+    """Adds to a finding the memory that grows along with it, and that the walk cannot give to any object."""
+    leaks = [each for each in findings if each.is_leak and each.kind != "native"]
+    leaks.sort(key=lambda each: (each.standing < Standing.GROWING, -each.bytes_per_second))
+    if has_hidden_growth(history):
+        owner = next((each for each in leaks if has_c_objects(history, each.members)), None)
+        what = "memory that cannot be walked"
+        findings = [_with(history, each, hidden_bytes(history), what) if each is owner else each for each in findings]
+    stacks = np.array([census.footprint[footprint.STACKS] for census in history.censuses])
+    if leaks and history.timeline.grows(stacks, history.smallest_leak):
+        owner = next((each for each in leaks if _has_threads(history, each.members)), None)
+        findings = [_with(history, each, stacks, "their stacks") if each is owner else each for each in findings]
+    return findings
+
+
+def has_hidden_growth(history: History) -> bool:
+    """Objects in a malloc that cannot be walked are counted by their sizes, so part of their overhead shows here too."""
+    if len(history.censuses) < 3:
+        return False
+    objects = np.array([census.bytes for census in history.censuses])
+    overhead = max(objects[-1] - objects[0], 0) * (ALLOCATOR_OVERHEAD - 1)
+    return bool(history.timeline.grows(hidden_bytes(history), SMALLEST_UNEXPLAINED + overhead, history.context))
+
+
+def hidden_bytes(history: History) -> Array:
+    """In each snapshot: an allocator that cannot be walked, other mappings, and what the clone did not inherit."""
+    return np.array([each.footprint[footprint.OTHER] + each.footprint.unexplained for each in history.censuses])
+
+
+def has_c_objects(history: History, members: Array | None) -> bool:
+    snapshot = history.heap.snapshot
+    return members is not None and any(
+        not snapshot.types["is_python_class"][number] and snapshot.type_names[number] not in INTERPRETERS_TYPES
+        for number in np.unique(snapshot.type[members[snapshot.is_object[members]]]).tolist()
+    )
+
+
+def _has_threads(history: History, members: Array | None) -> bool:
+    if members is None:
+        return False
+    snapshot = history.heap.snapshot
+    examples = members[np.unique(snapshot.type[members], return_index=True)[1]].tolist()
+    return any(snapshot.base_names(obj) & {"threading.Thread", roots.THREAD} for obj in examples)
+
+
+def _with(history: History, finding: Finding, series: Array, what: str) -> Finding:
+    rate = float(history.timeline.rate(series))
+    text = f"{units.rate(rate)} of this is {what}, growing in step with these objects."
+    # What was there before the hunt is taken to be the finding's in the same proportion.
+    size = min(int(finding.bytes * rate / max(finding.bytes_per_second, 1e-9)), int(series[-1]))
+    return replace(
+        finding,
+        bytes=finding.bytes + size,
+        bytes_per_second=finding.bytes_per_second + rate,
+        evidence=[*finding.evidence, Evidence("inferred", "with it", text)],
+    )
+
+
+def resident_rate(history: History, finding: Finding) -> float:
+    """Its bytes per second, with each small object counted as the block that it takes."""
+    if finding.members is None or not len(finding.members):
+        return finding.bytes_per_second
+    sizes = history.heap.snapshot.size[finding.members]
+    rounding = int((-sizes % footprint.ALIGNMENT).sum())
+    return finding.bytes_per_second * (1 + rounding / max(finding.bytes, 1))
+
+
+def unexplained_growth(history: History) -> str | None:
+    """For a process with no finding that would explain it."""
+    timeline = history.timeline
+    memory, objects = np.array([(census.process.anonymous, census.bytes) for census in history.censuses]).T
+    if history.rss.standing < Standing.DOUBTFUL or history.rss.rate * timeline.span < SMALLEST_UNEXPLAINED:
+        return None
+    # Objects that pile up under ever changing paths show in no holder.
+    rest = (memory - ALLOCATOR_OVERHEAD * np.maximum.accumulate(objects), unplaced_bytes(history))
+    if not any(
+        timeline.standing(each) >= Standing.DOUBTFUL and timeline.rate(each) * timeline.span >= SMALLEST_UNEXPLAINED
+        for each in rest
+    ):
+        return None
+    advice = history.censuses[-1].footprint.not_walked
+    advice = advice or "A longer hunt may show what does, and `leakhunt memory` shows where it is."
+    return f"Process {history.pid} grows by {units.rate(history.rss.rate)}, and no holder explains that. {advice}"

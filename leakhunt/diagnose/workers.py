@@ -1,0 +1,36 @@
+"""The same leak in several workers is one finding."""
+
+from dataclasses import replace
+
+from leakhunt import units
+from leakhunt.diagnose.finding import Evidence, Finding
+from leakhunt.heap.graph.holders import TypeTotal
+
+
+def merged(findings: list[Finding]) -> list[Finding]:
+    """Most serious first."""
+    by_fingerprint: dict[str, list[Finding]] = {}
+    for finding in sorted(findings, key=seriousness):
+        by_fingerprint.setdefault(finding.fingerprint, []).append(finding)
+    return sorted((_add_up(same) if len(same) > 1 else same[0] for same in by_fingerprint.values()), key=seriousness)
+
+
+def seriousness(finding: Finding) -> tuple[bool, float, int]:
+    return not finding.is_leak, -finding.bytes_per_second, -finding.bytes
+
+
+def _add_up(same: list[Finding]) -> Finding:
+    totals: dict[str, TypeTotal] = {}
+    for name, objects, size in (total for finding in same for total in finding.types):
+        before = totals.get(name, TypeTotal(name, 0, 0))
+        totals[name] = TypeTotal(name, before.objects + objects, before.bytes + size)
+    shares = ", ".join(f"{units.size(finding.bytes)} in {finding.pid}" for finding in same)
+    return replace(
+        same[0],
+        types=sorted(totals.values(), key=lambda total: -total.bytes),
+        objects=sum(finding.objects for finding in same),
+        bytes=sum(finding.bytes for finding in same),
+        bytes_per_second=sum(finding.bytes_per_second for finding in same),
+        evidence=[*same[0].evidence, Evidence("measured", "processes", shares)],
+        other_pids=sorted({finding.pid for finding in same} - {same[0].pid}),
+    )

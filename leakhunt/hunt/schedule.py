@@ -1,0 +1,104 @@
+"""When a hunt takes its snapshots."""
+
+import itertools
+import random
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from leakhunt.capture.linux.processes import Family
+
+ENDLESS = 0
+# A wait is up to this share longer or shorter than --every.
+JITTER = 0.45
+# `--for` is this many times `--every`, unless it is given.
+DEFAULT_LENGTH = 30
+# A timed hunt begins with this many waits of about `--every`, which is the least that can show a plain leak.
+FIRST_WAITS = 4
+# Its later snapshots, in units of `--every`. One falls just after half time, and the gaps differ, as the waits do.
+LATER_SNAPSHOTS = (5.6, 9, 12.8, 15.2, 19.4, 24.2, 30)
+# After those, one is taken only if the samples have moved, and the time so far has grown by this share.
+LONGER_BY = 0.25
+# Workers that come and go are taken up no more often than this share of the time so far, so a long hunt stays cheap.
+NEWCOMER_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class Round:
+    title: str
+    pids: list[int]
+    may_be_last: bool
+
+
+def waits(every: float, count: int) -> list[float]:
+    """They differ, so that a batch cannot seem to grow by being seen a little later in its cycle each time."""
+    spread = [every * (1 + JITTER * (2 * index + 1 - count) / max(count - 1, 1)) for index in range(count)]
+    return random.sample(spread, count)
+
+
+def counted_rounds(family: Family, rounds: int, every: float) -> Iterator[Round]:
+    """Exactly so many of each process, unless all have ended."""
+    batches = map(waits, itertools.repeat(every), itertools.repeat(FIRST_WAITS) if rounds == ENDLESS else [rounds - 1])
+    began = time.monotonic()
+    for number, wait in enumerate(itertools.chain([0.0], itertools.chain.from_iterable(batches)), 1):
+        # However long a round took, the target gets a rest.
+        family.wait(max(began + wait - time.monotonic(), wait / 2))
+        began = time.monotonic()
+        if not (running := family.running()):
+            return
+        yield Round(
+            f"Round {number}" if rounds == ENDLESS else f"Round {number} of {rounds}", running, number == rounds
+        )
+
+
+@dataclass
+class _Plan:
+    """One process's, from when it was first seen."""
+
+    began: float
+    due: list[float] = field(default_factory=list)
+    last: float = 0
+    taken: int = 0
+
+    def is_due(self, now: float, has_moved: bool) -> bool:
+        return now >= self.due[0] if self.due else has_moved and now >= self.last + LONGER_BY * (self.last - self.began)
+
+    def note_snapshot(self, rest: float) -> None:
+        """Those that a slow round has overrun are left out, and the target gets a rest."""
+        self.last, self.taken = time.monotonic(), self.taken + 1
+        self.due = [due for due in self.due[1:] if due > self.last]
+        self.due[:1] = [max(due, self.last + rest) for due in self.due[:1]]
+
+
+def timed_rounds(family: Family, seconds: float, every: float, has_moved: Callable[[int], bool]) -> Iterator[Round]:
+    """Each process has its own plan, so that a worker that starts late is seen as closely as the first ones."""
+    every = min(every, seconds / FIRST_WAITS)
+    began = next_newcomers = time.monotonic()
+    end = began + seconds
+    plans: dict[int, _Plan] = {}
+    while running := family.running():
+        now = time.monotonic()
+        plans = {pid: plan for pid, plan in plans.items() if pid in running}
+        # One that starts just before the end could not get its three snapshots.
+        if now >= next_newcomers and (now + 3 * every < end or not plans) and (new := set(running) - set(plans)):
+            offsets = [*itertools.accumulate(waits(every, FIRST_WAITS)), *(every * each for each in LATER_SNAPSHOTS)]
+            due = [now, *(now + offset for offset in offsets if now + offset < end - every / 2)]
+            plans |= {pid: _Plan(now, list(due)) for pid in new}
+            next_newcomers = now + NEWCOMER_SHARE * max(now - began - DEFAULT_LENGTH * every, 0)
+        # Where snapshots are slow, the hunt overruns its time rather than end with too few.
+        is_over = now >= end and max(plan.taken for plan in plans.values()) >= 2
+        if pids := [pid for pid, plan in plans.items() if now >= end or _is_due(plan, now, end, has_moved(pid))]:
+            may_be_last = now >= end or any(plans[pid].taken >= FIRST_WAITS for pid in pids)
+            yield Round(f"At {now - began:.0f} s of at most {seconds:.0f}", pids, may_be_last)
+            for pid in pids:
+                plans[pid].note_snapshot(rest=every / 4)
+        if is_over:
+            return
+        next_due = min([end, *(plan.due[0] for plan in plans.values() if plan.due)])
+        family.wait(min(max(next_due - time.monotonic(), every / 20), every / 3))
+
+
+def _is_due(plan: _Plan, now: float, end: float, has_moved: bool) -> bool:
+    """Past its plan, a process gets no extra snapshot if the last one is near."""
+    is_far_from_end = end - now > LONGER_BY * (now - plan.began)
+    return plan.is_due(now, has_moved and is_far_from_end)
