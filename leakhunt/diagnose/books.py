@@ -42,7 +42,7 @@ def with_memory_in_step(history: History, findings: list[Finding]) -> list[Findi
 
 
 def has_hidden_growth(history: History) -> bool:
-    """Objects in a malloc that cannot be walked are counted by their sizes, so part of their overhead shows here too."""
+    """Objects in a malloc that cannot be walked count by their sizes, so their overhead shows here too."""
     if len(history.censuses) < 3:
         return False
     objects = np.array([census.bytes for census in history.censuses])
