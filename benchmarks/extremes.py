@@ -23,7 +23,7 @@ def report(name, script, *arguments):
 
 def small_things():
     with target("big_heap.py", 10_000) as (pid, _):
-        _, seconds, _ = leakhunt("hunt", pid, "--every", "1ms")
+        _, seconds, _ = leakhunt("hunt", pid, "--every", "1ms", "--rounds", "5")
     print(f"a five-round hunt of a small process, with no waits: {seconds:.2f} s")
 
     def elapsed(*arguments):

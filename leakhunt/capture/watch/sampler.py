@@ -15,6 +15,8 @@ from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.snapshot import Snapshot
 
 READ_EVERY_SECONDS = 0.05
+# A thread that wants the GIL may wait 5 ms for it, so shorter slots would not be even.
+SHORTEST_SLOT_SECONDS = 0.01
 # Each kind of reading rests this many times as long as it took, which keeps both to under a tenth of a core.
 REST = 25
 # A slot is this share of the time so far, so that a hunt of hours keeps hundreds of them and not millions.
@@ -23,7 +25,7 @@ SLOT_SHARE = 0.01
 
 class Sampler:
     def __init__(self, shortest_slot: float) -> None:
-        self._shortest_slot = shortest_slot
+        self._shortest_slot = max(shortest_slot, SHORTEST_SLOT_SECONDS)
         self._gauges: dict[int, tuple[Gauge, Layout, ExitStack]] = {}
         self._being_captured: int | None = None
         self._lock, self._done = threading.Lock(), threading.Event()
