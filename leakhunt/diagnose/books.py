@@ -2,6 +2,7 @@
 
 import builtins
 import types
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -28,17 +29,32 @@ INTERPRETERS_TYPES = {
 
 def with_memory_in_step(history: History, findings: list[Finding]) -> list[Finding]:
     """Adds to a finding the memory that grows along with it, and that the walk cannot give to any object."""
-    leaks = [each for each in findings if each.is_leak and each.kind != "native"]
-    leaks.sort(key=lambda each: (each.standing < Standing.GROWING, -each.bytes_per_second))
-    if has_hidden_growth(history):
-        owner = next((each for each in leaks if has_c_objects(history, each.members)), None)
-        what = "memory that cannot be walked"
-        findings = [_with(history, each, hidden_bytes(history), what) if each is owner else each for each in findings]
+    findings = sorted(findings, key=lambda each: (each.standing < Standing.GROWING, -each.bytes_per_second))
+    if has_hidden_growth(history) and (owner := _first_owner(history, findings, has_c_objects)) is not None:
+        findings[owner] = _with(history, findings[owner], hidden_bytes(history), "memory that cannot be walked")
     stacks = np.array([census.footprint[footprint.STACKS] for census in history.censuses])
-    if leaks and history.timeline.grows(stacks, history.smallest_leak):
-        owner = next((each for each in leaks if _has_threads(history, each.members)), None)
-        findings = [_with(history, each, stacks, "their stacks") if each is owner else each for each in findings]
+    if history.timeline.grows(stacks, history.smallest_leak) and (
+        (owner := _first_owner(history, findings, _has_threads)) is not None
+    ):
+        findings[owner] = _with(history, findings[owner], stacks, "their stacks")
+        # Each new stack also points to a few blocks of its own, which are no second leak.
+        rate = findings[owner].bytes_per_second
+        findings = [each for each in findings if each.bytes_per_second > rate / 2 or not _is_on_stacks(history, each)]
     return findings
+
+
+def _first_owner(
+    history: History, findings: list[Finding], may_own: Callable[[History, Array | None], bool]
+) -> int | None:
+    leaks = (number for number, each in enumerate(findings) if each.is_leak and each.kind != "native")
+    return next((number for number in leaks if may_own(history, findings[number].members)), None)
+
+
+def _is_on_stacks(history: History, finding: Finding) -> bool:
+    if finding.kind != "native" or finding.members is None or not len(finding.members):
+        return False
+    root = history.heap.paths.ancestry(finding.members[0])[0]
+    return history.heap.snapshot.type_name(root) in (roots.NATIVE_STACKS, roots.THREAD)
 
 
 def has_hidden_growth(history: History) -> bool:

@@ -113,20 +113,17 @@ class Timeline:
         )
         is_sure = (count >= FEWEST_FOR_AN_ERROR) & (chance * context.rivals * LOOKS <= FALSE_LEAKS)
         in_doubt = (rises >= 2) & (never_fell | (chance * context.rivals <= DOUBT))
-        standing = np.select(
-            [
-                has_levelled,
-                is_significant & is_sure & is_even,
-                is_significant & ~is_slowing,
-                in_doubt,
-                (fallen == 0) | (chance <= WORTH_WATCHING),
-            ],
-            [
-                np.where(is_significant, Standing.LEVELLING, Standing.FLAT),
-                *(Standing.PLAIN, Standing.GROWING, Standing.DOUBTFUL, Standing.RISING),
-            ],
-            Standing.FLAT,
-        )
+        # What comes in the first quarter and then no more is a warm-up. A later jump may be the first of several.
+        has_jumped = (fallen == 0) & (columns[-1] > columns[self.times.searchsorted(self.span / 4)])
+        cases = [
+            (has_levelled & is_significant, Standing.LEVELLING),
+            (has_levelled, np.where(has_jumped, Standing.RISING, Standing.FLAT)),
+            (is_significant & is_sure & is_even, Standing.PLAIN),
+            (is_significant & ~is_slowing, Standing.GROWING),
+            (in_doubt, Standing.DOUBTFUL),
+            (has_jumped | (chance <= WORTH_WATCHING), Standing.RISING),
+        ]
+        standing = np.select([holds for holds, _ in cases], [result for _, result in cases], Standing.FLAT)
         later, rest = self.later_half(columns)
         if (
             len(later.intervals) >= FEWEST_FOR_AN_ERROR

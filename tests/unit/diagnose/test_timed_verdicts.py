@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from timed_hunts import hunted
 
-from leakhunt.diagnose.growth.trend import Context, Timeline
+from leakhunt.diagnose.growth.trend import FALSE_LEAKS, Context, Timeline
 from leakhunt.diagnose.standing import Standing
 from leakhunt.heap.snapshot import Use
 
@@ -159,4 +159,4 @@ def test_growth_in_half_of_the_intervals_is_found_however_many_there_are(seed, c
 def test_random_walks_are_significant_as_seldom_as_is_allowed():
     walks = np.cumsum(np.random.default_rng(0).normal(size=(25, 40_000)), axis=0)
     standing = Timeline(np.arange(25.0)).standing(walks, Context(peers=10**6))
-    assert 0.002 < (standing >= Standing.GROWING).mean() <= 0.005
+    assert (standing >= Standing.GROWING).mean() == pytest.approx(FALSE_LEAKS, rel=0.25)
