@@ -123,7 +123,8 @@ class Timeline:
             (in_doubt, Standing.DOUBTFUL),
             (has_jumped | (chance <= WORTH_WATCHING), Standing.RISING),
         ]
-        standing = np.select([holds for holds, _ in cases], [result for _, result in cases], Standing.FLAT)
+        conditions, results = zip(*cases, strict=True)
+        standing: Array = np.select(conditions, results, Standing.FLAT)
         later, rest = self.later_half(columns)
         if (
             len(later.intervals) >= FEWEST_FOR_AN_ERROR
