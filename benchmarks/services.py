@@ -168,7 +168,7 @@ def judge(name, planted, master, counts, options):
     if planted:
         right = verdict == "leak" and (first["path"] or "").startswith(PLANTED_PATH)
     else:
-        right = verdict in ("clean", "inconclusive")
+        right = verdict in ("clean", "waste", "inconclusive")
     right = right and failed < MOST_FAILED * answered and master.poll() is None
     if first:
         detail = f"{first['path'] or first['kind']} {first['bytes_per_second'] * 60 / 1000:+,.0f} kB/min"

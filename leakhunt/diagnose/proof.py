@@ -2,6 +2,7 @@
 
 from leakhunt.diagnose.finding import Finding
 from leakhunt.diagnose.growth.history import History
+from leakhunt.diagnose.growth.search import find_growth
 from leakhunt.diagnose.standing import Standing
 
 # The samples begin a little after the hunt does, and its last snapshot may come a little early.
@@ -15,6 +16,12 @@ MUCH_OLDER = 2
 def time_is_up(history: History, share: float = 1) -> bool:
     """Whether this share of `--for` has passed. Snapshots that were counted, and not timed, are all that there is."""
     return history.timeline.span >= NEARLY * share * history.planned_seconds
+
+
+def needs_more_time(history: History) -> bool:
+    """Whether holders grow, and none of them could be proved yet. This is far quicker than making their findings."""
+    standings = [growth.standing for growth in find_growth(history)]
+    return bool(standings) and Standing.PLAIN not in standings and not time_is_up(history)
 
 
 def is_proved(history: History, finding: Finding) -> bool:

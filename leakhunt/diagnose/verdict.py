@@ -8,6 +8,7 @@ from leakhunt.diagnose import books, notes, proof
 from leakhunt.diagnose.crosscheck import Experiments, cross_checked
 from leakhunt.diagnose.finding import Finding
 from leakhunt.diagnose.growth.history import Census, History
+from leakhunt.diagnose.growth.search import find_growth
 from leakhunt.diagnose.kinds import survey
 from leakhunt.diagnose.standing import Standing
 from leakhunt.diagnose.workers import merged, seriousness
@@ -73,7 +74,7 @@ class Investigation:
             history.add(snapshot)
         else:
             history = self.histories[identity] = History(snapshot, self.smallest_leak)
-        if clone:
+        if clone and not proof.needs_more_time(history):
             self._examined[history] = _findings(history, clone)
         return history
 
@@ -82,6 +83,13 @@ class Investigation:
         ended = [identity for identity, history in self.histories.items() if history.pid not in running]
         for identity in sorted(ended, key=lambda identity: len(self.histories[identity].censuses))[:-ENDED_KEPT]:
             self._examined.pop(self.histories.pop(identity), None)
+
+    def needs_more_time(self) -> bool:
+        """True only where `conclude` would not be settled. False may mean either."""
+        growing = [
+            each for each in self.histories.values() if len(each.censuses) >= ENOUGH_SNAPSHOTS and find_growth(each)
+        ]
+        return bool(growing) and all(map(proof.needs_more_time, growing))
 
     def conclude(self, still_running: Collection[int] | None = None) -> Diagnosis:
         """Without `still_running`, no process is known to have ended."""
@@ -111,6 +119,7 @@ class Investigation:
             verdict = "inconclusive" if doubts else "waste" if findings else "clean"
             is_settled = bool(judged) and not open_questions and not any(map(survey.is_worth_watching, judged))
             if verdict == "inconclusive":
+                explained += sum(finding.bytes_per_second for finding in suspects)
                 findings = [replace(each, is_suspect=True) for each in findings + self._other_suspects(judged, brief)]
             else:
                 remarks += notes.on_clean_processes(judged)
@@ -145,9 +154,11 @@ class Investigation:
         return any(matches(each, finding.identity, finding.path or "", finding.fingerprint) for each in self.ignored)
 
     def _other_suspects(self, judged: list[History], brief: list[History]) -> list[Finding]:
-        """Where no growth could be seen, because the process was idle or barely seen."""
-        if notes.on_idleness(judged):
-            found = [finding for history in judged for finding in survey.largest(history)]
+        """Where no growth could be judged, because the process was idle or barely seen."""
+        if judged:  # workers that ended early were only warming up
+            found = (
+                [each for history in judged for each in survey.largest(history)] if notes.on_idleness(judged) else []
+            )
         else:
             longest = max((len(history.censuses) for history in brief), default=0)
             found = [

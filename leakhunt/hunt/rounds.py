@@ -108,6 +108,8 @@ class Hunt:
 
     def _is_decided(self, running: list[int]) -> bool:
         """Given `--for`, only a leak ends a hunt early."""
+        if self._investigation.needs_more_time():
+            return False
         diagnosis = self._investigation.conclude(running)
         return diagnosis.is_settled and (diagnosis.verdict == "leak" or self._options.seconds is None)
 

@@ -12,7 +12,7 @@ from leakhunt.heap.labels import Kind
 
 # A shape with more containers than this is a population that comes and goes. Snapshots measure that better.
 MOST_OF_ONE_SHAPE = 64
-# Reading this many takes about 40 ms. A large Django site has about half as many.
+# Reading this many takes about 40 ms. Those that are left out are the smallest, and one that grows will get in.
 CONTAINER_LIMIT = 20_000
 
 
