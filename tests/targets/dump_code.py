@@ -89,6 +89,14 @@ class Anything:
     async def __aiter__(self):
         yield self
 
+    def __len__(self):
+        return 2
+
+    def __lt__(self, other):
+        return False
+
+    __le__ = __gt__ = __ge__ = __lt__
+
     def keys(self):
         return []
 

@@ -12,7 +12,7 @@ from harness import PROJECT
 from hypothesis import given
 from hypothesis import strategies as st
 
-from leakhunt.diagnose.blame.bytecode import Expression, Statement, line_at, statements
+from leakhunt.diagnose.blame.bytecode import Expression, Statement, length_checks, line_at, statements
 from leakhunt.diagnose.blame.bytecode.lines import lines_by_position
 from leakhunt.diagnose.blame.bytecode.opcodes import opcodes_by_number
 from leakhunt.heap.code import Code
@@ -240,6 +240,41 @@ def test_class_pattern_does_not_bind_an_item_of_its_subject(python):
     assert described(states["cold"], version) == {(3, "assign x <- ?"), (3, "call a.add <- x")}
 
 
+# Each body is that of `f(a, b)`. It gives the calls on `b` that a full `a` leads to, and those that room in it does.
+LENGTH_CHECKS = {
+    "b.before()\nif len(a) > G: b.full()\nelse: b.room()\nb.after()": ("full", "room"),
+    "if G > len(a): b.room()": ("", "room"),
+    "if not len(a) <= G: b.full()": ("full", ""),
+    "if len(a) != G: return\nb.full()": ("full", ""),
+    "while len(a) >= G: b.full()\nb.after()": ("full", "after"),
+    "if len(a) == G or b: b.full()\nb.after()": ("full", ""),
+    "if b or len(a) >= G: b.full()\nb.after()": ("full", ""),
+    "if len(a) >= G and b: raise b\nb.room()": ("", "room"),
+    "if len(a) < G: b.room()\nif b: b.after()": ("", "room"),
+    "for _ in b:\n if len(a) > G: continue\n b.room()\nb.after()": ("", "room"),
+    "with b:\n if len(a) > G: b.full()\n b.after()": ("full", ""),
+}
+
+
+def test_length_check_gives_what_each_side_leads_to(python):
+    sources = ["def f(a, b):\n " + body.replace("\n", "\n ") for body in LENGTH_CHECKS]
+    version, results = ask(python, "snippets", stdin=sources)
+    for (body, expected), states in zip(LENGTH_CHECKS.items(), results, strict=True):
+        for state in ("cold", "specialised", "monitored"):
+            # Some releases compile a loop's condition twice.
+            checks = [each for dump in states[state] for each in length_checks(load(dump), version)]
+            assert {(spell(check.container), spell(check.limit)) for check in checks} == {("a", "G")}
+            sides = (set().union(*side) for side in zip(*((c.when_full, c.with_room) for c in checks), strict=True))
+            calls = [{each.called for each in side if each.target.name == "b"} - {None, "b"} for side in sides]
+            assert tuple(map("".join, calls)) == expected, (body, state)
+
+
+def test_comparison_that_decides_nothing_or_has_no_plain_length_is_no_check(python):
+    source = "def f(a, b):\n b.add(len(a) > G)\n if len(a) > G + 1 or id(a) > G or len(a) in G: a.pop()"
+    version, [states] = ask(python, "snippets", stdin=[source])
+    assert [each for dump in states["cold"] for each in length_checks(load(dump), version)] == []
+
+
 def agrees(statement, entry):
     if statement.action != entry["action"] or spell(statement.target) not in entry["targets"]:
         return False
@@ -340,5 +375,6 @@ def test_random_instructions_never_raise(version, random):
     names += ["EXTENDED_ARG"] * 3 + ["LOAD_FAST"] * 30
     for _ in range(10):
         program = [(random.choice(names), random.randrange(6)) for _ in range(random.randrange(30))]
+        assert all(check.line == 1 for check in length_checks(assemble(version, program), version))
         for statement in statements(assemble(version, program), version):
             assert all(isinstance(each, Expression) for each in (statement.target, *statement.values))

@@ -1,8 +1,9 @@
-"""Recovers calls, stores and raises from the bytecode of CPython 3.9 to 3.15, whatever version the host runs."""
+"""Recovers statements and length checks from the bytecode of CPython 3.9 to 3.15, whatever version the host runs."""
 
+from leakhunt.diagnose.blame.bytecode.checks import length_checks
 from leakhunt.diagnose.blame.bytecode.flow import statements
 from leakhunt.diagnose.blame.bytecode.lines import line_at
-from leakhunt.diagnose.blame.bytecode.model import Expression, Statement
+from leakhunt.diagnose.blame.bytecode.model import Constant, Expression, LengthCheck, Statement
 from leakhunt.diagnose.blame.bytecode.warmth import warm_lines
 
-__all__ = ["Expression", "Statement", "line_at", "statements", "warm_lines"]
+__all__ = ["Constant", "Expression", "LengthCheck", "Statement", "length_checks", "line_at", "statements", "warm_lines"]

@@ -18,14 +18,14 @@ _VARIABLE_STORES = {"STORE_DEREF", "STORE_FAST", "STORE_GLOBAL", "STORE_NAME"}
 def statements(code: Code, version: Version) -> list[Statement]:
     """The distinct statements of a code object, by line and then in bytecode order; none if it is unreadable."""
     try:
-        found = _Walk(code, version).run()
+        found = Walk(code, version).run()
     except Unreadable:
         return []
     # The compiler copies `finally` bodies and loop conditions, and moves handlers to the end.
     return sorted(dict.fromkeys(found), key=lambda statement: statement.line)
 
 
-class _Walk:
+class Walk:
     def __init__(self, code: Code, version: Version) -> None:
         self.code = code
         self.version = version

@@ -58,3 +58,21 @@ class Statement:
     @property
     def called(self) -> str | None:
         return self.target.last_name if self.action == "call" else None
+
+
+@dataclass(frozen=True)
+class Constant:
+    """A literal, by its index in co_consts."""
+
+    index: int
+
+
+@dataclass(frozen=True)
+class LengthCheck:
+    """A branch on how `len(container)` compares with something. The container is full where it is the greater."""
+
+    line: int
+    container: Expression
+    limit: Expression | Constant | int  # from 3.14 a small int is in the instruction itself
+    when_full: frozenset[Statement]  # what its being full leads to, and what its having room leads to
+    with_room: frozenset[Statement]

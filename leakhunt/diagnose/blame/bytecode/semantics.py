@@ -3,8 +3,18 @@
 from collections.abc import Callable
 
 from leakhunt.diagnose.blame.bytecode.instructions import Instruction
-from leakhunt.diagnose.blame.bytecode.model import UNKNOWN, Expression
-from leakhunt.diagnose.blame.bytecode.stack import MAX_DEPTH, Augmented, Display, Iteration, Stack, expression, unpacked
+from leakhunt.diagnose.blame.bytecode.model import UNKNOWN, Constant, Expression
+from leakhunt.diagnose.blame.bytecode.stack import (
+    LEN,
+    MAX_DEPTH,
+    Augmented,
+    Display,
+    Iteration,
+    Length,
+    Stack,
+    expression,
+    unpacked,
+)
 from leakhunt.diagnose.blame.bytecode.step import Step
 
 Handler = Callable[[Step, int], None]
@@ -25,9 +35,7 @@ _PUSH_OR_POP_ONLY = (
     "LOAD_BUILD_CLASS",
     "LOAD_CLOSURE",
     "LOAD_COMMON_CONSTANT",
-    "LOAD_CONST",
     "LOAD_LOCALS",
-    "LOAD_SMALL_INT",
     "MAKE_CELL",
     "NOP",
     "NOT_TAKEN",
@@ -93,6 +101,16 @@ def _load_cell(step: Step, argument: int) -> None:
 def _load_cell_in_class(step: Step, argument: int) -> None:
     step.stack.drop(1)
     _load_cell(step, argument)
+
+
+@_handles("LOAD_CONST")
+def _load_constant(step: Step, argument: int) -> None:
+    step.stack.push(Constant(argument))
+
+
+@_handles("LOAD_SMALL_INT")
+def _load_small_int(step: Step, argument: int) -> None:
+    step.stack.push(argument)
 
 
 @_handles("LOAD_NAME")
@@ -263,7 +281,7 @@ def _finish_call(step: Step, callee_slots: int, arguments: tuple[Expression, ...
     filled = [expression(slot) for slot in step.stack.take(callee_slots) if slot is not None]
     callee, *leading = filled or [UNKNOWN]
     step.report("call", callee, *leading, *arguments)
-    step.stack.push(callee.then("()"))
+    step.stack.push(Length(arguments[0]) if callee == LEN and len(arguments) == 1 else callee.then("()"))
 
 
 @_handles("CALL", "CALL_METHOD")

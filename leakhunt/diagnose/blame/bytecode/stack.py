@@ -6,9 +6,10 @@ handler be read without the exception table: it starts on an empty stack, and wh
 
 from dataclasses import dataclass
 
-from leakhunt.diagnose.blame.bytecode.model import UNKNOWN, Expression, Unreadable
+from leakhunt.diagnose.blame.bytecode.model import UNKNOWN, Constant, Expression, Unreadable
 
 MAX_DEPTH = 1024  # deeper slots are forgotten, which bounds the work that a damaged argument can cause
+LEN = Expression("global", "len")
 
 
 @dataclass(frozen=True)
@@ -33,12 +34,21 @@ class Iteration:
     item: Expression
 
 
+@dataclass(frozen=True)
+class Length:
+    """The result of `len(container)`."""
+
+    container: Expression
+
+
 # None is no value of the program's: a call's NULL, a variable saved around a comprehension, or a forgotten slot.
-Slot = Expression | Augmented | Display | Iteration | None
+Slot = Expression | Augmented | Display | Iteration | Length | Constant | int | None
 Slots = tuple[Slot, ...]
 
 
 def expression(slot: Slot) -> Expression:
+    if isinstance(slot, Length):
+        return LEN.then("()")
     return slot if isinstance(slot, Expression) else UNKNOWN
 
 
