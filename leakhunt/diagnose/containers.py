@@ -41,6 +41,16 @@ class ListLimit:
         return np.unique(parts[snapshot.of_types("list")[parts]])
 
 
+@dataclass(frozen=True)
+class AttributeLimit:
+    """A class whose instances keep their containers to the int in one of their attributes. Subclasses count too."""
+
+    type_name: str
+    containers: tuple[str, ...]  # their attributes; an instance that is itself a container is covered as well
+    limit: str
+    weight: str | None = None  # the attribute with the sum that is limited, where that is not the number of entries
+
+
 Limit = GlobalLimit | ListLimit
 
 # Caches of the standard library that evict by hand, so that no snapshot shows their limit.
@@ -50,10 +60,19 @@ LIMITS: list[Limit] = [
     GlobalLimit("urllib.parse", "_parse_cache", 20),
     GlobalLimit("_strptime", "_regex_cache", 6),
 ]
+ATTRIBUTE_LIMITS = [
+    AttributeLimit("queue.Queue", ("queue",), "maxsize"),
+    AttributeLimit("asyncio.queues.Queue", ("_queue",), "_maxsize"),
+    AttributeLimit("logging.handlers.BufferingHandler", ("buffer",), "capacity"),
+]
 
 
 def known_limits() -> list[Limit]:
-    return [*LIMITS, *provided("leakhunt.limits")]
+    return [*LIMITS, *(each for each in provided("leakhunt.limits") if not isinstance(each, AttributeLimit))]
+
+
+def attribute_limits() -> list[AttributeLimit]:
+    return [*ATTRIBUTE_LIMITS, *(each for each in provided("leakhunt.limits") if isinstance(each, AttributeLimit))]
 
 
 def library_containers() -> list[Container]:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from leakhunt import units
 from leakhunt.diagnose import proof
 from leakhunt.diagnose.finding import Finding
+from leakhunt.diagnose.growth.bounds import basis_of_limit
 from leakhunt.diagnose.growth.history import History
 from leakhunt.diagnose.growth.search import find_filling, find_levelled
 from leakhunt.diagnose.kinds.pile import fullest
@@ -100,6 +101,7 @@ def on_clean_processes(judged: list[History]) -> list[str]:
     remarks = [
         f"{path_of(growth.holder)} is still filling."
         f" It is bounded, and will hold about {units.size(growth.size_when_full or 0)}."
+        + basis_of_limit(heap.shapes, growth.holder)
         for growth in find_filling(history)[:SHOWN]
     ]
     remarks += [

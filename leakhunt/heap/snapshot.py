@@ -124,7 +124,7 @@ class Snapshot:
     types: Array = table("object module_text name_text has_tp_del header_size is_python_class")
     modules: Array = table("object name_text file_text")
     slack: Array = table("object bytes")  # the part of its size that a buffer has not used yet
-    bounds: Array = table("object length limit")  # of a deque or a cache; an lru_cache with no limit has -1
+    bounds: Array = table("object length limit")  # of a deque or an lru_cache, which has -1 if it has no limit
     values: Array = table("object text")  # only with --values
     codes: Array = table(
         "object name_text qualname_text file_text first_line argument_count local_count free_count"
@@ -143,6 +143,11 @@ class Snapshot:
     # What a hunt sampled since its last snapshot, slot by slot: the least RSS and lengths, and the CPU time used.
     samples: Array = sampled("microseconds rss cpu_microseconds")
     lengths: Array = sampled("microseconds address least added removed")  # a row only where one has changed
+    # The limits found for containers that grew. `room` is in entries, and an inferred limit has a file and a line.
+    limits: Array = sampled("object length limit room file_text line")
+
+    # This is no column, so that it is never saved. Each word has an int's row in its high half, and its value below.
+    integers: Array = field(default_factory=lambda: np.empty(0, np.uint64), repr=False)
 
     def __len__(self) -> int:
         return len(self.address)
@@ -275,6 +280,11 @@ class Snapshot:
             line_table=data[at["bytecode_size"] :],
         )
 
+    def count(self, obj: int) -> int | None:
+        """The value of an int from 1 to below 2^30. A snapshot that was read from a file has none."""
+        words = self.integers[np.searchsorted(self.integers, np.uint64(obj << 32)) :][:1].tolist()
+        return next((word - (obj << 32) for word in words if word >> 32 == obj), None)
+
     def value(self, obj: int) -> str | None:
         """A short str, bytes or int as Python would write it, if the snapshot was taken with --values."""
         for number in self.values["text"][self.values["object"] == obj][:1].tolist():
@@ -286,4 +296,4 @@ class Snapshot:
 
 
 COLUMNS: dict[str, np.dtype[Any]] = {each.name: each.metadata["dtype"] for each in fields(Snapshot) if each.metadata}
-WALKED = {name: dtype for name, dtype in COLUMNS.items() if name not in ("samples", "lengths")}
+WALKED = {name: dtype for name, dtype in COLUMNS.items() if name not in ("samples", "lengths", "limits")}

@@ -183,7 +183,8 @@ class _Walk:
         resident = int(columns["footprint"].sum())
         process = replace(program.process, rss=resident, anonymous=resident - program.footprint[Use.FILES])
         collector = replace(dump.collector, enabled=program.collector_is_on, thresholds=[700, 10, 10])
-        snapshot = Snapshot(process, collector, **columns)
+        integers = np.array([row << 32 | value for row, value in self.each(int) if 0 < value < 2**30], np.uint64)
+        snapshot = Snapshot(process, collector, **columns, integers=integers)
         validate(snapshot)
         return snapshot
 

@@ -33,7 +33,7 @@ def assemble(
     _resolve_interior_pointers(columns, wanted)
     _name_static_words(pid, columns, incoming.array("static_words"), survey)
     columns["footprint"] = np.concatenate([columns["footprint"], kernel_rows])
-    return columns
+    return columns | {"integers": incoming.array("integers")}
 
 
 def uproot_collectable_greenlets(snapshot: Snapshot) -> None:

@@ -109,6 +109,7 @@ CHUNK_LIMIT = 64 << 10
 # Where a snapshot has the row number of an object, the clone sends its address.
 SENT: dict[str, np.dtype[Any]] = WALKED | {
     "edge_target": np.dtype("<u8"),
+    "integers": np.dtype("<u8"),
     "collector": np.dtype("u1"),  # a copy of the collector's state, followed by one of its statistics
     "static_words": row_of("edge address"),  # the C variable that each edge from static data starts at
     "answer": np.dtype("<u8"),  # to a Question

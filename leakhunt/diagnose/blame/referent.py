@@ -75,6 +75,10 @@ class Referent:
         )
         return Referent(self._loaded, snapshot.edge_target[edges[self._loaded.is_named(edges, name)]])
 
+    def functions_with(self, variable: str) -> list[int]:
+        """The functions and frames that have one of them in a variable of this name."""
+        return list(map(int, self._holders(variable, *VARIABLES)[:SAMPLE_SIZE])) if variable else []
+
     def owners(self, hop: str) -> "Referent":
         """The objects from which this hop leads to these."""
         found = self._owners(hop)
@@ -106,7 +110,7 @@ class Referent:
 
     def match(self, site: Site, expression: Expression, depth: int = 0) -> int:
         """SURE if the heap shows that the expression refers to one of the objects, LIKELY if only its start is open."""
-        hops = _with_lookups_as_items(expression.hops)
+        hops = with_lookups_as_items(expression.hops)
         referent, resolved = self, 0
         while hops and hops[-1] != "()" and len(referent.objects):
             referent, resolved = referent.owners(hops[-1]), resolved + (hops[-1] != "[]")
@@ -157,7 +161,7 @@ def _assigns(statement: Statement, variable: str) -> bool:
     return statement.action == "assign" and statement.target == Expression("local", variable, ())
 
 
-def _with_lookups_as_items(hops: tuple[str, ...]) -> tuple[str, ...]:
+def with_lookups_as_items(hops: tuple[str, ...]) -> tuple[str, ...]:
     plain: list[str] = []
     for hop in hops:
         if hop == "()" and plain and plain[-1] in LOOKUPS:

@@ -20,20 +20,20 @@ def removing_sites(loaded: LoadedCode, holders: Array) -> list[Site]:
     replacing = [site for site in matching(loaded, referent, _replaced) if site.code.name not in SET_UP]
     # Giving it another name in a function, as in `rows = self.rows`, replaces nothing.
     replacing = [site for site in replacing if site.statement.target.hops or site.statement.target.scope != "local"]
-    removing = [site for site in matching(loaded, referent, _removed_from) if not _undoes_its_own_call(loaded, site)]
+    removing = [site for site in matching(loaded, referent, removed_from) if not _undoes_its_own_call(loaded, site)]
     return removing + replacing + _own_methods(loaded, holders)
 
 
 def _undoes_its_own_call(loaded: LoadedCode, site: Site) -> bool:
     """As in `jobs.append(job)` and then `jobs.remove(job)`. That waits for nothing, unless the calls are under way."""
     statement = site.statement
-    holder, items = _removed_from(statement), {each for each in statement.values if each.scope == "local"}
+    holder, items = removed_from(statement), {each for each in statement.values if each.scope == "local"}
     others = (each.statement for each in loaded.sites_in(site.code_object))
     is_added_here = any(added_to(other) == holder and items & set(other.values) for other in others)
     return is_added_here and loaded.calls_under_way(site.code_object) <= 1
 
 
-def _removed_from(statement: Statement) -> Expression | None:
+def removed_from(statement: Statement) -> Expression | None:
     if statement.action == "delete item" or (statement.action == "set item" and _is_slice_assignment(statement)):
         return statement.target
     if statement.called in REMOVING_FUNCTIONS and statement.values:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from leakhunt import units
 from leakhunt.diagnose.causes import concurrency
 from leakhunt.diagnose.finding import Advice
+from leakhunt.diagnose.growth.bounds import basis_of_limit
 from leakhunt.diagnose.situation import Situation
 from leakhunt.heap import roots
 from leakhunt.heap.graph.spelling import short_name
@@ -59,9 +60,10 @@ def lru_cache(situation: Situation) -> Advice | None:
 def large_bound(situation: Situation) -> Advice | None:
     if situation.size_when_full is None or concurrency.backlog(situation):
         return None
+    shapes = situation.heap.shapes
     return Advice(
         f"{situation.holder_name} is bounded, but at this rate it will hold {units.size(situation.size_when_full)}"
-        " when full.",
+        f" when full.{basis_of_limit(shapes, shapes.of[situation.holder])}",
         "Lower its limit, unless the process has room for that.",
     )
 

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from leakhunt.diagnose.containers import known_limits
+from leakhunt.diagnose.finding import Source
 from leakhunt.heap.graph.shapes import Shapes
 from leakhunt.heap.snapshot import ROOT, Array
 
@@ -19,14 +20,24 @@ class Bounds:
 
     @cached_property
     def known_limits(self) -> dict[int, int]:
-        """By shape, how many entries its containers may have in all."""
+        """By shape, how many references its containers may have in all."""
         limits: dict[int, int] = {}
         for limit in known_limits():
             shapes, counts = np.unique(self.shapes.of[limit.containers(self.shapes.snapshot)], return_counts=True)
             # Some releases of a library do not keep to it.
             is_kept = self.series["references"][-1, shapes] <= limit.entries * counts
             limits |= dict(zip(shapes[is_kept].tolist(), (limit.entries * counts[is_kept]).tolist(), strict=True))
-        return limits
+        return limits | self._found_limits()
+
+    def _found_limits(self) -> dict[int, int]:
+        """An entry may be several references, and the snapshot may have only some containers of a shape."""
+        rows, references = self.shapes.snapshot.limits, self.series["references"][-1]
+        of_row = self.shapes.of[rows["object"]]
+        by_shape = {shape: rows[of_row == shape] for shape in np.unique(of_row).tolist()}
+        return {
+            shape: int(references[shape] * (1 + found["room"].sum() / max(found["length"].sum(), 1)))
+            for shape, found in by_shape.items()
+        }
 
     def size_when_full(self, shape: int) -> int | None:
         """If the growth is a bounded container filling up, here or further up the path."""
@@ -34,11 +45,23 @@ class Bounds:
             length = self.series["references" if shape in self.known_limits else "length"][:, shape]
             total, limits = self.total[:, shape], self.series["limit"][:, shape]
             # A limit that rises along with the length is none.
-            if length[-1] > length[0] and limits[0] in (0, limits[-1]) and _is_only_filling(length, total):
+            is_steady = (limits[limits > 0][:1] == limits[-1]).all()
+            if length[-1] > length[0] and is_steady and _is_only_filling(length, total):
                 room = max(self.known_limits.get(shape, limits[-1]) - length[-1], 0)
                 return int(total[-1] + (total[-1] - total[0]) / (length[-1] - length[0]) * room)
             shape = self.parent[shape]
         return None
+
+
+def basis_of_limit(shapes: Shapes, shape: int) -> str:
+    """A sentence to add, if the nearest limit up the path is inferred."""
+    snapshot = shapes.snapshot
+    while shape != ROOT and shape not in shapes.of[snapshot.bounds["object"]]:
+        for row in snapshot.limits[shapes.of[snapshot.limits["object"]] == shape][:1]:
+            file = snapshot.text(row["file_text"])
+            return f" Its limit of {row['limit']:,} is inferred from {Source(file, int(row['line']))}." if file else ""
+        shape = shapes.table["parent"][shape]
+    return ""
 
 
 def _is_only_filling(length: Array, total: Array) -> bool:

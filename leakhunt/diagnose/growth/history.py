@@ -10,6 +10,7 @@ from leakhunt.diagnose.footprint import measure_footprint
 from leakhunt.diagnose.growth.floors import judge_floors
 from leakhunt.diagnose.growth.samples import Lengths, Samples
 from leakhunt.diagnose.growth.trend import Context, Timeline
+from leakhunt.diagnose.limits.record import record_limits
 from leakhunt.diagnose.standing import Standing
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.analysis import Heap
@@ -62,6 +63,7 @@ class Census:
         np.add.at(measures["length"], shapes.of[bounded["object"]], bounded["length"])
         # Capped, so that the sum of limits like sys.maxsize does not overflow.
         np.add.at(measures["limit"], shapes.of[bounded["object"]], np.minimum(bounded["limit"], 2**31))
+        np.add.at(measures["limit"], shapes.of[snapshot.limits["object"]], snapshot.limits["limit"])
         self.live_bytes = int(measures["used"].sum()) - sum(self.cycle_bytes.values())
         self._measures = measures
         self._by_key = _Lookup(measures["key"], np.arange(len(measures)))
@@ -132,6 +134,7 @@ class History:
                 break
             passing += found
             heap = Heap(snapshot, tuple(passing))
+        record_limits(heap, *(self.censuses[at].measures(heap.shapes.table["key"]) for at in (0, -1)))
         censuses = [*self.censuses, Census(heap)]
         if len(censuses) > CENSUS_LIMIT:
             # Leaving out the one whose neighbours are closest keeps the rest evenly spread over a long hunt.

@@ -28,6 +28,7 @@ from leakhunt.report.findings import snapshots_document
 
 # In bytes. The smallest block has 16, and stale pointers give up to a quarter of the lost ones an owner.
 SMALLEST_LOSS_PER_RUN = 12
+SPOOLED = (*COLUMNS, "integers")
 
 
 @dataclass
@@ -44,14 +45,14 @@ class Series:
         """heap.file would spend longer on compressing a snapshot than it takes to capture one."""
         snapshot = take_snapshot(os.getpid())
         self.spool.write(json.dumps([asdict(snapshot.process), asdict(snapshot.collector)]).encode() + b"\n")
-        for name in COLUMNS:
+        for name in SPOOLED:
             np.save(self.spool, getattr(snapshot, name), allow_pickle=False)
         self.count += 1
         self.last_uptime = snapshot.process.uptime
 
     def _read_next(self, uptime: float) -> Snapshot:
         process, collector = json.loads(self.spool.readline())
-        columns = {name: np.load(self.spool) for name in COLUMNS}
+        columns = {name: np.load(self.spool) for name in SPOOLED}
         return Snapshot(Process(**process | {"uptime": uptime}), Collector(**collector), **columns)
 
     def investigate(self, seconds_apart: float, smallest_leak: int) -> tuple[Investigation, History]:

@@ -225,7 +225,7 @@ def test_the_users_own_list_in_a_librarys_cache_is_not_put_down_to_the_library(s
     assert finding.advice.cause.startswith("Items are added to a list in ")
 
 
-@pytest.mark.parametrize("name", ["cachetools", "weighted", "templates", "columns", "cursors"])
+@pytest.mark.parametrize("name", ["cachetools", "weighted", "templates", "pages", "columns", "cursors"])
 def test_a_library_that_is_still_filling_up_to_its_limit_is_clean(start, name):
     diagnosis = start(sys.executable, LIBRARY_LEAKS, name).diagnose()
     assert (diagnosis.verdict, diagnosis.findings) == ("clean", [])

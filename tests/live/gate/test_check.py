@@ -30,6 +30,16 @@ def healthy():
     page(next(serial))
     bytearray(5_000_000)
 
+latest, MOST, backlog = [], 10_000, queue.Queue(10_000)
+
+def fill_a_list_with_a_limit():
+    latest.append(bytes(SIZE))
+    if len(latest) > MOST:
+        del latest[0]
+
+def fill_a_queue():
+    backlog.put(bytes(SIZE))
+
 async def abandon_a_task():
     waiting.add(asyncio.create_task(asyncio.Event().wait()))
 
@@ -96,6 +106,12 @@ def check(tmp_path):
 
 def page_content(path):
     return json.loads(re.search(r'type="application/json"[^>]*>(.*?)</script>', path.read_text(), re.DOTALL)[1])
+
+
+@pytest.mark.parametrize("name", ["fill_a_list_with_a_limit", "fill_a_queue"])
+def test_a_container_that_is_filling_up_to_its_limit_passes(check, name):
+    done = check(f"jobs:{name}")
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_a_leak_is_reported_in_every_format(check, tmp_path):

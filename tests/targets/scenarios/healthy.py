@@ -24,9 +24,16 @@ records = []
 class SlottedLRU(Slotted):
     __slots__ = ()
 
+    def put(self, key, value):
+        if len(self.data) < self._capacity:
+            self.data[key] = value
+
 
 class LruDict(dict):
-    pass
+    def put(self, key, value):
+        self[key] = value
+        if len(self) > self.maxsize:
+            del self[next(iter(self))]
 
 
 roomy = Cache(1000)
@@ -57,11 +64,11 @@ def healthy_cache_class():
 
 
 def healthy_cache_with_slots():
-    slotted.data[next(serial)] = payload()
+    slotted.put(next(serial), payload())
 
 
 def healthy_cache_that_is_a_dict():
-    lru_dict[next(serial)] = payload()
+    lru_dict.put(next(serial), payload())
 
 
 def healthy_queue():

@@ -74,7 +74,7 @@ def limit_of_no_cache():
 
 def unseen_limit():
     cache[next(serial)] = payload()
-    if len(cache) > 1000:
+    if len(cache) // 1000:
         cache.popitem()  # unseen_limit
 
 

@@ -35,6 +35,10 @@ elif NAME == "templates":
     import jinja2
 
     environment = jinja2.Environment(loader=jinja2.FunctionLoader(lambda name: name * 300))
+elif NAME == "pages":
+    from django.core.cache.backends.locmem import LocMemCache
+
+    pages = LocMemCache("pages", {"OPTIONS": {"MAX_ENTRIES": 1000}})
 elif NAME == "columns":
     import pandas as pd
 
@@ -87,6 +91,11 @@ def healthy_cachetools():
 def healthy_templates():
     for _ in range(30):
         environment.get_template(str(next(serial)))
+
+
+def healthy_pages():
+    for _ in range(60):
+        pages.set(next(serial), bytes(2000))
 
 
 def healthy_columns():

@@ -1,6 +1,5 @@
 #include "dicts.h"
 
-#include "bounds.h"
 #include "sizes.h"
 #include "walk.h"
 
@@ -147,13 +146,11 @@ static address plain_dict(address object, const struct plan *plan) {
 void expect_attributes(address object, const struct plan *plan) {
     address values = attribute_values(object, plan);
     bool is_inline = values && (L.minor < 13 || BYTE(values, L.values_valid));
-    struct dict_cursor first = {0};
-    if (is_inline) first = cursor_over_values(WORD(type_of(object), L.heap_type_keys), values);
-    struct dict_cursor cursor = first;
+    struct dict_cursor cursor = {0};
+    if (is_inline) cursor = cursor_over_values(WORD(type_of(object), L.heap_type_keys), values);
     for (address key, value; next_dict_entry(&cursor, &key, &value);) expect(value, named(EDGE_ATTRIBUTE, key), 0);
     address dict = plan->flags & L.flag_managed_dict ? managed_dict(object) : plain_dict(object, plan);
     expect(dict, unnamed(EDGE_NAMESPACE), OWNS);
-    if (is_cache_class(type_of(object))) send_cache_bounds(object, plan, is_dict(dict) ? dict_entries(dict) : first);
 }
 
 int64_t keys_size(address keys) { return L.keys_indices + index_bytes(keys) + entry_capacity(keys) * entry_size(keys); }

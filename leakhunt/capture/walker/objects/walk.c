@@ -37,6 +37,12 @@ static void send_object(address object, uint32_t type, int64_t size, uint32_t re
     PUT(COLUMN_EDGE_START, edge_end); /* where the next object's edges start */
 }
 
+/* For the int that was sent last. Only one that is positive and has one digit, so is under 2^30, can be a limit. */
+static void send_if_count(address integer) {
+    bool is_count = L.minor >= 12 ? (length_of(integer) & ~4l) == 1 << 3 : length_of(integer) == 1;
+    if (is_count) PUT(COLUMN_INTEGERS, (object_count - 1) << 32 | FIELD(uint32_t, integer, OBJECT_HEAD + 8));
+}
+
 /* The edges sent before the open object's. A leaf met halfway through an object ends there, and so takes none. */
 static uint64_t closed_edges;
 
@@ -82,6 +88,7 @@ void refer(address object, label full) {
     if (!is_leaf(object, plan) || !object_count) return vector_push(&waiting, object);
     int flags = PLACE_UNTRACKED | (is_immortal(object) ? IMMORTAL : 0);
     send_object(object, plan->number, size_of(object, plan), refcount_of(object), flags, closed_edges);
+    if (plan->form == FORM_INT) send_if_count(object);
     if (job.with_values) send_value(object, plan->form);
 }
 
@@ -225,6 +232,7 @@ static void walk_one(address object, enum place place) {
     int flags = place | (is_immortal(object) ? IMMORTAL : 0) | (current.plan->flags & FLAG_GC ? OF_GC_TYPE : 0);
     if (place != PLACE_UNTRACKED && is_finalized(object)) flags |= FINALIZED;
     close_object(object, current.plan->number, current.size, refcount_of(object), flags);
+    if (current.plan->form == FORM_INT) send_if_count(object);
 }
 
 void walk_waiting_objects(void) {

@@ -1,0 +1,85 @@
+"""Finds the limits of the containers that have grown, and notes them in the snapshot, which is saved with them."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from leakhunt.diagnose.blame.loaded_code import SAMPLE_SIZE, LoadedCode
+from leakhunt.diagnose.blame.referent import Referent
+from leakhunt.diagnose.containers import attribute_limits
+from leakhunt.diagnose.limits.inference import Bound, Inference
+from leakhunt.diagnose.limits.scope import attribute
+from leakhunt.heap.graph.analysis import Heap
+from leakhunt.heap.labels import Kind
+from leakhunt.heap.snapshot import COLUMNS, NO_TEXT, Array, Snapshot
+
+# Each takes a search of the heap and of its bytecode. This is twice as many as a report has findings.
+SHAPES_SEARCHED = 20
+# Some evict in batches, once they are half over. Beyond that, the limit is evidently not kept.
+OVERSHOOT = 1.5
+CONTAINERS = {"dict", "list", "set", "collections.deque"}
+
+
+def record_limits(heap: Heap, first: Array, previous: Array) -> None:
+    """`first` and `previous` are the measures of the heap's shapes in those snapshots."""
+    snapshot = heap.snapshot
+    if not len(snapshot.integers):  # it is from a file, and has the limits that were found when it was taken
+        return
+    loaded = LoadedCode(heap)
+    inference, rows = Inference(loaded), []
+    for shape in _grown_shapes(heap, first, previous):
+        containers = heap.shapes.entries(shape)
+        fullest_first = np.argsort(-snapshot.size[containers], kind="stable")
+        referent = Referent(loaded, containers[fullest_first[:SAMPLE_SIZE]])
+        rows += _rows(snapshot, referent.objects, list(_declared(snapshot, referent)) or inference.bounds(referent))
+    snapshot.limits = np.array(rows, COLUMNS["limits"])
+
+
+def _grown_shapes(heap: Heap, first: Array, previous: Array) -> list[int]:
+    """Those of containers that the interpreter does not limit, by the bytes that they gained."""
+    snapshot, shapes, table = heap.snapshot, heap.shapes, heap.shapes.table
+    references = table["references"].astype(np.int64)
+    gained = references - np.minimum(first["references"], previous["references"])
+    # Where containers multiply, a limit on each is no limit on them all.
+    is_open = (gained > 0) & ((first["entries"] == 0) | (table["entries"] <= first["entries"])) & ~heap.garbage.shapes
+    is_open[shapes.of[snapshot.bounds["object"]]] = False
+    grown = np.flatnonzero(is_open)
+    weights = shapes.total_bytes[grown] * (gained[grown] / references[grown])
+    ranked = grown[np.argsort(-weights, kind="stable")].tolist()
+    found = (shape for shape in ranked if CONTAINERS & snapshot.base_names(int(table["first_object"][shape])))
+    return list(islice(found, SHAPES_SEARCHED))
+
+
+def _declared(snapshot: Snapshot, referent: Referent) -> Iterator[Bound]:
+    for known in attribute_limits():
+        if known.type_name not in snapshot.type_names:
+            continue
+        for name in (None, *known.containers):
+            for owner in (referent.owners(f".{name}") if name else referent).objects.tolist():
+                if known.type_name not in snapshot.base_names(owner):
+                    continue
+                container = attribute(snapshot, owner, name) if name else owner
+                weight = snapshot.count(attribute(snapshot, owner, known.weight)) if known.weight else None
+                if limit := snapshot.count(attribute(snapshot, owner, known.limit)):
+                    yield Bound(container, limit, weight or 0)
+
+
+def _rows(snapshot: Snapshot, containers: Array, bounds: list[Bound]) -> list[tuple[int, ...]]:
+    """None at all, unless each container that has anything in it keeps to a limit."""
+    # Of a high and a low water mark, the high one says how much it will hold.
+    highest = {bound.container: bound for bound in sorted(bounds, key=lambda bound: bound.limit)}
+    rows: list[tuple[int, ...]] = []
+    for container in containers.tolist():
+        length, bound = _length(snapshot, container), highest.get(container)
+        if bound and (fill := max(length, bound.weight)) <= OVERSHOOT * bound.limit:
+            room = max(bound.limit - fill, 0) * max(length, 1) // max(fill, 1)
+            files = snapshot.codes["file_text"][snapshot.codes["object"] == bound.code_object]
+            rows.append((container, length, bound.limit, room, next(iter(files), NO_TEXT), bound.line))
+        elif length:
+            return []
+    return rows
+
+
+def _length(snapshot: Snapshot, container: int) -> int:
+    return int(np.isin(snapshot.kinds(snapshot.edges_of(np.array([container]))), (Kind.ITEM, Kind.VALUE)).sum())
