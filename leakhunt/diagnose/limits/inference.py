@@ -15,6 +15,8 @@ from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import ROOT
 
 SUPER = Expression("global", "super", ("()",))
+# How many objects up a container's path may be its keeper. An instance, its __dict__ and a dict of lists are three.
+NEAR = 6
 
 
 class Bound(NamedTuple):
@@ -34,10 +36,9 @@ class Inference:
 
     def bounds(self, referent: Referent) -> list[Bound]:
         containers = set(referent.objects.tolist())
-        own_methods = self._methods_of(self._snapshot.class_of(int(referent.objects[0])))
         evicting: list[Bound] = []
         refusing: list[Bound] = []
-        for code_object in sorted((referent.codes | referent.owners("[]").codes | own_methods) & self._measuring):
+        for code_object in self._codes_to_read(referent):
             for check in self._checks_in(code_object):
                 for scope in self._scopes(referent, code_object, check):
                     checked = containers.intersection(scope.objects(check.container))
@@ -49,6 +50,21 @@ class Inference:
                     elif any(_adds_to(scope, each, checked) for each in check.with_room):
                         refusing += found
         return evicting + (refusing if refusing and not self._has_other_ways_in(referent, evicting + refusing) else [])
+
+    def _codes_to_read(self, referent: Referent) -> list[int]:
+        """Libraries have hundreds of functions with a `data` or an `items`. Only those of its keepers are read."""
+        loaded, snapshot = self._loaded, self._snapshot
+        keepers = loaded.heap.paths.ancestry(int(referent.objects[0]))[-NEAR:].tolist()
+        files = {file for file, namespaces in loaded.globals_by_file.items() if not namespaces.isdisjoint(keepers)}
+        files |= {code.filename for code in map(snapshot.code, keepers) if code}
+        methods = (self._methods_on(obj) for obj in keepers)
+        of_keepers = loaded.codes_in(files).union(*methods)
+        naming = referent.codes | referent.owners("[]").codes | self._methods_on(keepers[-1])
+        return [
+            obj
+            for obj in sorted(naming & self._measuring)
+            if obj in of_keepers or ((code := snapshot.code(obj)) and loaded.is_users(code))
+        ]
 
     def _find_checks(self, code_object: int) -> list[LengthCheck]:
         """Those that are made again and again, by code that does not move the limit itself."""
@@ -81,13 +97,17 @@ class Inference:
         code = snapshot.code(code_object)
         if code and code.argument_count and (container.scope, container.name) == ("local", code.variables[0]):
             for obj in start.objects.tolist():
-                if code_object in self._methods_of(obj if obj in snapshot.class_names else snapshot.class_of(obj)):
+                if code_object in self._methods_on(obj):
                     yield Scope(loaded, code_object, code_object, obj)
         if container.scope == "global":
             yield Scope(loaded, code_object, code_object)
         for function in start.functions_with(container.name):
             if snapshot.referent(function, Kind.CODE) == code_object:
                 yield Scope(loaded, code_object, function)
+
+    def _methods_on(self, obj: int) -> set[int]:
+        """The code of what can be called on an instance or a class."""
+        return self._methods_of(obj if obj in self._snapshot.class_names else self._snapshot.class_of(obj))
 
     def _removes(self, scope: Scope, statement: Statement, containers: set[int]) -> bool:
         """By itself, or by calling a function such as `self.flush()` that does."""
