@@ -58,6 +58,7 @@ class Diagnosis:
 @dataclass
 class Investigation:
     smallest_leak: int | None = None  # bytes, over all the snapshots; by default it depends on how long they span
+    surely_grows: bool = False  # other evidence shows that something does, and the snapshots only have to say what
     ignored: Sequence[str] = ()  # patterns for a finding's path or fingerprint
     histories: dict[tuple[str, int, float], History] = field(default_factory=dict)
     failures: dict[int, LeakhuntError] = field(default_factory=dict)
@@ -73,7 +74,7 @@ class Investigation:
             self._examined.pop(history, None)
             history.add(snapshot)
         else:
-            history = self.histories[identity] = History(snapshot, self.smallest_leak)
+            history = self.histories[identity] = History(snapshot, self.smallest_leak, self.surely_grows)
         if clone and not proof.needs_more_time(history):
             self._examined[history] = _findings(history, clone)
         return history
@@ -96,7 +97,7 @@ class Investigation:
         histories = list(self.histories.values())
         judged = [history for history in histories if len(history.censuses) >= ENOUGH_SNAPSHOTS]
         brief = [history for history in histories if history not in judged]
-        weighed = [(history, finding) for history in judged for finding in self._weighed(history, judged)]
+        weighed = self._weighed(judged)
         ignored = [finding for _, finding in weighed if self._is_ignored(finding)]
         findings = [finding for _, finding in weighed if not self._is_ignored(finding)]
         suspects = [finding for finding in findings if finding.is_suspect]
@@ -142,12 +143,18 @@ class Investigation:
             self._examined[history] = _findings(history, None)
         return self._examined[history]
 
-    def _weighed(self, history: History, family: list[History]) -> list[Finding]:
-        """Its findings, of which the leaks that are not yet proved are suspects."""
-        return [
-            replace(finding, is_suspect=finding.is_leak and not proof.is_proved(history, finding))
+    def _weighed(self, family: list[History]) -> list[tuple[History, Finding]]:
+        """Their findings. A leak is only a suspect until it is proved, in its own process or in another."""
+        found = [
+            (history, finding)
+            for history in family
             for finding in self._findings_of(history)
             if not proof.is_warm_up_of_a_young_worker(history, finding, family)
+        ]
+        proved = {finding.fingerprint for history, finding in found if proof.is_proved(history, finding)}
+        return [
+            (history, replace(each, is_suspect=each.is_leak and each.fingerprint not in proved))
+            for history, each in found
         ]
 
     def _is_ignored(self, finding: Finding) -> bool:

@@ -102,7 +102,7 @@ class Hunt:
             self._investigation.forget_ended(running := self._family.running())
             if number == self._options.rounds or (due.may_be_last and self._is_decided(running)):
                 return
-            self._progress.doing("Watching")
+            self._progress.doing(f"Waiting for round {number + 1}")
         if not self._family.running():
             self._investigation.notes.append(self._describe_end(number))
 

@@ -118,8 +118,8 @@ def per_snapshot(work: Callable[["History"], Result]) -> Callable[["History"], R
 
 
 class History:
-    def __init__(self, snapshot: Snapshot, smallest_leak: int | None = None) -> None:
-        self._smallest_leak = smallest_leak
+    def __init__(self, snapshot: Snapshot, smallest_leak: int | None = None, surely_grows: bool = False) -> None:
+        self._smallest_leak, self.surely_grows = smallest_leak, surely_grows
         self.samples = Samples().with_those_of(snapshot)
         self.heap = Heap(snapshot)
         self.censuses = [Census(self.heap)]

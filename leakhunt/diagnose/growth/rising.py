@@ -8,7 +8,7 @@ from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.shapes import NAMED
 from leakhunt.heap.snapshot import ROOT, Array
 
-# A series that rose in this share of the intervals rose steadily.
+# A series that rose in this share of the intervals rose steadily, and one that did so with another is in step with it.
 STEADILY = 0.75
 # One quantity accounts for the growth of another if it has this share of it.
 ACCOUNTS_FOR = 0.25
@@ -28,6 +28,8 @@ class Rising:
         # A table that gains a key now and then is not the leak, if each of its values grows all the time.
         is_steady = (np.diff(series["entries"], axis=0) > 0).sum(axis=0) >= STEADILY * (len(series) - 1)
         explains = _relative_gain(series["entries"]) >= ACCOUNTS_FOR * _relative_gain(total)
+        gains = np.diff(total, axis=0).clip(min=0)
+        explains &= (gains * (np.diff(series["entries"], axis=0) > 0)).sum(axis=0) >= STEADILY * gains.sum(axis=0)
         self.multiplies: Array = multiplies & (is_steady | explains | (total[-1] <= total[0]))
         self.swells: Array = self._rises(series["used"]) | self._rises(series["references"]) | is_longer
         self.swells[ROOT] = False

@@ -13,7 +13,7 @@ from leakhunt.diagnose.growth.history import History, per_snapshot
 from leakhunt.diagnose.growth.merge import merge_shared
 from leakhunt.diagnose.growth.rising import Rising
 from leakhunt.diagnose.growth.samples import SEQUENCES, Lengths
-from leakhunt.diagnose.growth.trend import peers_among
+from leakhunt.diagnose.growth.trend import Context, peers_among
 from leakhunt.diagnose.standing import Standing
 from leakhunt.heap.graph.shapes import NAMED
 from leakhunt.heap.labels import Kind
@@ -30,6 +30,8 @@ SMALLEST_DIFFUSE_LEAK = 128_000
 SELDOM, SELDOM_FACTOR = 0.5, 8
 # Growth that is in doubt rules out a clean verdict from this many bytes, and bytes a second: 0.75 MB a minute.
 SMALLEST_DOUBT, SLOWEST_DOUBT = 1_000_000, 12_500
+# Judging a holder takes a few milliseconds. Those that were sampled come first, and then those that gained most.
+JUDGED_LIMIT = 400
 # Merging compares each candidate with each other.
 CANDIDATE_LIMIT = 40
 # A second holder of another leak's objects has only a reference to each, which may be this small a part of them.
@@ -111,7 +113,9 @@ class _Search:
         self.in_items = self.shapes.below(np.flatnonzero(multiplies).tolist())
         self.top_items = multiplies & ~self.in_items[self.parent]
         self.swells = rising.swells & ~self.in_items & ~self.garbage
-        self.moved = np.flatnonzero(np.ptp(self.series["references"], axis=0) * ~self.garbage)
+        has_moved = (np.ptp(self.series["references"], axis=0) > 0) & ~self.garbage
+        # The holders that chance could have made look like a leak. That is no question where something surely grows.
+        self.moved = np.flatnonzero(has_moved & (not history.surely_grows))
         self.context = replace(history.context, rivals=max(len(self.moved), 1))
 
     @cached_property
@@ -136,7 +140,9 @@ class _Search:
         from_root, places = items_of.pop(ROOT, []), self.shapes.snapshot.place[self.shapes.table["first_object"]]
         lost = [shape for shape in from_root if places[shape] == Place.NATIVE]
         groups = [(ROOT, [shape]) for shape in from_root if shape not in lost] + [(ROOT, lost)] + list(items_of.items())
-        return list(filter(None, (self._growth_at(holder, items) for holder, items in groups)))
+        gains = self.total[-1] - self.total[0]
+        groups.sort(key=lambda group: (group[0] not in self.lengths, -gains[group[1] or [group[0]]].sum()))
+        return list(filter(None, (self._growth_at(holder, items) for holder, items in groups[:JUDGED_LIMIT])))
 
     def _growth_at(self, holder: int, items: list[int]) -> Growth | None:
         is_registry = holder == self.module_registry
@@ -189,13 +195,16 @@ class _Search:
     def _standing(self, holder: int, items: list[int], weight: Array) -> Standing:
         """By snapshots alone. Items of uneven sizes may still be added evenly, so their count is judged too."""
         is_keyed = self.shapes.snapshot.type_name(self.shapes.table["first_object"][holder]) not in SEQUENCES
-        peers = peers_among(weight[:, None], self.total[:, self.moved[self.moved != holder]])
-        context = replace(self.context, peers=int(peers[0]), is_keyed=is_keyed and holder != ROOT)
+        context = replace(self._context_for(holder, weight), is_keyed=is_keyed and holder != ROOT)
         standing = Standing(int(self.timeline.standing(weight, context)))
-        if standing < Standing.DOUBTFUL:
+        if standing < Standing.RISING:
             return standing
         counts = self.series["entries"][:, items].sum(axis=1)
-        return max(standing, Standing(int(self.timeline.standing(counts, context))))
+        return max(standing, Standing(int(self.timeline.standing(counts, replace(context, resolution=1)))))
+
+    def _context_for(self, shape: int, series: Array) -> Context:
+        peers = peers_among(series[:, None], self.total[:, self.moved[self.moved != shape]])
+        return replace(self.context, peers=int(peers[0]))
 
     def diffuse(self) -> list[Growth]:
         """Growth spread over ever new shapes, as under attributes that are made up as the program runs."""
@@ -203,7 +212,8 @@ class _Search:
         rest = self._totals(self.series["used"] * ~(self.in_items | self.swells | self.garbage | is_level_item))
         grows = self.timeline.grows(rest, max(SMALLEST_DIFFUSE_LEAK, SELDOM_FACTOR * self.smallest), self.context)
         grows[self.parent[grows]] = grows[ROOT] = False
-        return [self._diffuse_growth(shape, rest[:, shape]) for shape in np.flatnonzero(grows).tolist()]
+        shapes = sorted(np.flatnonzero(grows).tolist(), key=lambda shape: rest[0, shape] - rest[-1, shape])
+        return [self._diffuse_growth(shape, rest[:, shape]) for shape in shapes[:CANDIDATE_LIMIT]]
 
     def _items_of_sampled_holders(self) -> list[int]:
         """Their number goes up and down with a length that the samples have judged."""
@@ -212,8 +222,7 @@ class _Search:
 
     def _diffuse_growth(self, shape: int, series: Array) -> Growth:
         rate = float(self.timeline.rate(series))
-        peers = peers_among(series[:, None], self.total[:, self.moved[self.moved != shape]])
-        standing = Standing(int(self.timeline.standing(series, replace(self.context, peers=int(peers[0])))))
+        standing = Standing(int(self.timeline.standing(series, self._context_for(shape, series))))
         return Growth(
             holder=shape,
             items=np.flatnonzero(self.parent == shape).tolist(),

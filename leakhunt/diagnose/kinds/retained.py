@@ -14,8 +14,10 @@ def finding(pile: Pile, loaded: LoadedCode) -> Finding:
     cause, fix = advise(pile.situation)
     source, pointers = blame(loaded, pile.situation, pile.holders)
     removers = removing_sites(loaded, pile.holders) if pile.is_growing else []
+    # The line that puts a larger object in the holder's place takes nothing out.
+    removers = [site for site in removers if site.source != source or site.statement.action != "assign"]
     if removers and not pile.has_lost_items and loaded.is_users(removers[0].code):
-        text = f"{removers[0].source}, which took nothing out. If that waits for a limit or a time, hunt for longer."
+        text = f"{removers[0].source}. It took nothing out. If it waits for a limit or a time, hunt for longer."
         pointers.append(Evidence("inferred", "removes at", text))
     return Finding(
         kind="retained",

@@ -7,7 +7,7 @@ import numpy as np
 
 from leakhunt.diagnose.blame.loaded_code import SAMPLE_SIZE, LoadedCode
 from leakhunt.diagnose.blame.referent import Referent
-from leakhunt.diagnose.containers import attribute_limits
+from leakhunt.diagnose.containers import AttributeLimit, attribute_limits
 from leakhunt.diagnose.limits.inference import Bound, Inference
 from leakhunt.diagnose.limits.scope import attribute
 from leakhunt.heap.graph.analysis import Heap
@@ -36,6 +36,20 @@ def record_limits(heap: Heap, first: Array, previous: Array) -> None:
     snapshot.limits = np.array(rows, COLUMNS["limits"])
 
 
+def record_declared_limits(snapshot: Snapshot) -> None:
+    """For a snapshot that is saved by itself. Nothing is seen to grow, so this notes the limit of every known class."""
+    rows: list[tuple[int, ...]] = []
+    known_here = [known for known in attribute_limits() if known.type_name in snapshot.type_names]
+    for example in np.unique(snapshot.type, return_index=True)[1].tolist() if known_here else ():
+        names = snapshot.base_names(example)
+        for known in (each for each in known_here if each.type_name in names):
+            for owner in np.flatnonzero(snapshot.type == snapshot.type[example])[:SAMPLE_SIZE].tolist():
+                for bound in filter(None, (_bound(snapshot, known, owner, name) for name in (None, *known.containers))):
+                    if CONTAINERS & snapshot.base_names(bound.container):
+                        rows += _rows(snapshot, np.array([bound.container]), [bound])
+    snapshot.limits = np.array(rows, COLUMNS["limits"])
+
+
 def _grown_shapes(heap: Heap, first: Array, previous: Array) -> list[int]:
     """Those of containers that the interpreter does not limit, by the bytes that they gained."""
     snapshot, shapes, table = heap.snapshot, heap.shapes, heap.shapes.table
@@ -57,12 +71,16 @@ def _declared(snapshot: Snapshot, referent: Referent) -> Iterator[Bound]:
             continue
         for name in (None, *known.containers):
             for owner in (referent.owners(f".{name}") if name else referent).objects.tolist():
-                if known.type_name not in snapshot.base_names(owner):
-                    continue
-                container = attribute(snapshot, owner, name) if name else owner
-                weight = snapshot.count(attribute(snapshot, owner, known.weight)) if known.weight else None
-                if limit := snapshot.count(attribute(snapshot, owner, known.limit)):
-                    yield Bound(container, limit, weight or 0)
+                if known.type_name in snapshot.base_names(owner) and (bound := _bound(snapshot, known, owner, name)):
+                    yield bound
+
+
+def _bound(snapshot: Snapshot, known: AttributeLimit, owner: int, name: str | None) -> Bound | None:
+    """Of the owner's container of this name, or with no name of the owner itself."""
+    container = attribute(snapshot, owner, name) if name else owner
+    weight = snapshot.count(attribute(snapshot, owner, known.weight)) if known.weight else None
+    limit = snapshot.count(attribute(snapshot, owner, known.limit))
+    return Bound(container, limit, weight or 0) if limit else None
 
 
 def _rows(snapshot: Snapshot, containers: Array, bounds: list[Bound]) -> list[tuple[int, ...]]:

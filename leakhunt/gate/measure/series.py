@@ -60,7 +60,7 @@ class Series:
 
         The last keeps its true time, which tells whether a source file has changed since the process began.
         """
-        investigation = Investigation(smallest_leak=smallest_leak)
+        investigation = Investigation(smallest_leak=smallest_leak, surely_grows=True)
         self.spool.seek(0)
         for intervals_left in reversed(range(self.count)):
             investigation.add(self._read_next(uptime=self.last_uptime - intervals_left * seconds_apart))

@@ -176,7 +176,7 @@ def test_run_with_wait_lets_the_program_finish():
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(command, text=True, **pipes) as run:
         assert any(line.startswith("Round 3 of 3") for line in run.stderr)
-        assert run.communicate("\n")[0].startswith("finished\nCLEAN")
+        assert run.communicate("\n")[0].startswith("finished\nINCONCLUSIVE\n\nThe process was idle")
 
 
 def test_numpy_starts_no_threads_in_leakhunt_and_the_program_is_free_to():

@@ -5,7 +5,7 @@ import sys
 from dataclasses import replace
 
 import pytest
-from harness import TARGETS, line_marked
+from harness import TARGETS, leakhunt, line_marked
 
 from leakhunt.capture.attach import take_snapshot
 from leakhunt.diagnose.verdict import Investigation
@@ -65,3 +65,12 @@ def test_saved_snapshots_have_the_limit_and_no_other_int(start, tmp_path, name):
     secret = ACCOUNT_NUMBER.to_bytes(4, "little")
     assert secret in snapshot.integers.tobytes()
     assert secret not in saved.integers.tobytes() + b"".join(getattr(saved, each).tobytes() for each in COLUMNS)
+
+
+def test_snapshots_that_were_saved_one_by_one_know_the_limit_of_a_queue(start, tmp_path):
+    target = start(sys.executable, TARGETS / "scenarios" / "healthy.py", "healthy_queue")
+    for number in range(4):
+        target.ask("work")
+        leakhunt("snapshot", target.pid, "-o", tmp_path / f"{number}.leakhunt")
+    diagnosis = diagnose_files([tmp_path])
+    assert diagnosis.verdict == "clean" and "is still filling" in diagnosis.notes[0]
