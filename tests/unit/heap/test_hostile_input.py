@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from harness import TARGETS
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from leakhunt.capture.walker import stream
@@ -50,6 +50,7 @@ def use_in_every_way(snapshots):
     seed=st.integers(0, 2**32),
     how=st.sampled_from(["shuffle", "shuffle some", "bytes", "cut", "small"]),
 )
+@example(name="edge_label", seed=3419762, how="shuffle")  # gives an object with no owner an edge of a root's
 def test_a_snapshot_that_passes_validation_is_safe_to_analyse(snapshots, name, seed, how):
     generator, column = np.random.default_rng(seed), getattr(snapshots[-1], name).copy()
     some = generator.integers(0, len(column), len(column) // 20 + 1) if len(column) else []

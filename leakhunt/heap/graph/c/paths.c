@@ -120,6 +120,7 @@ bool find_paths(const struct graph *graph, const uint8_t *label_tier, const uint
     search_tier(&search, TIER_INTERNED);
     while (search.tail < graph->count) {
         adopt(&search, 0, UNOWNED);
+        search_tier(&search, TIER_STACKS); /* in a damaged file, what was adopted may have such edges */
         search_tier(&search, TIER_INTERNED);
     }
     return true;
