@@ -38,9 +38,9 @@ def bursts(random):
     return ((TIMES[:, None] > when) * random.integers(50, 151, 8)).sum(axis=1)
 
 
-def tenth_of_turnover(random):
-    """20 to 200 items come each second and stay for 1 to 5 s, but one in ten stays for ever."""
-    arrivals, lifetime = spread(random, 20, 200, 1), spread(random, 1, 5, 1)
+def tenth_of_turnover(random, fewest, most):
+    """So many items come each second and stay for 1 to 5 s, but one in ten stays for ever."""
+    arrivals, lifetime = spread(random, fewest, most, 1), spread(random, 1, 5, 1)
     lost = np.cumsum(random.poisson(0.1 * arrivals[0] * SLOT, len(TIMES)))
     return at_steady_state(random, 0.9 * arrivals, lifetime)[:, 0] + lost
 
@@ -51,7 +51,12 @@ def warm_up(random):
     return np.searchsorted(np.sort(first_asked), TIMES)
 
 
-SCENARIOS = {"bursts 20 s apart": bursts, "a tenth of the turnover": tenth_of_turnover, "a cache warms up": warm_up}
+SCENARIOS = {
+    "bursts 20 s apart": bursts,
+    "a tenth of 50 to 200 a second": lambda random: tenth_of_turnover(random, 50, 200),
+    "a tenth of 20 to 50 a second": lambda random: tenth_of_turnover(random, 20, 50),
+    "a cache that warms up": warm_up,
+}
 
 
 def hunt(seed):
@@ -75,4 +80,4 @@ if __name__ == "__main__":
     with Pool() as pool:
         counts = np.sum(pool.map(hunt, range(hunts)), axis=0)
     for name, count in zip([f"any of {DRIFTING:,} that drift", *SCENARIOS], counts, strict=True):
-        print(f"{name:28} called a leak in {count:,} of {hunts:,} hunts ({count / hunts:.2%})")
+        print(f"{name:30} called a leak in {count:,} of {hunts:,} hunts ({count / hunts:.2%})")

@@ -9,6 +9,7 @@ from leakhunt.diagnose import footprint
 from leakhunt.diagnose.finding import Advice, Evidence, Finding
 from leakhunt.diagnose.growth.history import History
 from leakhunt.diagnose.kinds.figures import measured, sizes
+from leakhunt.diagnose.standing import Standing
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.spelling import spell_path
 from leakhunt.heap.snapshot import Array
@@ -18,6 +19,8 @@ from leakhunt.model.pymalloc.pools import Pools
 NEARLY_EMPTY = 0.2
 # In bytes: one arena, the least that pymalloc can strand.
 SMALLEST_GROWTH = 1_000_000
+# Growth that has stopped takes this many bytes, which is more than a warm-up strands.
+LEVELLED_GROWTH = 4_000_000
 # Free memory that does not grow is worth a finding when it is over both of these in every snapshot.
 LARGE, LARGE_SHARE = 50_000_000, 0.3
 
@@ -63,10 +66,11 @@ def findings(history: History) -> list[Finding]:
 
     def matters(growing: Array, free: Array) -> bool:
         # Where a container is being drained, free memory grows but the process does not.
-        grows = (
-            timeline.grows(growing, SMALLEST_GROWTH)
-            and 0.25 < timeline.rate(growing) / max(timeline.rate(memory), 1) < 4
-        )
+        is_in_step = 0.25 < timeline.rate(growing) / max(timeline.rate(memory), 1) < 4
+        gained, is_much = growing[-1] - growing[0], free[-1] >= LARGE_SHARE * memory[-1]
+        # Unlike a cache, free memory that has levelled off is still wasted.
+        has_grown = timeline.standing(growing) >= Standing.LEVELLING and gained >= LEVELLED_GROWTH and is_much
+        grows = is_in_step and (timeline.grows(growing, SMALLEST_GROWTH) or has_grown)
         return bool(grows or (free >= np.maximum(LARGE, LARGE_SHARE * memory)).all())
 
     found = []
