@@ -11,7 +11,7 @@ from leakhunt import units
 from leakhunt.diagnose import footprint
 from leakhunt.diagnose.finding import Evidence, Finding
 from leakhunt.diagnose.growth.history import History
-from leakhunt.diagnose.growth.search import unplaced_bytes
+from leakhunt.diagnose.growth.search import find_filling, unplaced_bytes
 from leakhunt.diagnose.standing import Standing
 from leakhunt.heap import roots
 from leakhunt.heap.snapshot import Array
@@ -20,6 +20,10 @@ from leakhunt.heap.snapshot import Array
 SMALLEST_UNEXPLAINED = 1_000_000
 # Objects take more than they ask for, in rounding and in pools that are partly used.
 ALLOCATOR_OVERHEAD = 1.5
+# At the very most, with the resizing of its table, a holder makes RSS grow this many times as fast as its own bytes.
+ACCOUNTS_FOR = 3
+# In bytes a second: 1 MB a minute.
+WORTH_EXPLAINING = 1e6 / 60
 # A finding's C objects may own memory that no walk sees, unless they are of the interpreter's own types.
 INTERPRETERS_TYPES = {
     *(each.__name__ for module in (builtins, types) for each in vars(module).values() if isinstance(each, type)),
@@ -109,19 +113,26 @@ def resident_rate(history: History, finding: Finding) -> float:
     return finding.bytes_per_second * (1 + rounding / max(finding.bytes, 1))
 
 
-def unexplained_growth(history: History) -> str | None:
-    """For a process with no finding that would explain it."""
-    timeline = history.timeline
-    memory, objects = np.array([(census.process.anonymous, census.bytes) for census in history.censuses]).T
-    if history.rss.standing < Standing.DOUBTFUL or history.rss.rate * timeline.span < SMALLEST_UNEXPLAINED:
+def unexplained_growth(history: History, findings: list[Finding]) -> str | None:
+    """Whether RSS grows by more than its findings and its bounded containers can account for."""
+    timeline, rss = history.timeline, history.rss
+    known = sum(each.bytes_per_second for each in findings) + sum(each.rate for each in find_filling(history))
+    rate = rss.rate - ACCOUNTS_FOR * known
+    if rss.standing < Standing.DOUBTFUL or rate * timeline.span < SMALLEST_UNEXPLAINED:
         return None
-    # Objects that pile up under ever changing paths show in no holder.
-    rest = (memory - ALLOCATOR_OVERHEAD * np.maximum.accumulate(objects), unplaced_bytes(history))
-    if not any(
-        timeline.standing(each) >= Standing.DOUBTFUL and timeline.rate(each) * timeline.span >= SMALLEST_UNEXPLAINED
-        for each in rest
-    ):
+    # Sure, fast growth rules out a clean verdict wherever it is. Other growth may be the ups and downs of a holder.
+    if not (rss.standing >= Standing.GROWING and rate >= WORTH_EXPLAINING) and not _grows_outside_holders(history):
         return None
     advice = history.censuses[-1].footprint.not_walked
     advice = advice or "A longer hunt may show what does, and `leakhunt memory` shows where it is."
     return f"Process {history.pid} grows by {units.rate(history.rss.rate)}, and no holder explains that. {advice}"
+
+
+def _grows_outside_holders(history: History) -> bool:
+    """Outside all objects, or in objects that pile up under ever changing paths and so show in no holder."""
+    timeline = history.timeline
+    memory, objects = np.array([(census.process.anonymous, census.bytes) for census in history.censuses]).T
+    return any(
+        timeline.standing(each) >= Standing.DOUBTFUL and timeline.rate(each) * timeline.span >= SMALLEST_UNEXPLAINED
+        for each in (memory - ALLOCATOR_OVERHEAD * np.maximum.accumulate(objects), unplaced_bytes(history))
+    )

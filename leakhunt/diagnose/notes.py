@@ -32,8 +32,10 @@ def on_coverage(
 ) -> tuple[list[str], list[str]]:
     """About what could not be read: first what rules out a clean verdict, and then the rest."""
     checked = {history.pid for history in judged}
-    doubts = [str(error) for pid, error in failures.items() if pid not in checked]
-    remarks = [f"A round was missed. {error.problem}" for pid, error in failures.items() if pid in checked]
+    # A process that was refused for most of the hunt has not been watched, whatever its first snapshots showed.
+    watched = {history.pid for history in judged if proof.time_is_up(history, share=1 / 2)}
+    doubts = [str(error) for pid, error in failures.items() if pid not in watched]
+    remarks = [f"A round was missed. {error.problem}" for pid, error in failures.items() if pid in watched]
     ended = [history for history in brief if judged and still_running is not None and history.pid not in still_running]
     for history in brief:
         if history not in ended:
@@ -67,7 +69,7 @@ def on_time(judged: list[History], suspects: list[Finding]) -> list[str]:
         ]
     if not proof.time_is_up(longest, share=1 / 2):
         half = units.duration(longest.planned_seconds / 2)
-        return [f"No leak was found in {watched}, but a clean verdict needs half of --for: {half}."]
+        return [f"The snapshots show no leak in {watched}, but a clean verdict needs half of --for: {half}."]
     return []
 
 

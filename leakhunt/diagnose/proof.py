@@ -47,13 +47,14 @@ def _is_urgent(history: History, finding: Finding) -> bool:
 
 
 def is_warm_up_of_a_young_worker(history: History, finding: Finding, family: list[History]) -> bool:
-    """Whether a much older worker has about as much in the same holder, and that has stopped growing."""
+    """Whether a much older worker has at least as much in the same holder, and that has stopped growing."""
     if finding.holders is None or not len(finding.holders):
         return False
     key = history.heap.shapes.table["key"][history.heap.shapes.of[finding.holders[0]]]
     for other in family:
-        if other.age >= MUCH_OLDER * history.age and (sizes := other.sizes_of(key)) is not None:
+        is_master = other.pid == other.censuses[-1].process.hunted_with
+        if not is_master and other.age >= MUCH_OLDER * history.age and (sizes := other.sizes_of(key)) is not None:
             has_stopped = other.timeline.standing(sizes) < Standing.DOUBTFUL
-            if has_stopped and 2 * sizes[-1] >= finding.bytes:
+            if has_stopped and sizes[-1] >= finding.bytes:
                 return True
     return False

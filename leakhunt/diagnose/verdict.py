@@ -20,10 +20,8 @@ Verdict = Literal["clean", "waste", "leak", "inconclusive"]
 
 ENOUGH_SNAPSHOTS = 3
 ENDED_KEPT = 8
-# A hunt goes on past a proved leak while that is less than this share of all the growth,
+# A hunt goes on past a proved leak while that is less than this share of all the growth, if the rest is worth it.
 SMALL_SHARE = 1 / 3
-# and the rest comes to this many bytes a second: 1 MB a minute.
-WORTH_EXPLAINING = 1e6 / 60
 
 
 @dataclass(frozen=True)
@@ -106,16 +104,21 @@ class Investigation:
         unread, remarks = notes.on_coverage(judged, brief, self.failures, self.missed, still_running)
         remarks += notes.on_ignored(merged(ignored))
 
+        left_out = sum(map(survey.count_left_out, judged))
+
         verdict: Verdict
         if any(finding.is_leak and not finding.is_suspect for finding in findings):
             verdict, doubts = "leak", unread + notes.on_suspects(merged(suspects))
             findings = [finding for finding in findings if not finding.is_suspect]
             growth = max(rss_rate, explained + sum(finding.bytes_per_second for finding in suspects))
-            is_settled = explained >= SMALL_SHARE * growth or growth - explained < WORTH_EXPLAINING
+            is_settled = explained >= SMALL_SHARE * growth or growth - explained < books.WORTH_EXPLAINING
         else:
-            accounted_for = {each.pid for _, each in weighed if each.is_leak or each.kind == "fragmentation"}
             open_questions = notes.on_time(judged, suspects) + notes.on_idleness(judged)
-            open_questions += filter(None, (books.unexplained_growth(h) for h in judged if h.pid not in accounted_for))
+            for history in judged:
+                own = [finding for each, finding in weighed if each is history]
+                open_questions += filter(None, [books.unexplained_growth(history, own)])
+            if left_out:
+                unread.append(f"More holders grow than were looked at: {left_out} besides the ten fastest.")
             doubts = unread + open_questions
             verdict = "inconclusive" if doubts else "waste" if findings else "clean"
             is_settled = bool(judged) and not open_questions and not any(map(survey.is_worth_watching, judged))
@@ -134,7 +137,7 @@ class Investigation:
             histories=histories,
             rss_rate=rss_rate,
             explained_rate=explained,
-            findings_left_out=sum(map(survey.count_left_out, judged)),
+            findings_left_out=left_out,
             is_settled=is_settled,
         )
 

@@ -27,7 +27,15 @@ def diagnose_files(paths: Iterable[Path], ignored: tuple[str, ...] = ()) -> Diag
         for process in sorted(by_process, key=lambda process: process.uptime):
             progress.doing(f"Reading {by_process[process]}")
             investigation.add(open_snapshot(by_process[process]))
-        return investigation.conclude()
+        return investigation.conclude(_still_running(list(by_process)))
+
+
+def _still_running(processes: list[Process]) -> set[int] | None:
+    """A hunt's last round has every process that was left, so one that is missing from its last quarter had ended."""
+    if not processes[0].hunted_with:
+        return None
+    first, last = min(each.uptime for each in processes), max(each.uptime for each in processes)
+    return {each.pid for each in processes if each.uptime >= last - (last - first) / 4}
 
 
 def _require_one_subject(files: dict[Process, Path]) -> None:

@@ -101,4 +101,6 @@ def timed_rounds(family: Family, seconds: float, every: float, has_moved: Callab
 def _is_due(plan: _Plan, now: float, end: float, has_moved: bool) -> bool:
     """Past its plan, a process gets no extra snapshot if the last one is near."""
     is_far_from_end = end - now > LONGER_BY * (now - plan.began)
-    return plan.is_due(now, has_moved and is_far_from_end)
+    # One at half time lets a hunt that is interrupted after that be clean.
+    passed_half_time = plan.last < (plan.began + end) / 2 <= now
+    return plan.is_due(now, has_moved and is_far_from_end) or (passed_half_time and not plan.due)

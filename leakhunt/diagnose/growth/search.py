@@ -195,6 +195,8 @@ class _Search:
     def _standing(self, holder: int, items: list[int], weight: Array) -> Standing:
         """By snapshots alone. Items of uneven sizes may still be added evenly, so their count is judged too."""
         is_keyed = self.shapes.snapshot.type_name(self.shapes.table["first_object"][holder]) not in SEQUENCES
+        # A list in a table whose keys come and go, such as a window of time slots, fills up as that table does.
+        is_keyed |= bool(self._under_sampled[holder])
         context = replace(self._context_for(holder, weight), is_keyed=is_keyed and holder != ROOT)
         standing = Standing(int(self.timeline.standing(weight, context)))
         if standing < Standing.RISING:
@@ -208,12 +210,15 @@ class _Search:
 
     def diffuse(self) -> list[Growth]:
         """Growth spread over ever new shapes, as under attributes that are made up as the program runs."""
-        is_level_item = self.shapes.below(self._items_of_sampled_holders())
-        rest = self._totals(self.series["used"] * ~(self.in_items | self.swells | self.garbage | is_level_item))
+        rest = self._totals(self.series["used"] * ~(self.in_items | self.swells | self.garbage | self._under_sampled))
         grows = self.timeline.grows(rest, max(SMALLEST_DIFFUSE_LEAK, SELDOM_FACTOR * self.smallest), self.context)
         grows[self.parent[grows]] = grows[ROOT] = False
         shapes = sorted(np.flatnonzero(grows).tolist(), key=lambda shape: rest[0, shape] - rest[-1, shape])
         return [self._diffuse_growth(shape, rest[:, shape]) for shape in shapes[:CANDIDATE_LIMIT]]
+
+    @cached_property
+    def _under_sampled(self) -> Array:
+        return self.shapes.below(self._items_of_sampled_holders())
 
     def _items_of_sampled_holders(self) -> list[int]:
         """Their number goes up and down with a length that the samples have judged."""

@@ -36,6 +36,9 @@ EVEN_IF_KEYED, EVEN_OTHERWISE, ERRORS = 0.75, 0.5, 2.5
 FEWEST_FOR_AN_ERROR = 4
 # An interval with less than this share of the mean rate is quiet.
 QUIET = 0.25
+# Bursts so rare that the last third of a hunt is quiet cannot be told from loads that are over. A floor shows a rise
+# late, so that third looks a little shorter.
+LONG_QUIET = 0.28
 ANGLES = (np.arange(24) + 0.5) * np.pi / 48
 
 
@@ -104,8 +107,11 @@ class Timeline:
         is_significant = has_rises & (never_fell | (chance * context.rivals <= FALSE_LEAKS))
 
         pace, error = self._pace(columns, context.later_work)
-        has_levelled = (pace < LEVELLED_OFF) & ((pace + error < SLOWING) | (pace <= 0)) | self._has_stopped(columns)
+        quiet_for, longest_before = self._quiet_times(columns)
+        has_stopped = quiet_for > 2 * longest_before + self.span / 10
+        has_levelled = (pace < LEVELLED_OFF) & ((pace + error < SLOWING) | (pace <= 0)) | has_stopped
         is_slowing = context.is_keyed & (pace < SLOWING) & (pace + 2 * error < 1) | (pace < LEVELLED_OFF)
+        is_slowing |= quiet_for > LONG_QUIET * self.span
         is_even = np.where(
             context.is_keyed,
             (pace - ERRORS * error >= EVEN_IF_KEYED) & (pace + 2 * error >= 0.95),
@@ -153,14 +159,14 @@ class Timeline:
         scale = np.maximum(earlier, 1e-9 + 0.1 * np.abs(later)) * min(max(later_work, 1 / 3), 1)
         return later / scale, np.sqrt(variance * self.span) / scale
 
-    def _has_stopped(self, columns: Array) -> Array:
-        """Whether it has been quiet at the end for over twice as long as ever before, and a tenth of the time more."""
+    def _quiet_times(self, columns: Array) -> tuple[Array, Array]:
+        """For how long it has been quiet at the end, and the longest that it ever was before."""
         steps = self._steps(columns)
         is_quiet = steps <= QUIET * steps.sum(axis=0) * self.intervals[:, None] / self.span
         last_busy = np.maximum.accumulate(np.where(is_quiet, 0, self.times[1:, None]), axis=0)
         quiet_for = self.times[1:, None] - last_busy
         longest_before = np.where(last_busy < last_busy[-1], quiet_for, 0).max(axis=0)
-        return np.asarray(quiet_for[-1] > 2 * longest_before + self.span / 10)
+        return quiet_for[-1], longest_before
 
     def _chance(self, columns: Array, resolution: float) -> Array:
         """How often a random walk gains as much, measured against its scatter about a straight line.

@@ -45,7 +45,7 @@ def test_an_idle_process_is_inconclusive_and_its_largest_holder_is_diagnosed(sta
 def test_given_a_time_a_quiet_hunt_uses_it_all_and_takes_few_snapshots(start):
     document = leakhunt_json("hunt", start(sys.executable, PACED, "busy").pid, "--every", "50ms", "--for", "8s")
     assert document["verdict"] == "clean" and seconds_watched(document) > 7
-    assert len(document["snapshots"]) <= 13
+    assert len(document["snapshots"]) <= 14
 
 
 def test_a_proved_leak_ends_a_long_hunt(start):

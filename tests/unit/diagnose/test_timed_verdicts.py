@@ -14,6 +14,7 @@ from timed_hunts import hunted
 
 from leakhunt.diagnose.growth.trend import FALSE_LEAKS, Context, Timeline
 from leakhunt.diagnose.standing import Standing
+from leakhunt.errors import LeakhuntError
 from leakhunt.heap.snapshot import Use
 
 SWEEP = """
@@ -160,3 +161,30 @@ def test_random_walks_are_significant_as_seldom_as_is_allowed():
     walks = np.cumsum(np.random.default_rng(0).normal(size=(25, 40_000)), axis=0)
     standing = Timeline(np.arange(25.0)).standing(walks, Context(peers=10**6))
     assert (standing >= Standing.GROWING).mean() == pytest.approx(FALSE_LEAKS, rel=0.25)
+
+
+def test_a_leak_on_top_of_what_an_older_process_has_loaded_is_no_warm_up():
+    young = with_length(lambda seconds: 300 + 10 * seconds, until=12, pid=101)
+    assert investigate(young, with_length(lambda _: 300, until=12, age=100)).conclude().verdict == "leak"
+
+
+def test_ignored_holders_do_not_make_room_for_a_clean_verdict():
+    program = Program(**{f"items{number}": [] for number in range(11)})
+    for _ in program.rounds(5):
+        for number in range(11):
+            vars(program.main)[f"items{number}"] += blobs(40 - number)
+    investigation = investigate(program)
+    investigation.ignored = [f"__main__.items{number}" for number in range(10)]
+    assert investigation.conclude().verdict == "inconclusive"
+
+
+def test_loads_that_ended_long_before_the_hunt_did_are_no_leak():
+    program = with_length(lambda seconds: sum(seconds > at for at in (2, 26, 35, 47, 55)), size=1_000_000)
+    assert program.diagnose().verdict != "leak"
+
+
+def test_a_process_that_was_refused_for_most_of_the_hunt_is_not_cleared():
+    investigation = investigate(with_length(lambda _: 3), with_length(lambda _: 3, until=9, pid=101))
+    assert investigation.conclude([100, 101]).verdict == "clean"
+    investigation.failures[101] = LeakhuntError("It is near its limit.", "Raise that.")
+    assert investigation.conclude([100, 101]).verdict == "inconclusive"
