@@ -28,6 +28,9 @@ SMALLEST_DIFFUSE_LEAK = 128_000
 # Growth that rose in under this share of the intervals must be this many times the smallest leak. A service fills a
 # few small tables in just such steps, whenever a rare page is first asked for.
 SELDOM, SELDOM_FACTOR = 0.5, 8
+# In its first five minutes it fills larger ones so, such as Django's compiled templates: 3% of Wagtail's RSS. Until
+# then, a dict that rose seldom and gained under this share of RSS is only in doubt.
+YOUNG, FIRST_USE_SHARE = 300, 0.05
 # Growth that is in doubt rules out a clean verdict from this many bytes, and bytes a second: 0.75 MB a minute.
 SMALLEST_DOUBT, SLOWEST_DOUBT = 1_000_000, 12_500
 # Judging a holder takes a few milliseconds. Those that were sampled come first, and then those that gained most.
@@ -104,6 +107,9 @@ class _Search:
     def __init__(self, history: History) -> None:
         self.timeline, self.shapes, self.series = history.timeline, history.heap.shapes, history.by_shape()
         self.smallest, self.lengths = history.smallest_leak, history.lengths
+        # Counted rounds and a check's runs come after a warm-up that the user has chosen.
+        is_young = history.planned_seconds > 0 and history.age < YOUNG
+        self.first_use_bytes = is_young * FIRST_USE_SHARE * history.censuses[-1].process.rss
         self.parent = self.shapes.table["parent"]
         self.total = self._totals(self.series["used"])
         self.bounds = Bounds(self.shapes, self.series, self.total)
@@ -168,6 +174,8 @@ class _Search:
             is_enough = size >= SMALLEST_DOUBT and rate >= SLOWEST_DOUBT
         else:
             is_enough = size >= self.smallest * (SELDOM_FACTOR if is_seldom else 1)
+        if is_seldom and size < self.first_use_bytes and self._is_keyed(holder):
+            standing = Standing.DOUBTFUL
         return Growth(
             holder=holder,
             items=items,
@@ -194,15 +202,17 @@ class _Search:
 
     def _standing(self, holder: int, items: list[int], weight: Array) -> Standing:
         """By snapshots alone. Items of uneven sizes may still be added evenly, so their count is judged too."""
-        is_keyed = self.shapes.snapshot.type_name(self.shapes.table["first_object"][holder]) not in SEQUENCES
-        # A list in a table whose keys come and go, such as a window of time slots, fills up as that table does.
-        is_keyed |= bool(self._under_sampled[holder])
-        context = replace(self._context_for(holder, weight), is_keyed=is_keyed and holder != ROOT)
+        context = replace(self._context_for(holder, weight), is_keyed=self._is_keyed(holder))
         standing = Standing(int(self.timeline.standing(weight, context)))
         if standing < Standing.RISING:
             return standing
         counts = self.series["entries"][:, items].sum(axis=1)
         return max(standing, Standing(int(self.timeline.standing(counts, replace(context, resolution=1)))))
+
+    def _is_keyed(self, holder: int) -> bool:
+        """A list in a table whose keys come and go, such as a window of time slots, fills up as that table does."""
+        is_sequence = self.shapes.snapshot.type_name(self.shapes.table["first_object"][holder]) in SEQUENCES
+        return holder != ROOT and (not is_sequence or bool(self._under_sampled[holder]))
 
     def _context_for(self, shape: int, series: Array) -> Context:
         peers = peers_among(series[:, None], self.total[:, self.moved[self.moved != shape]])

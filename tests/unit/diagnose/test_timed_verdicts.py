@@ -188,3 +188,17 @@ def test_a_process_that_was_refused_for_most_of_the_hunt_is_not_cleared():
     assert investigation.conclude([100, 101]).verdict == "clean"
     investigation.failures[101] = LeakhuntError("It is near its limit.", "Raise that.")
     assert investigation.conclude([100, 101]).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("age", "code_bytes", "verdict"), [(1, 100e6, "inconclusive"), (400, 100e6, "leak"), (1, 20e6, "leak")]
+)
+def test_a_table_that_a_young_service_fills_on_first_use_is_only_in_doubt(age, code_bytes, verdict):
+    program = Program(templates={})
+    program.footprint[Use.FILES] = int(code_bytes)
+
+    def step(seconds):
+        if seconds in (5, 16, 30, 41, 57, 70, 81):
+            program.main.templates.update({f"{seconds}/{each}": blob for each, blob in enumerate(blobs(10, 30_000))})
+
+    assert hunted(program, step, age=age).diagnose().verdict == verdict
