@@ -22,7 +22,7 @@ class Leak:
     address: int | None = None  # of the holder
     status: Status = "leak"
     remark: str = ""  # why it has that status
-    may_be_noise: bool = False  # taking snapshots in this very process moves its total too
+    series_needed: int = 1  # it counts once so many series of snapshots in a row have shown it
 
     @property
     def holder(self) -> str:

@@ -85,9 +85,10 @@ class Check:
         self.result = Result(self.subject, "leak" if known else "clean", leaks=known)
         if interval or self.html:
             yield from self._investigate(interval or repeats, cost, is_suspect=bool(interval))
-            # Three rises in a row can be chance, so a second series of snapshots decides.
-            if any(leak.may_be_noise for leak in self.result.leaks):
+            series = 1
+            while any(leak.series_needed > series for leak in self.result.leaks):
                 yield from self._investigate(interval, cost, is_suspect=True)
+                series += 1
             self.earlier_leaks.add(self.result, first)
         self.result.runs = self._runs
 

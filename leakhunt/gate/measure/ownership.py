@@ -7,6 +7,7 @@ import numpy as np
 from leakhunt.capture import attach
 from leakhunt.diagnose.containers import LIMITS
 from leakhunt.diagnose.finding import Finding
+from leakhunt.diagnose.kinds import native
 from leakhunt.gate.measure.tools import Tool, known_tools
 from leakhunt.heap import roots
 from leakhunt.heap.graph.analysis import Heap
@@ -22,6 +23,9 @@ INTERNED_BACKGROUND, LIBC_BACKGROUND = 1000, 4000
 LIBC = "libc.so"
 # In bytes per run. The nameless values on all the stacks have one shape, whose total changes with what the runner does.
 IN_USE_BACKGROUND = 1000
+# Three rises in a row can be chance, so a second series decides. Growth with no blocks to show for it takes more: in
+# about one series in 17, the scan does not trace what setenv() keeps to glibc.
+SERIES_IF_NOISY, SERIES_WITHOUT_BLOCKS = 2, 4
 # Asking for an object's package is slow, and the capture leaves only a few generators.
 GENERATORS_SAMPLED = 20
 
@@ -38,9 +42,12 @@ class Ownership:
         leaks = (finding for finding in findings if finding.is_leak and not self._is_background(finding))
         return list(filter(None, map(self._claim, leaks)))
 
-    def may_be_noise(self, finding: Finding) -> bool:
+    def series_needed(self, finding: Finding) -> int:
         """A conservative scan's totals waver, and the capture has its own values on the stacks."""
-        return finding.kind in ("native", "refcount") or self._is_in_use_by_a_call(first_holder(finding))
+        if finding.identity == native.LOST and finding.members is None:
+            return SERIES_WITHOUT_BLOCKS
+        may_be_noise = finding.kind in ("native", "refcount") or self._is_in_use_by_a_call(first_holder(finding))
+        return SERIES_IF_NOISY if may_be_noise else 1
 
     def _claim(self, finding: Finding) -> Finding | None:
         if self._is_the_capture(finding) or self._is_under_a_stale_pointer(finding):

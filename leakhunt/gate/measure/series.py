@@ -89,7 +89,7 @@ class Series:
         own = with_quoted_lines(replace(whole, findings=[_by_runs(each) for each in claimed if not each.is_suspect]))
         result = Result(subject, "clean", leaks=leaks(own, seconds_per_run), snapshots=snapshots_document(own))
         for leak, finding in zip(result.leaks, own.findings, strict=True):
-            leak.may_be_noise = ownership.may_be_noise(finding)
+            leak.series_needed = ownership.series_needed(finding)
         if result.leaks:
             result.verdict = "leak"
             return result, own
