@@ -181,8 +181,15 @@ def test_run_with_wait_lets_the_program_finish():
 
 def test_numpy_starts_no_threads_in_leakhunt_and_the_program_is_free_to():
     environment = {name: value for name, value in os.environ.items() if name != "OPENBLAS_NUM_THREADS"}
-    program = "echo $(ls /proc/$PPID/task | wc -l) ${OPENBLAS_NUM_THREADS-unset}"
-    assert leakhunt("run", "--", "sh", "-c", program, status=3, env=environment).stdout.startswith("1 unset\n")
+    program = [sys.executable, "-c", "import os; input(); print(os.environ.get('OPENBLAS_NUM_THREADS'))"]
+    command = [*LEAKHUNT, "run", "--every", "2s", "--rounds", "3", "--", *program]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, text=True, env=environment, **pipes) as run:
+        assert any(line.startswith("Round 1 of 3") for line in run.stderr)
+        threads = psutil.Process(run.pid).num_threads()
+        printed = run.communicate("\n")[0]
+    # The main thread and the sampler.
+    assert (threads, printed.splitlines()[0]) == (2, "None")
 
 
 def test_run_with_trace_shows_the_allocation():
