@@ -28,8 +28,8 @@ SMALLEST_DIFFUSE_LEAK = 128_000
 # Growth that rose in under this share of the intervals must be this many times the smallest leak. A service fills a
 # few small tables in just such steps, whenever a rare page is first asked for.
 SELDOM, SELDOM_FACTOR = 0.5, 8
-# In its first five minutes it fills larger ones so, such as Django's compiled templates: 3% of Wagtail's RSS. Until
-# then, a dict that rose seldom and gained under this share of RSS is only in doubt.
+# A service that has just started fills large tables on first use too: Django's compiled templates come to 3% of
+# Wagtail's RSS. For its first YOUNG seconds, a dict that rose seldom and gained under this share of RSS is in doubt.
 YOUNG, FIRST_USE_SHARE = 300, 0.05
 # Growth that is in doubt rules out a clean verdict from this many bytes, and bytes a second: 0.75 MB a minute.
 SMALLEST_DOUBT, SLOWEST_DOUBT = 1_000_000, 12_500
@@ -210,7 +210,7 @@ class _Search:
         return max(standing, Standing(int(self.timeline.standing(counts, replace(context, resolution=1)))))
 
     def _is_keyed(self, holder: int) -> bool:
-        """A list in a table whose keys come and go, such as a window of time slots, fills up as that table does."""
+        """Whether it may stop growing as its keys run out. That includes a list inside a sampled table."""
         is_sequence = self.shapes.snapshot.type_name(self.shapes.table["first_object"][holder]) in SEQUENCES
         return holder != ROOT and (not is_sequence or bool(self._under_sampled[holder]))
 
