@@ -35,6 +35,14 @@ class Advice(NamedTuple):
     fix: str
 
 
+class Lead(NamedTuple):
+    """Objects that say what a leak is, such as 1,348 of "function on_paid"."""
+
+    name: str
+    objects: int
+    type: str  # as `Finding.types` names it
+
+
 class Figures(NamedTuple):
     objects: int
     bytes: int
@@ -75,10 +83,19 @@ class Finding:
     holders: Array | None = None  # the objects whose references keep them
     cuts: list[Cut] | None = None  # what would free them; None where the question does not arise
     cross_check: CrossCheck | None = None
+    leads: list[Lead] = field(default_factory=list)  # the most telling first
+    # Ignore rules and baselines may have been written with these.
+    former_path: str | None = None  # as release 0.1.0 spelled it
+    former_fingerprints: list[str] = field(default_factory=list)  # of the findings that 0.1.0 made of it or its parts
 
     @property
     def fingerprint(self) -> str:
-        return hashlib.sha256(f"{self.kind} {self.identity}".encode(errors="replace")).hexdigest()[:16]
+        return fingerprint_of(self.kind, self.identity)
+
+    @property
+    def spellings(self) -> list[str]:
+        """What a pattern for its path is matched against."""
+        return [self.identity, *filter(None, (self.path, self.former_path))]
 
     def without_heap(self) -> Finding:
         """A copy without the rows of its snapshot, which mean nothing once that is gone."""
@@ -92,6 +109,7 @@ class Finding:
         parts: dict[str, Any] = {
             "standing": Standing(data["standing"]),
             "types": [TypeTotal(*each) for each in data["types"]],
+            "leads": [Lead(*each) for each in data["leads"]],
             "advice": Advice(*data["advice"]),
             "evidence": [Evidence(*each) for each in data["evidence"]],
         }
@@ -101,3 +119,7 @@ class Finding:
             model, real, agrees = data["cross_check"]
             parts["cross_check"] = CrossCheck(Figures(*model), Figures(*real) if real else None, agrees)
         return cls(**data | parts)
+
+
+def fingerprint_of(kind: FindingKind, identity: str) -> str:
+    return hashlib.sha256(f"{kind} {identity}".encode(errors="replace")).hexdigest()[:16]

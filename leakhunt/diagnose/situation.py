@@ -9,9 +9,11 @@ import numpy as np
 from leakhunt.diagnose.finding import Source
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.holders import TypeTotal
+from leakhunt.heap.graph.homes import way_through
 from leakhunt.heap.graph.paths import GARBAGE
-from leakhunt.heap.graph.spelling import short_name
+from leakhunt.heap.graph.spelling import short_name, spell_way
 from leakhunt.heap.labels import Kind
+from leakhunt.heap.snapshot import Array
 
 HOPS_AT_EACH_END = 100
 
@@ -36,17 +38,24 @@ class Situation:
     keeper: str | None = None  # the library's class or module whose own business the holder is
 
     @cached_property
+    def _way(self) -> tuple[Array, Array]:
+        return way_through(self.heap.paths, self.holder, self.example)
+
+    @property
+    def path(self) -> str:
+        chain, edges = self._way
+        return spell_way(self.heap.snapshot, int(chain[0]), edges) if len(chain) else "<root>"
+
+    @cached_property
     def hops(self) -> list[Hop]:
         """The example's path, with the middle of a long chain left out."""
-        paths, snapshot = self.heap.paths, self.heap.snapshot
-        chain = paths.ancestry(self.example)
-        kept = (
-            chain if len(chain) <= 2 * HOPS_AT_EACH_END else np.r_[chain[:HOPS_AT_EACH_END], chain[-HOPS_AT_EACH_END:]]
-        ).tolist()
-        labels = [
-            snapshot.label(edge)[::2] if edge < GARBAGE else (None, None) for edge in paths.parent_edge[kept].tolist()
+        snapshot, steps = self.heap.snapshot, np.stack(self._way, axis=1)
+        if len(steps) > 2 * HOPS_AT_EACH_END:
+            steps = np.r_[steps[:HOPS_AT_EACH_END], steps[-HOPS_AT_EACH_END:]]
+        return [
+            Hop(obj, snapshot.type_name(obj), *(snapshot.label(edge)[::2] if edge < GARBAGE else (None, None)))
+            for obj, edge in steps.tolist()
         ]
-        return [Hop(obj, snapshot.type_name(obj), *label) for obj, label in zip(kept, labels, strict=True)]
 
     @cached_property
     def _split(self) -> int:

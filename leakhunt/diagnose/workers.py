@@ -1,5 +1,6 @@
 """The same leak in several workers is one finding."""
 
+from collections import Counter
 from dataclasses import replace
 
 from leakhunt import units
@@ -24,10 +25,14 @@ def _add_up(same: list[Finding]) -> Finding:
     for name, objects, size in (total for finding in same for total in finding.types):
         before = totals.get(name, TypeTotal(name, 0, 0))
         totals[name] = TypeTotal(name, before.objects + objects, before.bytes + size)
+    counts: Counter[str] = Counter()
+    for lead in (lead for finding in same for lead in finding.leads):
+        counts[lead.name] += lead.objects
     shares = ", ".join(f"{units.size(finding.bytes)} in {finding.pid}" for finding in same)
     return replace(
         same[0],
         types=sorted(totals.values(), key=lambda total: -total.bytes),
+        leads=[lead._replace(objects=counts[lead.name]) for lead in same[0].leads],
         objects=sum(finding.objects for finding in same),
         bytes=sum(finding.bytes for finding in same),
         bytes_per_second=sum(finding.bytes_per_second for finding in same),

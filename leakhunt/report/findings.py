@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from leakhunt import units
 from leakhunt.diagnose.finding import CrossCheck, Evidence, Finding
+from leakhunt.report.brevity import folded, foremost
 from leakhunt.report.terminal import print_json, say, say_labelled
 
 if TYPE_CHECKING:
     from leakhunt.diagnose.verdict import Diagnosis
 
-TYPES_SHOWN = 3
 TYPES_IN_JSON = 20
 STYLES = {
     "LEAK": "bold red",
@@ -81,6 +81,7 @@ def finding_document(finding: Finding) -> dict[str, Any]:
         "path": finding.path,
         "types": [total.name for total in finding.types[:TYPES_IN_JSON]],
         "by_type": [total._asdict() for total in finding.types[:TYPES_IN_JSON]],
+        "leads": [lead._asdict() for lead in finding.leads],
         "objects": finding.objects,
         "bytes": finding.bytes,
         "bytes_per_second": round(finding.bytes_per_second, 1),
@@ -115,7 +116,7 @@ def _print_finding(diagnosis: Diagnosis, finding: Finding) -> None:
     say(f"{word}  {rest}", STYLES[word])
     say()
     if finding.path:
-        say(f"  {finding.path}", "bold")
+        say(f"  {folded(finding.path, finding.identity)}", "bold")
     say(f"  {contents(finding)}")
     for label, text in details(finding):
         say_labelled(label, text)
@@ -144,7 +145,7 @@ def details(finding: Finding) -> list[tuple[str, str]]:
 
 def brief_details(finding: Finding) -> list[tuple[str, str]]:
     """The same with its contents, worded for a test's failure and the reports of CI."""
-    types = ", ".join(f"{total.objects:,} {total.name}" for total in finding.types[:TYPES_SHOWN])
+    types = ", ".join(f"{objects:,} {name}" for name, objects in foremost(finding))
     lines = [("holds", _size_with(finding, types))]
     if finding.source:
         lines.append(("grows at", f"{finding.source}   {finding.source_text or ''}{INFERRED}"))
@@ -156,7 +157,8 @@ def _advice(finding: Finding) -> list[tuple[str, str]]:
 
 
 def _shown_evidence(finding: Finding) -> list[Evidence]:
-    return [each for each in finding.evidence if each.topic not in ONLY_IN_JSON]
+    shown = [each for each in finding.evidence if each.topic not in ONLY_IN_JSON]
+    return [each._replace(text=folded(each.text)) if each.topic == "also in" else each for each in shown]
 
 
 def _size_with(finding: Finding, types: str) -> str:
@@ -164,8 +166,8 @@ def _size_with(finding: Finding, types: str) -> str:
 
 
 def contents(finding: Finding) -> str:
-    shown = [f"{total.objects:,} x {total.name}" for total in finding.types[:TYPES_SHOWN]]
-    others = finding.objects - sum(total.objects for total in finding.types[:TYPES_SHOWN])
+    shown = [f"{objects:,} x {name}" for name, objects in foremost(finding)]
+    others = finding.objects - sum(objects for _, objects in foremost(finding))
     listed = ", ".join(shown + ([f"{others:,} more"] if others and shown else []))
     if finding.kind == "fragmentation":
         return f"{units.size(finding.bytes)} free" + (f", pinned by {listed}" if listed else "")

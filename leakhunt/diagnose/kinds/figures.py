@@ -4,9 +4,10 @@ from dataclasses import replace
 from typing import TypedDict
 
 from leakhunt import units
-from leakhunt.diagnose.finding import Evidence
+from leakhunt.diagnose.finding import Evidence, Lead
 from leakhunt.diagnose.growth.growth import Growth
 from leakhunt.diagnose.growth.history import History
+from leakhunt.diagnose.kinds.leads import leads_among
 from leakhunt.diagnose.standing import Standing
 from leakhunt.heap.graph.holders import TypeTotal, type_totals
 from leakhunt.heap.snapshot import Array
@@ -21,6 +22,7 @@ class Measured(TypedDict):
 
     pid: int
     types: list[TypeTotal]
+    leads: list[Lead]
     objects: int
     bytes: int
     bytes_per_second: float
@@ -35,6 +37,7 @@ def measured(history: History, series: Array, members: Array | None = None) -> M
     return Measured(
         pid=history.pid,
         types=types,
+        leads=[] if members is None else leads_among(history.heap, members),
         objects=sum(total.objects for total in types),
         bytes=int(series[-1] if members is None else snapshot.size[members].sum()),
         bytes_per_second=max(float(history.timeline.rate(series)), 0.0),

@@ -58,6 +58,7 @@ def finding(pile: Pile) -> Finding:
     return Finding(
         kind="native",
         path=path,
+        former_path=pile.former_path if path else None,
         identity=identity,
         advice=advice,
         evidence=[*pile.evidence, *caveats],

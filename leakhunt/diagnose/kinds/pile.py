@@ -17,7 +17,7 @@ from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.cuts import Cut
 from leakhunt.heap.graph.holders import Holder, type_totals
-from leakhunt.heap.graph.spelling import spell_path
+from leakhunt.heap.graph.spelling import spell_former_path, spell_path
 from leakhunt.heap.snapshot import ROOT, Array
 
 EXAMPLES = OTHERS_SHOWN = 3
@@ -49,7 +49,11 @@ class Pile:
 
     @property
     def path(self) -> str:
-        return spell_path(self.situation.heap.paths, self.situation.example)
+        return self.situation.path
+
+    @property
+    def former_path(self) -> str:
+        return spell_former_path(self.situation.heap.paths, self.situation.example)
 
 
 def growing_pile(history: History, loaded: LoadedCode, growth: Growth) -> Pile:
@@ -63,8 +67,8 @@ def growing_pile(history: History, loaded: LoadedCode, growth: Growth) -> Pile:
     )
     holders = np.array([holder]) if situation.holder_type in STREAMS else fullest(heap, growth.holder)
     named = growth.holder if growth.holder_swells else growth.items[0]
-    others = [spell_path(heap.paths, example_of(heap, other)) for other in growth.shared_with if other.holder != ROOT]
-    also_in = [Evidence("measured", "also in", path) for path in others[:OTHERS_SHOWN]]
+    others = [path_of(heap, other) for other in growth.shared_with if other.holder != ROOT][:OTHERS_SHOWN]
+    also_in = [Evidence("measured", "also in", path) for path in others]
     return Pile(
         situation=_with_keeper(loaded, situation),
         measured=figures,
@@ -103,6 +107,10 @@ def large_pile(history: History, loaded: LoadedCode, holder: Holder) -> Pile:
         cuts=None,
         evidence=[sizes(size)],
     )
+
+
+def path_of(heap: Heap, growth: Growth) -> str:
+    return Situation(heap, *_holder_and_example(heap, growth), [], growth.holder_swells).path
 
 
 def example_of(heap: Heap, growth: Growth) -> int:

@@ -22,6 +22,7 @@ def finding(pile: Pile, loaded: LoadedCode) -> Finding:
     return Finding(
         kind="retained",
         path=pile.path,
+        former_path=pile.former_path,
         identity=pile.identity,
         advice=Advice(cause if pile.is_growing else f"If it grows: {cause}", fix),
         may_be_emptied=bool(removers) or pile.has_lost_items,

@@ -8,10 +8,9 @@ from leakhunt.diagnose.finding import Finding
 from leakhunt.diagnose.growth.history import History
 from leakhunt.diagnose.growth.search import find_growth, find_small_growth, may_yet_grow
 from leakhunt.diagnose.kinds import cycle, fragmentation, native, refcount, retained, uncollectable
-from leakhunt.diagnose.kinds.pile import Pile, example_of, growing_pile, large_pile
+from leakhunt.diagnose.kinds.pile import Pile, growing_pile, large_pile, path_of
 from leakhunt.diagnose.standing import Standing
 from leakhunt.heap.graph.holders import largest_holders
-from leakhunt.heap.graph.spelling import spell_path
 
 # Each takes a search of the heap and of its bytecode, and a reader acts on the first few.
 FINDING_LIMIT = 10
@@ -70,10 +69,7 @@ def largest(history: History) -> list[Finding]:
 
 def fastest_growing(history: History, limit: int) -> list[tuple[str, float]]:
     """Paths and bytes per second, for a look at a hunt that is still going."""
-    return [
-        (spell_path(history.heap.paths, example_of(history.heap, growth)), growth.rate)
-        for growth in find_growth(history)[:limit]
-    ]
+    return [(path_of(history.heap, growth), growth.rate) for growth in find_growth(history)[:limit]]
 
 
 def is_worth_watching(history: History) -> bool:

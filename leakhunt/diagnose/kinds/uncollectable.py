@@ -36,6 +36,7 @@ def finding(pile: Pile) -> Finding:
     return Finding(
         kind="uncollectable",
         path=pile.path,
+        former_path=pile.former_path,
         identity=pile.identity,
         advice=garbage_list_advice(pile.situation.heap.snapshot),
         evidence=pile.evidence,

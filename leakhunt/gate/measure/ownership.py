@@ -13,7 +13,7 @@ from leakhunt.heap import roots
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.packages import package_of
 from leakhunt.heap.graph.paths import GARBAGE, is_on_stack
-from leakhunt.heap.graph.spelling import spell_hops, spell_path
+from leakhunt.heap.graph.spelling import spell_former_path, spell_hops, spell_path
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import ROOT, Array
 
@@ -66,9 +66,8 @@ class Ownership:
         if holder != first:
             # The finding names a mock or a log that has the same objects, so name the code's own holder instead.
             path = spell_path(self.heap.paths, holder, counts=False)
-            finding = replace(
-                finding, path=f"{path}[*]", identity=path, source=None, evidence=[], holders=np.array([holder])
-            )
+            finding = replace(finding, path=f"{path}[*]", former_path=f"{path}[*]", identity=path)
+            finding = replace(finding, source=None, evidence=[], holders=np.array([holder]))
 
         return self._renamed(finding, holder)
 
@@ -143,7 +142,10 @@ class Ownership:
             if name and finding.path and any(self._is_tool(self._package(above)) for above in chain[:depth]):
                 below = spell_hops(self.heap.snapshot, obj, paths.parent_edge[chain[depth + 1 :]], counts=False)
                 return replace(
-                    finding, path=name + finding.path.removeprefix(spell_path(paths, obj)), identity=name + below
+                    finding,
+                    path=_restarted(finding.path, spell_path(paths, obj), name),
+                    former_path=_restarted(finding.former_path or "", spell_former_path(paths, obj), name),
+                    identity=name + below,
                 )
         return finding
 
@@ -162,6 +164,11 @@ class Ownership:
 
     def _address(self, obj: int) -> int:
         return int(self.heap.snapshot.address[obj])
+
+
+def _restarted(path: str, start: str, name: str) -> str:
+    """A path that goes through the module that defines its holder does not pass the named object."""
+    return name + path.removeprefix(start) if path.startswith(start) else path
 
 
 def first_holder(finding: Finding) -> int:

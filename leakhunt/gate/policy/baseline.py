@@ -44,12 +44,12 @@ class Baseline:
 
     def compare(self, result: Result, leak: Leak, tolerance: Tolerance) -> None:
         """A new test of code that is known to leak is no new leak, so it is held to the largest known size."""
-        entry = self.leaks.get(self._keys(result)[leak.fingerprint])
-        sizes = entry.bytes_per_run if entry else {}
-        if not sizes:
+        keys = {self._keys(result)[leak.fingerprint], *leak.finding.former_fingerprints}
+        parts = [entry.bytes_per_run for key in keys if (entry := self.leaks.get(key)) and entry.bytes_per_run]
+        if not parts:
             leak.status, leak.remark = "new", "It is not in the baseline."
             return
-        known = sizes.get(result.subject, max(sizes.values()))
+        known = sum(sizes.get(result.subject, max(sizes.values())) for sizes in parts)
         leak.status = "grown" if leak.bytes_per_run > known + tolerance.margin(known) else "known"
         leak.remark = f"It has {units.size(known)} per run, and the tolerance is {tolerance}."
 
@@ -66,7 +66,7 @@ class Baseline:
         return keys
 
     def fixed_in(self, result: Result) -> list[str]:
-        found = self._keys(result).values()
+        found = {*self._keys(result).values()}.union(*(leak.finding.former_fingerprints for leak in result.leaks))
         return [
             known.holder
             for fingerprint, known in self.leaks.items()
@@ -88,7 +88,8 @@ class Baseline:
                 size = before.get(leak.fingerprint)
                 if size is None or abs(leak.bytes_per_run - size) > tolerance.margin(size):
                     size = leak.bytes_per_run
-                note = earlier.note if (earlier := self.leaks.get(keys[leak.fingerprint])) else ""
+                earlier = filter(None, map(self.leaks.get, [keys[leak.fingerprint], *leak.finding.former_fingerprints]))
+                note = next((each.note for each in earlier if each.note), "")
                 known = self.leaks.setdefault(leak.fingerprint, KnownLeak(leak.kind, leak.holder, {}, note))
                 known.bytes_per_run[result.subject] = size
         self.leaks = {fingerprint: known for fingerprint, known in self.leaks.items() if known.bytes_per_run}

@@ -31,7 +31,7 @@ class IgnoreRule:
 
     def matches(self, subject: str, leak: Leak) -> bool:
         return (
-            _matches(self.path, leak.holder, leak.path)
+            _matches(self.path, leak.path, *leak.finding.spellings)
             and _matches(self.test, subject, subject.partition("[")[0])
             and _matches(self.fingerprint, leak.fingerprint)
         )

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from xml.etree import ElementTree
@@ -12,7 +13,7 @@ from markdown_it import MarkdownIt
 from leakhunt.diagnose.finding import Advice, Finding, Source
 from leakhunt.errors import LeakhuntError
 from leakhunt.gate import output
-from leakhunt.gate.policy.baseline import load_baseline
+from leakhunt.gate.policy.baseline import Baseline, load_baseline
 from leakhunt.gate.policy.decision import Policy
 from leakhunt.gate.policy.settings import IgnoreRule, Settings, load_settings
 from leakhunt.gate.policy.sizes import Tolerance, parse_size
@@ -195,3 +196,20 @@ def test_names_stay_text_in_every_format():
     (annotation,) = output.annotations(results, Path("/project"))
     assert annotation.isprintable()
     assert ",file=a%2Cb.py,line=3::" in annotation
+
+
+def test_an_ignore_rule_matches_a_path_as_an_earlier_release_spelled_it():
+    (leak,) = result("test_a", cache=1000).leaks
+    rule = IgnoreRule(path="app.cache[*].body")
+    assert not rule.matches("test_a", leak)
+    assert rule.matches("test_a", replace(leak, finding=replace(leak.finding, former_path="app.cache[*].body")))
+
+
+@pytest.mark.parametrize(("size", "status"), [(4000, "known"), (9000, "grown")])
+def test_a_baseline_that_has_the_parts_of_a_leak_knows_their_sum(size, status):
+    parts, whole, baseline = result("test_a", cache=1000, index=3000), result("test_a", cache=size), Baseline()
+    tolerance, (leak,) = Settings().tolerance, whole.leaks
+    baseline.update([parts], tolerance)
+    leak.finding.former_fingerprints.append("id of shop.index")
+    baseline.compare(whole, leak, tolerance)
+    assert (leak.status, baseline.fixed_in(whole)) == (status, [])
