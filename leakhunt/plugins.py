@@ -6,7 +6,8 @@ from typing import Any
 
 from leakhunt.errors import LeakhuntError
 
-GROUPS = [f"leakhunt.{name}" for name in ("blame", "causes", "containers", "limits", "readers", "tools", "types")]
+KINDS = ("blame", "causes", "containers", "limits", "readers", "servers", "tools", "types")
+GROUPS = [f"leakhunt.{kind}" for kind in KINDS]
 
 
 @cache

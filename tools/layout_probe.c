@@ -197,6 +197,7 @@ static void probe_frames(void) {
     AT(frame_globals, PyFrameObject, f_globals);
     AT(frame_locals, PyFrameObject, f_locals);
     AT(frame_variables, PyFrameObject, f_localsplus);
+    AT(frame_instruction, PyFrameObject, f_lasti);
 #else
     AT(frame_object_frame, PyFrameObject, f_frame);
     AT(generator_frame, PyGenObject, gi_iframe);
@@ -215,8 +216,13 @@ static void probe_frames(void) {
 #endif
 #if MINOR <= 12
     AT(frame_code, _PyInterpreterFrame, f_code);
+    AT(frame_instruction, _PyInterpreterFrame, prev_instr);
 #else
     AT(frame_code, _PyInterpreterFrame, f_executable);
+    AT(frame_instruction, _PyInterpreterFrame, instr_ptr);
+#endif
+#ifdef Py_GIL_DISABLED
+    AT(frame_copy_index, _PyInterpreterFrame, tlbc_index);
 #endif
 #if MINOR >= 14
     AT(frame_stack_pointer, _PyInterpreterFrame, stackpointer);

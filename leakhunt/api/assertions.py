@@ -28,7 +28,7 @@ from leakhunt.gate.results import Leak, Result
 from leakhunt.heap import roots
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.snapshot import ROOT, Place
-from leakhunt.hunt.quotes import with_quoted_lines
+from leakhunt.hunt.origins import with_origins
 from leakhunt.report.findings import finding_document
 from leakhunt.report.names import printable
 
@@ -119,7 +119,7 @@ def _kept_by_block(series: Series, seconds: float, smallest: int, new_modules: s
         for finding in Ownership(heap, {}, seconds).of_the_code(diagnosis.findings)
         if finding.kind == "retained" and _outlives_block(heap, first_holder(finding), new_modules)
     ]
-    return leaks(with_quoted_lines(replace(diagnosis, findings=kept)), seconds)
+    return leaks(with_origins(replace(diagnosis, findings=kept)), seconds)
 
 
 def _outlives_block(heap: Heap, holder: int, new_modules: set[str]) -> bool:

@@ -21,6 +21,12 @@ ignore_option = click.option(
     metavar="PATTERN",
     help="Leave out a finding with this path or fingerprint, where * stands for anything. May be repeated.",
 )
+app_option = click.option(
+    "--app",
+    multiple=True,
+    metavar="PACKAGE",
+    help="Count this installed package as your own code, so that its lines are blamed. May be repeated.",
+)
 
 
 def hunt_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -50,6 +56,13 @@ def hunt_options(command: Callable[..., None]) -> Callable[..., None]:
             metavar="DIR",
             help="Keep the snapshots in this folder.",
         ),
+        click.option(
+            "--watch/--no-watch",
+            "may_watch",
+            default=True,
+            help="Measure the line with hardware watchpoints, or only infer it. [default: watch]",
+        ),
+        app_option,
         ignore_option,
         values_option,
         html_option,
@@ -99,17 +112,20 @@ def run(command: tuple[str, ...], wait: bool, trace: bool, as_json: bool, html: 
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
+@app_option
 @ignore_option
 @html_option
 @json_option
-def report(files: tuple[Path, ...], ignored: tuple[str, ...], as_json: bool, html: Path | None) -> None:
+def report(
+    files: tuple[Path, ...], app: tuple[str, ...], ignored: tuple[str, ...], as_json: bool, html: Path | None
+) -> None:
     """Give the same verdict as hunt, from saved snapshots.
 
     A folder stands for the snapshots that --save put in it.
     """
     from leakhunt.hunt.saved import diagnose_files
 
-    _conclude(diagnose_files(files, ignored), as_json, html)
+    _conclude(diagnose_files(files, ignored, app), as_json, html)
 
 
 def _options(**settings: Any) -> "HuntOptions":
@@ -121,10 +137,10 @@ def _options(**settings: Any) -> "HuntOptions":
 
 
 def _conclude(diagnosis: "Diagnosis", as_json: bool, html: Path | None) -> NoReturn:
-    from leakhunt.hunt.quotes import with_quoted_lines
+    from leakhunt.hunt.origins import with_origins
     from leakhunt.report.findings import print_diagnosis
 
-    diagnosis = with_quoted_lines(diagnosis)
+    diagnosis = with_origins(diagnosis)
     print_diagnosis(diagnosis, as_json)
     if html:
         from leakhunt.report.html import write_html

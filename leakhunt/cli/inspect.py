@@ -66,11 +66,13 @@ def snapshot(pid: int, output: Path, with_values: bool, as_json: bool) -> None:
     from leakhunt.diagnose.limits.record import record_declared_limits
     from leakhunt.files import require_writable
     from leakhunt.heap import file
+    from leakhunt.hunt.installed import record_packages
     from leakhunt.report.listings import print_saved
 
     require_writable(output)
     taken = open_heap(pid, with_values).snapshot
     record_declared_limits(taken)
+    record_packages(taken)
     file.save(taken, output)
     print_saved(taken, output, as_json)
 

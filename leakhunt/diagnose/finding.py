@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from leakhunt.diagnose.standing import Standing
+from leakhunt.heap.stacks import Act, Frame
 
 if TYPE_CHECKING:
     from leakhunt.heap.graph.cuts import Cut
@@ -22,6 +23,25 @@ class Source(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.filename}:{self.line}"
+
+
+class Stack(NamedTuple):
+    """The hits of one act that have one line of the user's in common, or one of a library's if there is none."""
+
+    act: Act
+    share: float  # of all that the act added and that stayed
+    out_of: int  # the hits of that act, in all its stacks
+    source: Source | None  # that line; None in a thread with no Python frames
+    frames: tuple[Frame, ...]  # the commonest whole stack, innermost first
+    inside: tuple[Frame, ...]  # the telling frames between that line and the hit, outermost first, with short names
+
+
+class Package(NamedTuple):
+    name: str
+    version: str | None
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}" if self.version else self.name
 
 
 class Evidence(NamedTuple):
@@ -59,7 +79,7 @@ class CrossCheck(NamedTuple):
 
 @dataclass(frozen=True)
 class Finding:
-    """A module of kinds/ makes it whole. Later steps copy it, to add its cross-check and its quoted line."""
+    """A module of kinds/ makes it. Later steps copy it, to add its stacks, cross-check, quotes and packages."""
 
     kind: FindingKind
     pid: int
@@ -77,6 +97,10 @@ class Finding:
     is_suspect: bool = False  # the hunt was inconclusive, so it is not proved
     source: Source | None = None
     source_text: str | None = None
+    stacks: list[Stack] = field(default_factory=list)  # from watchpoints; the first has `source`, if that was measured
+    source_basis: Literal["measured", "inferred"] = "inferred"
+    library_text: str | None = None  # the first stack's innermost line, if that is a library's
+    packages: list[Package] = field(default_factory=list)  # the most responsible first
     evidence: list[Evidence] = field(default_factory=list)
     other_pids: list[int] = field(default_factory=list)
     members: Array | None = None  # its objects in the latest snapshot
@@ -98,8 +122,8 @@ class Finding:
         return [self.identity, *filter(None, (self.path, self.former_path))]
 
     def without_heap(self) -> Finding:
-        """A copy without the rows of its snapshot, which mean nothing once that is gone."""
-        return replace(self, members=None, holders=None, cuts=None)
+        """A copy without its stacks, and the rows of its snapshot, which mean nothing once that is gone."""
+        return replace(self, members=None, holders=None, cuts=None, stacks=[])
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Finding:
@@ -111,6 +135,7 @@ class Finding:
             "types": [TypeTotal(*each) for each in data["types"]],
             "leads": [Lead(*each) for each in data["leads"]],
             "advice": Advice(*data["advice"]),
+            "packages": [Package(*each) for each in data["packages"]],
             "evidence": [Evidence(*each) for each in data["evidence"]],
         }
         if data["source"]:

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from leakhunt.diagnose import books, notes, proof
+from leakhunt.diagnose.blame.measured import with_measured_lines
 from leakhunt.diagnose.crosscheck import Experiments, cross_checked
 from leakhunt.diagnose.finding import Finding
-from leakhunt.diagnose.growth.history import Census, History
+from leakhunt.diagnose.growth.history import Census, History, per_snapshot
 from leakhunt.diagnose.growth.search import find_growth
 from leakhunt.diagnose.kinds import survey
 from leakhunt.diagnose.standing import Standing
@@ -118,7 +119,7 @@ class Investigation:
                 own = [finding for each, finding in weighed if each is history]
                 open_questions += filter(None, [books.unexplained_growth(history, own)])
             if left_out:
-                unread.append(f"More holders grow than were looked at: {left_out} besides the ten fastest.")
+                unread.append(f"{left_out} more holders grow than the {survey.FINDING_LIMIT} that were looked at.")
             doubts = unread + open_questions
             verdict = "inconclusive" if doubts else "waste" if findings else "clean"
             is_settled = bool(judged) and not open_questions and not any(map(survey.is_worth_watching, judged))
@@ -177,8 +178,14 @@ class Investigation:
         return [finding for finding in found if not self._is_ignored(finding)]
 
 
+@per_snapshot
+def unchecked_findings(history: History) -> list[Finding]:
+    """Most serious first, with no regard to whether they are proved."""
+    return with_measured_lines(history.heap, sorted(survey.all_findings(history), key=seriousness))
+
+
 def _findings(history: History, clone: Experiments | None) -> list[Finding]:
-    found = sorted(survey.all_findings(history), key=seriousness)
+    found = unchecked_findings(history)
     # The model is of CPython, and says nothing of another runtime's dump.
     if not history.heap.snapshot.process.runtime:
         found = cross_checked(history.heap, found, clone)

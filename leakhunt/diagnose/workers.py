@@ -29,13 +29,14 @@ def _add_up(same: list[Finding]) -> Finding:
     for lead in (lead for finding in same for lead in finding.leads):
         counts[lead.name] += lead.objects
     shares = ", ".join(f"{units.size(finding.bytes)} in {finding.pid}" for finding in same)
+    first = next((finding for finding in same if finding.stacks), same[0])  # only a few workers are watched
     return replace(
-        same[0],
+        first,
         types=sorted(totals.values(), key=lambda total: -total.bytes),
         leads=[lead._replace(objects=counts[lead.name]) for lead in same[0].leads],
         objects=sum(finding.objects for finding in same),
         bytes=sum(finding.bytes for finding in same),
         bytes_per_second=sum(finding.bytes_per_second for finding in same),
-        evidence=[*same[0].evidence, Evidence("measured", "processes", shares)],
-        other_pids=sorted({finding.pid for finding in same} - {same[0].pid}),
+        evidence=[*first.evidence, Evidence("measured", "processes", shares)],
+        other_pids=sorted({finding.pid for finding in same} - {first.pid}),
     )

@@ -2,6 +2,12 @@
 
 from dataclasses import dataclass
 
+Version = tuple[int, int]
+
+
+class Unreadable(Exception):
+    """The code object is damaged, or an opcode in it hides the instruction that it replaced."""
+
 
 @dataclass(frozen=True)
 class Code:

@@ -1,10 +1,17 @@
 """Tells the user's own code from the standard library and from installed packages."""
 
 import posixpath
+import re
 
 from leakhunt.heap.snapshot import Snapshot
 
-PACKAGE_FOLDERS = ("/site-packages/", "/dist-packages/")
+INSTALLED = re.compile(r"(.*/(?:site|dist)-packages/)(.*)", re.DOTALL)
+LAUNCHER = re.compile(r"(^|/)bin/[^/]+(?<!\.py)$")
+
+
+def split_installed(filename: str) -> tuple[str, str] | None:
+    """For a file of an installed package: the folder that has the packages, and its path in that."""
+    return (found[1], found[2]) if (found := INSTALLED.match(filename)) else None
 
 
 class Modules:
@@ -15,11 +22,23 @@ class Modules:
         # Every interpreter imports `encodings` from its standard library, and never freezes the package.
         encodings = next((file for _, name, file in rows if name == "encodings" and file), None)
         self._libraries = (posixpath.dirname(posixpath.dirname(encodings)) + "/",) if encodings else ()
+        self.main_file = next((file for _, name, file in rows if name == "__main__"), None)
+        self._app = tuple(name.replace(".", "/") + end for name in snapshot.process.app for end in ("/", ".py"))
         self.of_user = {obj for obj, name, file in rows if name == "__main__" or (file and self.is_user_file(file))}
 
     def is_user_file(self, filename: str) -> bool:
-        is_library = filename.startswith(("<frozen ", *self._libraries))
-        return not is_library and not any(folder in filename for folder in PACKAGE_FOLDERS)
+        if installed := split_installed(filename):
+            return installed[1].startswith(self._app)
+        return not filename.startswith(("<frozen ", *self._libraries))
+
+    def is_launcher(self, filename: str) -> bool:
+        """Whether it is the script that pip wrote for a package's command."""
+        return filename == self.main_file and bool(LAUNCHER.search(filename))
+
+    def short_name(self, filename: str) -> str:
+        """A library's file goes by its path within the folder that it is imported from."""
+        installed = split_installed(filename)
+        return installed[1] if installed else filename.removeprefix("".join(self._libraries))
 
     def package_of_file(self, filename: str) -> str | None:
         """A file of the user's that is no module counts as the script's. Generated code has no package."""

@@ -3,7 +3,7 @@
 The walker gets the columns and the enums from here: after a change, run tools/generate_headers.py.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields
 from enum import IntEnum
 from functools import cached_property
@@ -69,6 +69,7 @@ class Process:
     is_free_threaded: bool = False
     hunted_with: int | None = None  # the pid that a hunt was given, for this process and the others that it covered
     planned_seconds: float = 0.0  # a timed hunt's `--for`
+    app: list[str] = field(default_factory=list, hash=False)  # installed packages that are the user's own code
 
     @property
     def interpreter(self) -> str:
@@ -89,7 +90,7 @@ class Collector:
 
 
 def column(dtype: str) -> Any:
-    return field(metadata={"dtype": np.dtype(dtype)})
+    return field(metadata={"dtype": np.dtype(dtype), "is_walked": True})
 
 
 def row_of(names: str) -> np.dtype[Any]:
@@ -98,7 +99,7 @@ def row_of(names: str) -> np.dtype[Any]:
 
 def table(names: str) -> Any:
     """A field called `object` is a row of the object columns. One that ends in `text` is a text number."""
-    return field(metadata={"dtype": row_of(names)})
+    return field(metadata={"dtype": row_of(names), "is_walked": True})
 
 
 def sampled(names: str) -> Any:
@@ -145,6 +146,11 @@ class Snapshot:
     lengths: Array = sampled("microseconds address least added removed")  # a row only where one has changed
     # The limits found for containers that grew. `room` is in entries, and an inferred limit has a file and a line.
     limits: Array = sampled("object length limit room file_text line")
+    # What a hunt's watchpoints have seen so far: see heap/stacks.py. A native frame has -1 for its line.
+    hits: Array = sampled("act first_frame frame_count amount holder variable_text item")
+    frames: Array = sampled("file_text line function_text")
+    # The installed packages of which a module is loaded, with a row for each file or folder that is theirs alone.
+    packages: Array = sampled("path_text name_text version_text")
 
     # This is no column, so that it is never saved. Each word has an int's row in its high half, and its value below.
     integers: Array = field(default_factory=lambda: np.empty(0, np.uint64), repr=False)
@@ -179,6 +185,15 @@ class Snapshot:
             return None
         start = self.text_ends[number - 1] if number else 0
         return self.text_bytes[start : self.text_ends[number]].tobytes().decode(errors="replace")
+
+    def add_texts(self, texts: Iterable[str | None]) -> dict[str | None, int]:
+        """Returns their numbers."""
+        encoded = {text: text.encode(errors="replace") for text in texts if text is not None}
+        numbers: dict[str | None, int] = {text: len(self.text_ends) + at for at, text in enumerate(encoded)}
+        ends = len(self.text_bytes) + np.cumsum(list(map(len, encoded.values())), dtype=np.int64)
+        self.text_bytes = np.append(self.text_bytes, np.frombuffer(b"".join(encoded.values()), np.uint8))
+        self.text_ends = np.append(self.text_ends, ends)
+        return numbers | {None: NO_TEXT}
 
     @cached_property
     def type_names(self) -> list[str]:
@@ -296,4 +311,4 @@ class Snapshot:
 
 
 COLUMNS: dict[str, np.dtype[Any]] = {each.name: each.metadata["dtype"] for each in fields(Snapshot) if each.metadata}
-WALKED = {name: dtype for name, dtype in COLUMNS.items() if name not in ("samples", "lengths", "limits")}
+WALKED = {each.name: COLUMNS[each.name] for each in fields(Snapshot) if each.metadata.get("is_walked")}

@@ -6,6 +6,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import COLUMNS, NO_TEXT, Array, Place, Snapshot, Use
+from leakhunt.heap.stacks import Act
 
 OBJECT_LIMIT = EDGE_LIMIT = 2**31 - 2
 SIZE_LIMIT = 2**48
@@ -33,6 +34,7 @@ def validate(snapshot: Snapshot) -> None:
     _require("pools", snapshot.pools["chain_length"].sum() == len(snapshot.free_blocks))
     _within("pools", snapshot.pools["size_class"], 0, SIZE_CLASSES)
     _within("code_names", snapshot.code_names, NO_TEXT, text_count)
+    _within("hits", snapshot.hits["act"], 0, len(Act))
     for name, dtype in COLUMNS.items():
         for part in dtype.names or ():
             if part == "object":

@@ -16,13 +16,16 @@ from leakhunt.capture.linux.launching import LaunchedProgram
 from leakhunt.capture.linux.processes import Family
 from leakhunt.capture.watch.sampler import Sampler
 from leakhunt.capture.watch.start_up import wait_for_imports
+from leakhunt.capture.watch.watchpoints import Watchpoints
 from leakhunt.diagnose.kinds.survey import fastest_growing
 from leakhunt.diagnose.verdict import ENOUGH_SNAPSHOTS, Diagnosis, Investigation
 from leakhunt.errors import LeakhuntError, NotPython, ProcessGone
 from leakhunt.files import require_writable
 from leakhunt.heap import file
+from leakhunt.hunt.installed import notes_on_app, record_app, record_packages
 from leakhunt.hunt.saved import SUFFIX
 from leakhunt.hunt.schedule import DEFAULT_LENGTH, ENDLESS, FIRST_WAITS, Round, counted_rounds, timed_rounds
+from leakhunt.hunt.watching import Watching
 from leakhunt.report.progress import Progress
 
 # A program that leakhunt starts is done with its imports when it has had no new module for this long.
@@ -40,6 +43,8 @@ class HuntOptions:
     ignored: tuple[str, ...]
     save: Path | None
     with_values: bool
+    app: tuple[str, ...]
+    may_watch: bool
 
     def __post_init__(self) -> None:
         if not self.save:
@@ -61,6 +66,8 @@ class Hunt:
         self._investigation = Investigation(ignored=options.ignored)
         self._progress = Progress(animated=not program)
         self._sampler = Sampler(min(options.every, (options.seconds or math.inf) / FIRST_WAITS) / SLOTS)
+        self._watchpoints = Watchpoints()
+        self._watching = Watching(self._watchpoints)
         self._not_python: LeakhuntError = ProcessGone(family.root)
 
     def run(self) -> Diagnosis:
@@ -68,7 +75,7 @@ class Hunt:
         investigation = self._investigation
         with self._progress:
             try:
-                with self._sampler:
+                with self._sampler, self._watchpoints:
                     self._take_rounds()
             except KeyboardInterrupt:
                 if not investigation.histories:
@@ -78,7 +85,9 @@ class Hunt:
             if not investigation.histories and (investigation.failures or not self._program):
                 raise next(iter(investigation.failures.values()), self._not_python)
             self._progress.doing("Looking for what grew")
-            return investigation.conclude(still_running=self._family.running())
+            diagnosis = investigation.conclude(still_running=self._family.running())
+            notes = [*self._watching.notes(diagnosis), *notes_on_app(diagnosis, self._options.app)]
+            return replace(diagnosis, notes=diagnosis.notes + notes)
 
     def _rounds(self) -> Iterator[Round]:
         options, family = self._options, self._family
@@ -102,19 +111,32 @@ class Hunt:
             self._investigation.forget_ended(running := self._family.running())
             if number == self._options.rounds or (due.may_be_last and self._is_decided(running)):
                 return
+            self._watch(running)
             self._progress.doing(f"Waiting for round {number + 1}")
         if not self._family.running():
             self._investigation.notes.append(self._describe_end(number))
+
+    def _watch(self, running: list[int]) -> None:
+        for pid in self._watchpoints.watched - set(running):
+            self._watchpoints.stop(pid)
+        # Two snapshots show much that is no leak, but a hunt of three has no later chance.
+        least = ENOUGH_SNAPSHOTS - (self._options.rounds == ENOUGH_SNAPSHOTS)
+        histories = [each for each in self._investigation.histories.values() if len(each.censuses) >= least]
+        if self._options.may_watch:
+            self._watching.resume(each for each in histories if each.pid in running)
 
     def _is_decided(self, running: list[int]) -> bool:
         """Given `--for`, only a leak ends a hunt early."""
         if self._investigation.needs_more_time():
             return False
         diagnosis = self._investigation.conclude(running)
-        return diagnosis.is_settled and (diagnosis.verdict == "leak" or self._options.seconds is None)
+        if not diagnosis.is_settled or (diagnosis.verdict != "leak" and self._options.seconds is not None):
+            return False
+        return not (self._options.may_watch and self._watching.wants_another_round(diagnosis))
 
     def _look_at(self, pid: int, name: str | None, number: int, due: Round) -> None:
         options = self._options
+        self._watchpoints.stop(pid)
         with self._sampler.capturing(pid), ExitStack() as stack:
             try:
                 taken = stack.enter_context(
@@ -135,10 +157,13 @@ class Hunt:
             snapshot.process = replace(
                 snapshot.process, hunted_with=self._family.root, planned_seconds=options.planned_seconds
             )
+            record_app(snapshot, options.app)
             self._sampler.fill_in(snapshot)
+            self._watchpoints.fill_in(snapshot)
             history = self._investigation.add(snapshot, taken.experiments)
         self._sampler.follow(history.heap)
         if options.save:
+            record_packages(snapshot)
             stamp = time.strftime("%Y%m%dT%H%M%S", time.localtime(snapshot.process.taken))
             file.save(snapshot, options.save / f"{pid}-{stamp}-{number:03}{SUFFIX}")
         shows_suspects = options.rounds == ENDLESS or (

@@ -1,18 +1,20 @@
 """Diagnoses snapshots that were saved, as `leakhunt report` does."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from leakhunt.diagnose.verdict import Diagnosis, Investigation
 from leakhunt.errors import LeakhuntError
 from leakhunt.heap.readers import open_process, open_snapshot
 from leakhunt.heap.snapshot import Process
+from leakhunt.hunt.installed import notes_on_app, record_app
 from leakhunt.report.progress import Progress
 
 SUFFIX = ".leakhunt"
 
 
-def diagnose_files(paths: Iterable[Path], ignored: tuple[str, ...] = ()) -> Diagnosis:
+def diagnose_files(paths: Iterable[Path], ignored: tuple[str, ...] = (), app: tuple[str, ...] = ()) -> Diagnosis:
     files = []
     for path in paths:
         found = sorted(path.glob(f"*{SUFFIX}")) if path.is_dir() else [path]
@@ -26,8 +28,12 @@ def diagnose_files(paths: Iterable[Path], ignored: tuple[str, ...] = ()) -> Diag
     with Progress() as progress:
         for process in sorted(by_process, key=lambda process: process.uptime):
             progress.doing(f"Reading {by_process[process]}")
-            investigation.add(open_snapshot(by_process[process]))
-        return investigation.conclude(_still_running(list(by_process)))
+            snapshot = open_snapshot(by_process[process])
+            if app or not process.app:
+                record_app(snapshot, app)
+            investigation.add(snapshot)
+        diagnosis = investigation.conclude(_still_running(list(by_process)))
+        return replace(diagnosis, notes=diagnosis.notes + notes_on_app(diagnosis, app))
 
 
 def _still_running(processes: list[Process]) -> set[int] | None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from leakhunt import units
 from leakhunt.diagnose.finding import CrossCheck, Evidence, Finding
 from leakhunt.report.brevity import folded, foremost
+from leakhunt.report.stacks import INFERRED, line_details, stacks_document
 from leakhunt.report.terminal import print_json, say, say_labelled
 
 if TYPE_CHECKING:
@@ -23,7 +24,6 @@ STYLES = {
 }
 # The series is in the JSON. In the text, the heading sums it up.
 ONLY_IN_JSON = {"sizes"}
-INFERRED = "   (inferred)"
 # In bytes. The summary is in whole megabytes, so anything less would show as 0.
 SMALLEST_IN_SUMMARY = 500_000
 
@@ -89,6 +89,7 @@ def finding_document(finding: Finding) -> dict[str, Any]:
         "suspect": finding.is_suspect,
         "source": str(finding.source) if finding.source else None,
         "source_text": finding.source_text,
+        **stacks_document(finding),
         "cause": finding.advice.cause,
         "fix": finding.advice.fix,
         "evidence": [evidence._asdict() for evidence in finding.evidence],
@@ -133,11 +134,7 @@ def heading(diagnosis: Diagnosis, finding: Finding) -> tuple[str, str]:
 
 def details(finding: Finding) -> list[tuple[str, str]]:
     """Labels and their texts, for a hunt's report and for the page."""
-    lines = []
-    if finding.source:
-        quoted = f"   {finding.source_text}" if finding.source_text else ""
-        lines.append(("grows at" if finding.kind == "retained" else "made at", f"{finding.source}{quoted}{INFERRED}"))
-    lines += _advice(finding)
+    lines = [*line_details(finding, "grows at" if finding.kind == "retained" else "made at"), *_advice(finding)]
     for each in _shown_evidence(finding):
         lines.append((each.topic, each.text + INFERRED if each.basis == "inferred" else each.text))
     return lines
@@ -146,9 +143,7 @@ def details(finding: Finding) -> list[tuple[str, str]]:
 def brief_details(finding: Finding) -> list[tuple[str, str]]:
     """The same with its contents, worded for a test's failure and the reports of CI."""
     types = ", ".join(f"{objects:,} {name}" for name, objects in foremost(finding))
-    lines = [("holds", _size_with(finding, types))]
-    if finding.source:
-        lines.append(("grows at", f"{finding.source}   {finding.source_text or ''}{INFERRED}"))
+    lines = [("holds", _size_with(finding, types)), *line_details(finding, "grows at")]
     return lines + _advice(finding) + [(each.topic, each.text) for each in _shown_evidence(finding)]
 
 

@@ -3,6 +3,7 @@
 import ctypes
 import re
 import struct
+from collections.abc import Callable
 
 MACHINE = "x86_64"
 PAGE_SIZE = 4096
@@ -73,6 +74,12 @@ SYSTEM_CALLS = {
     "epoll_pwait2": 441,
 }
 
+# Only leakhunt's watcher makes these calls, and a C library may have no function for them.
+WATCHER_CALLS = {"timer_create": 222, "timer_settime": 223, "perf_event_open": 298}
+WATCHPOINTS = 4  # for each thread
+# The numbers that unwind tables give the stack pointer and the return address: see `Registers.numbered`.
+STACK_REGISTER, RETURN_REGISTER = 7, 16
+
 # `mov $15, %rax` or `%eax`, then `syscall`. Every libc has it, for its signal handlers to return to.
 SIGRETURN_CODE = re.compile(rb"(?:\x48\xc7\xc0|\xb8)\x0f\x00\x00\x00\x0f\x05")
 SYSTEM_CALL_LENGTH = 2
@@ -86,6 +93,7 @@ _PTRACE_ORDER = (
     " fs_base gs_base ds es fs gs"
 )
 _FRAME_ORDER = "r8 r9 r10 r11 r12 r13 r14 r15 rdi rsi rbp rbx rdx rax rcx rsp rip eflags"
+_UNWIND_ORDER = "rax rdx rcx rbx rsi rdi rbp rsp r8 r9 r10 r11 r12 r13 r14 r15 rip".split()  # noqa: SIM905
 _ARGUMENT_ORDER = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")
 
 
@@ -111,6 +119,25 @@ class Registers(ctypes.Structure):
     @property
     def result(self) -> int:
         return int(self.rax)
+
+    @property
+    def arguments(self) -> list[int]:
+        """Those of a function that has just been entered."""
+        return [getattr(self, name) for name in _ARGUMENT_ORDER]
+
+    @property
+    def thread_pointer(self) -> int:
+        """What pthread_self() returns."""
+        return int(self.fs_base)
+
+    @property
+    def numbered(self) -> list[int]:
+        """The general registers and the instruction pointer, as unwind tables number them."""
+        return [getattr(self, name) for name in _UNWIND_ORDER]
+
+    def return_address(self, word_at: Callable[[int], int]) -> int:
+        """That of a function that has just been entered."""
+        return word_at(self.rsp)
 
     def changed(self, **values: int) -> "Registers":
         copy = Registers.from_buffer_copy(self)

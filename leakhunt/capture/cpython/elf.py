@@ -1,11 +1,14 @@
 """Exported symbols, read from a process's memory: the file may be stripped, replaced or in another container."""
 
 import struct
+from collections.abc import Iterator
 
+from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.procfs import Mapping, Memory
 
 MAGIC = b"\x7fELF\x02\x01"  # 64 bits, little-endian
 PT_LOAD, PT_DYNAMIC, PF_WRITE, PF_EXECUTE = 1, 2, 2, 1
+PT_GNU_EH_FRAME = 0x6474E550
 DT_HASH, DT_STRTAB, DT_SYMTAB, DT_GNU_HASH = 4, 5, 6, 0x6FFFFEF5
 SYMBOL_SIZE = 24
 # The target's memory is not trusted. These are far above any real image, and only bound what a forged one costs.
@@ -28,6 +31,7 @@ class Image:
         ]
         self.code = [span for kind, flags, span in spans if kind == PT_LOAD and flags & PF_EXECUTE]
         self.data = [span for kind, flags, span in spans if kind == PT_LOAD and flags & PF_WRITE]
+        self.unwind_index = next((span.start for kind, _, span in spans if kind == PT_GNU_EH_FRAME), None)
         dynamic = b"".join(self.read(span) for kind, _, span in spans if kind == PT_DYNAMIC)
         # glibc's loader relocates these entries in place, and musl's does not.
         entries = struct.iter_unpack("<qQ", dynamic[: len(dynamic) // 16 * 16])
@@ -87,3 +91,13 @@ def load_image(memory: Memory, first: Mapping) -> Image | None:
         return Image(memory, first) if memory.read(first.start, len(MAGIC)) == MAGIC else None
     except OSError:
         return None
+
+
+def loaded_images(pid: int, memory: Memory) -> Iterator[Image]:
+    """The executable, and then the libraries."""
+    mappings = procfs.mappings(pid)
+    with_code = {mapping.path for mapping in mappings if "x" in mapping.permissions and mapping.path.startswith("/")}
+    for mapping in mappings:
+        if mapping.offset == 0 and mapping.path in with_code and (image := load_image(memory, mapping)):
+            with_code.remove(mapping.path)
+            yield image

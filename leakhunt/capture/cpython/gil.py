@@ -30,13 +30,15 @@ class Gil(NamedTuple):
     switches: int
 
 
-def read_gil(interpreter: Interpreter) -> Gil:
+def gil_address(interpreter: Interpreter) -> int:
     layout = interpreter.layout
     if layout["runtime_gil_holder"] == ABSENT:
-        address = interpreter.state + layout["interpreter_gil_holder"]
-    else:
-        address = interpreter.find("_PyRuntime") + layout["runtime_gil_holder"]
-    return Gil(*interpreter.memory.unpack("<Qi4xQ", address))
+        return interpreter.state + layout["interpreter_gil_holder"]
+    return interpreter.find("_PyRuntime") + layout["runtime_gil_holder"]
+
+
+def read_gil(interpreter: Interpreter) -> Gil:
+    return Gil(*interpreter.memory.unpack("<Qi4xQ", gil_address(interpreter)))
 
 
 def require_awake_gil_holder(interpreter: Interpreter) -> None:

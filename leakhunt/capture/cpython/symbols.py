@@ -1,9 +1,10 @@
-"""Names the C variable that an address in a library's static data belongs to."""
+"""Names the C variable or function that an address in a library belongs to."""
 
 import os
+import re
 import struct
 from functools import lru_cache
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -15,38 +16,65 @@ from leakhunt.heap.snapshot import Array
 SYMBOL = np.dtype(
     [("name", "<u4"), ("info", "u1"), ("other", "u1"), ("section", "<u2"), ("value", "<u8"), ("size", "<u8")]
 )
-FULL_TABLE, DYNAMIC_TABLE, IS_VARIABLE = 2, 11, 1
+FULL_TABLE, DYNAMIC_TABLE, IS_VARIABLE, IS_FUNCTION = 2, 11, 1, 2
 # With no symbol, words this close together are taken to be one table.
 UNNAMED_SPAN = 4096
 # The file is not trusted, so these bound how many bytes are read for a table and for a name.
 TABLE_LIMIT, NAME_LIMIT = 1 << 28, 256
+# C++ and Rust spell a::b as _ZN1a1bE, and the types of the arguments follow. Rust ends with a hash.
+MANGLED, PART, RUST_HASH = re.compile(r"_ZN?[KL]?(St)?"), re.compile(r"L?(\d+)"), re.compile(r"h[0-9a-f]{16}")
 
-Variables = tuple[Array, Array, list[str]]  # starts and ends, from the start of the image; and names
+
+class Symbols(NamedTuple):
+    starts: Array  # from the start of the image, in order
+    ends: Array
+    names: Array  # offsets in `strings`
+    strings: bytes
+
+    def name_at(self, offset: int) -> str | None:
+        index = int(self.starts.searchsorted(offset, side="right")) - 1
+        if index < 0 or offset >= self.ends[index]:
+            return None
+        start = int(self.names[index])
+        return self.strings[start : start + NAME_LIMIT].split(b"\0")[0].decode(errors="replace")
 
 
 def variable_names(pid: int, image: Mapping, addresses: Array) -> list[str]:
-    starts, ends, names = _variables(pid, image.path, image.inode)
-    offsets = addresses - image.start
-    before = np.searchsorted(starts, offsets, side="right") - 1
-    return [
-        names[index] if index >= 0 and offset < ends[index] else f"data near {offset // UNNAMED_SPAN * UNNAMED_SPAN:#x}"
-        for index, offset in zip(before.tolist(), offsets.tolist(), strict=True)
-    ]
+    name_at = _symbols(pid, image.path, image.inode, IS_VARIABLE).name_at
+    offsets = (addresses - image.start).tolist()
+    return [name_at(offset) or f"data near {offset // UNNAMED_SPAN * UNNAMED_SPAN:#x}" for offset in offsets]
+
+
+def function_name(pid: int, image: Mapping, address: int) -> str | None:
+    name = _symbols(pid, image.path, image.inode, IS_FUNCTION).name_at(address - image.start)
+    # A compiler's variants of a function have names such as parse.part.0.
+    return name and (_demangled(name) or name.partition(".")[0])
+
+
+def _demangled(name: str) -> str | None:
+    """Only the qualified name, up to any template's arguments."""
+    if not (start := MANGLED.match(name)):
+        return None
+    parts, at = ["std"] if start[1] else [], start.end()
+    while length := PART.match(name, at):
+        at = length.end() + int(length[1])
+        parts.append(name[length.end() : at])
+    return "::".join(part for part in parts if not RUST_HASH.fullmatch(part))
 
 
 @lru_cache(maxsize=1024)
-def _variables(pid: int, path: str, inode: int) -> Variables:
+def _symbols(pid: int, path: str, inode: int, kind: int) -> Symbols:
     """None are known if the file has been replaced since it was loaded, or is not what it should be."""
     try:
         with view_of(pid).open(within_root(pid, path)) as file:
             if os.fstat(file.fileno()).st_ino == inode:
-                return _parse(file)
+                return _parse(file, kind)
     except (OSError, ValueError, IndexError, OverflowError, struct.error):
         pass
-    return np.empty(0, int), np.empty(0, int), []
+    return Symbols(np.empty(0, int), np.empty(0, int), np.empty(0, int), b"")
 
 
-def _parse(file: BinaryIO) -> Variables:
+def _parse(file: BinaryIO, wanted: int) -> Symbols:
     def read(start: int, size: int) -> bytes:
         """Not through a mapping, where a file that is cut short meanwhile would kill leakhunt."""
         return os.pread(file.fileno(), min(size, TABLE_LIMIT), start)
@@ -59,8 +87,7 @@ def _parse(file: BinaryIO) -> Variables:
     sections = list(struct.iter_unpack("<4xI16xQQI20x", read(sections_at, 64 * section_count)))
     _, start, size, link = min(section for section in sections if section[0] in (FULL_TABLE, DYNAMIC_TABLE))
     symbols = np.frombuffer(read(start, size), SYMBOL)
-    symbols = np.sort(symbols[(symbols["info"] & 0xF == IS_VARIABLE) & (symbols["size"] > 0)], order="value")
-    strings = read(*sections[link][1:3])
-    names = [strings[at : at + NAME_LIMIT].split(b"\0")[0].decode(errors="replace") for at in symbols["name"].tolist()]
+    symbols = symbols[(symbols["info"] & 0xF == wanted) & (symbols["size"] > 0)]
+    symbols = symbols[np.lexsort((symbols["name"], symbols["value"]))]
     starts = symbols["value"].astype(np.int64) - base
-    return starts, starts + symbols["size"].astype(np.int64), names
+    return Symbols(starts, starts + symbols["size"].astype(np.int64), symbols["name"], read(*sections[link][1:3]))

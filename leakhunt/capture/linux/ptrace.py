@@ -14,7 +14,7 @@ from leakhunt.capture.arch import processor
 
 SYSTEM_CALL_STOP = signal.SIGTRAP | 0x80
 INTERRUPT_STOP = signal.SIGTRAP | 128 << 8
-TRACE_SYSGOOD = 1
+TRACE_SYSGOOD, TRACE_CLONES = 1, 8
 WAIT_FOR_THREADS = 0x40000000  # __WALL
 # For this long, a wait for a thread spins, because a sleep would lengthen the target's pause.
 SPIN_SECONDS = 0.002
@@ -30,6 +30,7 @@ class Request(IntEnum):
     SET_REGISTERS = 13
     DETACH = 17
     SYSTEM_CALL = 24
+    GET_SIGNAL_INFO = 0x4202
     GET_REGISTER_SET = 0x4204
     SET_REGISTER_SET = 0x4205
     SEIZE = 0x4206
@@ -61,10 +62,12 @@ def is_available() -> bool:
 
 
 class Tracee:
-    def __init__(self, thread: int) -> None:
+    def __init__(self, thread: int, options: int | None = 0) -> None:
+        """With None for `options`, the kernel has seized it already, as the new thread of another tracee."""
         self.thread = thread
-        # Without this option, a tracer that dies at a system call's stop leaves behind a fatal SIGTRAP.
-        self.request(Request.SEIZE, data=TRACE_SYSGOOD)
+        if options is not None:
+            # Without SYSGOOD, a tracer that dies at a system call's stop leaves behind a fatal SIGTRAP.
+            self.request(Request.SEIZE, data=TRACE_SYSGOOD | options)
 
     def request(self, request: Request, address: int = 0, data: int = 0) -> int:
         result = _libc.ptrace(request, self.thread, address, data)

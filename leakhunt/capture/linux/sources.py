@@ -32,14 +32,17 @@ def read_source(process: Process, filename: str) -> str | None:
 
 
 def _open_source(process: Process, filename: str, began: float) -> BinaryIO:
-    if _is_live(process):
-        view, folder = view_of(process.pid), within_root(process.pid, os.readlink(f"/proc/{process.pid}/cwd"))
-    elif process.local_user is not None and hasattr(os, "O_PATH"):
-        is_us = process.local_user == os.geteuid()
-        view, folder = FileView("/", process.local_user, reads_anything=is_us), os.getcwd()
-    else:
-        raise FileNotFoundError("its files are out of sight")
+    view, folder = files_of(process)
     return replace(view, links_made_before=began).open(os.path.join(folder, filename), ".py")
+
+
+def files_of(process: Process) -> tuple[FileView, str]:
+    """With its working folder. If it has ended, its files are in sight only if it saw the same ones as leakhunt."""
+    if _is_live(process):
+        return view_of(process.pid), within_root(process.pid, os.readlink(f"/proc/{process.pid}/cwd"))
+    if process.local_user is None or not hasattr(os, "O_PATH"):
+        raise FileNotFoundError("its files are out of sight")
+    return FileView("/", process.local_user, reads_anything=process.local_user == os.geteuid()), os.getcwd()
 
 
 def _is_live(process: Process) -> bool:

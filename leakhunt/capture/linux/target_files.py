@@ -37,6 +37,12 @@ class FileView:
             self._require(found, READ)
             return open(f"/proc/self/fd/{found}", "rb")
 
+    def names_in(self, folder: str) -> list[str]:
+        with ExitStack() as stack:
+            found, _ = self._follow(folder, stack)
+            self._require(found, READ)
+            return os.listdir(f"/proc/self/fd/{found}")
+
     def _follow(self, path: str, stack: ExitStack) -> tuple[int, str]:
         def hold(name: str, flags: int, folder: int | None = None) -> int:
             descriptor = os.open(name, os.O_PATH | flags, dir_fd=folder)

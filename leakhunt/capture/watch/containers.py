@@ -1,6 +1,6 @@
 """Chooses the containers of a snapshot whose lengths are worth sampling."""
 
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from leakhunt.capture.cpython.layouts import Layout
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.paths import GARBAGE
 from leakhunt.heap.labels import Kind
+from leakhunt.heap.snapshot import Snapshot
 
 # A shape with more containers than this is a population that comes and goes. Snapshots measure that better.
 MOST_OF_ONE_SHAPE = 64
@@ -22,18 +23,19 @@ class Watched(NamedTuple):
     length_offset: int
 
 
+def length_offset(snapshot: Snapshot, layout: Layout, cls: int) -> int | None:
+    """Where the instances of a class have their length, if they are built-in containers that can grow."""
+    header = layout["sizeof_object"]
+    offsets = {"dict": layout["dict_used"], "set": header + 8}
+    offsets |= dict.fromkeys(("list", "collections.deque", "bytearray"), header)
+    names = map(snapshot.class_names.get, snapshot.bases(cls))
+    return next((offsets[name] for name in names if name in offsets), None)
+
+
 def containers_to_sample(heap: Heap, layout: Layout) -> list[Watched]:
     """Those with the most under them first."""
     snapshot, shapes = heap.snapshot, heap.shapes
-    header = layout["sizeof_object"]
-    offsets = {"dict": layout["dict_used"], "set": header + 8, "list": header, "collections.deque": header}
-    offsets["bytearray"] = header
-
-    @cache
-    def offset_for(cls: int) -> int | None:
-        names = map(snapshot.class_names.get, snapshot.bases(cls))
-        return next((offsets[name] for name in names if name in offsets), None)
-
+    offset_for = cache(partial(length_offset, snapshot, layout))
     is_few = (shapes.table["entries"] <= MOST_OF_ONE_SHAPE) & ~heap.garbage.shapes
     objects = np.flatnonzero(is_few[shapes.of] & snapshot.is_object & (heap.paths.parent_edge < GARBAGE))
     # An object's attributes are no items of it.

@@ -10,10 +10,10 @@ from itertools import pairwise
 from tokenize import TokenInfo
 
 from leakhunt.diagnose.blame.bytecode import Statement, statements
-from leakhunt.diagnose.blame.bytecode.lines import lines_of
 from leakhunt.diagnose.blame.loaded_code import LoadedCode
 from leakhunt.diagnose.finding import Source
 from leakhunt.heap.code import Code
+from leakhunt.heap.lines import lines_of
 
 LINE_LIMIT = 200
 HIDDEN = "..."

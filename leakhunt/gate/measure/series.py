@@ -23,7 +23,7 @@ from leakhunt.gate.measure.isolation import isolated
 from leakhunt.gate.measure.ownership import Ownership, first_holder
 from leakhunt.gate.results import Leak, Result
 from leakhunt.heap.snapshot import COLUMNS, Collector, Process, Snapshot
-from leakhunt.hunt.quotes import with_quoted_lines
+from leakhunt.hunt.origins import with_origins
 from leakhunt.report.findings import snapshots_document
 
 # In bytes. The smallest block has 16, and stale pointers give up to a quarter of the lost ones an owner.
@@ -86,7 +86,7 @@ class Series:
         whole = self._diagnose(interval, seconds_per_run)
         ownership = Ownership(whole.histories[0].heap, names, seconds_per_run)
         claimed = ownership.of_the_code(whole.findings)
-        own = with_quoted_lines(replace(whole, findings=[_by_runs(each) for each in claimed if not each.is_suspect]))
+        own = with_origins(replace(whole, findings=[_by_runs(each) for each in claimed if not each.is_suspect]))
         result = Result(subject, "clean", leaks=leaks(own, seconds_per_run), snapshots=snapshots_document(own))
         for leak, finding in zip(result.leaks, own.findings, strict=True):
             leak.series_needed = ownership.series_needed(finding)

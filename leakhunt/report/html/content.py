@@ -18,6 +18,7 @@ from leakhunt.heap.snapshot import ROOT, Array, Snapshot
 from leakhunt.model.pymalloc.pools import Pools
 from leakhunt.report import findings
 from leakhunt.report.names import printable
+from leakhunt.report.stacks import whole_stacks
 
 PROCESS_LIMIT = 8
 TREND_LIMIT = 6
@@ -54,6 +55,7 @@ def _finding(diagnosis: Diagnosis, finding: Finding) -> dict[str, Any]:
         "path": printable(finding.path or ""),
         "contents": printable(findings.contents(finding)),
         "details": [(label, printable(text)) for label, text in findings.details(finding)],
+        "stacks": [(printable(title), list(map(printable, frames))) for title, frames in whole_stacks(finding)],
     }
 
 

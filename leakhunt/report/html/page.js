@@ -11,7 +11,7 @@ function showVerdict({ verdict, headline, findings, notes }) {
   byId("notes").append(...notes.map((text) => element("li", {}, text)));
 }
 
-function findingCard({ word, heading, path, contents, details }) {
+function findingCard({ word, heading, path, contents, details, stacks }) {
   return element(
     "article",
     { class: word.toLowerCase() },
@@ -19,7 +19,13 @@ function findingCard({ word, heading, path, contents, details }) {
     path ? code(path) : null,
     element("p", {}, contents),
     element("dl", {}, details.flatMap(([label, text]) => [element("dt", {}, label), element("dd", {}, text)])),
+    stacks.map(wholeStack),
   );
+}
+
+function wholeStack([title, frames]) {
+  const lines = frames.map((frame) => element("li", {}, code(frame)));
+  return element("details", { class: "stack" }, element("summary", {}, `Whole stack, innermost last: ${title}`), element("ol", {}, lines));
 }
 
 function showProcess(process) {

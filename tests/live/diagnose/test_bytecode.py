@@ -13,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from leakhunt.diagnose.blame.bytecode import Expression, Statement, length_checks, line_at, statements
-from leakhunt.diagnose.blame.bytecode.lines import lines_by_position
 from leakhunt.diagnose.blame.bytecode.opcodes import opcodes_by_number
 from leakhunt.heap.code import Code
+from leakhunt.heap.lines import lines_by_position
 
 ROOT = PROJECT
 VERSIONS = [(3, minor) for minor in range(9, 16)]

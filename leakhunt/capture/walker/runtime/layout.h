@@ -32,6 +32,7 @@
     X(frame_object_frame) X(generator_frame) X(generator_code) \
     X(frame_code) X(frame_previous) X(frame_function) X(frame_globals) X(frame_locals) X(frame_object) \
     X(frame_owner) X(frame_stack_pointer) X(frame_variables) X(owner_generator) X(owner_frame_object) \
+    X(frame_instruction) X(frame_copy_index) \
     X(sizeof_thread) X(thread_next) X(thread_interpreter) X(thread_frame) X(thread_cframe) X(cframe_frame) \
     X(thread_dict) X(thread_context) X(thread_ident) X(thread_native_id) \
     X(runtime_interpreters) X(runtime_main) X(runtime_gil_holder) \

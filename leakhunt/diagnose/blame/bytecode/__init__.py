@@ -2,8 +2,8 @@
 
 from leakhunt.diagnose.blame.bytecode.checks import length_checks
 from leakhunt.diagnose.blame.bytecode.flow import statements
-from leakhunt.diagnose.blame.bytecode.lines import line_at
 from leakhunt.diagnose.blame.bytecode.model import Constant, Expression, LengthCheck, Statement
 from leakhunt.diagnose.blame.bytecode.warmth import warm_lines
+from leakhunt.heap.lines import line_at
 
 __all__ = ["Constant", "Expression", "LengthCheck", "Statement", "length_checks", "line_at", "statements", "warm_lines"]

@@ -3,17 +3,9 @@
 from collections.abc import Iterator
 
 from leakhunt.diagnose.blame.bytecode.flow import Walk
-from leakhunt.diagnose.blame.bytecode.model import (
-    UNKNOWN,
-    Constant,
-    Expression,
-    LengthCheck,
-    Statement,
-    Unreadable,
-    Version,
-)
+from leakhunt.diagnose.blame.bytecode.model import UNKNOWN, Constant, Expression, LengthCheck, Statement
 from leakhunt.diagnose.blame.bytecode.stack import Length, Stack
-from leakhunt.heap.code import Code
+from leakhunt.heap.code import Code, Unreadable, Version
 
 _OPERATORS = dict(enumerate(("<", "<=", "==", "!=", ">", ">=")))
 _LEAVING = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS")

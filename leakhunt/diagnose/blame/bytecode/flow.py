@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from leakhunt.diagnose.blame.bytecode.instructions import Instruction, decode
-from leakhunt.diagnose.blame.bytecode.lines import lines_by_position
-from leakhunt.diagnose.blame.bytecode.model import Statement, Unreadable, Version
+from leakhunt.diagnose.blame.bytecode.model import Statement
 from leakhunt.diagnose.blame.bytecode.semantics import apply_effect, execute
 from leakhunt.diagnose.blame.bytecode.stack import Slots, Stack, merge
 from leakhunt.diagnose.blame.bytecode.step import Step
-from leakhunt.heap.code import Code
+from leakhunt.heap.code import Code, Unreadable, Version
+from leakhunt.heap.lines import lines_by_position
 
 _VARIABLE_STORES = {"STORE_DEREF", "STORE_FAST", "STORE_GLOBAL", "STORE_NAME"}
 

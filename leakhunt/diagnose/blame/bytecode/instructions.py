@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from leakhunt.diagnose.blame.bytecode.model import Unreadable, Version
 from leakhunt.diagnose.blame.bytecode.opcodes import Opcode, opcodes_by_number
+from leakhunt.heap.code import Unreadable, Version
 
 _NEVER_FALL_THROUGH = {
     "JUMP_ABSOLUTE",

@@ -3,12 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Version = tuple[int, int]
 Action = Literal["call", "set item", "delete item", "assign", "augment", "raise"]
-
-
-class Unreadable(Exception):
-    """The code object is damaged, or an opcode in it hides the instruction that it replaced."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Literal
 
-from leakhunt.diagnose.blame.bytecode.model import Version
+from leakhunt.heap.code import Version
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ handler be read without the exception table: it starts on an empty stack, and wh
 
 from dataclasses import dataclass
 
-from leakhunt.diagnose.blame.bytecode.model import UNKNOWN, Constant, Expression, Unreadable
+from leakhunt.diagnose.blame.bytecode.model import UNKNOWN, Constant, Expression
+from leakhunt.heap.code import Unreadable
 
 MAX_DEPTH = 1024  # deeper slots are forgotten, which bounds the work that a damaged argument can cause
 LEN = Expression("global", "len")

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from leakhunt.diagnose.blame.bytecode.model import UNKNOWN, Action, Expression, Statement, Unreadable, Version
+from leakhunt.diagnose.blame.bytecode.model import UNKNOWN, Action, Expression, Statement
 from leakhunt.diagnose.blame.bytecode.stack import Slots, Stack
-from leakhunt.heap.code import Code
+from leakhunt.heap.code import Code, Unreadable, Version
 
 # The compiler stores to these in module and class bodies, with no statement in the source.
 _IMPLICIT_VARIABLES = {

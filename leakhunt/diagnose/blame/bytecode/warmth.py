@@ -1,9 +1,8 @@
 """Which lines have run. From 3.11 the interpreter fills an instruction's inline cache once it has run a few times."""
 
 from leakhunt.diagnose.blame.bytecode.instructions import decode
-from leakhunt.diagnose.blame.bytecode.lines import line_at
-from leakhunt.diagnose.blame.bytecode.model import Unreadable, Version
-from leakhunt.heap.code import Code
+from leakhunt.heap.code import Code, Unreadable, Version
+from leakhunt.heap.lines import line_at
 
 
 def warm_lines(code: Code, version: Version) -> set[int | None]:

@@ -4,8 +4,7 @@ import re
 import struct
 from collections.abc import Iterator
 
-from leakhunt.diagnose.blame.bytecode.model import Unreadable, Version
-from leakhunt.heap.code import Code
+from leakhunt.heap.code import Code, Unreadable, Version
 
 # Consecutive code units on one line: how many, and the step from the previous line (None if they have no line).
 Run = tuple[int, int | None]

@@ -1,0 +1,95 @@
+"""Turns a suspect's objects into what the watcher is to watch."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from leakhunt.capture.cpython.interpreter import Interpreter
+from leakhunt.capture.watch.containers import length_offset
+from leakhunt.capture.watch.slots import slot_of
+from leakhunt.capture.watch.watcher.protocol import EXACT_SIZES_UP_TO, Aim, Allocations, Blocks, Word, Words, size_class
+from leakhunt.heap.graph.analysis import Heap
+from leakhunt.heap.snapshot import Array, Place, Snapshot
+from leakhunt.heap.stacks import Act
+from leakhunt.model.pymalloc.pools import Pools
+
+# Containers of one shape are filled by the same code, so the fullest few stand for all.
+CONTAINERS_WATCHED = 16
+# The sizes that are watched for have this share of a suspect's bytes. Rare ones would bring only other code's blocks.
+SHARE_OF_BYTES = 0.9
+HAVE_A_LENGTH = ("str", "bytes", "tuple")
+
+
+class Suspect(NamedTuple):
+    """Rows of a snapshot. Any part may be empty."""
+
+    containers: Array  # that are added to
+    replaced: int | None  # an object in whose place ever larger ones are put
+    made: Array  # objects or native blocks, such as are being made all the time
+    with_counts: bool = False
+
+
+def aims_at(interpreter: Interpreter, heap: Heap, suspects: list[Suspect]) -> list[Aim]:
+    groups = [words for suspect in suspects if (words := list(_words(interpreter, heap, suspect)))]
+    making = [aim for suspect in suspects if len(suspect.made) for aim in _making(heap.snapshot, suspect)]
+    return [Words(groups), *making] if groups else making
+
+
+def _words(interpreter: Interpreter, heap: Heap, suspect: Suspect) -> Iterator[Word]:
+    snapshot, layout = heap.snapshot, interpreter.layout
+    for obj in suspect.containers[:CONTAINERS_WATCHED].tolist():
+        if obj != suspect.replaced and (offset := length_offset(snapshot, layout, snapshot.class_of(obj))):
+            address = int(snapshot.address[obj])
+            yield Word(Act.ADDED, address + offset, address, _type_address(snapshot, obj))
+    if (obj := suspect.replaced) is None:
+        return
+    edge = heap.paths.parent_edge[obj]
+    with suppress(OSError):  # its owner has died since
+        if slot := slot_of(interpreter, snapshot, edge):
+            offset = length_offset(snapshot, layout, snapshot.class_of(obj))
+            offset = layout["sizeof_object"] if snapshot.type_name(obj) in HAVE_A_LENGTH else offset
+            owner, name = int(snapshot.address[heap.paths.parent[obj]]), snapshot.label(edge).name
+            yield Word(Act.REPLACED, slot, owner, _type_address(snapshot, obj), name, offset or 0)
+
+
+def _making(snapshot: Snapshot, suspect: Suspect) -> Iterator[Aim]:
+    """Each allocator that has a good part of their bytes."""
+    made, pools = suspect.made, Pools(snapshot)
+    pool_rows = pools.pool_of(snapshot.address[made]).astype(int) - 1
+    is_small, sizes = pool_rows >= 0, snapshot.size[made]
+    least = (1 - SHARE_OF_BYTES) * sizes.sum()
+    if sizes[~is_small].sum() > least and snapshot.process.malloc == "glibc":
+        yield Allocations(_size_classes(sizes[~is_small]))
+    if sizes[is_small].sum() > least and (head := _list_of_first_class(pools)):
+        small, rows = made[is_small], pool_rows[is_small]
+        is_native = snapshot.place[small] == Place.NATIVE
+        kinds = np.where(is_native, 0, snapshot.type[small]) * pools.geometry.classes + pools.table["size_class"][rows]
+        one = int((kinds == np.bincount(kinds, sizes[is_small]).argmax()).argmax())
+        pool, size = pools.table[rows[one]], int(pools.block_size[rows[one]])
+        header = (int(snapshot.address[small[one]]) - int(pool["address"]) - pools.geometry.header_size) % size
+        type_address = 0 if is_native[one] else _type_address(snapshot, int(small[one]))
+        yield Blocks(head + 16 * int(pool["size_class"]), size, header, type_address, suspect.with_counts)
+
+
+def _size_classes(sizes: Array) -> frozenset[int]:
+    values, counts = np.unique(sizes, return_counts=True)
+    order = np.argsort(-values * counts)
+    shares = np.cumsum((values * counts)[order]) / sizes.sum()
+    chosen = values[order[: np.searchsorted(shares, SHARE_OF_BYTES) + 1]].tolist()
+    # malloc may give 16 bytes more than it was asked for, or whole pages. A lone buffer will next ask for more.
+    rounded = {size_class(size - slack) for size in chosen for slack in (0, 16, EXACT_SIZES_UP_TO * (size > 1 << 17))}
+    return frozenset(rounded | {size_class(sizes[0] << power) for power in range(8) if len(sizes) == 1})
+
+
+def _list_of_first_class(pools: Pools) -> int | None:
+    """pymalloc exports no `usedpools`. But each list of pools ends at its head, and those are two words apart."""
+    table = pools.table
+    has_room = (pools.blocks_in_use > 0) & (pools.blocks_in_use < pools.capacity)
+    last = table[has_room & ~np.isin(table["next"], table["address"])]
+    return int(last["next"][0] - 16 * last["size_class"][0]) if len(last) else None
+
+
+def _type_address(snapshot: Snapshot, obj: int) -> int:
+    return int(snapshot.address[snapshot.class_of(obj)])

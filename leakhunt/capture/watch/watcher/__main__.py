@@ -1,0 +1,123 @@
+"""Takes a job, serves its aims in turn until standard input closes, and then hands over what it caught."""
+
+import errno
+import itertools
+import os
+import pickle
+import random
+import select
+import signal
+import sys
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+from leakhunt.capture.cpython.interpreter import Interpreter, find_interpreter
+from leakhunt.capture.linux import procfs
+from leakhunt.capture.watch.watcher.allocations import AllocationProbe
+from leakhunt.capture.watch.watcher.blocks import BlockProbe
+from leakhunt.capture.watch.watcher.budget import Budget
+from leakhunt.capture.watch.watcher.dead_man import DeadMansSwitch
+from leakhunt.capture.watch.watcher.probe import Probe
+from leakhunt.capture.watch.watcher.protocol import Aim, Allocations, Blocks, Catch, Haul, Job
+from leakhunt.capture.watch.watcher.stacks import StackTaker
+from leakhunt.capture.watch.watcher.threads import unused_signal
+from leakhunt.capture.watch.watcher.window import TICK, Window
+from leakhunt.capture.watch.watcher.words import WordProbe
+from leakhunt.errors import LeakhuntError
+
+# In seconds. A thread has one tracer at a time, and another leakhunt waits a second for its turn. It looks every 10 ms.
+LONGEST_WINDOW, SHORTEST_REST = 0.8, 0.025
+# A window on free blocks yields no more than one object for each, so most of those are much shorter.
+SHORTEST_WINDOW = 0.02
+# More hits than this for one aim would not change its shares by much.
+ENOUGH_CATCHES = 400
+# In seconds, how long to wait for the target to be at work.
+PATIENCE = 0.1
+PARANOIA = Path("/proc/sys/kernel/perf_event_paranoid")
+
+
+class Watcher:
+    def __init__(self, interpreter: Interpreter) -> None:
+        self._interpreter, self._stacks = interpreter, StackTaker(interpreter)
+        self._switch, self.budget = DeadMansSwitch(), Budget()
+        self.catches: list[Catch] = []
+
+    def watch(self, aims: list[Aim]) -> str | None:
+        """Returns why it cannot."""
+        caught = [0] * len(aims)
+        for number in itertools.cycle(range(len(aims))):
+            if min(caught) >= ENOUGH_CATCHES or not self._rest():
+                break
+            if not (signal_number := unused_signal(self._interpreter.pid)):
+                return "The process handles or blocks both SIGURG and SIGWINCH, and a hit needs one that it ignores."
+            if caught[number] < ENOUGH_CATCHES:
+                before = len(self.catches)
+                self.catches += self._serve(aims[number], signal_number)
+                caught[number] += len(self.catches) - before
+        return None
+
+    def _rest(self) -> bool:
+        """False once leakhunt has closed the pipe, or has ended."""
+        was_spent = self.budget.is_spent
+        if not _is_wanted(wait=max(self.budget.seconds_until_full, SHORTEST_REST)):
+            return False
+        # A window that opened between requests would spend the budget on the start of one, every time.
+        deadline = time.monotonic() + PATIENCE
+        while was_spent and time.monotonic() < deadline and not procfs.running_threads(self._interpreter.pid):
+            time.sleep(random.uniform(0, TICK / 10))
+        return True
+
+    def _serve(self, aim: Aim, signal_number: int) -> list[Catch]:
+        interpreter, seconds = self._interpreter, LONGEST_WINDOW
+        probe: Probe
+        if isinstance(aim, Blocks):
+            probe = BlockProbe(interpreter, self._stacks, aim)
+            seconds = min(SHORTEST_WINDOW / random.uniform(0.01, 1), LONGEST_WINDOW)
+        elif isinstance(aim, Allocations):
+            probe = AllocationProbe(interpreter, self._stacks, aim)
+        else:
+            probe = WordProbe(interpreter, self._stacks, aim)
+        if probe.points:
+            Window(interpreter.pid, probe, signal_number, self.budget, self._switch).keep_open(seconds, _is_wanted)
+        return list(probe.catches())
+
+
+def _is_wanted(wait: float = 0) -> bool:
+    return not select.select([sys.stdin], [], [], wait)[0]
+
+
+def _refusal(error: OSError) -> str:
+    if error.errno in (errno.ENOENT, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENODEV):
+        return "This kernel, or the sandbox around it, has no hardware watchpoints."
+    if error.errno == errno.ENOSPC:
+        return "A debugger or a profiler has the processor's watchpoints."
+    if not isinstance(error, PermissionError):
+        return f"Watching failed: {error}."
+    if procfs.status(os.getpid()).get("Seccomp", "0") != "0":
+        return "Watchpoints need ptrace and perf_event_open. In Docker, add `--cap-add SYS_PTRACE --cap-add PERFMON`."
+    if os.geteuid() and int(PARANOIA.read_text()) > 2:
+        return "Watchpoints need sudo here, or `sysctl kernel.perf_event_paranoid=2`."
+    return "Watchpoints need ptrace and perf_event_open: run leakhunt as root, with no debugger attached."
+
+
+def main() -> None:
+    job: Job = pickle.load(sys.stdin.buffer)
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])  # windows wait for it
+    # A stopped thread waits for the watcher, which the budget keeps from using much of a processor.
+    with suppress(PermissionError):
+        os.nice(-20)
+    watcher = refusal = None
+    try:
+        with closing(procfs.Memory.of(job.pid)) as memory:
+            watcher = Watcher(find_interpreter(job.pid, memory))
+            refusal = watcher.watch(job.aims)
+    except OSError as error:
+        refusal = _refusal(error) if procfs.is_running(job.pid) else None
+    except LeakhuntError as error:
+        refusal = error.problem if procfs.is_running(job.pid) else None
+    haul = Haul(watcher.catches, watcher.budget.stops, refusal) if watcher else Haul([], 0, refusal)
+    pickle.dump(haul, sys.stdout.buffer)
+
+
+main()

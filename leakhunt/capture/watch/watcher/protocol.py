@@ -1,0 +1,85 @@
+"""What passes between leakhunt and the watcher. Each pickles what it sends."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from leakhunt.capture.cpython.frames import Call
+from leakhunt.heap.stacks import Act
+
+# glibc rounds a request up to a chunk: a multiple of 16 bytes, with 8 of them its own, and at least 32.
+CHUNK_UNIT, CHUNK_HEADER, SMALLEST_CHUNK = 16, 8, 32
+# Larger blocks are told apart only by powers of two, since those of one leak seldom have one size.
+EXACT_SIZES_UP_TO = 4096
+
+
+class Word(NamedTuple):
+    """A container's length, or the slot of a variable."""
+
+    act: Act
+    address: int
+    holder: int
+    type_address: int  # of the container, or of the variable's value
+    variable: str | None = None
+    length_offset: int = 0  # in the variable's value, if that has a length
+
+
+class Words(NamedTuple):
+    groups: list[list[Word]]  # one for each suspect, the most serious first
+
+
+class Blocks(NamedTuple):
+    """The free blocks of one of pymalloc's size classes."""
+
+    pools: int  # the head of the list of its pools that have room
+    size: int
+    header: int  # how far into its block an object begins
+    type_address: int  # 0 for blocks that are no objects
+    with_counts: bool  # whether to follow who takes references
+
+
+class Allocations(NamedTuple):
+    """Calls of malloc and its kin."""
+
+    size_classes: frozenset[int]
+
+
+Aim = Words | Blocks | Allocations
+
+
+class Job(NamedTuple):
+    pid: int
+    aims: list[Aim]
+
+
+class Mark(NamedTuple):
+    """Bytes of an item, which change when it is freed or its memory is reused."""
+
+    address: int
+    content: bytes
+
+
+@dataclass
+class Catch:
+    """A hit, before a snapshot has named its frames and shown what stayed."""
+
+    act: Act
+    calls: tuple[Call, ...]
+    amount: int = 1
+    holder: int = 0
+    variable: str | None = None
+    items: dict[int, Mark] = field(default_factory=dict)  # by address; one of them may be what was added or made
+    native: tuple[int, ...] = ()  # instructions in the C code that the innermost call has entered, innermost first
+
+
+class Haul(NamedTuple):
+    """The watcher's answer, once its standard input has closed."""
+
+    catches: list[Catch]
+    stops: int
+    refusal: str | None  # why it could not watch, and what would allow it
+
+
+def size_class(size: int) -> int:
+    """The same for a request and for the block that it gets."""
+    chunk = max(size + CHUNK_HEADER + -(size + CHUNK_HEADER) % CHUNK_UNIT, SMALLEST_CHUNK)
+    return chunk if chunk <= EXACT_SIZES_UP_TO else 1 << chunk.bit_length()

@@ -1,0 +1,145 @@
+"""A window is a short time in which a target's threads are traced and have watchpoints. Between windows they are not.
+
+One thread of the watcher's traces them all, and then ends. The kernel lets go of them at that, as it does if the
+watcher is killed, and without stopping them: a stop would interrupt their system calls. A hit comes as a signal that
+the target ignores, so one that arrives with no tracer does nothing.
+"""
+
+import ctypes
+import os
+import signal
+import struct
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from leakhunt.capture.linux import perf
+from leakhunt.capture.linux.ptrace import TRACE_CLONES, WAIT_FOR_THREADS, Request, Tracee
+from leakhunt.capture.watch.watcher.budget import Budget
+from leakhunt.capture.watch.watcher.dead_man import DeadMansSwitch
+from leakhunt.capture.watch.watcher.probe import Probe
+from leakhunt.capture.watch.watcher.threads import threads_to_watch
+
+# In seconds: how soon a window closes when leakhunt wants the next snapshot.
+TICK = 0.01
+NEW_THREAD = signal.SIGTRAP | 128 << 8  # PTRACE_EVENT_STOP; with another signal, it means that the process is stopped
+STARTS_A_THREAD = signal.SIGTRAP | 3 << 8
+# In a siginfo_t, the reason and the descriptor. A watchpoint's reason is POLL_IN.
+SIGNAL_INFO, SIGNAL_INFO_SIZE, FROM_DESCRIPTOR = struct.Struct("<8xi12xi"), 128, 1
+
+
+class Window:
+    def __init__(self, pid: int, probe: Probe, signal_number: int, budget: Budget, switch: DeadMansSwitch) -> None:
+        self._pid, self._probe, self._signal, self._budget, self._switch = pid, probe, signal_number, budget, switch
+        self._tracees: dict[int, Tracee] = {}
+        self._points: dict[int, int] = {}  # for each descriptor, the number of its point
+        self._is_over = False
+
+    def keep_open(self, seconds: float, is_wanted: Callable[[], bool]) -> None:
+        """Or until the budget is spent. Raises OSError if not one thread could be watched."""
+        try:
+            with ThreadPoolExecutor(1) as tracer:
+                tracer.submit(self._trace, seconds, is_wanted).result()
+        finally:
+            self._switch.release()
+            for descriptor in self._points:
+                os.close(descriptor)
+
+    def _trace(self, seconds: float, is_wanted: Callable[[], bool]) -> None:
+        threads = threads_to_watch(self._pid, self._signal)
+        # The kernel can take tens of milliseconds over the first watchpoint, so no thread is traced until then.
+        failures = list(filter(None, (_failure(self._set_watchpoints, thread) for thread in threads)))
+        self._switch.press()
+        failures += filter(None, (_failure(self._seize, thread) for thread in threads))
+        if failures and not (self._points and self._tracees):
+            raise failures[0]
+        perf.switch_watchpoints(is_on=True)
+        try:
+            self._probe.begin()
+            self._serve(time.monotonic() + seconds, is_wanted)
+            began = time.monotonic()
+            self._probe.mark()
+            self._budget.spend(time.monotonic() - began)
+        finally:
+            perf.switch_watchpoints(is_on=False)
+
+    def _set_watchpoints(self, thread: int) -> None:
+        for number, point in enumerate(self._probe.points):
+            self._points[perf.open_watchpoint(thread, point, self._signal)] = number
+
+    def _seize(self, thread: int) -> None:
+        self._tracees[thread] = Tracee(thread, TRACE_CLONES)
+
+    def _serve(self, end: float, is_wanted: Callable[[], bool]) -> None:
+        with open("/proc/thread-self/schedstat", "rb", buffering=0) as times:
+            waited = _seconds_waited(times.fileno())
+            while not (self._is_over or self._budget.is_spent) and time.monotonic() < end and is_wanted():
+                self._switch.press()
+                began = time.thread_time()
+                if change := self._next_change():
+                    with suppress(OSError):  # the thread may be killed at any moment, and its memory may go
+                        self._answer(change)
+                    # A stopped thread also stands still while the watcher waits for a processor.
+                    before, waited = waited, _seconds_waited(times.fileno())
+                    self._budget.spend(time.thread_time() - began + waited - before, stops=1)
+                elif not signal.sigtimedwait([signal.SIGCHLD], TICK):
+                    waited = _seconds_waited(times.fileno())
+
+    def _next_change(self) -> "os.waitid_result | None":
+        """It is left waiting. If it were taken, a signal of the target's would be lost if the watcher then died."""
+        try:
+            return os.waitid(os.P_ALL, 0, os.WSTOPPED | os.WEXITED | os.WNOHANG | os.WNOWAIT | WAIT_FOR_THREADS)
+        except ChildProcessError:
+            self._is_over = True
+            return None
+
+    def _answer(self, change: "os.waitid_result") -> None:
+        thread, reason = change.si_pid, change.si_status
+        if change.si_code != os.CLD_TRAPPED:  # it has ended
+            os.waitid(os.P_PID, thread, os.WEXITED | WAIT_FOR_THREADS)
+            self._tracees.pop(thread, None)
+        elif thread not in self._tracees:
+            self._welcome(thread)
+        elif reason in (STARTS_A_THREAD, NEW_THREAD):
+            self._tracees[thread].request(Request.CONTINUE)
+        elif reason >= signal.NSIG:  # it stays stopped when the kernel lets go of it
+            self._is_over = True
+        elif reason == self._signal:
+            self._answer_signal(self._tracees[thread])
+        else:
+            self._tracees[thread].request(Request.CONTINUE, data=reason)
+
+    def _welcome(self, thread: int) -> None:
+        """A new thread waits at its first instruction. A raw clone() can also make a new process so."""
+        tracee = Tracee(thread, options=None)
+        if not os.path.exists(f"/proc/{self._pid}/task/{thread}"):
+            tracee.request(Request.DETACH)
+            return
+        self._tracees[thread] = tracee
+        if not _failure(self._set_watchpoints, thread):
+            perf.switch_watchpoints(is_on=True)
+        tracee.request(Request.CONTINUE)
+
+    def _answer_signal(self, tracee: Tracee) -> None:
+        info = ctypes.create_string_buffer(SIGNAL_INFO_SIZE)
+        tracee.request(Request.GET_SIGNAL_INFO, data=ctypes.addressof(info))
+        source, descriptor = SIGNAL_INFO.unpack_from(info)
+        is_hit = source == FROM_DESCRIPTOR and descriptor in self._points
+        try:
+            if is_hit and (point := self._probe.note_hit(self._points[descriptor], tracee.registers)):
+                perf.move_watchpoint(descriptor, point)
+        finally:
+            tracee.request(Request.CONTINUE, data=0 if is_hit else self._signal)
+
+
+def _failure(act: Callable[[int], None], thread: int) -> OSError | None:
+    try:
+        act(thread)
+    except OSError as error:
+        return error
+    return None
+
+
+def _seconds_waited(times: int) -> float:
+    return int(os.pread(times, 100, 0).split()[1]) / 1e9

@@ -1,0 +1,143 @@
+"""Names the installed packages whose code makes or keeps a leak, and has the advice name the one at fault."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from leakhunt.diagnose.blame.stack_lines import StackLines
+from leakhunt.diagnose.blame.suspects import way_to
+from leakhunt.diagnose.finding import Advice, Finding, Package, Stack
+from leakhunt.heap import roots
+from leakhunt.heap.graph.analysis import Heap
+from leakhunt.heap.graph.packages import dotted_name
+from leakhunt.heap.labels import Kind
+from leakhunt.heap.modules import split_installed
+from leakhunt.heap.stacks import Act, Frame
+
+PACKAGES_SHOWN = 4
+# A type or a function is a leak's own if it comes at least this often beside its commonest one.
+COMMON = 0.01
+SAMPLE_SIZE = 300
+# Any shared library but those that every call passes through.
+NATIVE_LIBRARY = re.compile(r"/(?!lib(c|ffi|gcc_s|stdc\+\+)[.-])[^/]*\.so(\.\d+)*$")
+STANDARD_EXTENSIONS = "/lib-dynload/"
+# These only pass a call on to the function that the program has named.
+FOREIGN_CALLERS = ("_ctypes", "_cffi_backend")
+
+
+def with_packages(heap: Heap, finding: Finding) -> Finding:
+    owners = _Owners(heap)
+    files = list(dict.fromkeys(_files_involved(heap, finding)))
+    packages = list(filter(None, map(owners.installed, files))) or list(filter(None, map(owners.extension, files)))
+    finding = replace(finding, packages=list(dict.fromkeys(packages))[:PACKAGES_SHOWN])
+    is_ownerless = finding.kind in ("refcount", "native") and not finding.path
+    return replace(finding, advice=_for_ownerless(owners, finding) or finding.advice) if is_ownerless else finding
+
+
+def _files_involved(heap: Heap, finding: Finding) -> Iterator[str]:
+    """The most responsible first: the C code that was caught, the holder's, the stacks', and the items'."""
+    lines, snapshot = StackLines(heap.paths.modules), heap.snapshot
+    frames = [frame for stack in finding.stacks for frame in lines.called_by_user(stack.frames)]
+    if finding.kind in ("refcount", "native"):
+        yield from (frame.filename for frame in frames if frame.is_native)
+    files = {snapshot.text(name): snapshot.text(file) or "" for _, name, file in snapshot.modules.tolist()}
+
+    def file_of(obj: int) -> str:
+        if code := snapshot.code(obj):
+            return code.filename
+        name = dotted_name(heap.paths, obj)
+        while name and name not in files:
+            name = name.rpartition(".")[0]
+        return files.get(name, "")
+
+    for obj in reversed(way_to(heap, finding)):
+        kind, _, name = snapshot.label(heap.paths.parent_edge[obj])
+        if kind == Kind.STATIC and name:  # "library: symbol"
+            library = name.partition(":")[0]
+            yield from (file for file in files.values() if posixpath.basename(file).startswith(library))
+        if lines.is_users(Frame(file := file_of(obj), 1, None)) and file:
+            break  # what is further up only holds the user's object
+        yield file
+    yield from (frame.filename for frame in frames)
+    yield from map(file_of, _examples(heap, finding))
+
+
+def _examples(heap: Heap, finding: Finding) -> list[int]:
+    """One member of each common type, the hidden part of a cycle first, and a few of its functions."""
+    if finding.members is None:
+        return []
+    snapshot = heap.snapshot
+    members = finding.members[snapshot.is_object[finding.members]]
+    _, firsts, counts = np.unique(snapshot.type[members], return_index=True, return_counts=True)
+    common = members[firsts[counts >= COMMON * counts.max(initial=0)]]
+    is_python_class = snapshot.types["is_python_class"][snapshot.type[common]]
+    functions = members[snapshot.of_types("function")[members]][-SAMPLE_SIZE:]
+    return [*common[np.argsort(is_python_class, kind="stable")].tolist(), *functions.tolist()]
+
+
+class _Owners:
+    def __init__(self, heap: Heap) -> None:
+        snapshot, self._modules = heap.snapshot, heap.paths.modules
+        self._python = f"of {snapshot.process.interpreter}"
+        rows = [[snapshot.text(number) or "" for number in row] for row in snapshot.packages.tolist()]
+        self._by_path = {path: Package(name, version) for path, name, version in rows}
+
+    def installed(self, file: str) -> Package | None:
+        """One that its installer left no record of goes by its folder's name."""
+        if not (parts := split_installed(file)) or self._modules.is_user_file(file):
+            return None
+        path = file.removesuffix(".py")
+        while len(path) > len(parts[0]) and path not in self._by_path:
+            path = path.rpartition("/")[0]
+        return self._by_path.get(path) or Package(re.split(r"[/.]", parts[1])[0], None)
+
+    def extension(self, file: str) -> Package | None:
+        """An extension module or a C library that belongs to no installed package."""
+        return Package(_module_name(file), None) if NATIVE_LIBRARY.search(file) else None
+
+    def of_native(self, frame: Frame) -> str:
+        name = _module_name(frame.filename)
+        is_pythons = STANDARD_EXTENSIONS in frame.filename
+        return str(self.installed(frame.filename) or (f"the {name} module {self._python}" if is_pythons else name))
+
+
+def _module_name(file: str) -> str:
+    return posixpath.basename(file).partition(".")[0]
+
+
+def _for_ownerless(owners: _Owners, finding: Finding) -> Advice | None:
+    """For lost references and lost blocks, if a watchpoint has caught the C code at it."""
+    stack = next((each for each in finding.stacks if each.frames[:1] and each.frames[0].is_native), None)
+    if not stack or (stack.act == Act.MADE and finding.identity == roots.INTERNED_STRINGS):
+        return None
+    entered = [frame for frame in stack.frames if frame.is_native][-1]
+    things = "these blocks" if finding.kind == "native" else f"these {finding.types[0].name} objects"
+    if _module_name(entered.filename).startswith(FOREIGN_CALLERS):
+        return _for_foreign_call(finding, stack, things)
+    culprit = owners.of_native(entered)
+    if finding.kind == "native":
+        cause = f"C code in {culprit}, or a library that it calls, allocates {things}, and nothing frees them."
+    elif stack.act == Act.COUNTED:
+        cause = f"C code in {culprit} takes a reference to {things}, and no owner is left to give it back."
+    else:
+        cause = f"C code in {culprit} makes {things}, and no owner is left to release them."
+    package = owners.installed(entered.filename)
+    if package or STANDARD_EXTENSIONS in entered.filename:
+        upgrade = f"Upgrade {package.name if package else 'CPython'}, or avoid this call."
+        return Advice(cause, f"{upgrade} If the latest release leaks too, report it with this stack.")
+    missing = "free()" if finding.kind == "native" else "Py_DECREF"
+    return Advice(cause, f"Add the missing {missing} to {culprit}, or avoid this call.")
+
+
+def _for_foreign_call(finding: Finding, stack: Stack, things: str) -> Advice:
+    """With ctypes or cffi it is the Python code that has to give things back."""
+    where = "This line" if finding.source == stack.source else f"The line at {stack.source}"
+    deed = "allocates" if finding.kind == "native" else "takes a reference to" if stack.act == Act.COUNTED else "makes"
+    undo = "frees them" if finding.kind == "native" else "releases them"
+    return Advice(
+        f"{where} leads to a C function, through ctypes or cffi, that {deed} {things}. Nothing {undo}.",
+        f"Where that function is called, call the one that {undo} too. If that is in a package, upgrade it.",
+    )

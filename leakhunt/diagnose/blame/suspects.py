@@ -1,0 +1,65 @@
+"""Says which of a finding's objects to watch: the containers, a variable that is replaced, or what is being made."""
+
+import numpy as np
+
+from leakhunt.diagnose.finding import Finding
+from leakhunt.diagnose.growth.history import History
+from leakhunt.heap.graph.analysis import Heap
+from leakhunt.heap.graph.paths import GARBAGE
+from leakhunt.heap.snapshot import ROOT, Array, Place
+
+# A variable is looked for among this many hops from the root. A longer path is a chain of the leak's own.
+HOP_LIMIT = 100
+GROW_IN_PLACE = {"list", "dict", "set", "collections.deque", "bytearray"}
+
+
+def containers_of(history: History, finding: Finding) -> Array:
+    """Those that are added to, the fullest first."""
+    holders, snapshot = finding.holders, history.heap.snapshot
+    if holders is None or finding.members is None:
+        return np.empty(0, int)
+    # One that is no member does not get longer itself, as the dict that has the head of a chain.
+    holders = holders[np.isin(holders, finding.members)]
+    examples = holders[np.unique(snapshot.type[holders], return_index=True)[1]].tolist()
+    types = [snapshot.type[obj] for obj in examples if snapshot.base_names(obj) & GROW_IN_PLACE]
+    return np.asarray(holders[np.isin(snapshot.type[holders], types)])
+
+
+def replaced_object(history: History, finding: Finding) -> int | None:
+    """The first on the way to the leak that has taken another's place. A lone str or head of a chain may have too."""
+    way = way_to(history.heap, finding)
+    if found := next(filter(history.is_replaced, way), None):
+        return found
+    snapshot = history.heap.snapshot
+    is_lone = len(_tops(history.heap, finding)) == 1 and not len(containers_of(history, finding))
+    return way[-1] if way and is_lone and snapshot.is_object[way[-1]] else None
+
+
+def way_to(heap: Heap, finding: Finding) -> list[int]:
+    """The objects on the path to a finding's first member, that one included. Empty if nothing holds it."""
+    tops = _tops(heap, finding)
+    way = heap.paths.ancestry(int(tops[0]))[:HOP_LIMIT] if len(tops) else tops
+    return way.tolist() if len(way) and heap.paths.parent_edge[way[0]] < GARBAGE else []
+
+
+def items_of(history: History, finding: Finding) -> Array:
+    """The members whose making tells most: those that the holder has directly, and not what hangs from them."""
+    heap, members = history.heap, finding.members
+    if members is None:
+        return np.empty(0, int)
+    place = heap.snapshot.place
+    if finding.kind == "native":
+        return np.asarray(members[place[members] == Place.NATIVE])
+    objects = members[place[members] < Place.PSEUDO]
+    holders = np.empty(0, int) if finding.holders is None else finding.holders
+    parents = heap.paths.parent[objects]
+    items = objects[(np.isin(parents, holders) | ~np.isin(parents, objects)) & ~np.isin(objects, holders)]
+    # A chain has one first link, and all the others are like it.
+    return np.asarray(objects[np.isin(heap.snapshot.type[objects], heap.snapshot.type[items])])
+
+
+def _tops(heap: Heap, finding: Finding) -> Array:
+    """The members that hang from no other."""
+    if (members := finding.members) is None:
+        return np.empty(0, int)
+    return np.asarray(members[~np.isin(heap.paths.parent[members], members) & (members != ROOT)])

@@ -1,0 +1,34 @@
+"""Gives findings their quoted lines and their packages. That takes the target's files, which no earlier layer joins."""
+
+from dataclasses import replace
+
+from leakhunt.capture.linux.sources import read_source
+from leakhunt.diagnose.blame.loaded_code import LoadedCode
+from leakhunt.diagnose.blame.packages import with_packages
+from leakhunt.diagnose.blame.quoting import quote
+from leakhunt.diagnose.finding import Finding, Source
+from leakhunt.diagnose.verdict import Diagnosis
+from leakhunt.heap.graph.analysis import Heap
+from leakhunt.hunt.installed import record_packages
+
+
+def with_origins(diagnosis: Diagnosis) -> Diagnosis:
+    heaps = {history.pid: history.heap for history in diagnosis.histories}
+    return replace(diagnosis, findings=[_with_origins(heaps[each.pid], each) for each in diagnosis.findings])
+
+
+def _with_origins(heap: Heap, finding: Finding) -> Finding:
+    record_packages(heap.snapshot)
+    frames = finding.stacks[0].frames if finding.stacks else ()
+    innermost = next((Source(each.filename, each.line) for each in frames if each.line), None)
+    return replace(
+        with_packages(heap, finding),
+        source_text=_quoted(heap, finding.source),
+        library_text=_quoted(heap, innermost) if innermost != finding.source else None,
+    )
+
+
+def _quoted(heap: Heap, source: Source | None) -> str | None:
+    if source and (text := read_source(heap.snapshot.process, source.filename)):
+        return quote(LoadedCode(heap), source, text)
+    return None
