@@ -20,10 +20,14 @@ class Call(NamedTuple):
     offset: int  # of the current instruction in its bytecode, in bytes
 
 
-class PythonStack(NamedTuple):
+class Loop(NamedTuple):
+    """One call of the evaluation loop, from C. From 3.11 it runs the Python calls that it makes itself."""
+
     calls: tuple[Call, ...]  # innermost first
-    # From 3.12 the evaluation loop has a frame on the C stack. What is below that on the C stack was called by it.
-    loop_at: int | None = None
+    address: int | None  # from 3.12 it has a frame on the C stack
+
+
+PythonStack = tuple[Loop, ...]  # innermost first
 
 
 class StackReader:
@@ -34,18 +38,21 @@ class StackReader:
 
     def read(self, ident: int) -> PythonStack:
         """`ident` is the thread's pthread_self(). A thread that C code has started may have no Python stack."""
-        layout, calls, loop_at = self._layout, list[Call](), None
+        layout, loops, calls = self._layout, list[Loop](), list[Call]()
         frame = self._innermost_frame(thread) if (thread := self._thread_state(ident)) else 0
         for _ in range(DEPTH_LIMIT):
             if not frame:
                 break
             fields = self._memory.read(frame, layout["frame_variables"])
-            if layout["frame_owner"] == ABSENT or fields[layout["frame_owner"]] < layout["owner_frame_object"]:
+            is_of_loop = layout["minor"] >= 12 and fields[layout["frame_owner"]] > layout["owner_frame_object"]
+            if not is_of_loop:
                 calls.append(self._call(fields))
-            else:
-                loop_at = loop_at or frame
+            # Up to 3.10 each frame has a loop of its own. 3.11 marks a loop's first in the byte before the owner.
+            if is_of_loop or layout["minor"] <= 10 or (layout["minor"] == 11 and fields[layout["frame_owner"] - 1]):
+                loops.append(Loop(tuple(calls), frame if is_of_loop else None))
+                calls = []
             (frame,) = WORD.unpack_from(fields, layout["frame_previous"])
-        return PythonStack(tuple(calls), loop_at)
+        return tuple(loop for loop in (*loops, Loop(tuple(calls), None)) if loop.calls)
 
     def _thread_state(self, ident: int) -> int:
         """It is nearly always the one that holds the GIL."""

@@ -9,7 +9,17 @@ import numpy as np
 from leakhunt.capture.cpython.interpreter import Interpreter
 from leakhunt.capture.watch.containers import length_offset
 from leakhunt.capture.watch.slots import slot_of
-from leakhunt.capture.watch.watcher.protocol import EXACT_SIZES_UP_TO, Aim, Allocations, Blocks, Word, Words, size_class
+from leakhunt.capture.watch.watcher.protocol import (
+    EXACT_SIZES_UP_TO,
+    Aim,
+    Allocations,
+    Blocks,
+    Sign,
+    Tenant,
+    Word,
+    Words,
+    size_class,
+)
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.snapshot import Array, Place, Snapshot
 from leakhunt.heap.stacks import Act
@@ -55,22 +65,35 @@ def _words(interpreter: Interpreter, heap: Heap, suspect: Suspect) -> Iterator[W
 
 
 def _making(snapshot: Snapshot, suspect: Suspect) -> Iterator[Aim]:
-    """Each allocator that has a good part of their bytes."""
+    """For each allocator that has a good part of their bytes."""
     made, pools = suspect.made, Pools(snapshot)
     pool_rows = pools.pool_of(snapshot.address[made]).astype(int) - 1
     is_small, sizes = pool_rows >= 0, snapshot.size[made]
+    types = np.where(snapshot.place[made] == Place.NATIVE, 0, snapshot.type[made])
+
+    def heaviest(among: Array, kinds: Array) -> Array:
+        mask: Array = among & (kinds == np.bincount(kinds[among], sizes[among]).argmax())
+        return mask
+
     least = (1 - SHARE_OF_BYTES) * sizes.sum()
     if sizes[~is_small].sum() > least and snapshot.process.malloc == "glibc":
-        yield Allocations(_size_classes(sizes[~is_small]))
+        large = made[heaviest(~is_small, types)]
+        header = int(snapshot.types["header_size"][snapshot.type[large[0]]])
+        yield Allocations(_tenant(snapshot, suspect, large[0], header), _size_classes(snapshot.size[large]))
     if sizes[is_small].sum() > least and (head := _list_of_first_class(pools)):
-        small, rows = made[is_small], pool_rows[is_small]
-        is_native = snapshot.place[small] == Place.NATIVE
-        kinds = np.where(is_native, 0, snapshot.type[small]) * pools.geometry.classes + pools.table["size_class"][rows]
-        one = int((kinds == np.bincount(kinds, sizes[is_small]).argmax()).argmax())
-        pool, size = pools.table[rows[one]], int(pools.block_size[rows[one]])
-        header = (int(snapshot.address[small[one]]) - int(pool["address"]) - pools.geometry.header_size) % size
-        type_address = 0 if is_native[one] else _type_address(snapshot, int(small[one]))
-        yield Blocks(head + 16 * int(pool["size_class"]), size, header, type_address, suspect.with_counts)
+        classes = pools.table["size_class"][pool_rows]
+        one = int(heaviest(is_small, types * pools.geometry.classes + classes).argmax())
+        pool, size = int(pools.table["address"][pool_rows[one]]), int(pools.block_size[pool_rows[one]])
+        header = (int(snapshot.address[made[one]]) - pool - pools.geometry.header_size) % size
+        yield Blocks(_tenant(snapshot, suspect, made[one], header), head + 16 * int(classes[one]), size)
+
+
+def _tenant(snapshot: Snapshot, suspect: Suspect, obj: int, header: int) -> Tenant:
+    if not snapshot.is_object[obj]:
+        return Tenant(0, 0, Sign.FIRST_WORD)
+    # Many built-in types have a free list, in one release or another.
+    sign = Sign.TYPE if "." in snapshot.type_name(obj) else Sign.COUNT
+    return Tenant(_type_address(snapshot, obj), header, Sign.EVERY_COUNT if suspect.with_counts else sign)
 
 
 def _size_classes(sizes: Array) -> frozenset[int]:

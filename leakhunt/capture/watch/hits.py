@@ -37,13 +37,13 @@ class Hits:
     def add(self, snapshot: Snapshot, memory: Memory, catches: list[Catch]) -> list[Hit]:
         """Takes the catches since the snapshot before. Returns all the hits, as they stand now."""
         kept = [*self._kept, *_named(snapshot, catches)][-HIT_LIMIT:]
-        # Addresses are reused, and only the last to have one can have it still.
-        last = {(each.hit.act, each.hit.item): each for each in kept}
-        self._kept = [
-            each if each is last[each.hit.act, each.hit.item] and _is_intact(memory, each.mark) else _without_item(each)
+        # Addresses are reused, and only the last to have one can have it still. The hits of one life share a mark.
+        last = {(each.hit.holder, each.hit.item): each.mark for each in kept}
+        kept = [
+            each if each.mark is last[each.hit.holder, each.hit.item] and _is_intact(memory, each.mark) else _gone(each)
             for each in kept
         ]
-        self._kept = [each for each in self._kept if each.hit.item or each.hit.holder]
+        self._kept = [each for each in kept if each.hit.item or each.hit.holder]
         return [each.hit for each in self._kept]
 
 
@@ -53,14 +53,15 @@ def _is_intact(memory: Memory, mark: Mark | None) -> bool:
     return False
 
 
-def _without_item(kept: _Kept) -> _Kept:
+def _gone(kept: _Kept) -> _Kept:
     return _Kept(kept.hit._replace(item=0), None)
 
 
 def _named(snapshot: Snapshot, catches: list[Catch]) -> Iterable[_Kept]:
     if not catches:
         return
-    wanted = {each for catch in catches for each in (catch.holder, *catch.items, *(call.code for call in catch.calls))}
+    wanted = {call.code for catch in catches for call in catch.stack if isinstance(call, Call)}
+    wanted |= {address for catch in catches for address in (catch.holder, *catch.items)}
     rows = _rows_of(snapshot, sorted(wanted - {0}))
 
     @cache
@@ -75,7 +76,8 @@ def _named(snapshot: Snapshot, catches: list[Catch]) -> Iterable[_Kept]:
         if catch.act == Act.ADDED:  # one that others hold too, such as None, tells nothing of this addition
             items = [item for item in items if rows[item] in contents(catch.holder)]
             items.sort(key=lambda item: snapshot.refcount[rows[item]])
-        stack = tuple(filter(None, (*map(native_frame, catch.native), *map(python_frame, catch.calls))))
+        frames = (python_frame(each) if isinstance(each, Call) else native_frame(each) for each in catch.stack)
+        stack = tuple(filter(None, frames))
         item = next(iter(items), 0)
         yield _Kept(Hit(catch.act, stack, catch.amount, catch.holder, catch.variable, item), catch.items.get(item))
 

@@ -27,7 +27,11 @@ def with_measured_lines(heap: Heap, findings: list[Finding]) -> list[Finding]:
     if not (hits := hits_in(heap.snapshot)):
         return findings
     lines = StackLines(heap.paths.modules)
-    return [_with_stacks(lines, each, _stacks(lines, _hits_on(heap, each, hits))) for each in findings]
+    measured = []
+    for finding in findings:
+        by_act = _hits_on(heap, finding, hits)
+        measured.append(_with_stacks(lines, finding, [_stacks(lines, act, by_act.get(act, [])) for act in ACTS]))
+    return measured
 
 
 def _hits_on(heap: Heap, finding: Finding, hits: list[Hit]) -> dict[Act, list[Hit]]:
@@ -37,12 +41,15 @@ def _hits_on(heap: Heap, finding: Finding, hits: list[Hit]) -> dict[Act, list[Hi
     snapshot, paths = heap.snapshot, heap.paths
     items = np.array([hit.item for hit in hits], np.uint64)
     stayed = set(items[np.isin(items, snapshot.address[finding.members])].tolist())
-    containers = set() if finding.holders is None else set(snapshot.address[finding.holders].tolist())
+    holders = np.empty(0, int) if finding.holders is None else finding.holders
+    shapes = dict(zip(snapshot.address[holders].tolist(), heap.shapes.of[holders].tolist(), strict=True))
     variables = {
         (int(snapshot.address[paths.parent[obj]]), snapshot.label(paths.parent_edge[obj]).name)
         for obj in way_to(heap, finding)
     }
-    added = [hit for hit in hits if hit.act == Act.ADDED and hit.holder in containers]
+    added = [hit for hit in hits if hit.act == Act.ADDED and hit.holder in shapes]
+    # Other containers of the same objects speak only if the one on the finding's path is silent.
+    added = [hit for hit in added if shapes[hit.holder] == heap.shapes.of[holders[0]]] or added
     # The item of an addition cannot always be told, so it is asked for only where some may have left.
     if finding.may_be_emptied:
         added = [hit for hit in added if hit.item] or added
@@ -52,28 +59,40 @@ def _hits_on(heap: Heap, finding: Finding, hits: list[Hit]) -> dict[Act, list[Hi
     }
     for act in (Act.COUNTED, Act.MADE):
         of_members = [hit for hit in hits if hit.act == act and hit.item in stayed]
-        found[act] = of_members if len(of_members) >= FEWEST_BLOCKS else []
+        found[act] = of_members if len({hit.item for hit in of_members}) >= FEWEST_BLOCKS else []
     return found
 
 
-def _stacks(lines: StackLines, by_act: dict[Act, list[Hit]]) -> list[Stack]:
-    stacks: list[Stack] = []
-    for act in ACTS:
-        hits = by_act.get(act, [])
-        amounts: dict[Source | None, Counter[tuple[Frame, ...]]] = defaultdict(Counter)
-        for hit in hits:
-            amounts[lines.blamed(hit.stack)][hit.stack] += hit.amount
-        total = sum(hit.amount for hit in hits)
-        for source, each in sorted(amounts.items(), key=lambda pair: -pair[1].total())[:STACKS_OF_AN_ACT]:
-            if (share := each.total() / total) >= SMALLEST_SHARE or not any(stack.act == act for stack in stacks):
-                frames = each.most_common(1)[0][0]
-                stacks.append(Stack(act, share, len(hits), source, frames, lines.inside(frames)))
-    return stacks
+def _stacks(lines: StackLines, act: Act, hits: list[Hit]) -> list[Stack]:
+    """Several lines may each have taken a reference to one object, and then each has that object in its share."""
+    if act == Act.COUNTED:
+        hits = list({(hit.item, lines.blamed(hit.stack)): hit for hit in hits[::-1]}.values())[::-1]
+        count = total = len({hit.item for hit in hits})
+    else:
+        count, total = len(hits), sum(hit.amount for hit in hits)
+    amounts: dict[Source | None, Counter[tuple[Frame, ...]]] = defaultdict(Counter)
+    for hit in hits:
+        amounts[lines.blamed(hit.stack)][hit.stack] += hit.amount
+    stacks = []
+    for source, each in amounts.items():
+        ((frames, _),) = each.most_common(1)
+        stacks.append(Stack(act, each.total() / total, count, source, frames, lines.inside(frames)))
+    stacks.sort(key=lambda stack: -stack.share)
+    stacks = stacks[:1] + [each for each in stacks[1:STACKS_OF_AN_ACT] if each.share >= SMALLEST_SHARE]
+    # Of lines that so few hits cannot tell apart, the user's own comes first, and then the one nearest to the hit.
+    tied = [each for each in stacks if _is_tied(stacks[0], each)]
+    tied.sort(key=lambda stack: (not lines.is_users(stack.source), any(frame.line for frame in stack.inside)))
+    return tied + stacks[len(tied) :]
 
 
-def _with_stacks(lines: StackLines, finding: Finding, stacks: list[Stack]) -> Finding:
+def _is_tied(first: Stack, other: Stack) -> bool:
+    """Whether their shares are within two standard errors of each other."""
+    return (first.share - other.share) ** 2 <= 4 * (first.share + other.share) / first.out_of
+
+
+def _with_stacks(lines: StackLines, finding: Finding, by_act: list[list[Stack]]) -> Finding:
     """The user's line comes before a library's. Where objects are made tells less than a line that keeps them."""
-    leading = [stack for stack in stacks if stack is next(each for each in stacks if each.act == stack.act)]
+    leading, stacks = [each[0] for each in by_act if each], [stack for each in by_act for stack in each]
     is_inferred = lines.is_users(finding.source)
     of_user = [each for each in leading if lines.is_users(each.source) and not (is_inferred and each.act == Act.MADE)]
     best = next(iter(of_user if of_user or is_inferred else leading), None)

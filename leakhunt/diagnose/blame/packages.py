@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from leakhunt.diagnose.blame.stack_lines import StackLines
+from leakhunt.diagnose.blame.stack_lines import StackLines, native_end
 from leakhunt.diagnose.blame.suspects import way_to
 from leakhunt.diagnose.finding import Advice, Finding, Package, Stack
 from leakhunt.heap import roots
@@ -24,6 +24,10 @@ SAMPLE_SIZE = 300
 # Any shared library but those that every call passes through.
 NATIVE_LIBRARY = re.compile(r"/(?!lib(c|ffi|gcc_s|stdc\+\+)[.-])[^/]*\.so(\.\d+)*$")
 STANDARD_EXTENSIONS = "/lib-dynload/"
+# A callback is often a lambda that calls a method, which calls a constructor.
+CALLBACK_DEPTH = 3
+# These call nearly every coroutine. "loop" is uvloop's.
+EVENT_LOOPS = ("_asyncio", "loop", "_greenlet")
 # These only pass a call on to the function that the program has named.
 FOREIGN_CALLERS = ("_ctypes", "_cffi_backend")
 
@@ -31,7 +35,8 @@ FOREIGN_CALLERS = ("_ctypes", "_cffi_backend")
 def with_packages(heap: Heap, finding: Finding) -> Finding:
     owners = _Owners(heap)
     files = list(dict.fromkeys(_files_involved(heap, finding)))
-    packages = list(filter(None, map(owners.installed, files))) or list(filter(None, map(owners.extension, files)))
+    extensions = sorted(filter(None, map(owners.extension, files)), key=lambda each: each.name.startswith("lib"))
+    packages = list(filter(None, map(owners.installed, files))) or extensions
     finding = replace(finding, packages=list(dict.fromkeys(packages))[:PACKAGES_SHOWN])
     is_ownerless = finding.kind in ("refcount", "native") and not finding.path
     return replace(finding, advice=_for_ownerless(owners, finding) or finding.advice) if is_ownerless else finding
@@ -40,9 +45,10 @@ def with_packages(heap: Heap, finding: Finding) -> Finding:
 def _files_involved(heap: Heap, finding: Finding) -> Iterator[str]:
     """The most responsible first: the C code that was caught, the holder's, the stacks', and the items'."""
     lines, snapshot = StackLines(heap.paths.modules), heap.snapshot
-    frames = [frame for stack in finding.stacks for frame in lines.called_by_user(stack.frames)]
+    frames = [frame for stack in finding.stacks for frame in lines.called_by_user(stack.frames) if frame.line]
     if finding.kind in ("refcount", "native"):
-        yield from (frame.filename for frame in frames if frame.is_native)
+        yield from (frame.filename for stack in finding.stacks for frame in native_end(stack.frames))
+        yield from (caller.filename for caller in [_calling_back(finding)] if caller)
     files = {snapshot.text(name): snapshot.text(file) or "" for _, name, file in snapshot.modules.tolist()}
 
     def file_of(obj: int) -> str:
@@ -110,11 +116,16 @@ def _module_name(file: str) -> str:
 
 def _for_ownerless(owners: _Owners, finding: Finding) -> Advice | None:
     """For lost references and lost blocks, if a watchpoint has caught the C code at it."""
-    stack = next((each for each in finding.stacks if each.frames[:1] and each.frames[0].is_native), None)
-    if not stack or (stack.act == Act.MADE and finding.identity == roots.INTERNED_STRINGS):
+    stack = next((each for each in finding.stacks if native_end(each.frames)), None)
+    if finding.identity == roots.INTERNED_STRINGS or not finding.types:
         return None
-    entered = [frame for frame in stack.frames if frame.is_native][-1]
     things = "these blocks" if finding.kind == "native" else f"these {finding.types[0].name} objects"
+    if not stack:
+        if not (caller := _calling_back(finding)):
+            return None
+        cause = f"C code in {owners.of_native(caller)} calls the Python code that makes {things}, and no owner is left"
+        return Advice(f"{cause} to release them. It may be losing what that returns.", _fix(owners, finding, caller))
+    entered = native_end(stack.frames)[-1]
     if _module_name(entered.filename).startswith(FOREIGN_CALLERS):
         return _for_foreign_call(finding, stack, things)
     culprit = owners.of_native(entered)
@@ -124,12 +135,25 @@ def _for_ownerless(owners: _Owners, finding: Finding) -> Advice | None:
         cause = f"C code in {culprit} takes a reference to {things}, and no owner is left to give it back."
     else:
         cause = f"C code in {culprit} makes {things}, and no owner is left to release them."
-    package = owners.installed(entered.filename)
-    if package or STANDARD_EXTENSIONS in entered.filename:
+    return Advice(cause, _fix(owners, finding, entered))
+
+
+def _calling_back(finding: Finding) -> Frame | None:
+    """For lost references that no extension was seen to take: the one that called the function which made them."""
+    if finding.kind != "refcount" or not finding.stacks or finding.stacks[0].act != Act.MADE:
+        return None
+    frames = finding.stacks[0].frames[: CALLBACK_DEPTH + 1]
+    caller = next((frame for frame in frames if frame.is_native), None)
+    return caller if caller and frames[0].line and _module_name(caller.filename) not in EVENT_LOOPS else None
+
+
+def _fix(owners: _Owners, finding: Finding, culprit: Frame) -> str:
+    package = owners.installed(culprit.filename)
+    if package or STANDARD_EXTENSIONS in culprit.filename:
         upgrade = f"Upgrade {package.name if package else 'CPython'}, or avoid this call."
-        return Advice(cause, f"{upgrade} If the latest release leaks too, report it with this stack.")
+        return f"{upgrade} If the latest release leaks too, report it with this stack."
     missing = "free()" if finding.kind == "native" else "Py_DECREF"
-    return Advice(cause, f"Add the missing {missing} to {culprit}, or avoid this call.")
+    return f"Add the missing {missing} to {owners.of_native(culprit)}, or avoid this call."
 
 
 def _for_foreign_call(finding: Finding, stack: Stack, things: str) -> Advice:

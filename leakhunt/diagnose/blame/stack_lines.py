@@ -18,6 +18,8 @@ DISPATCHERS = {
 TYPED = ("<stdin>", "<python-input", "<ipython-input")
 # Of the libraries that a call passes through, the first and the last ones are shown.
 LAST_SHOWN = 2
+# That memory comes from one of these goes without saying.
+ALLOCATORS = ("malloc", "calloc", "realloc", "memalign", "aligned_alloc", "_Znwm", "_Znam")
 
 
 class StackLines:
@@ -49,20 +51,30 @@ class StackLines:
 
     def inside(self, stack: tuple[Frame, ...]) -> tuple[Frame, ...]:
         """Outermost first: the innermost line of each package, and then the native functions."""
-        frames = self.called_by_user(stack)
-        python = [each._replace(filename=self._modules.short_name(each.filename)) for each in frames if each.line]
-        python = [each for each in python if not each.filename.startswith("<")]
-        python = [next(run) for _, run in groupby(python, lambda frame: frame.filename.partition("/")[0])][::-1]
-        return (*python[:-LAST_SHOWN][:1], *python[-LAST_SHOWN:], *_native(frames))
+        by_package: dict[str, Frame] = {}
+        for frame in self.called_by_user(stack):
+            if frame.line and not frame.filename.startswith("<"):
+                short = self._modules.short_name(frame.filename)
+                by_package.setdefault(short.partition("/")[0], frame._replace(filename=short))
+        return (*_ends(list(by_package.values())[::-1]), *_ends(_by_library(native_end(stack)[::-1])))
+
+
+def native_end(stack: tuple[Frame, ...]) -> list[Frame]:
+    """The C code that the innermost Python frame has called, innermost first."""
+    return list(takewhile(lambda frame: frame.is_native, stack))
 
 
 def _dispatches(frame: Frame) -> bool:
     return (posixpath.basename(frame.filename), (frame.function or "").rpartition(".")[2]) in DISPATCHERS
 
 
-def _native(frames: list[Frame]) -> list[Frame]:
+def _by_library(native: list[Frame]) -> list[Frame]:
     """For each library, the outermost function with a name: the one that its caller knows."""
-    native = [each._replace(filename=posixpath.basename(each.filename)) for each in reversed(frames) if each.is_native]
     runs = [list(run) for _, run in groupby(native, lambda frame: frame.filename)]
     shown = [next((each for each in run if each.function), run[0]) for run in runs]
-    return shown[:-LAST_SHOWN][:1] + shown[-LAST_SHOWN:]
+    shown = [each for each in shown if not (each.function or "").endswith(ALLOCATORS)]
+    return [each._replace(filename=posixpath.basename(each.filename)) for each in shown]
+
+
+def _ends(frames: list[Frame]) -> list[Frame]:
+    return frames[:-LAST_SHOWN][:1] + frames[-LAST_SHOWN:]

@@ -6,7 +6,8 @@ from leakhunt.diagnose.finding import Finding
 from leakhunt.diagnose.growth.history import History
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.paths import GARBAGE
-from leakhunt.heap.snapshot import ROOT, Array, Place
+from leakhunt.heap.labels import Kind
+from leakhunt.heap.snapshot import ROOT, Array, Place, Snapshot
 
 # A variable is looked for among this many hops from the root. A longer path is a chain of the leak's own.
 HOP_LIMIT = 100
@@ -26,13 +27,15 @@ def containers_of(history: History, finding: Finding) -> Array:
 
 
 def replaced_object(history: History, finding: Finding) -> int | None:
-    """The first on the way to the leak that has taken another's place. A lone str or head of a chain may have too."""
-    way = way_to(history.heap, finding)
-    if found := next(filter(history.is_replaced, way), None):
+    """The first on the way to the leak that has taken another's place.
+
+    Snapshots miss that where an address is used again. So where no container grows, it is the last that has a name.
+    """
+    heap, way = history.heap, way_to(history.heap, finding)
+    if (found := next(filter(history.is_replaced, way), None)) or len(containers_of(history, finding)):
         return found
-    snapshot = history.heap.snapshot
-    is_lone = len(_tops(history.heap, finding)) == 1 and not len(containers_of(history, finding))
-    return way[-1] if way and is_lone and snapshot.is_object[way[-1]] else None
+    labels = {obj: heap.snapshot.label(heap.paths.parent_edge[obj]) for obj in way if heap.snapshot.is_object[obj]}
+    return next((obj for obj in reversed(labels) if labels[obj].name or labels[obj].kind == Kind.CONTENTS), None)
 
 
 def way_to(heap: Heap, finding: Finding) -> list[int]:
@@ -50,12 +53,21 @@ def items_of(history: History, finding: Finding) -> Array:
     place = heap.snapshot.place
     if finding.kind == "native":
         return np.asarray(members[place[members] == Place.NATIVE])
-    objects = members[place[members] < Place.PSEUDO]
+    snapshot, objects = heap.snapshot, members[place[members] < Place.PSEUDO]
+    if finding.kind in ("cycle", "uncollectable") and finding.holders is None:
+        return _most_telling(snapshot, objects)
     holders = np.empty(0, int) if finding.holders is None else finding.holders
     parents = heap.paths.parent[objects]
     items = objects[(np.isin(parents, holders) | ~np.isin(parents, objects)) & ~np.isin(objects, holders)]
     # A chain has one first link, and all the others are like it.
-    return np.asarray(objects[np.isin(heap.snapshot.type[objects], heap.snapshot.type[items])])
+    return np.asarray(objects[np.isin(snapshot.type[objects], snapshot.type[items])])
+
+
+def _most_telling(snapshot: Snapshot, cycles: Array) -> Array:
+    """The objects that the collector does not track, if they are an extension's. Or else the instances of classes."""
+    is_of_module = np.array(["." in name for name in snapshot.type_names])[snapshot.type[cycles]]
+    hidden = cycles[is_of_module & (snapshot.place[cycles] == Place.UNTRACKED)]
+    return next((each for each in (hidden, cycles[is_of_module]) if len(each)), cycles)
 
 
 def _tops(heap: Heap, finding: Finding) -> Array:

@@ -20,16 +20,14 @@ from leakhunt.capture.watch.watcher.budget import Budget
 from leakhunt.capture.watch.watcher.dead_man import DeadMansSwitch
 from leakhunt.capture.watch.watcher.probe import Probe
 from leakhunt.capture.watch.watcher.protocol import Aim, Allocations, Blocks, Catch, Haul, Job
-from leakhunt.capture.watch.watcher.stacks import StackTaker
+from leakhunt.capture.watch.watcher.target import Target
 from leakhunt.capture.watch.watcher.threads import unused_signal
 from leakhunt.capture.watch.watcher.window import TICK, Window
 from leakhunt.capture.watch.watcher.words import WordProbe
 from leakhunt.errors import LeakhuntError
 
-# In seconds. A thread has one tracer at a time, and another leakhunt waits a second for its turn. It looks every 10 ms.
-LONGEST_WINDOW, SHORTEST_REST = 0.8, 0.025
-# A window on free blocks yields no more than one object for each, so most of those are much shorter.
-SHORTEST_WINDOW = 0.02
+# In seconds. Another leakhunt that waits for its turn at the threads looks every 10 ms.
+SHORTEST_REST = 0.025
 # More hits than this for one aim would not change its shares by much.
 ENOUGH_CATCHES = 400
 # In seconds, how long to wait for the target to be at work.
@@ -39,48 +37,42 @@ PARANOIA = Path("/proc/sys/kernel/perf_event_paranoid")
 
 class Watcher:
     def __init__(self, interpreter: Interpreter) -> None:
-        self._interpreter, self._stacks = interpreter, StackTaker(interpreter)
+        self._pid, self._target = interpreter.pid, Target(interpreter)
         self._switch, self.budget = DeadMansSwitch(), Budget()
         self.catches: list[Catch] = []
 
     def watch(self, aims: list[Aim]) -> str | None:
         """Returns why it cannot."""
         caught = [0] * len(aims)
-        for number in itertools.cycle(range(len(aims))):
-            if min(caught) >= ENOUGH_CATCHES or not self._rest():
+        for number, aim in itertools.cycle(enumerate(aims)):
+            if min(caught) >= ENOUGH_CATCHES or not _is_wanted(wait=max(self.budget.seconds_until_full, SHORTEST_REST)):
                 break
-            if not (signal_number := unused_signal(self._interpreter.pid)):
+            if not (signal_number := unused_signal(self._pid)):
                 return "The process handles or blocks both SIGURG and SIGWINCH, and a hit needs one that it ignores."
             if caught[number] < ENOUGH_CATCHES:
-                before = len(self.catches)
-                self.catches += self._serve(aims[number], signal_number)
-                caught[number] += len(self.catches) - before
+                catches = self._serve(aim, signal_number)
+                self.catches += catches
+                caught[number] += len(catches)
         return None
 
-    def _rest(self) -> bool:
-        """False once leakhunt has closed the pipe, or has ended."""
-        was_spent = self.budget.is_spent
-        if not _is_wanted(wait=max(self.budget.seconds_until_full, SHORTEST_REST)):
-            return False
-        # A window that opened between requests would spend the budget on the start of one, every time.
-        deadline = time.monotonic() + PATIENCE
-        while was_spent and time.monotonic() < deadline and not procfs.running_threads(self._interpreter.pid):
-            time.sleep(random.uniform(0, TICK / 10))
-        return True
-
     def _serve(self, aim: Aim, signal_number: int) -> list[Catch]:
-        interpreter, seconds = self._interpreter, LONGEST_WINDOW
         probe: Probe
         if isinstance(aim, Blocks):
-            probe = BlockProbe(interpreter, self._stacks, aim)
-            seconds = min(SHORTEST_WINDOW / random.uniform(0.01, 1), LONGEST_WINDOW)
+            probe = BlockProbe(self._target, aim)
         elif isinstance(aim, Allocations):
-            probe = AllocationProbe(interpreter, self._stacks, aim)
+            self._wait_for_work()
+            probe = AllocationProbe(self._target, aim, self.budget)
         else:
-            probe = WordProbe(interpreter, self._stacks, aim)
+            probe = WordProbe(self._target, aim)
         if probe.points:
-            Window(interpreter.pid, probe, signal_number, self.budget, self._switch).keep_open(seconds, _is_wanted)
+            Window(self._pid, probe, signal_number, self.budget, self._switch).keep_open(_is_wanted)
         return list(probe.catches())
+
+    def _wait_for_work(self) -> None:
+        """A window that opened between requests would spend the budget on the start of one, every time."""
+        deadline = time.monotonic() + PATIENCE
+        while time.monotonic() < deadline and not procfs.running_threads(self._pid):
+            time.sleep(random.uniform(0, TICK / 10))
 
 
 def _is_wanted(wait: float = 0) -> bool:

@@ -1,75 +1,112 @@
-"""Catches the calls of malloc and its kin that ask for the size of a leak's blocks."""
+"""Catches the calls of malloc and its kin that ask for the size of a leak's blocks.
 
+Every call stops its thread, so the probe soon turns from the calls to a few of their blocks, to see which of them stay.
+"""
+
+import math
 import random
+import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from leakhunt.capture.arch import processor
-from leakhunt.capture.cpython.interpreter import Interpreter
 from leakhunt.capture.linux.perf import Point
-from leakhunt.capture.watch.watcher.probe import Probe
-from leakhunt.capture.watch.watcher.protocol import Allocations, Catch, Mark, size_class
-from leakhunt.capture.watch.watcher.stacks import Stacks, StackTaker
-from leakhunt.heap.stacks import Act
+from leakhunt.capture.watch.watcher.budget import Budget
+from leakhunt.capture.watch.watcher.probe import Moves, log_uniform
+from leakhunt.capture.watch.watcher.protocol import Allocations, Catch, Sign, size_class
+from leakhunt.capture.watch.watcher.target import Stacks, Target
+from leakhunt.capture.watch.watcher.tenants import Tenants
 
 # For each function, the arguments whose product is the size.
 COMMON = {"malloc": (0,), "calloc": (0, 1), "realloc": (1,)}
-# These share the fourth watchpoint, a window at a time. glibc has the last two at one address, up to 2.37.
-ALIGNED = {"posix_memalign": (2,), "aligned_alloc": (1,), "memalign": (1,)}
-# An object begins after up to 32 bytes of headers, and 16 more under the debug allocator.
-HEADERS = (0, 16, 32, 48)
+# These share the fourth watchpoint, a window at a time. The first is by far the most used.
+ALIGNED, ALIGNED_WEIGHTS = {"posix_memalign": (2,), "aligned_alloc": (1,), "memalign": (1,)}, (4, 1, 1)
+# It turns to the blocks after up to this many, by chance, so that it does not always see the start of a request.
+MOST_BLOCKS = 32
+# In seconds, how long it then follows them. Most blocks that are freed at all are freed within their request.
+SHORTEST_FOLLOW, LONGEST_FOLLOW = 0.02, 0.2
+UNUSED = Point(0)
 
 
-@dataclass
-class _Allocation:
-    function: str
+class _Allocation(NamedTuple):
+    number: int  # of the watchpoint
     size: int
     stacks: Stacks
     returns_to: int
     result_at: int  # posix_memalign writes the block's address there
-    mark: Mark | None = None
 
 
-class AllocationProbe(Probe):
-    def __init__(self, interpreter: Interpreter, stacks: StackTaker, aim: Allocations) -> None:
-        super().__init__(interpreter, stacks)
-        self._size_classes = aim.size_classes
-        aligned = random.choices(list(ALIGNED), weights=(4, 1, 1))  # posix_memalign is by far the most used
-        self._functions = [*COMMON, *aligned]
-        self.points = [Point(interpreter.find(name), is_instruction=True) for name in self._functions]
+class AllocationProbe:
+    def __init__(self, target: Target, aim: Allocations, budget: Budget) -> None:
+        self._target, self._aim, self._budget = target, aim, budget
+        self._functions = [*COMMON, *random.choices(list(ALIGNED), ALIGNED_WEIGHTS)]
+        self.points = [Point(target.interpreter.find(name), is_instruction=True) for name in self._functions]
+        self.seconds = math.inf
+        libc = next(image for image in target.interpreter.libc if image.find("malloc"))
+        self._tenants = Tenants(target, aim.tenant, libc)
+        # The references to an object are all seen only if it is the last one.
+        self._wanted_blocks = int(
+            log_uniform(1 if aim.tenant.sign == Sign.EVERY_COUNT else processor.WATCHPOINTS, MOST_BLOCKS)
+        )
         self._under_way: dict[int, _Allocation] = {}  # by thread
-        self._by_block: dict[int, _Allocation] = {}
+        self._blocks: dict[int, _Allocation] = {}
+        self._began = 0.0
+        self._follower: int | None = None  # the thread whose watchpoints are on blocks
 
-    def note_hit(self, number: int, registers: processor.Registers) -> Point | None:
+    def begin(self) -> None:
+        self._began = time.monotonic()
+
+    def note_hit(self, number: int, registers: processor.Registers) -> Moves | None:
+        thread = registers.thread_pointer
+        if thread == self._follower:
+            self._tenants.note_write(number, registers)
+            return None
+        if self._follower:
+            return dict.fromkeys(range(len(self.points)), UNUSED)
+        if not (call := self._under_way.get(thread)):
+            if moves := self._note_call(number, registers):
+                return moves
+            return self._turn_to_blocks(thread) if self._blocks and self._budget.is_low else None
+        if number != call.number:  # one of these functions may call another
+            return None
+        del self._under_way[thread]
+        if registers.instruction == call.returns_to:
+            block = self._target.word(call.result_at) if call.result_at else registers.result
+            self._blocks.pop(block, None)
+            self._blocks[block] = call
+        if len(self._blocks) >= self._wanted_blocks:
+            return self._turn_to_blocks(thread)
+        return {number: self.points[number]}
+
+    def _note_call(self, number: int, registers: processor.Registers) -> Moves | None:
         """At a call of the right size, the watchpoint moves to where that returns, to see the block."""
-        function, call = self._functions[number], self._under_way.get(registers.thread_pointer)
-        if call and call.function == function:
-            del self._under_way[registers.thread_pointer]
-            if registers.instruction == call.returns_to:
-                self._by_block[self._memory.word(call.result_at) if call.result_at else registers.result] = call
-            return self.points[number]
-        # One of these functions may call another. A signal that was blocked at the hit comes elsewhere.
-        if call or registers.instruction != self.points[number].address:
+        function, arguments = self._functions[number], registers.arguments
+        size = math.prod(arguments[position] for position in (COMMON | ALIGNED)[function])
+        # A signal that was blocked at the hit comes later, at another instruction.
+        if size_class(size) not in self._aim.size_classes or registers.instruction != self.points[number].address:
             return None
-        arguments, size = registers.arguments, 1
-        for position in (COMMON | ALIGNED)[function]:
-            size *= arguments[position]
-        if size_class(size) not in self._size_classes:
-            return None
-        returns_to = registers.return_address(self._memory.word)
+        returns_to = registers.return_address(self._target.word)
         result_at = arguments[0] if function == "posix_memalign" else 0
-        call = _Allocation(function, size, self._stacks.both(registers), returns_to, result_at)
+        call = _Allocation(number, size, self._target.stacks(registers), returns_to, result_at)
         self._under_way[registers.thread_pointer] = call
-        return Point(returns_to, is_instruction=True)
+        return {number: Point(returns_to, is_instruction=True)}
+
+    def _turn_to_blocks(self, thread: int) -> Moves:
+        self._follower = thread
+        self.seconds = time.monotonic() - self._began + log_uniform(SHORTEST_FOLLOW, LONGEST_FOLLOW)
+        points = map(self._tenants.point_in, self._follow_latest(len(self.points)))
+        return dict.fromkeys(range(len(self.points)), UNUSED) | dict(enumerate(points))
+
+    def _follow_latest(self, count: int) -> list[int]:
+        blocks = list(filter(None, self._blocks))[-count:]
+        for block in blocks:
+            self._tenants.follow(block, self._blocks[block].size, self._blocks[block].stacks)
+        return blocks
 
     def mark(self) -> None:
-        for block, call in self._by_block.items():
-            call.mark = self._mark_of(block, max(call.size, 16))
+        if not self._follower:  # the calls were so few that it has seen them all
+            self._follow_latest(MOST_BLOCKS)
+        self._tenants.mark()
 
     def catches(self) -> Iterator[Catch]:
-        for block, call in self._by_block.items():
-            if call.mark:
-                items = {block + header: call.mark for header in HEADERS if header < call.size}
-                # The first is the allocator itself.
-                native = self._stacks.outside_interpreter(call.stacks)[1:]
-                yield Catch(Act.MADE, call.stacks.python.calls, call.size, items=items, native=native)
+        return self._tenants.catches()

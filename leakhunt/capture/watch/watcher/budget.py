@@ -25,6 +25,10 @@ class Budget:
         return self._saved <= 0
 
     @property
+    def is_low(self) -> bool:
+        return self._saved <= MOST_SAVED / 3
+
+    @property
     def seconds_until_full(self) -> float:
         self.spend(0)
         return (MOST_SAVED - self._saved) / SHARE

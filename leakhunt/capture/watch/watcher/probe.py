@@ -1,54 +1,34 @@
-"""What the three kinds of probe have in common. A probe serves one window."""
+"""A probe says where the watchpoints of one window go, and makes sense of their hits."""
 
-from abc import ABC, abstractmethod
+import random
 from collections.abc import Iterator
-from contextlib import suppress
+from typing import Protocol
 
 from leakhunt.capture.arch import processor
-from leakhunt.capture.cpython.interpreter import Interpreter
 from leakhunt.capture.linux.perf import Point
-from leakhunt.capture.watch.watcher.protocol import Catch, Mark
-from leakhunt.capture.watch.watcher.stacks import StackTaker
+from leakhunt.capture.watch.watcher.protocol import Catch
 
-# A mark begins after the first word, which in an object is its count. This much takes in the start of a str's text.
-MARK_OFFSET, MARK_SIZE = 8, 88
+# New places for watchpoints, by their numbers. They hold only for the thread that had the hit.
+Moves = dict[int, Point]
 
 
-class Probe(ABC):
+class Probe(Protocol):
     points: list[Point]
+    seconds: float  # how long its window should be, at most
 
-    def __init__(self, interpreter: Interpreter, stacks: StackTaker) -> None:
-        self._memory, self._layout, self._stacks = interpreter.memory, interpreter.layout, stacks
-
-    def begin(self) -> None:  # noqa: B027
+    def begin(self) -> None:
         """The watchpoints have just been switched on."""
 
-    @abstractmethod
-    def note_hit(self, number: int, registers: processor.Registers) -> Point | None:
-        """Takes the number of the point. It may return another place for it, which holds for this thread alone."""
+    def note_hit(self, number: int, registers: processor.Registers) -> Moves | None:
+        """Takes the number of the point. The thread waits meanwhile."""
 
-    @abstractmethod
     def mark(self) -> None:
         """Marks the items. The watchpoints are still on, so no thread can take over an item's memory unseen."""
 
-    @abstractmethod
     def catches(self) -> Iterator[Catch]:
         """The window has closed, so this may take its time."""
 
-    def _mark_of(self, address: int, size: int) -> Mark:
-        start = address + MARK_OFFSET
-        return Mark(start, self._peek(start, min(size - MARK_OFFSET, MARK_SIZE)))
 
-    def _peek(self, address: int, size: int) -> bytes:
-        """Nothing, where the memory has been unmapped."""
-        with suppress(OSError):
-            return self._memory.read(address, size)
-        return b""
-
-    def _word(self, address: int) -> int:
-        return int.from_bytes(self._peek(address, 8), "little")
-
-
-def is_live_count(word: int) -> bool:
-    """A dead object has 0 in place of its count, or the address of the next free block."""
-    return word != 0 and not 1 << 32 <= word <= processor.END_OF_MEMORY
+def log_uniform(low: float, high: float) -> float:
+    """For a choice whose right scale is unknown: from 1 to 10 is as likely as from 10 to 100."""
+    return float(low * (high / low) ** random.random())

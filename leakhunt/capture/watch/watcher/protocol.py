@@ -1,6 +1,7 @@
 """What passes between leakhunt and the watcher. Each pickles what it sends."""
 
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import NamedTuple
 
 from leakhunt.capture.cpython.frames import Call
@@ -27,19 +28,35 @@ class Words(NamedTuple):
     groups: list[list[Word]]  # one for each suspect, the most serious first
 
 
+class Sign(Enum):
+    """Which word of a block tells that it has a new tenant."""
+
+    FIRST_WORD = auto()  # of a native block: the allocator writes it when the block is freed
+    TYPE = auto()  # of an object: this is written least often, but not for one that comes from a free list
+    COUNT = auto()  # of an object: this is set to 1 however it is made
+    EVERY_COUNT = auto()  # the same, and each reference that is taken later is noted too
+
+
+class Tenant(NamedTuple):
+    """What a leak puts in its blocks."""
+
+    type_address: int  # 0 for blocks that are no objects
+    header: int  # how far into its block an object begins
+    sign: Sign
+
+
 class Blocks(NamedTuple):
     """The free blocks of one of pymalloc's size classes."""
 
+    tenant: Tenant
     pools: int  # the head of the list of its pools that have room
     size: int
-    header: int  # how far into its block an object begins
-    type_address: int  # 0 for blocks that are no objects
-    with_counts: bool  # whether to follow who takes references
 
 
 class Allocations(NamedTuple):
     """Calls of malloc and its kin."""
 
+    tenant: Tenant
     size_classes: frozenset[int]
 
 
@@ -63,12 +80,11 @@ class Catch:
     """A hit, before a snapshot has named its frames and shown what stayed."""
 
     act: Act
-    calls: tuple[Call, ...]
+    stack: tuple[Call | int, ...]  # innermost first; a native frame is the address of its instruction
     amount: int = 1
     holder: int = 0
     variable: str | None = None
     items: dict[int, Mark] = field(default_factory=dict)  # by address; one of them may be what was added or made
-    native: tuple[int, ...] = ()  # instructions in the C code that the innermost call has entered, innermost first
 
 
 class Haul(NamedTuple):

@@ -12,7 +12,7 @@ import struct
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from leakhunt.capture.linux import perf
 from leakhunt.capture.linux.ptrace import TRACE_CLONES, WAIT_FOR_THREADS, Request, Tracee
@@ -21,6 +21,8 @@ from leakhunt.capture.watch.watcher.dead_man import DeadMansSwitch
 from leakhunt.capture.watch.watcher.probe import Probe
 from leakhunt.capture.watch.watcher.threads import threads_to_watch
 
+# In seconds. A thread has one tracer at a time, and another leakhunt waits a second for its turn.
+LONGEST = 0.8
 # In seconds: how soon a window closes when leakhunt wants the next snapshot.
 TICK = 0.01
 NEW_THREAD = signal.SIGTRAP | 128 << 8  # PTRACE_EVENT_STOP; with another signal, it means that the process is stopped
@@ -33,31 +35,30 @@ class Window:
     def __init__(self, pid: int, probe: Probe, signal_number: int, budget: Budget, switch: DeadMansSwitch) -> None:
         self._pid, self._probe, self._signal, self._budget, self._switch = pid, probe, signal_number, budget, switch
         self._tracees: dict[int, Tracee] = {}
-        self._points: dict[int, int] = {}  # for each descriptor, the number of its point
+        self._descriptors: dict[int, list[int]] = {}  # for each thread, in the order of the points
+        self._files = ExitStack()
         self._is_over = False
 
-    def keep_open(self, seconds: float, is_wanted: Callable[[], bool]) -> None:
-        """Or until the budget is spent. Raises OSError if not one thread could be watched."""
-        try:
-            with ThreadPoolExecutor(1) as tracer:
-                tracer.submit(self._trace, seconds, is_wanted).result()
-        finally:
-            self._switch.release()
-            for descriptor in self._points:
-                os.close(descriptor)
+    def keep_open(self, is_wanted: Callable[[], bool]) -> None:
+        """Until the time is up or the budget is spent. Raises OSError if not one thread could be watched."""
+        with self._files, ThreadPoolExecutor(1) as tracer:
+            try:
+                tracer.submit(self._trace, is_wanted).result()
+            finally:
+                self._switch.release()
 
-    def _trace(self, seconds: float, is_wanted: Callable[[], bool]) -> None:
+    def _trace(self, is_wanted: Callable[[], bool]) -> None:
         threads = threads_to_watch(self._pid, self._signal)
         # The kernel can take tens of milliseconds over the first watchpoint, so no thread is traced until then.
         failures = list(filter(None, (_failure(self._set_watchpoints, thread) for thread in threads)))
         self._switch.press()
         failures += filter(None, (_failure(self._seize, thread) for thread in threads))
-        if failures and not (self._points and self._tracees):
+        if failures and not (self._descriptors and self._tracees):
             raise failures[0]
         perf.switch_watchpoints(is_on=True)
         try:
             self._probe.begin()
-            self._serve(time.monotonic() + seconds, is_wanted)
+            self._serve(is_wanted)
             began = time.monotonic()
             self._probe.mark()
             self._budget.spend(time.monotonic() - began)
@@ -65,16 +66,21 @@ class Window:
             perf.switch_watchpoints(is_on=False)
 
     def _set_watchpoints(self, thread: int) -> None:
-        for number, point in enumerate(self._probe.points):
-            self._points[perf.open_watchpoint(thread, point, self._signal)] = number
+        descriptors = []
+        for point in self._probe.points:
+            descriptors.append(perf.open_watchpoint(thread, point, self._signal))
+            self._files.callback(os.close, descriptors[-1])
+        self._descriptors[thread] = descriptors
 
     def _seize(self, thread: int) -> None:
         self._tracees[thread] = Tracee(thread, TRACE_CLONES)
 
-    def _serve(self, end: float, is_wanted: Callable[[], bool]) -> None:
+    def _serve(self, is_wanted: Callable[[], bool]) -> None:
         with open("/proc/thread-self/schedstat", "rb", buffering=0) as times:
-            waited = _seconds_waited(times.fileno())
-            while not (self._is_over or self._budget.is_spent) and time.monotonic() < end and is_wanted():
+            opened, waited = time.monotonic(), _seconds_waited(times.fileno())
+            while time.monotonic() - opened < min(self._probe.seconds, LONGEST) and is_wanted():
+                if self._is_over or self._budget.is_spent:
+                    return
                 self._switch.press()
                 began = time.thread_time()
                 if change := self._next_change():
@@ -125,10 +131,12 @@ class Window:
         info = ctypes.create_string_buffer(SIGNAL_INFO_SIZE)
         tracee.request(Request.GET_SIGNAL_INFO, data=ctypes.addressof(info))
         source, descriptor = SIGNAL_INFO.unpack_from(info)
-        is_hit = source == FROM_DESCRIPTOR and descriptor in self._points
+        descriptors = self._descriptors.get(tracee.thread, [])
+        is_hit = source == FROM_DESCRIPTOR and descriptor in descriptors
         try:
-            if is_hit and (point := self._probe.note_hit(self._points[descriptor], tracee.registers)):
-                perf.move_watchpoint(descriptor, point)
+            moves = self._probe.note_hit(descriptors.index(descriptor), tracee.registers) if is_hit else None
+            for number, point in (moves or {}).items():
+                perf.move_watchpoint(descriptors[number], point)
         finally:
             tracee.request(Request.CONTINUE, data=0 if is_hit else self._signal)
 

@@ -1,24 +1,23 @@
 """Catches the writes that make a container longer, or give a variable a new value."""
 
+import math
 import random
 from collections.abc import Iterator
 from itertools import chain, zip_longest
 
 from leakhunt.capture.arch import processor
-from leakhunt.capture.cpython.interpreter import Interpreter
 from leakhunt.capture.linux.perf import Point
-from leakhunt.capture.watch.watcher.probe import Probe, is_live_count
 from leakhunt.capture.watch.watcher.protocol import Catch, Mark, Word, Words
-from leakhunt.capture.watch.watcher.stacks import StackTaker
+from leakhunt.capture.watch.watcher.target import Target, calls_of, is_live_count
 from leakhunt.heap.stacks import Act
 
 # Linux maps nothing below this, so a register with less has a count or a flag.
 LOWEST_ADDRESS = 1 << 16
 
 
-class WordProbe(Probe):
-    def __init__(self, interpreter: Interpreter, stacks: StackTaker, aim: Words) -> None:
-        super().__init__(interpreter, stacks)
+class WordProbe:
+    def __init__(self, target: Target, aim: Words) -> None:
+        self._target, self.seconds = target, math.inf
         # Each suspect gets a watchpoint before any gets a second one.
         in_turns = chain.from_iterable(zip_longest(*(random.sample(group, len(group)) for group in aim.groups)))
         self._words = list(filter(None, in_turns))[: processor.WATCHPOINTS]
@@ -29,12 +28,12 @@ class WordProbe(Probe):
         self._last_to_hold: dict[int, Catch] = {}
 
     def begin(self) -> None:
-        self._values = [self._word(word.address) for word in self._words]
+        self._values = [self._target.word(word.address) for word in self._words]
 
     def note_hit(self, number: int, registers: processor.Registers) -> None:
         word, before = self._words[number], self._values[number]
-        value = self._values[number] = self._word(word.address)
-        if word.act == Act.ADDED and value > before and self._type_of(word.holder) == word.type_address:
+        value = self._values[number] = self._target.word(word.address)
+        if word.act == Act.ADDED and value > before and self._target.type_of(word.holder) == word.type_address:
             catch = self._catch(word, registers, value - before)
             # What is being added is in some register. The next snapshot will show which.
             self._last_to_hold |= {each: catch for each in registers.numbered if each >= LOWEST_ADDRESS}
@@ -44,26 +43,25 @@ class WordProbe(Probe):
     def _is_more(self, number: int, value: int) -> bool:
         """A line that puts a shorter list in a longer one's place is cleaning up."""
         word, before = self._words[number], self._lengths[number]
-        if not value or self._type_of(value) != word.type_address:
+        if not value or self._target.type_of(value) != word.type_address:
             return False
         if not word.length_offset:
             return True
-        self._lengths[number] = self._word(value + word.length_offset)
+        self._lengths[number] = self._target.word(value + word.length_offset)
         return 0 < before < self._lengths[number]
 
     def _catch(self, word: Word, registers: processor.Registers, amount: int) -> Catch:
-        self._catches.append(Catch(word.act, self._stacks.python(registers).calls, amount, word.holder, word.variable))
+        stack = calls_of(self._target.python_stack(registers))
+        self._catches.append(Catch(word.act, stack, amount, word.holder, word.variable))
         return self._catches[-1]
-
-    def _type_of(self, obj: int) -> int:
-        return self._word(obj + self._layout["object_type"])
 
     def mark(self) -> None:
         """An item may change while it stays, so only its type marks it."""
-        type_at = self._layout["object_type"]
+        layout = self._target.interpreter.layout
+        type_at = layout["object_type"]
         for address, catch in self._last_to_hold.items():
-            head = self._peek(address, type_at + 8)
-            if head and (self._layout["is_free_threaded"] or is_live_count(int.from_bytes(head[:8], "little"))):
+            head = self._target.peek(address, type_at + 8)
+            if head and (layout["is_free_threaded"] or is_live_count(int.from_bytes(head[:8], "little"))):
                 catch.items[address] = Mark(address + type_at, head[type_at:])
 
     def catches(self) -> Iterator[Catch]:

@@ -1,0 +1,119 @@
+"""Follows who lives in a few blocks of memory, by the writes to one word of each, until something stays in them."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from leakhunt.capture.arch import processor
+from leakhunt.capture.cpython.elf import Image
+from leakhunt.capture.cpython.frames import Call, PythonStack
+from leakhunt.capture.linux.perf import Point
+from leakhunt.capture.watch.watcher.protocol import Catch, Mark, Sign, Tenant
+from leakhunt.capture.watch.watcher.target import Stacks, Target, is_live_count
+from leakhunt.heap.stacks import Act
+
+# A mark begins after the first word, which in an object is its count. This much takes in the start of a str's text.
+MARK_OFFSET, MARK_SIZE = 8, 88
+
+
+@dataclass
+class _Life:
+    """One object's, or one native block's, from when it was made."""
+
+    made: Stacks
+    count: int = 1
+    gains: Counter[PythonStack] = field(default_factory=Counter)  # references taken, less those given back
+    takers: dict[PythonStack, Stacks] = field(default_factory=dict)
+
+
+@dataclass
+class _Block:
+    start: int  # of the object, which may come after a header
+    size: int
+    is_vacant: bool
+    life: _Life | None  # None also for a tenant that was there before the block was watched
+    mark: Mark | None = None
+
+
+class Tenants:
+    def __init__(self, target: Target, wanted: Tenant, allocator: Image) -> None:
+        self._target, self._wanted, self._allocator = target, wanted, allocator
+        self._blocks: list[_Block] = []
+        self._gave_back: set[PythonStack] = set()
+
+    def point_in(self, block: int) -> Point:
+        wanted, type_at = self._wanted, self._target.interpreter.layout["object_type"]
+        return Point(block + wanted.header + (type_at if wanted.sign == Sign.TYPE else 0))
+
+    def follow(self, block: int, size: int, made: Stacks | None = None) -> None:
+        """Blocks are numbered in the order that they come. `made` is the call that has just allocated it."""
+        start = block + self._wanted.header
+        # An object whose count is not set yet is made when it is.
+        count, is_native = self._target.word(start), not self._wanted.type_address
+        is_taken = bool(made) if is_native else is_live_count(count)
+        self._blocks.append(_Block(start, size, not is_taken, _Life(made, count) if made and is_taken else None))
+
+    def note_write(self, number: int, registers: processor.Registers) -> None:
+        block = self._blocks[number]
+        if self._wanted.sign == Sign.TYPE:
+            block.life = _Life(self._target.stacks(registers)) if self._is_wanted(block) else None
+        elif self._wanted.sign == Sign.FIRST_WORD:
+            self._note_first_word(block, registers)
+        else:
+            self._note_count(block, registers)
+
+    def _note_first_word(self, block: _Block, registers: processor.Registers) -> None:
+        # The C library also fills blocks, with memset or memcpy. Either way, what it held before is gone.
+        is_cleared = self._allocator.runs(registers.instruction)
+        if is_cleared or block.is_vacant:
+            stacks = self._target.stacks(registers)
+            if not block.life or block.life.made.python != stacks.python:
+                block.life = _Life(stacks)
+        block.is_vacant = is_cleared
+
+    def _note_count(self, block: _Block, registers: processor.Registers) -> None:
+        count, life, was_vacant = self._target.word(block.start), block.life, block.is_vacant
+        block.is_vacant = not is_live_count(count)
+        if block.is_vacant:
+            self._gave_back |= set(+life.gains) if life else set()
+            block.life = None
+        elif was_vacant:  # its type may not be set yet
+            block.life = _Life(self._target.stacks(registers)) if count == 1 else None
+        elif life and self._wanted.sign == Sign.EVERY_COUNT and self._is_wanted(block):
+            if count > life.count:
+                stacks = self._target.stacks(registers)
+                life.takers[calls := stacks.python] = stacks
+            else:
+                calls = self._target.python_stack(registers)
+            life.gains[calls] += count - life.count
+            life.count = count
+
+    def _is_wanted(self, block: _Block) -> bool:
+        return not self._wanted.type_address or self._target.type_of(block.start) == self._wanted.type_address
+
+    def mark(self) -> None:
+        for block in filter(self._is_wanted, self._blocks):
+            start, size = block.start + MARK_OFFSET, max(block.size - self._wanted.header - MARK_OFFSET, 8)
+            block.mark = Mark(start, self._target.peek(start, min(size, MARK_SIZE)))
+
+    def catches(self) -> Iterator[Catch]:
+        for block in self._blocks:
+            if block.life and block.mark:
+                items = {block.start: block.mark}
+                yield Catch(Act.MADE, self._target.whole_stack(block.life.made), block.size, items=items)
+                yield from (Catch(Act.COUNTED, stack, items=items) for stack in self._likely_takers(block.life))
+
+    def _likely_takers(self, life: _Life) -> list[tuple[Call | int, ...]]:
+        """The calls into extensions that left an object with more references than they found.
+
+        The one that made it has mostly just stored it. One that took references to objects that then died is known to
+        give them back.
+        """
+        gainers = {
+            calls: self._target.whole_stack(each) for calls, each in life.takers.items() if life.gains[calls] > 0
+        }
+        takers = {calls: stack for calls, stack in gainers.items() if stack and isinstance(stack[0], int)}
+        likely = [
+            stack for calls, stack in takers.items() if calls != life.made.python and calls not in self._gave_back
+        ]
+        return likely or list(takers.values())
