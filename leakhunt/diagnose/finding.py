@@ -34,6 +34,8 @@ class Stack(NamedTuple):
     source: Source | None  # that line; None in a thread with no Python frames
     frames: tuple[Frame, ...]  # the commonest whole stack, innermost first
     inside: tuple[Frame, ...]  # the telling frames between that line and the hit, outermost first, with short names
+    source_text: str | None = None
+    innermost_text: str | None = None  # of the innermost Python frame
 
 
 class Package(NamedTuple):
@@ -99,7 +101,6 @@ class Finding:
     source_text: str | None = None
     stacks: list[Stack] = field(default_factory=list)  # from watchpoints; the first has `source`, if that was measured
     source_basis: Literal["measured", "inferred"] = "inferred"
-    library_text: str | None = None  # the first stack's innermost line, if that is a library's
     packages: list[Package] = field(default_factory=list)  # the most responsible first
     evidence: list[Evidence] = field(default_factory=list)
     other_pids: list[int] = field(default_factory=list)

@@ -20,8 +20,8 @@ PROCESSES_WATCHED = 2
 SUSPECTS_WATCHED = 4
 # With this many hits, a line that does a third of the adding is missed once in 3,000 hunts.
 ENOUGH_HITS = 20
-# A proved leak with fewer hits than this is watched for up to this many more snapshots.
-FEW_HITS, EXTRA_ROUNDS = 5, 2
+# A proved leak is watched for up to this many more snapshots. A few hits are enough then, if nearly all agree.
+EXTRA_ROUNDS, FEW_HITS, NEARLY_ALL = 2, 5, 0.9
 # In seconds. What has shown no line by then is not going to.
 LONGEST_WATCH = 120
 NOTHING = np.empty(0, int)
@@ -52,7 +52,8 @@ class Watching:
         first = diagnosis.findings[0]
         history = next(each for each in diagnosis.histories if each.pid == first.pid)
         is_urgent = (diagnosis.seconds_left or np.inf) < LONGEST_WATCH
-        if is_urgent or first.pid in self._watchpoints.refusals or not self._is_wanted(history, first, FEW_HITS):
+        enough = FEW_HITS if first.stacks and first.stacks[0].share > NEARLY_ALL else ENOUGH_HITS
+        if is_urgent or first.pid in self._watchpoints.refusals or not self._is_wanted(history, first, enough):
             return False
         self._extra_rounds += 1
         return self._watchpoints.can_watch(history.heap, [self._suspect(history, first)])
@@ -79,6 +80,7 @@ class Watching:
         if keeping:
             needs_making = not lines.is_users(keeping[0].source)
         else:
-            needs_making = not len(containers) or len(self._aimed_at[finding.fingerprint]) > 1
+            is_container = finding.holders is not None and np.isin(finding.holders[:1], containers).any()
+            needs_making = not is_container or len(self._aimed_at[finding.fingerprint]) > 1
         made = suspects.items_of(history, finding) if needs_making or finding.kind == "native" else NOTHING
         return Suspect(containers, replaced, made, with_counts=finding.kind == "refcount")

@@ -1,6 +1,7 @@
 """The line that a finding blames, and its measured stacks. The gate uses it, so importing it must load no numpy."""
 
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 from leakhunt import units
@@ -15,7 +16,7 @@ WORDS = {
     Act.COUNTED: ("count from", "object"),
     Act.MADE: ("made at", "allocation"),
 }
-STACKS_SHOWN = 3
+OTHERS_SHOWN = 2
 
 
 def line_details(finding: Finding, label: str) -> Iterator[tuple[str, str]]:
@@ -23,23 +24,29 @@ def line_details(finding: Finding, label: str) -> Iterator[tuple[str, str]]:
     is_measured = finding.source_basis == "measured"
     if finding.source and not is_measured:
         yield label, _quoting(str(finding.source), finding.source_text) + INFERRED
-    acts_shown = set()
-    for number, stack in enumerate(finding.stacks[:STACKS_SHOWN]):
-        place = _quoting(str(stack.source or "C code"), finding.source_text if stack.source == finding.source else None)
-        yield "also at" if stack.act in acts_shown else WORDS[stack.act][0], f"{place}   (measured, {_share(stack)})"
-        if stack.act not in acts_shown:
-            yield from (("", f"-> {text}") for text in _inside(stack, None if number else finding.library_text))
-        acts_shown.add(stack.act)
+    for number, (act, of_act) in enumerate(groupby(finding.stacks, lambda stack: stack.act)):
+        first, *others = of_act
+        # Where objects are made says nothing new if the same line keeps them.
+        if not number or first.source != finding.stacks[0].source:
+            yield WORDS[act][0], _measured(first)
+            yield from (("", f"-> {text}") for text in _inside(first))
+        yield from (("also at", _measured(stack)) for stack in others[: 0 if number else OTHERS_SHOWN])
     if finding.packages:
         yield "involves", ", ".join(map(str, finding.packages))
 
 
-def _inside(stack: Stack, innermost_text: str | None) -> Iterator[str]:
+def _measured(stack: Stack) -> str:
+    return f"{_quoting(str(stack.source or 'C code'), stack.source_text)}   (measured, {_share(stack)})"
+
+
+def _inside(stack: Stack) -> Iterator[str]:
+    """The innermost line is quoted, unless it is the source itself. Other frames name their functions."""
     innermost = next((frame for frame in stack.frames if frame.line), None)
     for frame in stack.inside:
-        is_innermost = innermost is not None and frame[1:] == innermost[1:]
-        if not (is_innermost and stack.source == innermost[:2]):  # type: ignore[index]
-            yield _quoting(_place(frame), innermost_text) if is_innermost and innermost_text else _spelled(frame)
+        if not innermost or (frame.line, frame.function) != (innermost.line, innermost.function):
+            yield _spelled(frame)
+        elif stack.source != (innermost.filename, innermost.line):
+            yield _quoting(_place(frame), stack.innermost_text) if stack.innermost_text else _spelled(frame)
 
 
 def _share(stack: Stack) -> str:

@@ -27,8 +27,9 @@ def slot_of(interpreter: Interpreter, snapshot: Snapshot, edge: Array) -> int | 
         frame = address + interpreter.layout["generator_frame"] if is_generator else address
         return frame + int(interpreter.layout["frame_variables"]) + 8 * code.variables.index(name)
     if kind == Kind.ATTRIBUTE:
-        classes = snapshot.address[snapshot.bases(snapshot.class_of(owner))].tolist()
-        return slots.among_members(address, classes, name) or slots.among_values(address, classes[0], name)
+        cls = snapshot.class_of(owner)
+        member = slots.among_members(address, snapshot.address[snapshot.bases(cls)].tolist(), name)
+        return member or slots.among_values(address, int(snapshot.address[cls]), name)
     return None
 
 

@@ -86,8 +86,9 @@ def _stacks(lines: StackLines, act: Act, hits: list[Hit]) -> list[Stack]:
 
 
 def _is_tied(first: Stack, other: Stack) -> bool:
-    """Whether their shares are within two standard errors of each other."""
-    return (first.share - other.share) ** 2 <= 4 * (first.share + other.share) / first.out_of
+    """Whether their shares are within two standard errors, and a factor of two, of each other."""
+    is_within_error = (first.share - other.share) ** 2 <= 4 * (first.share + other.share) / first.out_of
+    return is_within_error and 2 * other.share >= first.share
 
 
 def _with_stacks(lines: StackLines, finding: Finding, by_act: list[list[Stack]]) -> Finding:

@@ -18,6 +18,8 @@ from leakhunt.heap.modules import split_installed
 from leakhunt.heap.stacks import Act, Frame
 
 PACKAGES_SHOWN = 4
+# The kinds of finding that C code is to blame for.
+OF_C_CODE = ("refcount", "native", "uncollectable")
 # A type or a function is a leak's own if it comes at least this often beside its commonest one.
 COMMON = 0.01
 SAMPLE_SIZE = 300
@@ -36,9 +38,9 @@ def with_packages(heap: Heap, finding: Finding) -> Finding:
     owners = _Owners(heap)
     files = list(dict.fromkeys(_files_involved(heap, finding)))
     extensions = sorted(filter(None, map(owners.extension, files)), key=lambda each: each.name.startswith("lib"))
-    packages = list(filter(None, map(owners.installed, files))) or extensions
+    packages = list(filter(None, map(owners.installed, files))) or (extensions if finding.kind in OF_C_CODE else [])
     finding = replace(finding, packages=list(dict.fromkeys(packages))[:PACKAGES_SHOWN])
-    is_ownerless = finding.kind in ("refcount", "native") and not finding.path
+    is_ownerless = finding.kind in OF_C_CODE and not finding.path
     return replace(finding, advice=_for_ownerless(owners, finding) or finding.advice) if is_ownerless else finding
 
 
@@ -46,7 +48,7 @@ def _files_involved(heap: Heap, finding: Finding) -> Iterator[str]:
     """The most responsible first: the C code that was caught, the holder's, the stacks', and the items'."""
     lines, snapshot = StackLines(heap.paths.modules), heap.snapshot
     frames = [frame for stack in finding.stacks for frame in lines.called_by_user(stack.frames) if frame.line]
-    if finding.kind in ("refcount", "native"):
+    if finding.kind in OF_C_CODE:
         yield from (frame.filename for stack in finding.stacks for frame in native_end(stack.frames))
         yield from (caller.filename for caller in [_calling_back(finding)] if caller)
     files = {snapshot.text(name): snapshot.text(file) or "" for _, name, file in snapshot.modules.tolist()}
@@ -117,9 +119,9 @@ def _module_name(file: str) -> str:
 def _for_ownerless(owners: _Owners, finding: Finding) -> Advice | None:
     """For lost references and lost blocks, if a watchpoint has caught the C code at it."""
     stack = next((each for each in finding.stacks if native_end(each.frames)), None)
-    if finding.identity == roots.INTERNED_STRINGS or not finding.types:
+    if finding.identity == roots.INTERNED_STRINGS:
         return None
-    things = "these blocks" if finding.kind == "native" else f"these {finding.types[0].name} objects"
+    things = "these blocks" if finding.kind == "native" else f"these {finding.identity} objects"
     if not stack:
         if not (caller := _calling_back(finding)):
             return None

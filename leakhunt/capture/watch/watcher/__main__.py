@@ -12,6 +12,7 @@ import time
 from contextlib import closing, suppress
 from pathlib import Path
 
+from leakhunt.capture.arch import processor
 from leakhunt.capture.cpython.interpreter import Interpreter, find_interpreter
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.watch.watcher.allocations import AllocationProbe
@@ -39,6 +40,7 @@ class Watcher:
     def __init__(self, interpreter: Interpreter) -> None:
         self._pid, self._target = interpreter.pid, Target(interpreter)
         self._switch, self.budget = DeadMansSwitch(), Budget()
+        self._blocks_at_once = processor.WATCHPOINTS
         self.catches: list[Catch] = []
 
     def watch(self, aims: list[Aim]) -> str | None:
@@ -58,7 +60,7 @@ class Watcher:
     def _serve(self, aim: Aim, signal_number: int) -> list[Catch]:
         probe: Probe
         if isinstance(aim, Blocks):
-            probe = BlockProbe(self._target, aim)
+            probe = BlockProbe(self._target, aim, self._blocks_at_once)
         elif isinstance(aim, Allocations):
             self._wait_for_work()
             probe = AllocationProbe(self._target, aim, self.budget)
@@ -66,6 +68,9 @@ class Watcher:
             probe = WordProbe(self._target, aim)
         if probe.points:
             Window(self._pid, probe, signal_number, self.budget, self._switch).keep_open(_is_wanted)
+        # Busy blocks that spend the budget halfway through a request would show only the leaks of its first half.
+        if isinstance(aim, Blocks):
+            self._blocks_at_once = 1 if self.budget.is_spent else min(self._blocks_at_once + 1, processor.WATCHPOINTS)
         return list(probe.catches())
 
     def _wait_for_work(self) -> None:

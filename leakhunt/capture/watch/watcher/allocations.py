@@ -45,9 +45,8 @@ class AllocationProbe:
         libc = next(image for image in target.interpreter.libc if image.find("malloc"))
         self._tenants = Tenants(target, aim.tenant, libc)
         # The references to an object are all seen only if it is the last one.
-        self._wanted_blocks = int(
-            log_uniform(1 if aim.tenant.sign == Sign.EVERY_COUNT else processor.WATCHPOINTS, MOST_BLOCKS)
-        )
+        fewest = 1 if aim.tenant.sign == Sign.EVERY_COUNT else processor.WATCHPOINTS
+        self._wanted_blocks = int(log_uniform(fewest, MOST_BLOCKS))
         self._under_way: dict[int, _Allocation] = {}  # by thread
         self._blocks: dict[int, _Allocation] = {}
         self._began = 0.0

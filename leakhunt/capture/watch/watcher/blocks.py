@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
-from leakhunt.capture.arch import processor
 from leakhunt.capture.watch.watcher.probe import log_uniform
 from leakhunt.capture.watch.watcher.protocol import Blocks
 from leakhunt.capture.watch.watcher.target import Target
@@ -19,11 +18,11 @@ SHORTEST_WINDOW, LONGEST_WINDOW = 0.02, 0.4
 
 
 class BlockProbe:
-    def __init__(self, target: Target, aim: Blocks) -> None:
+    def __init__(self, target: Target, aim: Blocks, count: int) -> None:
         self._target, self._aim = target, aim
         self._tenants = Tenants(target, aim.tenant, target.interpreter.python)
         free = list(islice(self._free_blocks(), DEEPEST))
-        self._blocks = {free[int(log_uniform(1, len(free) + 1)) - 1] for _ in range(processor.WATCHPOINTS) if free}
+        self._blocks = {free[int(log_uniform(1, len(free) + 1)) - 1] for _ in range(count) if free}
         self.points = list(map(self._tenants.point_in, self._blocks))
         self.seconds = log_uniform(SHORTEST_WINDOW, LONGEST_WINDOW)
         self.note_hit, self.mark, self.catches = self._tenants.note_write, self._tenants.mark, self._tenants.catches

@@ -109,11 +109,7 @@ class Tenants:
         The one that made it has mostly just stored it. One that took references to objects that then died is known to
         give them back.
         """
-        gainers = {
-            calls: self._target.whole_stack(each) for calls, each in life.takers.items() if life.gains[calls] > 0
-        }
-        takers = {calls: stack for calls, stack in gainers.items() if stack and isinstance(stack[0], int)}
-        likely = [
-            stack for calls, stack in takers.items() if calls != life.made.python and calls not in self._gave_back
-        ]
+        gainers = {at: self._target.whole_stack(stacks) for at, stacks in life.takers.items() if life.gains[at] > 0}
+        takers = {at: stack for at, stack in gainers.items() if stack and isinstance(stack[0], int)}
+        likely = [stack for at, stack in takers.items() if at != life.made.python and at not in self._gave_back]
         return likely or list(takers.values())

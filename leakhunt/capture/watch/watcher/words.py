@@ -2,6 +2,7 @@
 
 import math
 import random
+import time
 from collections.abc import Iterator
 from itertools import chain, zip_longest
 
@@ -13,6 +14,8 @@ from leakhunt.heap.stacks import Act
 
 # Linux maps nothing below this, so a register with less has a count or a flag.
 LOWEST_ADDRESS = 1 << 16
+# An item that was added this shortly before the window closed may be about to leave, unseen.
+IN_FLIGHT_SECONDS = 0.005
 
 
 class WordProbe:
@@ -25,7 +28,7 @@ class WordProbe:
         self._values: list[int] = []
         self._lengths = [0] * len(self._words)
         self._catches: list[Catch] = []
-        self._last_to_hold: dict[int, Catch] = {}
+        self._last_to_hold: dict[int, tuple[Catch, float]] = {}  # with the time
 
     def begin(self) -> None:
         self._values = [self._target.word(word.address) for word in self._words]
@@ -36,7 +39,7 @@ class WordProbe:
         if word.act == Act.ADDED and value > before and self._target.type_of(word.holder) == word.type_address:
             catch = self._catch(word, registers, value - before)
             # What is being added is in some register. The next snapshot will show which.
-            self._last_to_hold |= {each: catch for each in registers.numbered if each >= LOWEST_ADDRESS}
+            self._last_to_hold |= dict.fromkeys(registers.numbered, (catch, time.monotonic()))
         elif word.act == Act.REPLACED and value != before and self._is_more(number, value & ~3):
             self._catch(word, registers, 1)
 
@@ -59,7 +62,10 @@ class WordProbe:
         """An item may change while it stays, so only its type marks it."""
         layout = self._target.interpreter.layout
         type_at = layout["object_type"]
-        for address, catch in self._last_to_hold.items():
+        settled = time.monotonic() - IN_FLIGHT_SECONDS
+        for address, (catch, added) in self._last_to_hold.items():
+            if address < LOWEST_ADDRESS or added > settled:
+                continue
             head = self._target.peek(address, type_at + 8)
             if head and (layout["is_free_threaded"] or is_live_count(int.from_bytes(head[:8], "little"))):
                 catch.items[address] = Mark(address + type_at, head[type_at:])
