@@ -6,7 +6,10 @@ from typing import Any
 
 from leakhunt.errors import LeakhuntError
 
-GROUPS = [f"leakhunt.{name}" for name in ("blame", "causes", "containers", "limits", "readers", "tools", "types")]
+GROUPS = [
+    f"leakhunt.{name}"
+    for name in ("blame", "causes", "containers", "limits", "native_causes", "readers", "tools", "types")
+]
 
 
 @cache

@@ -54,6 +54,14 @@ class Condition:
 
 
 @dataclass(frozen=True)
+class Records:
+    """When an array's items are structs, any field of which may be a reference."""
+
+    when: Condition
+    strides: int  # the offset of a pointer to the array's strides, the least of which is the size of a record
+
+
+@dataclass(frozen=True)
 class ArrayData:
     """The offsets of a pointer to an array's packed items, of its number of dimensions, and of a pointer to those."""
 
@@ -62,6 +70,7 @@ class ArrayData:
     shape: int
     is_owned: Condition
     holds_objects: Condition
+    records: Records | None = None
 
 
 @dataclass(frozen=True)
@@ -85,7 +94,8 @@ def fitted(recipe: Recipe, layout: Layout) -> Recipe:
 
     if array := recipe.array:
         offsets = (array.data + extra, array.rank + extra, array.shape + extra)
-        array = ArrayData(*offsets, moved(array.is_owned), moved(array.holds_objects))
+        records = Records(moved(array.records.when), array.records.strides + extra) if array.records else None
+        array = ArrayData(*offsets, moved(array.is_owned), moved(array.holds_objects), records)
     fields = tuple(replace(field, offset=field.offset + extra) for field in recipe.fields)
     return replace(recipe, fields=fields, array=array)
 

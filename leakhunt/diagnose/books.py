@@ -9,11 +9,12 @@ import numpy as np
 
 from leakhunt import units
 from leakhunt.diagnose import footprint
-from leakhunt.diagnose.finding import Evidence, Finding
+from leakhunt.diagnose.finding import Advice, Evidence, Finding
 from leakhunt.diagnose.growth.history import History
 from leakhunt.diagnose.growth.search import find_filling, unplaced_bytes
 from leakhunt.diagnose.standing import Standing
 from leakhunt.heap import roots
+from leakhunt.heap.graph.spelling import short_name
 from leakhunt.heap.snapshot import Array
 
 # In bytes. Resident pages waver by less than this as an allocator reuses them.
@@ -24,6 +25,10 @@ ALLOCATOR_OVERHEAD = 1.5
 ACCOUNTS_FOR = 3
 # In bytes a second: 1 MB a minute.
 WORTH_EXPLAINING = 1e6 / 60
+# Objects are mere handles if what they stand for is this many times their own size.
+DWARFS = 10
+# In bytes. For each block, tracemalloc takes an entry of 48, a trace of 32, and two to four buckets of 8.
+TRACE_SIZE = 100
 # A finding's C objects may own memory that no walk sees, unless they are of the interpreter's own types.
 INTERPRETERS_TYPES = {
     *(each.__name__ for module in (builtins, types) for each in vars(module).values() if isinstance(each, type)),
@@ -35,7 +40,8 @@ def with_memory_in_step(history: History, findings: list[Finding]) -> list[Findi
     """Adds to a finding the memory that grows along with it, and that the walk cannot give to any object."""
     findings = sorted(findings, key=lambda each: (each.standing < Standing.GROWING, -each.bytes_per_second))
     if has_hidden_growth(history) and (owner := _first_owner(history, findings, has_c_objects)) is not None:
-        findings[owner] = _with(history, findings[owner], hidden_bytes(history), "memory that cannot be walked")
+        whole = _with(history, findings[owner], hidden_bytes(history), "memory that cannot be walked")
+        findings[owner] = replace(whole, advice=_for_handles(findings[owner], whole))
     stacks = np.array([census.footprint[footprint.STACKS] for census in history.censuses])
     if history.timeline.grows(stacks, history.smallest_leak) and (
         (owner := _first_owner(history, findings, _has_threads)) is not None
@@ -45,6 +51,19 @@ def with_memory_in_step(history: History, findings: list[Finding]) -> list[Findi
         rate = findings[owner].bytes_per_second
         findings = [each for each in findings if each.bytes_per_second > rate / 2 or not _is_on_stacks(history, each)]
     return findings
+
+
+def _for_handles(handles: Finding, whole: Finding) -> Advice:
+    """Small objects that each stand for much memory may be all that a reader would think that they keep."""
+    cause, fix = handles.advice
+    if handles.kind != "retained" or not handles.leads or whole.bytes < DWARFS * handles.bytes:
+        return handles.advice
+    lead = handles.leads[0]
+    return Advice(
+        f"{cause} Each {short_name(lead.type)} seems to keep {units.size(whole.bytes / lead.objects)} outside Python.",
+        f"{fix} Close each if it can be closed. If it should be smaller, it may share the buffers of what it was made"
+        " from: keep plain values instead.",
+    )
 
 
 def _first_owner(
@@ -105,19 +124,21 @@ def _with(history: History, finding: Finding, series: Array, what: str) -> Findi
 
 
 def resident_rate(history: History, finding: Finding) -> float:
-    """Its bytes per second, with each small object counted as the block that it takes."""
+    """Its bytes per second, with each small object counted as the block that it takes, and with its trace."""
     if finding.members is None or not len(finding.members):
         return finding.bytes_per_second
     sizes = history.heap.snapshot.size[finding.members]
     rounding = int((-sizes % footprint.ALIGNMENT).sum())
-    return finding.bytes_per_second * (1 + rounding / max(finding.bytes, 1))
+    traces = TRACE_SIZE * len(sizes) if history.censuses[-1].tracing_bytes else 0
+    return finding.bytes_per_second * (1 + (rounding + traces) / max(finding.bytes, 1))
 
 
 def unexplained_growth(history: History, findings: list[Finding]) -> str | None:
     """Whether RSS grows by more than its findings and its bounded containers can account for."""
     timeline, rss = history.timeline, history.rss
     known = sum(each.bytes_per_second for each in findings) + sum(each.rate for each in find_filling(history))
-    rate = rss.rate - ACCOUNTS_FOR * known
+    tracing = max(float(timeline.rate(np.array([census.tracing_bytes for census in history.censuses]))), 0)
+    rate = rss.rate - tracing - ACCOUNTS_FOR * known
     if rss.standing < Standing.DOUBTFUL or rate * timeline.span < SMALLEST_UNEXPLAINED:
         return None
     # Sure, fast growth rules out a clean verdict wherever it is. Other growth may be the ups and downs of a holder.
@@ -131,7 +152,9 @@ def unexplained_growth(history: History, findings: list[Finding]) -> str | None:
 def _grows_outside_holders(history: History) -> bool:
     """Outside all objects, or in objects that pile up under ever changing paths and so show in no holder."""
     timeline = history.timeline
-    memory, objects = np.array([(census.process.anonymous, census.bytes) for census in history.censuses]).T
+    memory, objects = np.array(
+        [(each.process.anonymous - each.tracing_bytes, each.bytes) for each in history.censuses]
+    ).T
     return any(
         timeline.standing(each) >= Standing.DOUBTFUL and timeline.rate(each) * timeline.span >= SMALLEST_UNEXPLAINED
         for each in (memory - ALLOCATOR_OVERHEAD * np.maximum.accumulate(objects), unplaced_bytes(history))

@@ -10,10 +10,11 @@ from leakhunt.diagnose.finding import Source
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.holders import TypeTotal
 from leakhunt.heap.graph.homes import way_through
+from leakhunt.heap.graph.packages import package_of
 from leakhunt.heap.graph.paths import GARBAGE
 from leakhunt.heap.graph.spelling import short_name, spell_way
 from leakhunt.heap.labels import Kind
-from leakhunt.heap.snapshot import Array
+from leakhunt.heap.snapshot import Array, Place
 
 HOPS_AT_EACH_END = 100
 
@@ -27,6 +28,14 @@ class Hop:
 
 
 @dataclass(frozen=True)
+class Custody:
+    """Whose code keeps the objects. Neither is set where the heap does not show that."""
+
+    is_users: bool = False
+    library: str | None = None  # an installed package
+
+
+@dataclass(frozen=True)
 class Situation:
     heap: Heap
     holder: int  # the container, buffer or head of a chain
@@ -36,10 +45,19 @@ class Situation:
     size_when_full: int | None = None
     is_replaced: Callable[[int], bool] = lambda _: False  # whether an object has taken another's place
     keeper: str | None = None  # the library's class or module whose own business the holder is
+    custody: Custody = Custody()
+    is_users_name: Callable[[str], bool] = lambda _: False  # whether the user's own code has this name in it
+    detour: tuple[int, ...] = ()  # edges that the path takes in place of the example's own; see kinds/detours.py
 
     @cached_property
     def _way(self) -> tuple[Array, Array]:
-        return way_through(self.heap.paths, self.holder, self.example)
+        paths, snapshot = self.heap.paths, self.heap.snapshot
+        if not self.detour:
+            return way_through(paths, self.holder, self.example)
+        start, middle = int(snapshot.holder_of(np.array(self.detour[0]))), snapshot.edge_target[list(self.detour)]
+        (before, edges), chain = way_through(paths, start, start), paths.ancestry(self.example)
+        after = chain[int((chain == middle[-1]).argmax()) + 1 :]
+        return np.r_[before, middle, after], np.r_[edges, self.detour, paths.parent_edge[after]]
 
     @property
     def path(self) -> str:
@@ -75,6 +93,25 @@ class Situation:
     def replaced(self) -> Hop | None:
         """The first variable on the way to the holder that was given a new object during the hunt."""
         return next((hop for hop in self.above if hop.name and self.is_replaced(hop.obj)), None)
+
+    @cached_property
+    def owner(self) -> Hop | None:
+        """The nearest object above the holder that is of a package, and no plain container."""
+        return next((hop for hop in reversed(self.above) if package_of(self.heap.paths, hop.obj)), None)
+
+    @property
+    def c_variable(self) -> str | None:
+        """The C variable that the path starts at, as "libfoo.so: g_cache"."""
+        return next((hop.name for hop in self.hops if hop.kind == Kind.STATIC), None)
+
+    @property
+    def native_owner(self) -> Hop | None:
+        """The object whose native memory the path goes into, rather than an inner part of it that has no name."""
+        place = self.heap.snapshot.place
+        last = max((at for at, hop in enumerate(self.hops) if place[hop.obj] == Place.NATIVE), default=0)
+        objects = [hop for hop in self.hops[:last] if place[hop.obj] < Place.PSEUDO]
+        wholes = [hop for hop in objects if hop.kind != Kind.OPAQUE]
+        return wholes[-1] if wholes else next(iter(objects), None)
 
     @property
     def holder_name(self) -> str:

@@ -13,6 +13,7 @@ INTERNED_STRINGS = "interned strings"
 INTERPRETER = "interpreter"
 STATIC_DATA = "static data"
 NATIVE_STACKS = "native stacks"
+TRACEMALLOC = "tracemalloc's tables"
 
 # Edges from a thread or a greenlet.
 THREAD_LOCALS = "thread-local state"

@@ -34,7 +34,8 @@ def folded(path: str, holder: str = "") -> str:
         return path
     hops, name = _hops(path), "".join(_hops(holder)[-1:])
     last = len(hops) - 1
-    middle = next((at for at in range(last, 0, -1) if name and hops[at].startswith(name)), last)
+    first_container = next((at for at, hop in enumerate(hops) if "[*]" in hop), last)
+    middle = next((at for at in range(last, 0, -1) if name and hops[at].startswith(name)), first_container)
     kept = {0, middle, last}
     # The hops before the holder say whose it is, and those after the root say where to start looking.
     for at in sorted(range(last), key=lambda at: min(at, abs(middle - at), last - at)):

@@ -13,6 +13,7 @@ import itertools
 import sys
 import textwrap
 import types
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -41,8 +42,12 @@ def blobs(count, size=2000):
 class Block:
     """A block of malloc's. Whatever refers to it does so by a word that may be a pointer."""
 
-    def __init__(self, size):
-        self.size = size
+    def __init__(self, size, *pointees):
+        self.size, self.pointees = size, list(pointees)
+
+
+class StaticData(dict):
+    """The C variables of the process, each by a name such as "libfoo.so: g_cache"."""
 
 
 class Program:
@@ -51,6 +56,8 @@ class Program:
     def __init__(self, source="", *, pid=100, **names):
         self.modules, self.snapshots = {}, []
         self.unowned = []  # what no root leads to: dead cycles, and blocks that C code has lost
+        self.lost = []  # objects on which C code has a reference count, and no pointer
+        self.variables = StaticData()
         self.footprint = collections.Counter()  # resident bytes by Use, besides those of the objects and blocks
         self.collector_is_on = True
         self.process = replace(
@@ -119,11 +126,12 @@ class _Walk:
     def __init__(self, program):
         self.program = program
         self.objects, self.rows, self.labels, self.edges = [], {}, {}, []
-        for obj in (program, *program.unowned):
+        for obj in (program, *program.unowned, *program.lost):
             self.row(obj)
         for holder, obj in enumerate(self.objects):  # which grows meanwhile
             for kind, name, target in self.references(obj):
-                flags = Flag.POSSIBLE if isinstance(target, Block) else STRONG
+                flags = Flag.POSSIBLE if isinstance(target, Block) or isinstance(obj, (Block, StaticData)) else STRONG
+                flags = Flag(0) if kind == Kind.WEAK else flags
                 label = self.labels.setdefault(Label(kind, flags, name), len(self.labels))
                 self.edges.append((holder, self.row(target), label))
         self.classes = list(dict.fromkeys([*map(type, self.objects), *(cls for _, cls in self.each(type))]))
@@ -143,6 +151,13 @@ class _Walk:
     def references(self, obj):
         if obj is self.program:
             yield from ((Kind.MODULE, name, module) for name, module in obj.modules.items())
+            yield from [(Kind.ROOT, roots.STATIC_DATA, obj.variables)] if obj.variables else []
+        elif isinstance(obj, StaticData):
+            yield from ((Kind.STATIC, name, pointee) for name, pointee in obj.items())
+        elif isinstance(obj, Block):
+            yield from ((Kind.OPAQUE, None, pointee) for pointee in obj.pointees)
+        elif isinstance(obj, weakref.ref):
+            yield Kind.WEAK, None, obj()
         elif isinstance(obj, dict):
             for key, value in obj.items():
                 if key != "__builtins__":
@@ -199,9 +214,10 @@ class _Walk:
         in_blocks = int(dump.size[flags == Place.NATIVE].sum())
         walked = collections.Counter({Use.OBJECTS: int(dump.size.sum()) - in_blocks, Use.NATIVE: in_blocks})
         modules, deques = self.program.modules.items(), self.each(collections.deque)
+        in_c = np.isin(np.arange(len(flags)), [self.row(obj) for obj in self.program.lost])
         columns = {
             "flags": flags,
-            "refcount": np.where(flags == Place.NATIVE, 0, dump.refcount),
+            "refcount": np.where(flags == Place.NATIVE, 1, dump.refcount + in_c),
             "types": [
                 (self.rows.get(id(cls), 0), *map(text, _module_and_name(cls)), 0, 0, self.is_its_own(cls))
                 for cls in self.classes
@@ -227,7 +243,7 @@ def _references_of_function(function):
 
 
 def _module_and_name(cls):
-    made_up = {Program: roots.ROOT_TYPE, Block: "native block"}
+    made_up = {Program: roots.ROOT_TYPE, Block: "native block", StaticData: roots.STATIC_DATA}
     return (None, made_up[cls]) if cls in made_up else (cls.__module__, cls.__name__)
 
 
@@ -241,7 +257,7 @@ def _size(obj):
 
 
 def _flags(obj):
-    if isinstance(obj, Program):
+    if isinstance(obj, (Program, StaticData)):
         return Place.PSEUDO
     if isinstance(obj, Block):
         return Place.NATIVE

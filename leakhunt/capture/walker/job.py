@@ -82,4 +82,7 @@ def _pack_recipe(recipe: Recipe) -> protocol.Recipe:
             is_owned=protocol.RecipeCondition(**asdict(items.is_owned)),
             holds_objects=protocol.RecipeCondition(**asdict(items.holds_objects)),
         )
+        if items.records:
+            packed.array.strides = items.records.strides
+            packed.array.holds_records = protocol.RecipeCondition(**asdict(items.records.when))
     return packed

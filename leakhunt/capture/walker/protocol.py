@@ -77,6 +77,8 @@ class RecipeArray(Structure):
         ("shape", c_int64),
         ("is_owned", RecipeCondition),
         ("holds_objects", RecipeCondition),
+        ("strides", c_int64),  # 0 if its items are never records
+        ("holds_records", RecipeCondition),
     )
 
 

@@ -1,6 +1,8 @@
 """The rules of rules.py that are about threads, queues and event loops."""
 
 from leakhunt import units
+from leakhunt.diagnose.causes.custody import library_of
+from leakhunt.diagnose.causes.threads import crowd_of
 from leakhunt.diagnose.finding import Advice
 from leakhunt.diagnose.situation import Situation
 from leakhunt.heap import roots
@@ -14,12 +16,18 @@ WRITERS = ("Transport", "SSLProtocol")
 
 
 def endless_threads(situation: Situation) -> Advice | None:
-    in_registry = situation.holder_name == "_active" and situation.holder_type == "dict"
-    if not (in_registry or situation.holds(roots.THREAD)):
+    if not (crowd := crowd_of(situation)):
         return None
+    cause = "Threads are started and never end. Each keeps its target, its arguments and its locals."
+    library = library_of(situation.heap.paths, crowd.owner) if crowd.owner else None
+    if not library or (crowd.task and situation.is_users_name(situation.function_name(crowd.task))):
+        return Advice(
+            cause, "Stop each thread when its work is done (look for a close() or shutdown()), or share one pool."
+        )
     return Advice(
-        "Threads are started and never end. Each keeps its target, its arguments and its locals.",
-        "Stop each thread when its work is done (look for a close() or shutdown()), or share one pool.",
+        f"{cause} They work for {library}.",
+        f"Close each {library} object that you are done with, or make one and reuse it."
+        f" If you do so already, upgrade {library}.",
     )
 
 
@@ -54,6 +62,8 @@ def context_variables(situation: Situation) -> Advice | None:
             "Context variables are made as the program runs, and a context keeps each one that was set in it.",
             "Make each ContextVar once, at module level.",
         )
+    if situation.holder_swells and any(hop.type == "hamt" for hop in situation.above[:-1]):
+        return None  # what grows is the value of one variable
     return Advice(
         "A context outlives the work that set its variables. Every timer, callback and task copies the current one.",
         "Schedule long-lived work with context=contextvars.Context(), and reset() each variable after use.",

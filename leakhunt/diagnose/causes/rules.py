@@ -4,12 +4,14 @@ import re
 from collections.abc import Callable
 
 from leakhunt import units
-from leakhunt.diagnose.causes import concurrency
+from leakhunt.diagnose.causes import concurrency, standard_library
+from leakhunt.diagnose.causes.custody import call_it_differently, is_users, library_of
+from leakhunt.diagnose.causes.native_owners import held_by_c
 from leakhunt.diagnose.finding import Advice
 from leakhunt.diagnose.growth.bounds import basis_of_limit
 from leakhunt.diagnose.situation import Situation
-from leakhunt.heap import roots
-from leakhunt.heap.graph.spelling import short_name
+from leakhunt.heap.graph.packages import dotted_name
+from leakhunt.heap.graph.spelling import LRU_CACHE, own_name, short_name, wrapped_by
 from leakhunt.heap.labels import Kind
 from leakhunt.plugins import provided
 
@@ -17,44 +19,60 @@ Rule = Callable[[Situation], Advice | None]
 
 # Two hops of one name are common by chance, as in `a.parent.parent`.
 CHAIN_FROM = 3
-LRU_CACHE = "functools._lru_cache_wrapper"
 BUFFERS = ("bytearray", "bytes", "str", "array.array", "_io.BytesIO", "_io.StringIO")
 MAPPINGS = ("dict", "collections.defaultdict", "collections.OrderedDict", "collections.Counter")
-TEE = ("itertools._tee", "itertools._tee_dataobject")
-CLASSES = ("type", "abc.ABCMeta", "enum.EnumMeta", "enum.EnumType")
 
 
 def advise(situation: Situation) -> Advice:
-    rules: list[Rule] = [*provided("leakhunt.causes"), *RULES]
-    return next(filter(None, (rule(situation) for rule in rules)), None) or anything_else(situation)
+    of_plugins: list[Rule] = provided("leakhunt.causes")
+    if known := next(filter(None, (rule(situation) for rule in of_plugins)), None):
+        return known
+    rule, (cause, fix) = next((rule, advice) for rule in RULES if (advice := rule(situation)))
+    library = situation.custody.library
+    if rule not in FIXED_BY_THE_KEEPER:
+        return Advice(cause, fix)
+    if not library:
+        return Advice(f"{cause} This is in your own code." if situation.custody.is_users else cause, fix)
+    paths = situation.heap.paths
+    if rule is listeners and any(is_users(paths, hop.obj) for hop in situation.below):
+        return Advice(
+            f"{cause} {library} keeps them for your code.",
+            f"Register each only once, or remove it with the call that {library} has for that, when the work ends.",
+        )
+    entrance = next(
+        (dotted_name(paths, hop.obj) for hop in situation.above if library_of(paths, hop.obj) == library), ""
+    )
+    inside = entrance if entrance.startswith(library) else library
+    return Advice(f"{cause} This is inside {inside}, not in your code.", call_it_differently(library))
 
 
 def cached_function(situation: Situation) -> int | None:
     cache = next((hop for hop in situation.above[-2:] if hop.type == LRU_CACHE), None)
     snapshot = situation.heap.snapshot
     is_bounded = cache and (snapshot.bounds["limit"][snapshot.bounds["object"] == cache.obj] >= 0).any()
-    if is_bounded and situation.size_when_full is None:
-        return None  # what grows is one of its results
-    attributes = snapshot.referent(cache.obj, Kind.NAMESPACE) if cache else None
-    if not cache or not attributes:
-        return None
-    return snapshot.referent(attributes, Kind.VALUE, "__wrapped__")
+    if not cache or (is_bounded and situation.size_when_full is None):
+        return None  # if anything, what grows is one of its results
+    return wrapped_by(snapshot, cache.obj)
 
 
 def lru_cache(situation: Situation) -> Advice | None:
-    function = cached_function(situation)
-    code = situation.heap.snapshot.code(function) if function else None
+    snapshot, function = situation.heap.snapshot, cached_function(situation)
+    code, name = snapshot.code(function) if function else None, own_name(snapshot, function)
     if code and code.variables[:1] == ("self",):
-        return Advice(
-            f"The lru_cache on the method {code.name} has `self` in its keys, so it keeps every instance alive.",
-            "Use functools.cached_property, or make the cache in __init__ so that it goes with the instance.",
-        )
-    if code and situation.size_when_full is None:
-        return Advice(
-            f"The cache on {code.name} has no size limit, and keeps every argument and result.",
-            "Give it one, as in lru_cache(maxsize=1024). functools.cache never has one.",
-        )
-    return None
+        cause = f"The lru_cache on the method {name} has `self` in its keys, so it keeps every instance alive."
+        fix = "Use functools.cached_property, or make the cache in __init__ so that it goes with the instance."
+    elif function and situation.size_when_full is None:
+        cause = f"The cache on {name or 'this function'} has no size limit, and keeps every argument and result."
+        fix = "Give it one, as in lru_cache(maxsize=1024). functools.cache never has one."
+    else:
+        return None
+    if not (library := situation.custody.library):
+        return Advice(cause, fix)
+    return Advice(
+        f"{cause} This is inside {library}, not in your code.",
+        f"Upgrade {library}, or call it in a way that does not give the cache ever new arguments."
+        " Until then, call cache_clear() on it now and then.",
+    )
 
 
 def large_bound(situation: Situation) -> Advice | None:
@@ -68,76 +86,26 @@ def large_bound(situation: Situation) -> Advice | None:
     )
 
 
-def held_by_c(situation: Situation) -> Advice | None:
-    if not (variable := next((hop.name for hop in situation.hops if hop.kind == Kind.STATIC), None)):
+def raised_again(situation: Situation) -> Advice | None:
+    if situation.holder_type != "traceback" or "tb_next" not in [hop.name for hop in situation.below]:
         return None
-    return Advice(
-        f"C code keeps these objects in a table that {variable} points to.",
-        "Call whatever that extension has to unregister or clear them, or upgrade it.",
+    cause = (
+        "One exception object is raised again and again. Each time its traceback gets longer,"
+        " and keeps the locals of more calls."
     )
-
-
-def being_built(situation: Situation) -> Advice | None:
-    if situation.hops[0].name != roots.NATIVE_STACKS:
-        return None
-    return Advice(
-        "A C call that has not returned, such as list() or sorted(),"
-        f" is collecting items in a {short_name(situation.holder_type)}.",
-        "If its input has no end, or is very large, take the items one at a time instead.",
-    )
-
-
-def exit_handlers(situation: Situation) -> Advice | None:
-    if situation.hops[0].name not in (roots.ATEXIT_CALLBACKS, "atexit"):
-        return None
-    return Advice(
-        "Callbacks are registered with atexit again and again, and it keeps each until the process ends.",
-        "Call atexit.unregister() when the work is done, or register one callback for all of it.",
-    )
-
-
-def exit_stacks(situation: Situation) -> Advice | None:
-    if situation.holder_name != "_exit_callbacks":
-        return None
-    return Advice(
-        "Contexts are entered on an ExitStack that lives on, and none is left until it closes.",
-        "Give each request or job a `with` block, or an ExitStack, of its own.",
-    )
-
-
-def unread_branches(situation: Situation) -> Advice | None:
-    if situation.holder_type not in TEE:
-        return None
-    return Advice(
-        f"{situation.holder_name} is a branch of itertools.tee() that lags behind,"
-        " and keeps all that the other has read.",
-        "Read the branches in step, or drop the one that is not used.",
-    )
-
-
-def loggers(situation: Situation) -> Advice | None:
-    if situation.is_under("loggerDict") and situation.holder_name in ("loggerDict", "loggerMap"):
+    # The exception's own class says nothing of who raises it.
+    paths, snapshot = situation.heap.paths, situation.heap.snapshot
+    owners = [hop for hop in situation.above if "BaseException" not in snapshot.base_names(hop.obj)]
+    owner = next((hop for hop in reversed(owners) if is_users(paths, hop.obj) or library_of(paths, hop.obj)), None)
+    if owner and (library := library_of(paths, owner.obj)):
         return Advice(
-            "Loggers are made with ever new names, and logging keeps each for the life of the process.",
-            "Share one logger, and pass what varies through a LoggerAdapter or `extra`.",
+            f"{cause} This is inside {library}, not in your code.",
+            f"Upgrade {library}. Until then, set error.__traceback__ to None where you catch it.",
         )
-    if situation.holder_name == "handlers" and situation.passes("logging.Logger", "logging.RootLogger"):
-        return Advice(
-            "Handlers are added to a logger again and again.",
-            "Set logging up once at start-up, or call removeHandler() and close() for each.",
-        )
-    return None
+    return Advice(cause, "Raise a new exception each time, or raise it with .with_traceback(None).")
 
 
 def stored_exceptions(situation: Situation) -> Advice | None:
-    names = [hop.name for hop in situation.below]
-    if situation.holder_type == "traceback" and "tb_next" in names:
-        return Advice(
-            "One exception object is raised again and again. Each time its traceback gets longer,"
-            " and keeps the locals of more calls.",
-            "Raise a new exception each time, or raise it with .with_traceback(None). If a library does this,"
-            " upgrade it.",
-        )
     if situation.holds("traceback") or (
         situation.below and "BaseException" in situation.heap.snapshot.base_names(situation.below[0].obj)
     ):
@@ -189,48 +157,6 @@ def wrappers(situation: Situation) -> Advice | None:
     )
 
 
-def new_modules(situation: Situation) -> Advice | None:
-    if [hop.name for hop in situation.above if hop.name] != ["sys", "modules"]:
-        return None
-    return Advice(
-        "Modules are loaded under ever new names, and sys.modules keeps each with all its globals.",
-        "Load each once, or delete it from sys.modules when it is done with.",
-    )
-
-
-def recording_mocks(situation: Situation) -> Advice | None:
-    if not any(hop.type.startswith("unittest.mock.") for hop in situation.above):
-        return None
-    return Advice(
-        "A mock records every call with its arguments.", "Call reset_mock(), or use a plain function instead."
-    )
-
-
-def warning_registries(situation: Situation) -> Advice | None:
-    if not situation.is_under("__warningregistry__"):
-        return None
-    return Advice(
-        "Warnings are issued with ever new texts, and the module remembers each so as to show it only once.",
-        "Keep what varies out of the text, or log it instead.",
-    )
-
-
-def weak_in_vain(situation: Situation) -> Advice | None:
-    if situation.holds("weakref.finalize._Info"):
-        return Advice(
-            "weakref.finalize() keeps each callback and its arguments until the object dies, and these objects do not.",
-            "Call it only once for an object that lives on. Let neither refer to the object: pass no bound method of"
-            " it, and not the object itself.",
-        )
-    if any(hop.type == "weakref.WeakKeyDictionary" for hop in situation.above[-3:]):
-        return Advice(
-            "A WeakKeyDictionary holds its values strongly, so a value that refers to its key keeps the entry for"
-            " ever.",
-            "Have the value refer to its key weakly, or keep it as an attribute of the key.",
-        )
-    return None
-
-
 def mutable_default(situation: Situation) -> Advice | None:
     names = [hop.name for hop in situation.above[-2:]]
     if not situation.above or not (situation.above[-1].kind == Kind.DEFAULT or names[0] == "__kwdefaults__"):
@@ -239,15 +165,6 @@ def mutable_default(situation: Situation) -> Advice | None:
         f"The default of `{situation.holder_name}` is made once, so every call adds to the same"
         f" {short_name(situation.holder_type)}.",
         "Default to None, and make a new one in the function.",
-    )
-
-
-def abc_caches(situation: Situation) -> Advice | None:
-    if not situation.is_under("_abc_impl"):
-        return None
-    return Advice(
-        "Every isinstance() or issubclass() that fails against an ABC is remembered by each of the ABC's subclasses.",
-        "Test `Base in cls.__mro__` instead, or use a base class that is not an ABC.",
     )
 
 
@@ -265,8 +182,8 @@ def memory_views(situation: Situation) -> Advice | None:
     if not situation.holds("memoryview"):
         return None
     return Advice(
-        f"{situation.holder_name} keeps memoryviews, and each memoryview keeps the whole buffer that it was cut from.",
-        "Store bytes(view) instead, and remove it when it is done with.",
+        f"{situation.holder_name} keeps memoryviews, and each memoryview keeps the whole of its buffer.",
+        "Remove each when it is done with. If it shows only a part of the buffer, store bytes(view) instead.",
     )
 
 
@@ -305,8 +222,10 @@ def kept_by_a_library(situation: Situation) -> Advice | None:
     if not situation.keeper or not situation.holder_swells:
         return None
     relation = "an instance" if situation.keeper == situation.holder_type else "a part"
+    is_a_global = situation.holder_name == situation.keeper
+    where = situation.keeper if is_a_global else f"{situation.holder_name}, {relation} of {situation.keeper},"
     return Advice(
-        f"Entries are added to {situation.holder_name}, {relation} of {situation.keeper}, and are not removed.",
+        f"Entries are added to {where} and are not removed.",
         "Add each only once, or use the library's own call to remove, close or replace it. If the library adds them"
         " by itself, upgrade it.",
     )
@@ -315,7 +234,7 @@ def kept_by_a_library(situation: Situation) -> Advice | None:
 def unbounded_mapping(situation: Situation) -> Advice | None:
     if situation.holder_type not in MAPPINGS or not situation.holder_swells:
         return None
-    if re.search("cache|memo|seen", situation.holder_name, re.IGNORECASE):
+    if re.search("cache|memo(?!r)", situation.holder_name, re.IGNORECASE):
         return Advice(
             f"{situation.holder_name} is a cache with no size limit and ever new keys.",
             "Evict old entries: use functools.lru_cache(maxsize=...), or a cache with a time to live.",
@@ -346,26 +265,28 @@ RULES: list[Rule] = [
     lru_cache,
     large_bound,
     held_by_c,
-    being_built,
-    exit_handlers,
-    loggers,
+    standard_library.being_built,
+    standard_library.exit_handlers,
+    standard_library.loggers,
     concurrency.endless_threads,
     concurrency.context_variables,
-    new_modules,
-    recording_mocks,
-    warning_registries,
-    weak_in_vain,
+    standard_library.new_modules,
+    standard_library.recording_mocks,
+    standard_library.warning_registries,
+    standard_library.finalizers,
+    standard_library.weak_keys,
     wrappers,
     mutable_default,
     concurrency.thread_locals,
-    abc_caches,
+    standard_library.abc_caches,
     concurrency.executor_backlog,
     concurrency.backlog,
     concurrency.pending_tasks,
     concurrency.timers,
     concurrency.unsent_data,
-    exit_stacks,
-    unread_branches,
+    standard_library.exit_stacks,
+    standard_library.unread_branches,
+    raised_again,
     stored_exceptions,
     unfinished_generators,
     listeners,
@@ -376,4 +297,14 @@ RULES: list[Rule] = [
     ever_larger_copies,
     kept_by_a_library,
     unbounded_mapping,
+    anything_else,
 ]
+# The fix of each of these is a change to the code that keeps the objects, which is no use where that is a library's.
+# The others say whose fault it is themselves, or have a fix that any caller can make.
+FIXED_BY_THE_KEEPER: set[Rule] = {
+    *(standard_library.exit_handlers, standard_library.exit_stacks, standard_library.weak_keys),
+    *(concurrency.thread_locals, concurrency.pending_tasks, concurrency.timers),
+    *(wrappers, mutable_default, stored_exceptions, unfinished_generators, listeners, classes_made_at_run_time),
+    *(memory_views, growing_buffer, growing_chain, ever_larger_copies, kept_by_a_library, unbounded_mapping),
+    anything_else,
+}

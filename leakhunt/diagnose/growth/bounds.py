@@ -56,7 +56,7 @@ class Bounds:
 def basis_of_limit(shapes: Shapes, shape: int) -> str:
     """A sentence to add, if the nearest limit up the path is inferred."""
     snapshot = shapes.snapshot
-    while shape != ROOT and shape not in shapes.of[snapshot.bounds["object"]]:
+    while shape != ROOT and shape not in shapes.of[snapshot.bounds["object"][snapshot.bounds["limit"] >= 0]]:
         for row in snapshot.limits[shapes.of[snapshot.limits["object"]] == shape][:1]:
             file = snapshot.text(row["file_text"])
             return f" Its limit of {row['limit']:,} is inferred from {Source(file, int(row['line']))}." if file else ""

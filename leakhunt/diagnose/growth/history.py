@@ -30,6 +30,8 @@ MEASURES = np.dtype(
 )
 CENSUS_LIMIT = 48
 PASSES = 2
+# In bytes: what malloc puts before each block.
+CHUNK_HEADER = 8
 WORTH_A_STEADY_PATH = 8000
 # Less growth than this, in bytes over a whole hunt, is what any program does as it warms up.
 SMALLEST_LEAK = 16_000
@@ -64,7 +66,9 @@ class Census:
         # Capped, so that the sum of limits like sys.maxsize does not overflow.
         np.add.at(measures["limit"], shapes.of[bounded["object"]], np.minimum(bounded["limit"], 2**31))
         np.add.at(measures["limit"], shapes.of[snapshot.limits["object"]], snapshot.limits["limit"])
-        self.live_bytes = int(measures["used"].sum()) - sum(self.cycle_bytes.values())
+        self.live_bytes = int(measures["used"][~heap.tracing].sum()) - sum(self.cycle_bytes.values())
+        tracing = shapes.table[heap.tracing]
+        self.tracing_bytes = int(tracing["bytes"].sum() + CHUNK_HEADER * tracing["objects"].sum())
         self._measures = measures
         self._by_key = _Lookup(measures["key"], np.arange(len(measures)))
 

@@ -113,13 +113,13 @@ class _Search:
         self.parent = self.shapes.table["parent"]
         self.total = self._totals(self.series["used"])
         self.bounds = Bounds(self.shapes, self.series, self.total)
-        self.garbage = history.heap.garbage.shapes
+        self.left_out = history.heap.garbage.shapes | history.heap.tracing
         rising = Rising(history, self.total)
-        multiplies = rising.multiplies & ~self.garbage
+        multiplies = rising.multiplies & ~self.left_out
         self.in_items = self.shapes.below(np.flatnonzero(multiplies).tolist())
         self.top_items = multiplies & ~self.in_items[self.parent]
-        self.swells = rising.swells & ~self.in_items & ~self.garbage
-        has_moved = (np.ptp(self.series["references"], axis=0) > 0) & ~self.garbage
+        self.swells = rising.swells & ~self.in_items & ~self.left_out
+        has_moved = (np.ptp(self.series["references"], axis=0) > 0) & ~self.left_out
         # The holders that chance could have made look like a leak. That is no question where something surely grows.
         self.moved = np.flatnonzero(has_moved & (not history.surely_grows))
         self.context = replace(history.context, rivals=max(len(self.moved), 1))
@@ -220,7 +220,7 @@ class _Search:
 
     def diffuse(self) -> list[Growth]:
         """Growth spread over ever new shapes, as under attributes that are made up as the program runs."""
-        rest = self._totals(self.series["used"] * ~(self.in_items | self.swells | self.garbage | self._under_sampled))
+        rest = self._totals(self.series["used"] * ~(self.in_items | self.swells | self.left_out | self._under_sampled))
         grows = self.timeline.grows(rest, max(SMALLEST_DIFFUSE_LEAK, SELDOM_FACTOR * self.smallest), self.context)
         grows[self.parent[grows]] = grows[ROOT] = False
         shapes = sorted(np.flatnonzero(grows).tolist(), key=lambda shape: rest[0, shape] - rest[-1, shape])

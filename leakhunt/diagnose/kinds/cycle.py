@@ -1,21 +1,24 @@
 """Findings about dead cycles: those that wait too long for the collector, and those that it cannot see through."""
 
 import itertools
-from dataclasses import dataclass
+import re
+from collections import defaultdict
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from leakhunt.diagnose.blame.items import ADDING_METHODS
 from leakhunt.diagnose.blame.loaded_code import LoadedCode, Site
+from leakhunt.diagnose.causes.custody import call_it_differently, is_users, library_of
 from leakhunt.diagnose.containers import library_containers
-from leakhunt.diagnose.finding import Advice, Finding, Source
+from leakhunt.diagnose.finding import Advice, Finding, FindingKind, Source, fingerprint_of
 from leakhunt.diagnose.growth.history import History
 from leakhunt.diagnose.kinds.figures import measured, sizes
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.garbage import DeadCycles
 from leakhunt.heap.graph.spelling import short_name, spell_hops
 from leakhunt.heap.labels import Flag, Kind
-from leakhunt.heap.snapshot import FINALIZED, Place, Snapshot
+from leakhunt.heap.snapshot import FINALIZED, Array, Place, Snapshot
 
 # With the collector on, garbage is worth a finding if it keeps growing and is over the first, or is often over the
 # second.
@@ -49,8 +52,11 @@ def findings(history: History, loaded: LoadedCode) -> list[Finding]:
     collector = heap.snapshot.collector
     is_off = not collector.enabled or not collector.thresholds[0]
     found = []
-    for group in heap.garbage.cycles[:CYCLE_LIMIT]:
-        series = np.array([census.cycle_bytes.get(group.key, 0) for census in history.censuses])
+    for parts in _alike(heap)[:CYCLE_LIMIT]:
+        members = np.concatenate([part.members for part in parts])
+        group = replace(parts[0], count=sum(part.count for part in parts), members=members)
+        group = replace(group, bytes=sum(part.bytes for part in parts))
+        series = np.array([sum(each.cycle_bytes.get(part.key, 0) for part in parts) for each in history.censuses])
         grows = bool(timeline.grows(series, history.smallest_leak))
         is_large = (series >= LARGE).sum() >= min(2, len(series))
         if not (grows or is_large):
@@ -61,10 +67,13 @@ def findings(history: History, loaded: LoadedCode) -> list[Finding]:
             continue
         advice = Advice(f"{cycle.advice.cause} {_why_it_waits(heap, group, cycle, is_off)}", cycle.advice.fix)
         if is_leak or cycle.is_collectable:
+            kind: FindingKind = "cycle" if cycle.is_collectable else "uncollectable"
+            former = [_spelled(heap.snapshot, *_loop(heap, part, as_released=True))[0] for part in parts[:CYCLE_LIMIT]]
             finding = Finding(
-                kind="cycle" if cycle.is_collectable else "uncollectable",
+                kind=kind,
+                former_fingerprints=[fingerprint_of(kind, path) for path in former[1:]],
                 path=cycle.path,
-                identity=cycle.path,
+                identity=former[0],
                 advice=advice,
                 is_leak=is_leak,
                 source=cycle.source,
@@ -77,16 +86,24 @@ def findings(history: History, loaded: LoadedCode) -> list[Finding]:
     return found
 
 
+def _alike(heap: Heap) -> list[list[DeadCycles]]:
+    """Cycles of the same Python types are one leak, whatever the sizes of the native blocks in them."""
+    snapshot, groups = heap.snapshot, defaultdict(list)
+    for group in heap.garbage.cycles:
+        objects = group.sample[snapshot.is_object[group.sample]]
+        has_blocks = len(objects) < len(group.sample)
+        groups[frozenset(snapshot.type[objects].tolist()) if has_blocks else group.key].append(group)
+    return sorted(groups.values(), key=lambda parts: -sum(part.bytes for part in parts))
+
+
 def _why_it_waits(heap: Heap, group: DeadCycles, cycle: Cycle, is_off: bool) -> str:
     snapshot = heap.snapshot
     places = np.bincount(snapshot.place[group.members], minlength=max(Place) + 1)
     if not cycle.is_collectable:
         if snapshot.place[group.sample].max() == Place.FROZEN:
             return "gc.freeze() hid it from the collector."
-        edges = snapshot.edges_of(group.sample)
-        is_hidden = ~snapshot.labels_with(Flag.SEEN)[snapshot.edge_label[edges]] & (snapshot.kinds(edges) != Kind.CELL)
-        hiding = snapshot.holder_of(edges[is_hidden & np.isin(snapshot.edge_target[edges], group.sample)])
-        name = snapshot.type_name(hiding[0]) if len(hiding) else "one of these objects"
+        hiding = _hiding(snapshot, group)
+        name = snapshot.type_name(hiding) if hiding else "one of these objects"
         return f"The collector cannot see through {name}, so it will never free them."
     if is_off:
         return "The collector is off, so they are never freed."
@@ -102,30 +119,96 @@ def _why_it_waits(heap: Heap, group: DeadCycles, cycle: Cycle, is_off: bool) -> 
     return "They die in an old generation, which is seldom collected."
 
 
+def _hiding(snapshot: Snapshot, group: DeadCycles) -> int | None:
+    """An object that has a reference in the cycle, and does not report it to the collector."""
+    edges = snapshot.edges_of(group.sample[snapshot.is_object[group.sample]])
+    is_hidden = ~snapshot.labels_with(Flag.SEEN)[snapshot.edge_label[edges]] & (snapshot.kinds(edges) != Kind.CELL)
+    hiding = snapshot.holder_of(edges[is_hidden & np.isin(snapshot.edge_target[edges], group.sample)])
+    return int(hiding[0]) if len(hiding) else None
+
+
 def describe(heap: Heap, loaded: LoadedCode, group: DeadCycles) -> Cycle:
     snapshot = heap.snapshot
     if snapshot.process.is_free_threaded and not snapshot.refcount[group.sample].any():
         return _deferred(heap, group)
-    edges = _from_owner(snapshot, heap.garbage.way_round(group, _start(snapshot, group)))
-    holders = snapshot.holder_of(np.array(edges, int)).tolist()
+    start, edges, cuts = _loop(heap, group)
+    path, legs = _spelled(snapshot, start, edges, cuts)
+    # Only an attribute can be set to None, so the last leg that starts with one is the one to give up.
+    settable = [number for number, cut in enumerate(cuts) if not snapshot.label(edges[cut]).flags & Flag.POSSIBLE]
+    number = settable[-1] if settable and len(cuts) <= LEG_LIMIT else -1
+    back = edges[cuts[number] : [*cuts[1:], len(edges)][number]] if cuts else []
+    weaken = legs[number] if legs else _name(snapshot, start)
+    advice, source = _advise(loaded, start, edges, back, weaken)
+    is_collectable = heap.is_collectable(group)
+    advice = _if_a_librarys(heap, group, advice, weaken, is_collectable)
+    return Cycle(path, weaken, advice, source, group.count, len(group.members), group.bytes, is_collectable)
+
+
+def _loop(heap: Heap, group: DeadCycles, as_released: bool = False) -> tuple[int, list[int], list[int]]:
+    """The object to start at, the edges of a way round, and the positions in those at which its legs start.
+
+    Release 0.1.0 took the shortest way, even from a C object into its own memory and straight back.
+    """
+    snapshot = heap.snapshot
+    objects = group.sample if as_released else group.sample[snapshot.is_object[group.sample]]
+    among_objects = replace(group, sample=objects if len(objects) else group.sample)
+    start = _start(snapshot, among_objects)
+    edges = heap.garbage.way_round(among_objects, start)
+    if len(objects) < len(group.sample) and not (edges and snapshot.edge_target[edges[-1]] == start):
+        edges = _through_native_memory(heap, group, objects)
+    edges = _from_owner(snapshot, edges)
+    holders = snapshot.holder_of(np.array(edges, int))
     # The path is cut at each object that is more than a part of the one before.
-    is_plumbing = snapshot.of_types(*_plumbing())[holders]
+    is_plumbing = snapshot.of_types(*_plumbing())[holders] | (~snapshot.is_object[holders] & (not as_released))
     cuts = [index for index in range(len(holders)) if index == 0 or not is_plumbing[index]]
+    return int(holders[0] if len(holders) else group.sample[0]), edges, cuts
+
+
+def _through_native_memory(heap: Heap, group: DeadCycles, objects: Array) -> list[int]:
+    """A way round from an object that only C holds, since a C object's memory also points straight back to that."""
+    snapshot = heap.snapshot
+    edges = snapshot.edges_of(objects)
+    owned = snapshot.edge_target[edges[snapshot.labels_with(Flag.OWNS)[snapshot.edge_label[edges]]]]
+    starts = [*np.setdiff1d(objects, owned).tolist(), _start(snapshot, group)]
+    return heap.garbage.way_round(group, starts[0])
+
+
+def _spelled(snapshot: Snapshot, start: int, edges: list[int], cuts: list[int]) -> tuple[str, list[str]]:
+    """The path, and its legs."""
+    holders = snapshot.holder_of(np.array(edges, int)).tolist()
     spans = list(itertools.pairwise([*cuts, len(edges)]))
     legs = [
-        _name(snapshot, holders[start]) + spell_hops(snapshot, holders[start], np.array(edges[start:end]), counts=False)
-        for start, end in (spans if len(spans) <= LEG_LIMIT else (spans[0], spans[-1]))
+        _name(snapshot, holders[first]) + spell_hops(snapshot, holders[first], np.array(edges[first:end]), counts=False)
+        for first, end in (spans if len(spans) <= LEG_LIMIT else (spans[0], spans[-1]))
     ]
     if len(spans) > LEG_LIMIT:
         legs.insert(1, "...")
-    start = holders[0] if holders else int(group.sample[0])
-    back = edges[cuts[-1] :] if cuts else []
-    weaken = legs[-1] if legs else _name(snapshot, start)
-    advice, source = _advise(loaded, start, edges, back, weaken)
     path = " -> ".join([*legs, _name(snapshot, start)])
     if snapshot.type_name(start) == "function":  # its first hop, "closure of f", names it already
         path = path.removeprefix(f"{_name(snapshot, start)} -> ")
-    return Cycle(path, weaken, advice, source, group.count, len(group.members), group.bytes, heap.is_collectable(group))
+    return path, legs
+
+
+def _if_a_librarys(heap: Heap, group: DeadCycles, advice: Advice, weaken: str, is_collectable: bool) -> Advice:
+    """The user cannot rewrite a cycle that is wholly of a library's objects."""
+    paths, snapshot = heap.paths, heap.snapshot
+    objects = group.sample[snapshot.is_object[group.sample]]
+    owners = objects[~snapshot.of_types(*_plumbing())[objects]][:LONGEST_RECOGNISED].tolist()
+    if not is_collectable and (hiding := _hiding(snapshot, group)) in owners:
+        owners.insert(0, hiding)
+    library = next(filter(None, (library_of(paths, obj) for obj in owners)), None)
+    if not library or any(is_users(paths, obj) for obj in owners):
+        return advice
+    if any(obj in snapshot.class_names for obj in owners):
+        return Advice(f"{advice.cause} It is {library} that makes them.", call_it_differently(library))
+    attribute = re.match(r"\w+\.\w+", weaken)
+    remedies = [f"set {attribute[0]} to None when the object is done with"] if attribute else []
+    if not is_collectable or not remedies:
+        remedies.append("make fewer of them, by reusing the client or other object that they come with")
+    return Advice(
+        f"{advice.cause} This is inside {library}, not in your code.",
+        f"Upgrade {library}. Until then, {', or '.join(remedies)}.",
+    )
 
 
 def _deferred(heap: Heap, group: DeadCycles) -> Cycle:
@@ -212,7 +295,7 @@ def _advise(
         return advice, _best(
             [site for site in sites if any(value.scope != "unknown" for value in site.statement.values)]
         )
-    if any(label.name == "__self__" for label in labels):
+    if any(snapshot.label(edge).name == "__self__" for edge in back) and len(back) == len(edges):
         advice = Advice(
             f"A bound method is stored on its own instance, in {weaken.removesuffix('.__self__')}.",
             "Store the plain function or a weakref.WeakMethod, or look the method up when it is needed.",

@@ -5,10 +5,10 @@ from collections import Counter
 import numpy as np
 
 from leakhunt.diagnose.finding import Lead
-from leakhunt.heap.code import Code
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.following import follow
+from leakhunt.heap.graph.spelling import qualified_name
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import ROOT, Array, Snapshot
 
@@ -16,12 +16,14 @@ from leakhunt.heap.snapshot import ROOT, Array, Snapshot
 LEAD_LIMIT = 2
 # Objects that keep less than this share of the leak's bytes are a detail of it.
 TELLING_SHARE = 0.1
+# Where none keeps that much, those that are this share of its objects still say more than dicts and strings do.
+NUMEROUS_SHARE = 0.01
 # Naming takes a look at each code object, and code that is compiled at run time has a new one each time.
 NAMES_TRIED = 2000
 # Any program has these by the thousand.
 COMMONPLACE = {
     *("object", "str", "bytes", "bytearray", "int", "float", "complex", "bool", "NoneType"),
-    *("tuple", "list", "dict", "set", "frozenset", "cell", "code", "builtin_function_or_method"),
+    *("tuple", "list", "dict", "set", "frozenset", "cell", "code", "module", "builtin_function_or_method"),
     *("collections.deque", "collections.OrderedDict", "collections.defaultdict", "functools._lru_list_elem"),
     *("weakref", "weakref.ReferenceType", "weakref.finalize", "_thread.lock", "managedbuffer"),
     *("hamt", "hamt_bitmap_node", "hamt_array_node"),
@@ -49,17 +51,22 @@ def leads_among(heap: Heap, members: Array) -> list[Lead]:
         return []
     sizes = np.zeros(len(snapshot), np.int64)
     sizes[members] = snapshot.size[members]
-    least = TELLING_SHARE * sizes.sum()
-    kept = kernels.add_to_ancestors(paths.order, paths.parent, sizes)
-    counts: Counter[tuple[str, str]] = Counter()
-    weights: Counter[tuple[str, str]] = Counter()
-    for number in np.flatnonzero(np.bincount(snapshot.type[telling], kept[telling]) >= least / LEAD_LIMIT).tolist():
-        objects = telling[snapshot.type[telling] == number]
-        for name, count, weight in _named(snapshot, objects, kept[objects]) if len(objects) else ():
-            counts[name, snapshot.type_names[number]] += count
-            weights[name, snapshot.type_names[number]] += weight
-    heaviest = [key for key, weight in weights.most_common(LEAD_LIMIT) if weight >= least]
-    return [Lead(name, counts[name, type_name], type_name) for name, type_name in heaviest]
+    total = sizes.sum()
+    kept = kernels.add_to_ancestors(paths.order, paths.parent, sizes)[telling]
+    # What a view's base or a chain's next link keeps has been counted for the one before.
+    kept[snapshot.type[paths.parent[telling]] == snapshot.type[telling]] = 0
+    # Classes that are made at run time are each a type of its own, and types of one name count as one.
+    _, firsts, by_name = np.unique(snapshot.type_names, return_index=True, return_inverse=True)
+    types = firsts[by_name][snapshot.type[telling]]
+    least, fewest = TELLING_SHARE * total, max(NUMEROUS_SHARE * len(members), 2)
+    weights: Counter[Lead] = Counter()
+    for number in np.flatnonzero((np.bincount(types, kept) > least) | (np.bincount(types) >= fewest)).tolist():
+        for name, count, weight in _named(snapshot, telling[types == number], kept[types == number]):
+            weights[Lead(name, count, snapshot.type_names[number])] = weight
+    heaviest = [lead for lead, weight in weights.most_common() if weight >= least and lead.objects > 1]
+    # In a dead cycle, or in gc.garbage, no object is under another, and so none keeps much.
+    numerous = [lead for lead, _ in weights.most_common() if lead.objects >= fewest]
+    return heaviest[:LEAD_LIMIT] or numerous[:1]
 
 
 def _named(snapshot: Snapshot, objects: Array, weights: Array) -> list[tuple[str, int, int]]:
@@ -96,10 +103,5 @@ def _name(snapshot: Snapshot, word: str, source: int) -> str | None:
     if source == ROOT:
         return None
     code = snapshot.code(int(source))
-    return f"{word} {called(code) if code else snapshot.class_names.get(int(source)) or snapshot.type_name(source)}"
-
-
-def called(code: Code) -> str:
-    """A method has its class. An inner function has what it is inside only if it has no name of its own."""
-    parts = code.qualname.split(".<locals>.")
-    return ".".join(parts[-2:]) if code.name.startswith("<") else parts[-1]
+    name = qualified_name(code) if code else snapshot.class_names.get(int(source)) or snapshot.type_name(source)
+    return f"{word} {name}"

@@ -3,14 +3,16 @@
 import numpy as np
 
 from leakhunt.diagnose import books, footprint
-from leakhunt.diagnose.finding import Advice, Evidence, Finding
+from leakhunt.diagnose.causes import native_owners
+from leakhunt.diagnose.finding import Advice, Evidence, Finding, fingerprint_of
 from leakhunt.diagnose.growth.history import History
 from leakhunt.diagnose.kinds.figures import measured, sizes
 from leakhunt.diagnose.kinds.pile import Pile
 from leakhunt.diagnose.situation import Situation
 from leakhunt.heap import roots
-from leakhunt.heap.labels import Kind
-from leakhunt.heap.snapshot import Place
+from leakhunt.heap.graph import kernels
+from leakhunt.heap.labels import Flag, Kind
+from leakhunt.heap.snapshot import ROOT, Place
 
 # Native memory is told apart by a conservative scan, which is noisier than the object graph.
 NOISE_FACTOR = 16
@@ -18,10 +20,6 @@ INTERPRETER_VARIABLE = "python: "
 LOST = "lost"
 FIX_FOR_LOST = (
     "Find the extension, or the ctypes or cffi call, that allocates this size, and free the block or upgrade it."
-)
-FIX_FOR_OWNED = (
-    "Close or reset that object now and then, or limit its cache."
-    " If that has a limit, a longer hunt shows it level off."
 )
 
 
@@ -32,7 +30,7 @@ def recognises(situation: Situation) -> bool:
 
 
 def is_interpreters_own(situation: Situation) -> bool:
-    """The interpreter's tables, such as tracemalloc's and the method cache, grow along with other things."""
+    """The interpreter's tables, such as the method cache, grow along with other things."""
     root, *hops = situation.hops
     in_c = [situation.heap.snapshot.place[hop.obj] == Place.NATIVE for hop in hops]
     if root.kind != Kind.ROOT or not hops:
@@ -43,7 +41,6 @@ def is_interpreters_own(situation: Situation) -> bool:
 
 def finding(pile: Pile) -> Finding:
     situation, place = pile.situation, pile.situation.heap.snapshot.place
-    variable = next((hop.name for hop in situation.hops if hop.kind == Kind.STATIC), None)
     # The last object that has a name, rather than one of its inner parts.
     objects = [hop for hop in situation.hops if place[hop.obj] < Place.PSEUDO]
     owner = next((hop for hop in reversed(objects) if hop.name), objects[-1] if objects else None)
@@ -51,21 +48,34 @@ def finding(pile: Pile) -> Finding:
         cause = "C code allocates these blocks and loses them: nothing in the process points to them."
         path, identity, advice, caveats = None, LOST, Advice(cause, FIX_FOR_LOST), []
     else:
-        path, identity = pile.path, owner.type if owner else variable or "a thread's native stack"
-        fix = FIX_FOR_OWNED if owner else "Limit or clear that library's cache, or upgrade it."
-        advice = Advice(f"C code keeps adding to memory that {identity} points to.", fix)
+        path, identity = pile.path, owner.type if owner else situation.c_variable or "a thread's native stack"
+        advice = native_owners.advise(situation)
         caveats = [Evidence("inferred", "owner", "Found by a conservative scan, which a stale pointer can mislead.")]
     return Finding(
         kind="native",
         path=path,
         former_path=pile.former_path if path else None,
         identity=identity,
+        former_fingerprints=_as_a_variables(situation) if owner else [],
         advice=advice,
         evidence=[*pile.evidence, *caveats],
         members=pile.members,
         holders=np.concatenate([pile.holders, pile.sharers]),
         **pile.measured,
     )
+
+
+def _as_a_variables(situation: Situation) -> list[str]:
+    """Release 0.1.0 gave a block to whatever was fewest pointers away, be that an object or a C variable."""
+    snapshot = situation.heap.snapshot
+    edges = snapshot.edges_of(np.array([snapshot.root(roots.STATIC_DATA) or ROOT]))
+    edges, is_native = edges[snapshot.kinds(edges) == Kind.STATIC], snapshot.place == Place.NATIVE
+    marks = np.zeros(len(snapshot), np.uint32)
+    marks[snapshot.edge_target[edges]] = edges
+    edge = kernels.spread(snapshot, snapshot.labels_with(Flag.POSSIBLE), marks * is_native, is_native)[
+        situation.example
+    ]
+    return [fingerprint_of("native", snapshot.label(edge).name or "")] if edge else []
 
 
 def counted(history: History, bytes_per_second: float) -> Finding:
@@ -85,7 +95,7 @@ def unattributed(history: History, found: list[Finding]) -> list[Finding]:
     """Growth that the resident pages show and no holder does. A leak may well account for as much again as its own."""
     if history.censuses[-1].footprint.not_walked:
         return []
-    in_malloc = np.array([census.footprint[footprint.NATIVE] for census in history.censuses])
+    in_malloc = np.array([census.footprint[footprint.NATIVE] - census.tracing_bytes for census in history.censuses])
     causes = {
         footprint.NATIVE: (in_malloc, "C code allocates more than it frees, in no one place that can be named."),
         footprint.OTHER: (

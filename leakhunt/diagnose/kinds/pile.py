@@ -6,11 +6,13 @@ import numpy as np
 
 from leakhunt.diagnose.blame.libraries import Libraries
 from leakhunt.diagnose.blame.loaded_code import LoadedCode
+from leakhunt.diagnose.causes.custody import custody_of
 from leakhunt.diagnose.crosscheck import plan_cuts
 from leakhunt.diagnose.finding import Evidence
 from leakhunt.diagnose.growth.growth import Growth
 from leakhunt.diagnose.growth.history import History
 from leakhunt.diagnose.growth.search import MOSTLY
+from leakhunt.diagnose.kinds.detours import detour
 from leakhunt.diagnose.kinds.figures import Measured, measured, measured_growth, past_of, sizes
 from leakhunt.diagnose.situation import Situation
 from leakhunt.heap.graph import kernels
@@ -21,6 +23,8 @@ from leakhunt.heap.graph.spelling import spell_former_path, spell_path
 from leakhunt.heap.snapshot import ROOT, Array
 
 EXAMPLES = OTHERS_SHOWN = 3
+# Finding the keeper of a holder takes a search of the heap.
+KEEPERS_TRIED = 8
 # An object whose type is rarer than this among its shape's is no fair example of them.
 ODD_ONE_IN = 10
 # Beside a container this many times its size, another of the same shape is not the one that grows.
@@ -42,6 +46,9 @@ class Pile:
     cuts: list[Cut] | None  # what would free it; None unless it was seen to grow
     evidence: list[Evidence]
     has_lost_items: bool = False
+    items: int = 0  # how many entries the holders have now
+    gained: int = 0  # how many they gained during the hunt
+    keepers: frozenset[str] = frozenset()  # the packages of the libraries that have a table among the holders
 
     @property
     def is_growing(self) -> bool:
@@ -67,10 +74,14 @@ def growing_pile(history: History, loaded: LoadedCode, growth: Growth) -> Pile:
     )
     holders = np.array([holder]) if situation.holder_type in STREAMS else fullest(heap, growth.holder)
     named = growth.holder if growth.holder_swells else growth.items[0]
-    others = [path_of(heap, other) for other in growth.shared_with if other.holder != ROOT][:OTHERS_SHOWN]
-    also_in = [Evidence("measured", "also in", path) for path in others]
+    if way := detour(heap, holder, example):
+        situation = replace(situation, holder=int(heap.snapshot.edge_target[way[0]]), detour=way)
+    situation = _with_keeper(loaded, situation)
+    sharing = [_situation_of(heap, other) for other in growth.shared_with if other.holder != ROOT]
+    keepers = [situation.keeper, *(Libraries(loaded, each).keeper() for each in sharing[:KEEPERS_TRIED])]
+    also_in = [Evidence("measured", "also in", each.path) for each in sharing[:OTHERS_SHOWN]]
     return Pile(
-        situation=_with_keeper(loaded, situation),
+        situation=situation,
         measured=figures,
         identity=spell_path(heap.paths, int(heap.shapes.table["first_object"][named]), counts=False),
         members=members,
@@ -79,6 +90,9 @@ def growing_pile(history: History, loaded: LoadedCode, growth: Growth) -> Pile:
         cuts=[cut for each in everything for cut in _cuts(heap, each)],
         evidence=[sizes(series), past_of(history, growth, figures), *also_in, *_values(heap, holders)],
         has_lost_items=bool(growth.lengths.removed if growth.lengths else (np.diff(growth.series) < 0).any()),
+        items=int(heap.shapes.table["entries"][growth.items].max(initial=0)),
+        gained=growth.gained,
+        keepers=frozenset(keeper.partition(".")[0] for keeper in keepers if keeper),
     )
 
 
@@ -110,7 +124,11 @@ def large_pile(history: History, loaded: LoadedCode, holder: Holder) -> Pile:
 
 
 def path_of(heap: Heap, growth: Growth) -> str:
-    return Situation(heap, *_holder_and_example(heap, growth), [], growth.holder_swells).path
+    return _situation_of(heap, growth).path
+
+
+def _situation_of(heap: Heap, growth: Growth) -> Situation:
+    return Situation(heap, *_holder_and_example(heap, growth), [], growth.holder_swells)
 
 
 def example_of(heap: Heap, growth: Growth) -> int:
@@ -146,7 +164,11 @@ def _holder_and_example(heap: Heap, growth: Growth) -> tuple[int, int]:
 
 
 def _with_keeper(loaded: LoadedCode, situation: Situation) -> Situation:
-    return replace(situation, keeper=Libraries(loaded, situation).keeper())
+    def is_users_name(name: str) -> bool:
+        return any(code and loaded.is_users(code) for code in map(loaded.snapshot.code, loaded.codes_using(name)))
+
+    situation = replace(situation, keeper=Libraries(loaded, situation).keeper(), is_users_name=is_users_name)
+    return replace(situation, custody=custody_of(situation))
 
 
 def _cuts(heap: Heap, growth: Growth) -> list[Cut]:

@@ -1,5 +1,7 @@
 """Asks each kind for its findings about one process. A new kind is added here."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from leakhunt.diagnose import books
@@ -7,7 +9,16 @@ from leakhunt.diagnose.blame.loaded_code import LoadedCode
 from leakhunt.diagnose.finding import Finding
 from leakhunt.diagnose.growth.history import History
 from leakhunt.diagnose.growth.search import find_growth, find_small_growth, may_yet_grow
-from leakhunt.diagnose.kinds import cycle, fragmentation, native, refcount, retained, uncollectable
+from leakhunt.diagnose.kinds import (
+    companions,
+    cycle,
+    fragmentation,
+    hidden_cycle,
+    native,
+    refcount,
+    retained,
+    uncollectable,
+)
 from leakhunt.diagnose.kinds.pile import Pile, growing_pile, large_pile, path_of
 from leakhunt.diagnose.standing import Standing
 from leakhunt.heap.graph.holders import largest_holders
@@ -33,21 +44,25 @@ def _finding_of(pile: Pile, loaded: LoadedCode) -> Finding:
     for kind in (uncollectable, native, refcount):
         if kind.recognises(pile.situation):
             found: Finding = kind.finding(pile)
-            return found
-    return retained.finding(pile, loaded)
+            break
+    else:
+        found = retained.finding(pile, loaded)
+    if looped := hidden_cycle.finding(pile, loaded):
+        return replace(looped, former_path=found.former_path, former_fingerprints=[found.fingerprint])
+    return found
 
 
 def _of_growth(history: History, loaded: LoadedCode) -> list[Finding]:
     """The interpreter's own tables grow along with other things, so they count only where nothing else grows."""
     slowest_native = native.smallest_leak(history) / history.timeline.span
-    of_the_program: list[Finding] = []
-    of_the_interpreter: list[Finding] = []
+    of_the_program: list[companions.Found] = []
+    of_the_interpreter: list[companions.Found] = []
     for growth in find_growth(history)[:FINDING_LIMIT]:
         pile = growing_pile(history, loaded, growth)
         finding, is_own = _finding_of(pile, loaded), native.is_interpreters_own(pile.situation)
         if finding.bytes_per_second >= slowest_native or not (is_own or finding.kind == "native"):
-            (of_the_interpreter if is_own else of_the_program).append(finding)
-    return of_the_program or of_the_interpreter
+            (of_the_interpreter if is_own else of_the_program).append((pile, finding))
+    return companions.joined(of_the_program or of_the_interpreter)
 
 
 def _of_small_handles(history: History, loaded: LoadedCode) -> list[Finding]:
@@ -59,11 +74,12 @@ def _of_small_handles(history: History, loaded: LoadedCode) -> list[Finding]:
 
 def largest(history: History) -> list[Finding]:
     """The suspects where nothing can be seen to grow: in one snapshot, or in an idle process."""
-    loaded = LoadedCode(history.heap)
+    loaded, is_left_out = LoadedCode(history.heap), history.heap.garbage.shapes | history.heap.tracing
     return [
         _finding_of(large_pile(history, loaded, holder), loaded)
         for holder in largest_holders(history.heap, SUSPECT_LIMIT)
-        if holder.bytes + holder.shared_bytes >= SMALLEST_SUSPECT and not history.heap.garbage.dead[holder.obj]
+        if holder.bytes + holder.shared_bytes >= SMALLEST_SUSPECT
+        and not is_left_out[history.heap.shapes.of[holder.obj]]
     ]
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 
+from leakhunt.heap import roots
 from leakhunt.heap.graph.dominators import Dominators
 from leakhunt.heap.graph.garbage import DeadCycles, Garbage, unreachable
 from leakhunt.heap.graph.paths import Paths
@@ -29,6 +30,12 @@ class Heap:
     @cached_property
     def garbage(self) -> Garbage:
         return Garbage(self.shapes)
+
+    @cached_property
+    def tracing(self) -> Array:
+        """A mask of the shapes of tracemalloc's own tables, which grow along with whatever it traces."""
+        tables = self.snapshot.root(roots.TRACEMALLOC)
+        return self.shapes.below([int(self.shapes.of[tables])] if tables else [])
 
     @cached_property
     def unreachable(self) -> Array:

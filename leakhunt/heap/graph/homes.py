@@ -51,8 +51,9 @@ class _Homes:
         """The edges to it through its own module, if the heap shows which that is. `way` has those of its path."""
         snapshot = self._snapshot
         edges = self._incoming[snapshot.edge_target[self._incoming] == obj]
-        edges = edges[snapshot.kinds(edges) == Kind.VALUE]
-        candidates = self._globals(edges)
+        edges = np.setdiff1d(edges[snapshot.kinds(edges) == Kind.VALUE], self._paths.passing)
+        # A global of the user's is the shortest way there is, so a longer path has left it aside for a reason.
+        candidates = [each for each in self._globals(edges) if len(way) == TO_A_GLOBAL or not self._is_users(each)]
         definer = self._definer(obj)
         if own := next((each for each in candidates if each.module == definer), None):
             return own.edges
@@ -71,6 +72,9 @@ class _Homes:
             if is_its_own and snapshot.label(each.edges[-1]).name:
                 return each.edges
         return None
+
+    def _is_users(self, candidate: _Global) -> bool:
+        return int(self._snapshot.edge_target[candidate.edges[0]]) in self._paths.modules.of_user
 
     def _definer(self, obj: int) -> str | None:
         """The module of a function or a class, and for any other object that of its class."""

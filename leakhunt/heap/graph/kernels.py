@@ -218,7 +218,7 @@ def find_paths(
 
 
 def find_traits(snapshot: Snapshot, unexplained: Array, possible: Array) -> Array:
-    """What `find_paths` needs to know of each object. This uses `unexplained` up."""
+    """What `find_paths` needs to know of each object. This takes one from `unexplained` for each possible edge."""
     traits = np.empty(len(snapshot), np.uint8)
     _call("find_traits", snapshot, snapshot.place, possible, unexplained, traits)
     return traits

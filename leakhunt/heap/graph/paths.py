@@ -10,7 +10,7 @@ from leakhunt.heap.code import Code
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.modules import Modules
-from leakhunt.heap.snapshot import ROOT, Array, Snapshot
+from leakhunt.heap.snapshot import ROOT, Array, Place, Snapshot
 
 
 class Tier(IntEnum):
@@ -21,6 +21,7 @@ class Tier(IntEnum):
     PASSING = auto()
     THREADS = auto()
     INCIDENTAL = auto()
+    USERS_POINTERS = auto()  # the possible edges of objects that the user's modules or a thread have; see c/paths.c
     POSSIBLE = auto()
     STACKS = auto()
     INTERNED = auto()
@@ -40,6 +41,9 @@ INCIDENTAL_ATTRIBUTES = {
 TIER_OF_ROOT = {roots.THREAD: Tier.THREADS, roots.GREENLET: Tier.THREADS, roots.NATIVE_STACKS: Tier.STACKS}
 # libc never clears its small blocks, and one stale word in them would take half of a structure from its true owner.
 C_LIBRARY = ("libc.so", "libc-")
+# A block that one object owns is pointed to by that, by a neighbour or two, and perhaps by a variable. One that this
+# many words point to is shared.
+SHARED_FROM = 6
 TIER_OF_KIND = {
     Kind.CLASS: Tier.INCIDENTAL,
     Kind.CODE: Tier.INCIDENTAL,
@@ -70,13 +74,15 @@ class Paths:
     """
 
     def __init__(self, snapshot: Snapshot, passing: Sequence[int] = ()) -> None:
-        self.snapshot = snapshot
+        self.snapshot, self.passing = snapshot, np.array(passing, np.int64)
         self.modules = Modules(snapshot)
         self.parent_edge = self._reserved_edges()
         is_passing = np.zeros(len(snapshot.edge_target), bool)
-        is_passing[list(passing)] = True
-        traits = kernels.find_traits(snapshot, unexplained_references(snapshot), snapshot.labels_with(Flag.POSSIBLE))
-        self.parent, self.order = kernels.find_paths(snapshot, self._tiers(), traits, is_passing, self.parent_edge)
+        is_passing[self.passing] = True
+        tiers, unexplained = self._tiers(), unexplained_references(snapshot)
+        traits = kernels.find_traits(snapshot, unexplained, snapshot.labels_with(Flag.POSSIBLE))
+        self._reserve_shared_blocks(tiers, unexplained)
+        self.parent, self.order = kernels.find_paths(snapshot, tiers, traits, is_passing, self.parent_edge)
 
     def ancestry(self, obj: int) -> Array:
         """The objects on the path, from the root's child to `obj`."""
@@ -106,6 +112,18 @@ class Paths:
             elif kind == Kind.ROOT and name in TIER_OF_ROOT:
                 tiers[snapshot.edge_label[edge]] = TIER_OF_ROOT[name]
         return np.ascontiguousarray(tiers)
+
+    def _reserve_shared_blocks(self, tiers: Array, unexplained: Array) -> None:
+        """A library's global state is its variable's, though each of the library's objects may point to it.
+
+        A block has a count of one, and each word that points to it has taken one from `unexplained`.
+        """
+        snapshot = self.snapshot
+        edges = snapshot.edges_of(np.fromiter(snapshot.referents(ROOT, Kind.ROOT, roots.STATIC_DATA), np.int64))[::-1]
+        edges = edges[tiers[snapshot.edge_label[edges]] == Tier.POSSIBLE]
+        blocks = snapshot.edge_target[edges]
+        is_shared = (snapshot.place[blocks] == Place.NATIVE) & (1 - unexplained[blocks] >= SHARED_FROM)
+        self.parent_edge[blocks[is_shared]] = edges[is_shared]
 
     def _reserved_edges(self) -> Array:
         """A module, its globals and the other roots go by their own names, however else they can be reached."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leakhunt.heap import roots
+from leakhunt.heap.code import Code
 from leakhunt.heap.graph.paths import GARBAGE, UNOWNED, Paths
 from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.snapshot import Array, Place, Snapshot
@@ -69,6 +70,12 @@ def own_name(snapshot: Snapshot, obj: int | None) -> str | None:
     return code.name if code else None
 
 
+def qualified_name(code: Code) -> str:
+    """A method has its class. An inner function has what it is inside only if it has no name of its own."""
+    parts = code.qualname.split(".<locals>.")
+    return ".".join(parts[-2:]) if code.name.startswith("<") else parts[-1]
+
+
 def short_name(type_name: str) -> str:
     return type_name.rpartition(".")[2]
 
@@ -110,12 +117,13 @@ def _hop_with_names(snapshot: Snapshot, holder: int, edge: int, previous: Kind, 
     is_cache = snapshot.type_name(target) == LRU_CACHE
     if not (is_cache or hop == ".*"):
         return hop
+    if not (name := own_name(snapshot, wrapped_by(snapshot, target) if is_cache else target)):
+        return hop
     if hop == ".*":
         edges = snapshot.edges_of(np.array([holder]))
         aliases = (snapshot.label(each).name for each in edges[snapshot.edge_target[edges] == target][:HOP_LIMIT])
         hop = f".{next(filter(None, aliases), '*')}"
-    name = own_name(snapshot, wrapped_by(snapshot, target) if is_cache else target)
-    if not name or name in re.findall(r"\w+", hop):
+    if name in re.findall(r"\w+", hop):
         return hop
     if hop == ".*":
         what = "lru_cache of" if is_cache else "class" if target in snapshot.class_names else "function"

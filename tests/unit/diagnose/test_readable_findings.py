@@ -129,7 +129,7 @@ def shop_leak(name, **options):
         ("closure", "160 x function on_paid, 160 x bytes"),
         ("anonymous", "<lambda>, 160 x bytes"),
         ("method", "on_shipped, 160 x __main__.Order, 640 x bytes"),
-        ("detail", ": 160 x bytes, 160 x tuple"),
+        ("detail", ": 160 x __main__.Tag, 160 x bytes"),
     ],
 )
 def test_a_finding_leads_with_what_keeps_its_bytes(name, start):
@@ -153,3 +153,13 @@ def test_a_long_path_keeps_its_start_its_holder_and_its_end():
 @given(st.lists(st.sampled_from([".a", "[*]", " -> ", "(", ")", "<", "['", "x" * 70]), max_size=60).map("".join))
 def test_any_path_fits_and_a_short_one_is_whole(path):
     assert folded(path) == path if len(path) <= LONGEST_PATH else len(folded(path)) <= LONGEST_PATH
+
+
+def test_a_loops_variable_is_no_home():
+    program = Program(SIGNALS)
+    program.main.signals = [program.main.Signal() for _ in range(3)]
+    for number in program.rounds(8):
+        for signal in program.main.signals:
+            signal.receivers += blobs(20)
+        program.main.current = program.main.signals[number % 3]
+    assert [finding.path for finding in program.diagnose().findings] == ["__main__.signals[*].receivers[*]"]

@@ -6,6 +6,7 @@
 #include "objects/walk.h"
 #include "pymalloc.h"
 #include "residence.h"
+#include "roots/tracemalloc.h"
 #include "runtime/output.h"
 #include "runtime/sandbox.h"
 
@@ -46,6 +47,7 @@ static bool is_met(address block, int64_t size) {
 
 /* Where in a block there is an object, alive or on a free list, or 0. */
 static address object_in(address block, int64_t size) {
+    if (is_of_tracemalloc(block)) return 0; /* the key of a trace may read as an object's type */
     for (int64_t offset = 0; offset <= HEADER_LIMIT && offset + OBJECT_HEAD <= size; offset += 16) {
         const struct plan *plan = (const struct plan *)table_get(&plans, type_of(block + offset));
         if (plan && starts_at(block, offset, plan)) return block + offset;
@@ -78,7 +80,7 @@ static void send_if_native(address block, int64_t size, int64_t resident) {
         return;
     }
     footprint[USE_NATIVE] += resident;
-    for_each_resident_span(block, block + size, scan_for_blocks);
+    if (!is_of_tracemalloc(block)) for_each_resident_span(block, block + size, scan_for_blocks);
     send_native_block(block, type_of_block(size), size);
 }
 

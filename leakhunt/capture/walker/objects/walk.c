@@ -144,11 +144,32 @@ static void send_unreported(void) {
         if (expected[i + 2] & OWNS) refer(expected[i], with(expected[i + 1], OWNS));
 }
 
-static void send_object_array(address object, const struct recipe *recipe) {
-    if (!holds(&recipe->array.is_owned, object) || !holds(&recipe->array.holds_objects, object)) return;
-    address items = WORD(object, recipe->array.data), shape = WORD(object, recipe->array.shape);
-    int64_t count = 1;
-    for (int axis = 0; axis < INT(object, recipe->array.rank); axis++) count *= NUMBER(shape, 8 * axis);
+/* Records may be packed, so a field can start at any byte. The first record shows which fields are references. */
+static void send_records(address items, int64_t count, int64_t size) {
+    typedef address unaligned __attribute__((aligned(1)));
+    for (int64_t field = 0; field + 8 <= size; field++) {
+        if (!looks_like_object(*(unaligned *)(items + field))) continue;
+        for (int64_t i = 0; i < count; i++) {
+            address word = *(unaligned *)(items + size * i + field);
+            if (looks_like_object(word)) refer(word, with(unnamed(EDGE_ITEM), POSSIBLE));
+        }
+    }
+}
+
+/* Its length shows whether a view is of a small part of its base. */
+static void send_array(address object, const struct recipe_array *array) {
+    bool has_records = array->strides && holds(&array->holds_records, object);
+    address items = WORD(object, array->data), shape = WORD(object, array->shape);
+    int64_t count = 1, size = 0;
+    for (int axis = 0; axis < INT(object, array->rank); axis++) {
+        int64_t stride = has_records ? NUMBER(WORD(object, array->strides), 8 * axis) : 0;
+        count *= NUMBER(shape, 8 * axis);
+        size = axis ? LEAST(size, stride) : stride;
+    }
+    PUT(COLUMN_BOUNDS, object, count, -1);
+    if (!holds(&array->is_owned, object)) return;
+    if (has_records && count) send_records(items, count, size);
+    if (!holds(&array->holds_objects, object)) return;
     for (int64_t i = 0; i < count; i++) refer(WORD(items, 8 * i), with(unnamed(EDGE_ITEM), OWNS));
 }
 
@@ -198,7 +219,7 @@ static void describe_by_form(address object, const struct plan *plan) {
     case FORM_WEAKREF:
         if (looks_like_object(WORD(object, OBJECT_HEAD))) refer(WORD(object, OBJECT_HEAD), unnamed(EDGE_WEAK));
         break;
-    default: if (plan->recipe && plan->recipe->array.data) send_object_array(object, plan->recipe);
+    default: if (plan->recipe && plan->recipe->array.data) send_array(object, &plan->recipe->array);
     }
 }
 

@@ -9,6 +9,7 @@
 #include "objects/sizes.h"
 #include "refcounts.h"
 #include "runtime/output.h"
+#include "tracemalloc.h"
 #include "tracked.h"
 
 /* Identities for pseudo-objects that have no address of their own. */
@@ -40,6 +41,7 @@ static void send_root(void) {
     if (L.atexit_array != ABSENT) refer_to_pseudo_object(ATEXIT_TABLE, spelled(EDGE_ROOT, NAME_ATEXIT_CALLBACKS));
     refer(interned_table, with(spelled(EDGE_ROOT, NAME_INTERNED_STRINGS), OWNS));
     refer_to_pseudo_object(INTERPRETER, spelled(EDGE_ROOT, NAME_INTERPRETER));
+    refer_to_tracemalloc();
     refer_to_pseudo_object(STATIC_DATA, spelled(EDGE_ROOT, NAME_STATIC_DATA));
     refer_to_pseudo_object(NATIVE_STACKS, spelled(EDGE_ROOT, NAME_NATIVE_STACKS));
     send_pseudo_object(ROOT, type);
@@ -123,6 +125,7 @@ void walk_heap(address own_thread) {
     send_suspended_greenlets();
     if (L.atexit_array != ABSENT) send_atexit_table();
     send_interpreter();
+    send_tracemalloc();
     walk_waiting_objects();
     for_each_tracked_object(collector, walk);
     walk_allocators();

@@ -149,6 +149,7 @@ enum use {
 #define NAME_INTERPRETER "interpreter"
 #define NAME_STATIC_DATA "static data"
 #define NAME_NATIVE_STACKS "native stacks"
+#define NAME_TRACEMALLOC "tracemalloc's tables"
 #define NAME_THREAD_LOCALS "thread-local state"
 #define NAME_CONTEXT "context"
 #define NAME_MERGE_QUEUE "dropped by other threads"
@@ -198,6 +199,8 @@ struct recipe_array {
     int64_t shape;
     struct recipe_condition is_owned;
     struct recipe_condition holds_objects;
+    int64_t strides;
+    struct recipe_condition holds_records;
 };
 
 /* leakhunt.capture.walker.protocol.Recipe */

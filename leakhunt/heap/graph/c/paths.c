@@ -6,6 +6,9 @@
 enum { UNEXPLAINED = 1, OWNED_ELSEWHERE = 2, MAY_HOLD = 4, IS_PYTHON = 8 }; /* an object's traits */
 enum { UNSEEN = 0xff, PLACED = 0xfe }; /* otherwise an object's state is the tier that it waits for */
 
+/* In pointers. It takes three to get from a tensor to the newest node of its graph, and two for each node after. */
+#define HEAD_START 7
+
 #define FOR_EACH_IN_STATE(object, search, wanted) \
     for (size_t object = 0; (object = next_in_state(search, object, wanted)) < (search)->graph->count; object++)
 
@@ -30,9 +33,11 @@ static inline void place(struct search *search, uint32_t object) {
     search->order[search->tail++] = object;
 }
 
-static void drain(struct search *search, uint8_t tier) {
+/* Takes the edges of the objects that wait in the order before position `end`. */
+static void drain_to(struct search *search, uint8_t tier, size_t end) {
     const struct graph *graph = search->graph;
-    while (search->head < search->tail) {
+    bool is_users = tier <= TIER_THREADS && tier != TIER_LIBRARY_MODULES;
+    while (search->head < search->tail && search->head < end) {
         uint32_t holder = search->order[search->head++];
         FOR_EACH_EDGE(edge, graph, holder) {
             uint32_t target = graph->edge_target[edge];
@@ -44,6 +49,7 @@ static void drain(struct search *search, uint8_t tier) {
             /* A stray pointer is no owner of an object whose references are all accounted for. */
             bool is_possible = needed == TIER_POSSIBLE || (needed == TIER_STACKS && holder != ROOT);
             if (is_possible && !(search->traits[target] & UNEXPLAINED)) continue;
+            if (needed == TIER_POSSIBLE && is_users && search->traits[holder] & IS_PYTHON) needed = TIER_USERS_POINTERS;
             if (needed > tier && needed >= state) continue;
             search->parent[target] = holder;
             search->parent_edge[target] = edge;
@@ -51,6 +57,15 @@ static void drain(struct search *search, uint8_t tier) {
             else search->state[target] = needed;
         }
     }
+}
+
+static void drain(struct search *search, uint8_t tier) { drain_to(search, tier, SIZE_MAX); }
+
+/* The user's object says more about native memory than a library's variable that points to the same place, so it
+ * starts ahead. With no limit to that, one stale pointer would give it the whole of a library's own table.
+ */
+static void give_head_start(struct search *search) {
+    for (int hop = 1; hop < HEAD_START; hop++) drain_to(search, TIER_POSSIBLE, search->tail);
 }
 
 /* Each frame claims all it can before the next one starts, outermost first. Inner frames come and go, and a path
@@ -73,7 +88,8 @@ static void search_threads(struct search *search) {
 static void search_tier(struct search *search, uint8_t tier) {
     if (tier == TIER_THREADS) search_threads(search);
     FOR_EACH_IN_STATE(object, search, tier) place(search, object);
-    drain(search, tier);
+    if (tier == TIER_USERS_POINTERS) give_head_start(search);
+    else drain(search, tier);
 }
 
 /* Hangs from the root what no path reaches, if it has all of `traits`. */

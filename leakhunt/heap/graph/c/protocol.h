@@ -18,10 +18,11 @@ enum tier {
     TIER_PASSING = 2,
     TIER_THREADS = 3,
     TIER_INCIDENTAL = 4,
-    TIER_POSSIBLE = 5,
-    TIER_STACKS = 6,
-    TIER_INTERNED = 7,
-    TIER_NEVER = 8,
+    TIER_USERS_POINTERS = 5,
+    TIER_POSSIBLE = 6,
+    TIER_STACKS = 7,
+    TIER_INTERNED = 8,
+    TIER_NEVER = 9,
 };
 
 /* leakhunt.heap.snapshot */
