@@ -46,6 +46,7 @@ class Watcher:
     def watch(self, aims: list[Aim]) -> str | None:
         """Returns why it cannot."""
         caught = [0] * len(aims)
+        random.shuffle(aims)  # the next snapshot may come before each has had a turn
         for number, aim in itertools.cycle(enumerate(aims)):
             if min(caught) >= ENOUGH_CATCHES or not _is_wanted(wait=max(self.budget.seconds_until_full, SHORTEST_REST)):
                 break

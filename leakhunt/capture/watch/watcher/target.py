@@ -12,6 +12,8 @@ from leakhunt.capture.cpython.unwind import Unwinder
 
 # In bytes. The deepest libraries, such as PyTorch, use about half of this between Python and malloc.
 STACK_COPIED = 32 * 1024
+# An object has many references taken and given back, and for those a copy that is quicker has to do.
+BRIEF_COPY = 8 * 1024
 
 
 class Stacks(NamedTuple):
@@ -42,8 +44,8 @@ class Target:
     def python_stack(self, registers: processor.Registers) -> PythonStack:
         return self._reader.read(registers.thread_pointer)
 
-    def stacks(self, registers: processor.Registers) -> Stacks:
-        copy = self._memory.read_up_to(registers.stack, STACK_COPIED)
+    def stacks(self, registers: processor.Registers, is_brief: bool = False) -> Stacks:
+        copy = self._memory.read_up_to(registers.stack, BRIEF_COPY if is_brief else STACK_COPIED)
         return Stacks(self.python_stack(registers), registers.numbered, copy)
 
     def whole_stack(self, stacks: Stacks) -> tuple[Call | int, ...]:

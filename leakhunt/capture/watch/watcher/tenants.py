@@ -22,8 +22,7 @@ class _Life:
 
     made: Stacks
     count: int = 1
-    gains: Counter[PythonStack] = field(default_factory=Counter)  # references taken, less those given back
-    takers: dict[PythonStack, Stacks] = field(default_factory=dict)
+    changes: list[tuple[int, Stacks]] = field(default_factory=list)  # of its count since
 
 
 @dataclass
@@ -39,7 +38,7 @@ class Tenants:
     def __init__(self, target: Target, wanted: Tenant, allocator: Image) -> None:
         self._target, self._wanted, self._allocator = target, wanted, allocator
         self._blocks: list[_Block] = []
-        self._gave_back: set[PythonStack] = set()
+        self._ended: list[_Life] = []
 
     def point_in(self, block: int) -> Point:
         wanted, type_at = self._wanted, self._target.interpreter.layout["object_type"]
@@ -75,17 +74,12 @@ class Tenants:
         count, life, was_vacant = self._target.word(block.start), block.life, block.is_vacant
         block.is_vacant = not is_live_count(count)
         if block.is_vacant:
-            self._gave_back |= set(+life.gains) if life else set()
+            self._ended += [life] if life else []
             block.life = None
         elif was_vacant:  # its type may not be set yet
             block.life = _Life(self._target.stacks(registers)) if count == 1 else None
         elif life and self._wanted.sign == Sign.EVERY_COUNT and self._is_wanted(block):
-            if count > life.count:
-                stacks = self._target.stacks(registers)
-                life.takers[calls := stacks.python] = stacks
-            else:
-                calls = self._target.python_stack(registers)
-            life.gains[calls] += count - life.count
+            life.changes.append((count - life.count, self._target.stacks(registers, is_brief=True)))
             life.count = count
 
     def _is_wanted(self, block: _Block) -> bool:
@@ -97,19 +91,22 @@ class Tenants:
             block.mark = Mark(start, self._target.peek(start, min(size, MARK_SIZE)))
 
     def catches(self) -> Iterator[Catch]:
+        # A call that took references to objects which then died is known to give them back.
+        innocent = {call for life in self._ended for call in self._takers(life)}
         for block in self._blocks:
-            if block.life and block.mark:
-                items = {block.start: block.mark}
-                yield Catch(Act.MADE, self._target.whole_stack(block.life.made), block.size, items=items)
-                yield from (Catch(Act.COUNTED, stack, items=items) for stack in self._likely_takers(block.life))
+            if (life := block.life) and block.mark:
+                items, takers = {block.start: block.mark}, self._takers(life)
+                yield Catch(Act.MADE, self._target.whole_stack(life.made), block.size, items=items)
+                # The call that made an object has mostly just stored it.
+                likely = [stack for call, stack in takers.items() if call != life.made.python and call not in innocent]
+                yield from (Catch(Act.COUNTED, stack, items=items) for stack in likely or takers.values())
 
-    def _likely_takers(self, life: _Life) -> list[tuple[Call | int, ...]]:
-        """The calls into extensions that left an object with more references than they found.
-
-        The one that made it has mostly just stored it. One that took references to objects that then died is known to
-        give them back.
-        """
-        gainers = {at: self._target.whole_stack(stacks) for at, stacks in life.takers.items() if life.gains[at] > 0}
-        takers = {at: stack for at, stack in gainers.items() if stack and isinstance(stack[0], int)}
-        likely = [stack for at, stack in takers.items() if at != life.made.python and at not in self._gave_back]
-        return likely or list(takers.values())
+    def _takers(self, life: _Life) -> dict[PythonStack, tuple[Call | int, ...]]:
+        """The calls in which an extension took more references than it gave back, each with its whole stack."""
+        gains, whole_stacks = Counter[PythonStack](), {}
+        for change, stacks in life.changes:
+            whole = self._target.whole_stack(stacks)
+            if whole and isinstance(whole[0], int):
+                gains[stacks.python] += change
+                whole_stacks |= {stacks.python: whole} if change > 0 else {}
+        return {call: whole_stacks[call] for call in +gains}
