@@ -11,6 +11,7 @@ class Act(IntEnum):
     REPLACED = 1  # the value of a variable or an attribute
     MADE = 2  # an object or a native block
     COUNTED = 3  # one more reference to an object
+    REMOVED = 4  # from a container; such a hit has no stack
 
 
 class Frame(NamedTuple):

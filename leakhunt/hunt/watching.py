@@ -39,6 +39,8 @@ class Watching:
             watched = self._watchpoints.watched
             if len(watched) < PROCESSES_WATCHED and history.pid not in watched | self._watchpoints.refusals.keys():
                 findings = [each for each in unchecked_findings(history) if self._is_wanted(history, each)]
+                # The first keeps its place, and the others take turns.
+                findings[1:] = sorted(findings[1:], key=lambda each: len(self._aimed_at[each.fingerprint]))
                 aimed = {each.fingerprint: self._suspect(history, each) for each in findings[:SUSPECTS_WATCHED]}
                 for fingerprint in aimed:
                     self._aimed_at[fingerprint].append(history.heap.snapshot.process.uptime)
@@ -74,7 +76,7 @@ class Watching:
 
     def _suspect(self, history: History, finding: Finding) -> Suspect:
         """Catching objects as they are made takes many stops, so it is kept for where nothing else gives a line."""
-        containers, replaced = suspects.containers_of(history, finding), suspects.replaced_object(history, finding)
+        containers, replaced = suspects.containers_of(history.heap, finding), suspects.replaced_object(history, finding)
         lines = StackLines(history.heap.paths.modules)
         keeping = [each for each in finding.stacks if each.act in (Act.ADDED, Act.REPLACED)]
         if keeping:
@@ -82,5 +84,5 @@ class Watching:
         else:
             is_container = finding.holders is not None and np.isin(finding.holders[:1], containers).any()
             needs_making = not is_container or len(self._aimed_at[finding.fingerprint]) > 1
-        made = suspects.items_of(history, finding) if needs_making or finding.kind == "native" else NOTHING
+        made = suspects.items_of(history.heap, finding) if needs_making or finding.kind == "native" else NOTHING
         return Suspect(containers, replaced, made, with_counts=finding.kind == "refcount")

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from leakhunt.diagnose.blame.stack_lines import StackLines
-from leakhunt.diagnose.blame.suspects import way_to
+from leakhunt.diagnose.blame.suspects import items_of, way_to
 from leakhunt.diagnose.finding import Finding, Source, Stack
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.hits import hits_in
@@ -40,7 +40,7 @@ def _hits_on(heap: Heap, finding: Finding, hits: list[Hit]) -> dict[Act, list[Hi
         return {}
     snapshot, paths = heap.snapshot, heap.paths
     items = np.array([hit.item for hit in hits], np.uint64)
-    stayed = set(items[np.isin(items, snapshot.address[finding.members])].tolist())
+    stayed = set(items[np.isin(items, snapshot.address[items_of(heap, finding)])].tolist())
     holders = np.empty(0, int) if finding.holders is None else finding.holders
     shapes = dict(zip(snapshot.address[holders].tolist(), heap.shapes.of[holders].tolist(), strict=True))
     variables = {
@@ -51,7 +51,7 @@ def _hits_on(heap: Heap, finding: Finding, hits: list[Hit]) -> dict[Act, list[Hi
     # Other containers of the same objects speak only if the one on the finding's path is silent.
     added = [hit for hit in added if shapes[hit.holder] == heap.shapes.of[holders[0]]] or added
     # The item of an addition cannot always be told, so it is asked for only where some may have left.
-    if finding.may_be_emptied:
+    if finding.may_be_emptied or any(hit.act == Act.REMOVED and hit.holder in shapes for hit in hits):
         added = [hit for hit in added if hit.item] or added
     found = {
         Act.ADDED: added,

@@ -14,9 +14,9 @@ HOP_LIMIT = 100
 GROW_IN_PLACE = {"list", "dict", "set", "collections.deque", "bytearray"}
 
 
-def containers_of(history: History, finding: Finding) -> Array:
+def containers_of(heap: Heap, finding: Finding) -> Array:
     """Those that are added to, the fullest first."""
-    holders, snapshot = finding.holders, history.heap.snapshot
+    holders, snapshot = finding.holders, heap.snapshot
     if holders is None or finding.members is None:
         return np.empty(0, int)
     # One that is no member does not get longer itself, as the dict that has the head of a chain.
@@ -32,7 +32,7 @@ def replaced_object(history: History, finding: Finding) -> int | None:
     Snapshots miss that where an address is used again. So where no container grows, it is the last that has a name.
     """
     heap, way = history.heap, way_to(history.heap, finding)
-    if (found := next(filter(history.is_replaced, way), None)) or len(containers_of(history, finding)):
+    if (found := next(filter(history.is_replaced, way), None)) or len(containers_of(heap, finding)):
         return found
     labels = {obj: heap.snapshot.label(heap.paths.parent_edge[obj]) for obj in way if heap.snapshot.is_object[obj]}
     return next((obj for obj in reversed(labels) if labels[obj].name or labels[obj].kind == Kind.CONTENTS), None)
@@ -45,10 +45,9 @@ def way_to(heap: Heap, finding: Finding) -> list[int]:
     return way.tolist() if len(way) and heap.paths.parent_edge[way[0]] < GARBAGE else []
 
 
-def items_of(history: History, finding: Finding) -> Array:
+def items_of(heap: Heap, finding: Finding) -> Array:
     """The members whose making tells most: those that the holder has directly, and not what hangs from them."""
-    heap, members = history.heap, finding.members
-    if members is None:
+    if (members := finding.members) is None:
         return np.empty(0, int)
     place = heap.snapshot.place
     if finding.kind == "native":

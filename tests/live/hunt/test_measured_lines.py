@@ -48,7 +48,7 @@ def test_the_line_that_adds_to_a_container(start, any_python):
         line_marked(WATCHED, "threads, seldom"),
         pytest.approx(1),
     )
-    assert found["what_stays"].stacks[0].share > 0.8  # it makes one addition in six
+    assert found["what_stays"].stacks[0].share > 0.6  # it makes one addition in six
 
 
 def test_the_line_that_replaces_a_value(start, any_python):

@@ -21,8 +21,8 @@ from leakhunt.capture.watch.watcher.tenants import Tenants
 COMMON = {"malloc": (0,), "calloc": (0, 1), "realloc": (1,)}
 # These share the fourth watchpoint, a window at a time. The first is by far the most used.
 ALIGNED, ALIGNED_WEIGHTS = {"posix_memalign": (2,), "aligned_alloc": (1,), "memalign": (1,)}, (4, 1, 1)
-# It turns to the blocks after up to this many, by chance, so that it does not always see the start of a request.
-MOST_BLOCKS = 32
+# It sees up to this many times the blocks that it can follow, by chance, and so not always the start of a request.
+MOST_PASSED_OVER = 8
 # In seconds, how long it then follows them. Most blocks that are freed at all are freed within their request.
 SHORTEST_FOLLOW, LONGEST_FOLLOW = 0.02, 0.2
 UNUSED = Point(0)
@@ -44,9 +44,10 @@ class AllocationProbe:
         self.seconds = math.inf
         libc = next(image for image in target.interpreter.libc if image.find("malloc"))
         self._tenants = Tenants(target, aim.tenant, libc)
-        # The references to an object are all seen only if it is the last one.
-        fewest = 1 if aim.tenant.sign == Sign.EVERY_COUNT else processor.WATCHPOINTS
-        self._wanted_blocks = int(log_uniform(fewest, MOST_BLOCKS))
+        # An object's references are all seen only if it is followed from its first moment.
+        self._is_counting = aim.tenant.sign == Sign.EVERY_COUNT
+        fewest = 1 if self._is_counting else processor.WATCHPOINTS
+        self._wanted_blocks = int(log_uniform(fewest, fewest * MOST_PASSED_OVER))
         self._under_way: dict[int, _Allocation] = {}  # by thread
         self._blocks: dict[int, _Allocation] = {}
         self._began = 0.0
@@ -93,7 +94,7 @@ class AllocationProbe:
     def _turn_to_blocks(self, thread: int) -> Moves:
         self._follower = thread
         self.seconds = time.monotonic() - self._began + log_uniform(SHORTEST_FOLLOW, LONGEST_FOLLOW)
-        points = map(self._tenants.point_in, self._follow_latest(len(self.points)))
+        points = map(self._tenants.point_in, self._follow_latest(1 if self._is_counting else len(self.points)))
         return dict.fromkeys(range(len(self.points)), UNUSED) | dict(enumerate(points))
 
     def _follow_latest(self, count: int) -> list[int]:
@@ -103,8 +104,8 @@ class AllocationProbe:
         return blocks
 
     def mark(self) -> None:
-        if not self._follower:  # the calls were so few that it has seen them all
-            self._follow_latest(MOST_BLOCKS)
+        if not (self._follower or self._is_counting):  # the calls were so few that it has seen them all
+            self._follow_latest(len(self._blocks))
         self._tenants.mark()
 
     def catches(self) -> Iterator[Catch]:

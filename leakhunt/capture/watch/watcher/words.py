@@ -27,6 +27,7 @@ class WordProbe:
         self.points = [Point(word.address) for word in self._words]
         self._values: list[int] = []
         self._lengths = [0] * len(self._words)
+        self._emptied: set[int] = set()
         self._catches: list[Catch] = []
         self._last_to_hold: dict[int, tuple[Catch, float]] = {}  # with the time
 
@@ -40,6 +41,8 @@ class WordProbe:
             catch = self._catch(word, registers, value - before)
             # What is being added is in some register. The next snapshot will show which.
             self._last_to_hold |= dict.fromkeys(registers.numbered, (catch, time.monotonic()))
+        elif word.act == Act.ADDED and value < before:
+            self._emptied.add(word.holder)
         elif word.act == Act.REPLACED and value != before and self._is_more(number, value & ~3):
             self._catch(word, registers, 1)
 
@@ -71,4 +74,5 @@ class WordProbe:
                 catch.items[address] = Mark(address + type_at, head[type_at:])
 
     def catches(self) -> Iterator[Catch]:
-        return iter(self._catches)
+        yield from self._catches
+        yield from (Catch(Act.REMOVED, (), holder=holder) for holder in self._emptied)
