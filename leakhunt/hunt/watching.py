@@ -24,6 +24,8 @@ ENOUGH_HITS = 20
 EXTRA_ROUNDS, FEW_HITS, NEARLY_ALL = 2, 5, 0.9
 # In seconds. What has shown no line by then is not going to.
 LONGEST_WATCH = 120
+# A container that has had no hit in this many rounds may be filled in a way that its length does not show.
+SILENT_ROUNDS = 2
 NOTHING = np.empty(0, int)
 
 
@@ -75,14 +77,16 @@ class Watching:
         return not any(stack.out_of >= enough for stack in final)
 
     def _suspect(self, history: History, finding: Finding) -> Suspect:
-        """Catching objects as they are made takes many stops, so it is kept for where nothing else gives a line."""
-        containers, replaced = suspects.containers_of(history.heap, finding), suspects.replaced_object(history, finding)
-        lines = StackLines(history.heap.paths.modules)
-        keeping = [each for each in finding.stacks if each.act in (Act.ADDED, Act.REPLACED)]
-        if keeping:
-            needs_making = not lines.is_users(keeping[0].source)
-        else:
-            is_container = finding.holders is not None and np.isin(finding.holders[:1], containers).any()
-            needs_making = not is_container or len(self._aimed_at[finding.fingerprint]) > 1
-        made = suspects.items_of(history.heap, finding) if needs_making or finding.kind == "native" else NOTHING
-        return Suspect(containers, replaced, made, with_counts=finding.kind == "refcount")
+        return suspect_of(history, finding, times_watched=len(self._aimed_at[finding.fingerprint]))
+
+
+def suspect_of(history: History, finding: Finding, times_watched: int = 0) -> Suspect:
+    """Catching objects as they are made takes many stops, so it is done only where nothing else gives the line."""
+    heap, containers = history.heap, suspects.containers_of(history.heap, finding)
+    if keeping := [each for each in finding.stacks if each.act in (Act.ADDED, Act.REPLACED)]:
+        needs_making = not StackLines(heap.paths.modules).is_users(keeping[0].source)
+    else:
+        is_container = finding.holders is not None and np.isin(finding.holders[:1], containers).any()
+        needs_making = not is_container or times_watched >= SILENT_ROUNDS
+    made = suspects.items_of(heap, finding) if needs_making or finding.kind == "native" else NOTHING
+    return Suspect(containers, suspects.replaced_object(history, finding), made, finding.kind == "refcount")

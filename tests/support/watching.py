@@ -9,7 +9,7 @@ from leakhunt.hunt.origins import with_origins
 from leakhunt.hunt.watching import Watching
 
 PATIENCE_SECONDS = 60
-SECONDS_A_ROUND = 0.5
+SECONDS_A_ROUND = 1.5
 
 
 def measure(pid, leaks=1, hits=5):
@@ -29,4 +29,4 @@ def measure(pid, leaks=1, hits=5):
                 if len(measured) >= leaks or time.monotonic() > deadline:
                     return with_origins(investigation.conclude()).findings
                 watching.resume([history])
-            time.sleep(SECONDS_A_ROUND)
+            time.sleep(SECONDS_A_ROUND if watchpoints.watched else SECONDS_A_ROUND / 5)

@@ -10,16 +10,8 @@ import threading
 import time
 
 serial = itertools.count()
-by_route, tallies, handed_on, jobs, replies, spawned, sessions, fetched = (
-    {},
-    collections.defaultdict(bytes),
-    [],
-    [],
-    [],
-    [],
-    {},
-    [],
-)
+by_route, sessions, tallies = {}, {}, collections.defaultdict(bytes)
+handed_on, jobs, replies, spawned, fetched, pending = [], [], [], [], [], []
 TEXT = ""
 
 
@@ -100,6 +92,13 @@ def what_stays():
         sessions[key] = payload()
         del sessions[key]
     sessions[next(serial)] = payload()  # what_stays
+
+
+def what_stays_listed():
+    for _ in range(5):
+        pending.append(payload())
+        pending.pop()
+    pending.append(payload())  # what_stays_listed
 
 
 def fetch():

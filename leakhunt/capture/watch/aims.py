@@ -51,8 +51,8 @@ def _words(interpreter: Interpreter, heap: Heap, suspect: Suspect) -> Iterator[W
     snapshot, layout = heap.snapshot, interpreter.layout
     for obj in suspect.containers[:CONTAINERS_WATCHED].tolist():
         if obj != suspect.replaced and (offset := length_offset(snapshot, layout, snapshot.class_of(obj))):
-            address = int(snapshot.address[obj])
-            yield Word(Act.ADDED, address + offset, address, _type_address(snapshot, obj))
+            address, is_dict = int(snapshot.address[obj]), "dict" in snapshot.base_names(obj)
+            yield Word(Act.ADDED, address + offset, address, _type_address(snapshot, obj), is_dict=is_dict)
     if (obj := suspect.replaced) is None:
         return
     edge = heap.paths.parent_edge[obj]

@@ -1,5 +1,6 @@
 """Finds the word in which a variable or an attribute keeps its value. A snapshot has only the value."""
 
+from leakhunt.capture.cpython.dicts import key_words
 from leakhunt.capture.cpython.interpreter import Interpreter
 from leakhunt.capture.cpython.layouts import ABSENT
 from leakhunt.heap.labels import Kind
@@ -35,7 +36,7 @@ def slot_of(interpreter: Interpreter, snapshot: Snapshot, edge: Array) -> int | 
 
 class _Slots:
     def __init__(self, interpreter: Interpreter) -> None:
-        self._layout, self._memory = interpreter.layout, interpreter.memory
+        self._interpreter, self._layout, self._memory = interpreter, interpreter.layout, interpreter.memory
 
     def in_dict(self, address: int, name: str) -> int | None:
         layout, word = self._layout, self._memory.word
@@ -65,19 +66,10 @@ class _Slots:
         return self._under_key(word(cls + layout["heap_type_keys"]), values, name)
 
     def _under_key(self, keys: int, values: int, name: str) -> int | None:
-        """As walker/objects/dicts.c reads a table. Without `values`, each value follows its key."""
-        layout, memory = self._layout, self._memory
-        if layout["minor"] >= 11:
-            index_bytes = 1 << memory.read(keys + layout["keys_log2_index_bytes"], 1)[0]
-            stride = 16 if memory.read(keys + layout["keys_kind"], 1)[0] else 24
-        else:
-            size = memory.word(keys + layout["keys_size"])
-            index_bytes, stride = size * (1 if size <= 0xFF else 2 if size <= 0xFFFF else 4), 24
-        first = keys + layout["keys_indices"] + index_bytes + stride - 16
-        for index in range(min(memory.word(keys + layout["keys_count"]), NAME_LIMIT)):
-            key = memory.word(first + stride * index)
-            if key and self._spells(key + layout["sizeof_ascii"], name):
-                return values + layout["values_items"] + 8 * index if values else first + stride * index + 8
+        """`values` is 0 where each value follows its key."""
+        for index, at in enumerate(key_words(self._interpreter, keys)[:NAME_LIMIT]):
+            if (key := self._memory.word(at)) and self._spells(key + self._layout["sizeof_ascii"], name):
+                return values + self._layout["values_items"] + 8 * index if values else at + 8
         return None
 
     def _spells(self, address: int, name: str) -> bool:

@@ -19,6 +19,7 @@ ADDED = {
     "new_threads": "spawned",
     "coroutine": "replies",
     "what_stays": "sessions",
+    "what_stays_listed": "pending",
 }
 REPLACED = {"attribute": "log.text", "slot": "chain.head", "module_global": "TEXT", "cell": "cell", "local": "local"}
 # Each leak of leaky.c, its kind, what is seen of it, and the C function that does that.
@@ -48,7 +49,8 @@ def test_the_line_that_adds_to_a_container(start, any_python):
         line_marked(WATCHED, "threads, seldom"),
         pytest.approx(1),
     )
-    assert found["what_stays"].stacks[0].share > 0.6  # it makes one addition in six
+    # Each makes one addition in six.
+    assert min(found[name].stacks[0].share for name in ("what_stays", "what_stays_listed")) > 0.6
 
 
 def test_the_line_that_replaces_a_value(start, any_python):

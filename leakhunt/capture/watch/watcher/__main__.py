@@ -1,7 +1,6 @@
 """Takes a job, serves its aims in turn until standard input closes, and then hands over what it caught."""
 
 import errno
-import itertools
 import os
 import pickle
 import random
@@ -10,6 +9,7 @@ import signal
 import sys
 import time
 from contextlib import closing, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from leakhunt.capture.arch import processor
@@ -36,6 +36,14 @@ PATIENCE = 0.1
 PARANOIA = Path("/proc/sys/kernel/perf_event_paranoid")
 
 
+@dataclass
+class _Turn:
+    aim: Aim
+    caught: int = 0
+    # Aims get equal time. Chance picks the first, as the next snapshot may come before each has had a turn.
+    seconds: float = field(default_factory=lambda: random.uniform(0, TICK))
+
+
 class Watcher:
     def __init__(self, interpreter: Interpreter) -> None:
         self._pid, self._target = interpreter.pid, Target(interpreter)
@@ -45,17 +53,16 @@ class Watcher:
 
     def watch(self, aims: list[Aim]) -> str | None:
         """Returns why it cannot."""
-        caught = [0] * len(aims)
-        random.shuffle(aims)  # the next snapshot may come before each has had a turn
-        for number, aim in itertools.cycle(enumerate(aims)):
-            if min(caught) >= ENOUGH_CATCHES or not _is_wanted(wait=max(self.budget.seconds_until_full, SHORTEST_REST)):
-                break
+        turns = [_Turn(aim) for aim in aims]
+        while turns and _is_wanted(wait=max(self.budget.seconds_until_full, SHORTEST_REST)):
             if not (signal_number := unused_signal(self._pid)):
                 return "The process handles or blocks both SIGURG and SIGWINCH, and a hit needs one that it ignores."
-            if caught[number] < ENOUGH_CATCHES:
-                catches = self._serve(aim, signal_number)
-                self.catches += catches
-                caught[number] += len(catches)
+            turn, began = min(turns, key=lambda turn: turn.seconds), time.monotonic()
+            catches = self._serve(turn.aim, signal_number)
+            self.catches += catches
+            turn.caught += len(catches)
+            turn.seconds += time.monotonic() - began + self.budget.seconds_until_full
+            turns = [turn for turn in turns if turn.caught < ENOUGH_CATCHES]
         return None
 
     def _serve(self, aim: Aim, signal_number: int) -> list[Catch]:

@@ -12,7 +12,7 @@ from leakhunt.capture.watch.watcher.tenants import Tenants
 # Of a pool: its first free block, the next pool, and the first and last offsets of blocks that it has never used.
 POOL_HEADER = "<8xQQ16xII"
 # Short-lived objects may keep the first free blocks to themselves, so the probe also picks among this many after them.
-DEEPEST = 512
+DEEPEST = 128
 # In seconds. A window yields one object for each block at most, but has to be as long as the request that leaks it.
 SHORTEST_WINDOW, LONGEST_WINDOW = 0.02, 0.4
 

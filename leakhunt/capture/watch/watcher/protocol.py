@@ -22,6 +22,7 @@ class Word(NamedTuple):
     type_address: int  # of the container, or of the variable's value
     variable: str | None = None
     length_offset: int = 0  # in the variable's value, if that has a length
+    is_dict: bool = False  # whether the container is one
 
 
 class Words(NamedTuple):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import chain, zip_longest
 
 from leakhunt.capture.arch import processor
+from leakhunt.capture.cpython.dicts import newest_entry
 from leakhunt.capture.linux.perf import Point
 from leakhunt.capture.watch.watcher.protocol import Catch, Mark, Word, Words
 from leakhunt.capture.watch.watcher.target import Target, calls_of, is_live_count
@@ -29,7 +30,7 @@ class WordProbe:
         self._lengths = [0] * len(self._words)
         self._emptied: set[int] = set()
         self._catches: list[Catch] = []
-        self._last_to_hold: dict[int, tuple[Catch, float]] = {}  # with the time
+        self._last_adders: dict[int, tuple[Catch, float]] = {}  # by item, with the time
 
     def begin(self) -> None:
         self._values = [self._target.word(word.address) for word in self._words]
@@ -39,8 +40,9 @@ class WordProbe:
         value = self._values[number] = self._target.word(word.address)
         if word.act == Act.ADDED and value > before and self._target.type_of(word.holder) == word.type_address:
             catch = self._catch(word, registers, value - before)
-            # What is being added is in some register. The next snapshot will show which.
-            self._last_to_hold |= dict.fromkeys(registers.numbered, (catch, time.monotonic()))
+            # Other containers do not show what is being added. It is in some register, and a snapshot will tell which.
+            items = newest_entry(self._target.interpreter, word.holder) if word.is_dict else registers.numbered
+            self._last_adders |= dict.fromkeys(filter(self._may_be_alive, items), (catch, time.monotonic()))
         elif word.act == Act.ADDED and value < before:
             self._emptied.add(word.holder)
         elif word.act == Act.REPLACED and value != before and self._is_more(number, value & ~3):
@@ -61,17 +63,17 @@ class WordProbe:
         self._catches.append(Catch(word.act, stack, amount, word.holder, word.variable))
         return self._catches[-1]
 
+    def _may_be_alive(self, address: int) -> bool:
+        if address < LOWEST_ADDRESS or address % 8:
+            return False
+        return self._target.interpreter.is_free_threaded or is_live_count(self._target.word(address))
+
     def mark(self) -> None:
         """An item may change while it stays, so only its type marks it."""
-        layout = self._target.interpreter.layout
-        type_at = layout["object_type"]
-        settled = time.monotonic() - IN_FLIGHT_SECONDS
-        for address, (catch, added) in self._last_to_hold.items():
-            if address < LOWEST_ADDRESS or added > settled:
-                continue
-            head = self._target.peek(address, type_at + 8)
-            if head and (layout["is_free_threaded"] or is_live_count(int.from_bytes(head[:8], "little"))):
-                catch.items[address] = Mark(address + type_at, head[type_at:])
+        type_at, settled = self._target.interpreter.layout["object_type"], time.monotonic() - IN_FLIGHT_SECONDS
+        for address, (catch, added) in self._last_adders.items():
+            if added < settled and self._may_be_alive(address):
+                catch.items[address] = Mark(address + type_at, self._target.peek(address + type_at, 8))
 
     def catches(self) -> Iterator[Catch]:
         yield from self._catches
