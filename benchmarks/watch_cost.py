@@ -33,8 +33,7 @@ def load(port):
             now = time.perf_counter()
             longest, last = max(longest, now - last), now
             if now - began > PERIOD_SECONDS:
-                connection.shutdown(socket.SHUT_WR)
-                answers.read()
+                list(itertools.islice(answers, IN_FLIGHT - 1))
                 return count / (now - began), longest * 1000
             connection.sendall(b"7\n")
     raise AssertionError

@@ -108,6 +108,7 @@ def _refusal(error: OSError) -> str:
 
 def main() -> None:
     job: Job = pickle.load(sys.stdin.buffer)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # if leakhunt has been killed, it ends quietly
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])  # windows wait for it
     # A stopped thread waits for the watcher, which the budget keeps from using much of a processor.
     with suppress(PermissionError):
