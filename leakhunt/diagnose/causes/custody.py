@@ -18,7 +18,9 @@ REFERENCES_TRIED = 16
 def custody_of(situation: Situation) -> Custody:
     """By the nearest owner above the holder. Where that is the standard library, its entries decide."""
     paths = situation.heap.paths
-    owners = [hop for hop in situation.above if package_of(paths, hop.obj)]
+    # Whoever puts an ever larger object in a variable keeps what is in it.
+    above = situation.above[: situation.above.index(situation.replaced)] if situation.replaced else situation.above
+    owners = [hop for hop in above if package_of(paths, hop.obj)]
     if owners and _is_collection(situation, owners[-1]):
         owners.pop()
     if not owners or package_of(paths, owners[-1].obj) in sys.stdlib_module_names:
@@ -92,8 +94,15 @@ def _near_an_entry(situation: Situation) -> Iterator[int]:
         ]
 
 
+def entrance(situation: Situation) -> Hop | None:
+    """The first of a library's objects on the way to the holder, which is the one that the user is likely to know."""
+    paths = situation.heap.paths
+    return next((hop for hop in situation.above if hop.type != "module" and library_of(paths, hop.obj)), None)
+
+
 def call_it_differently(library: str) -> str:
+    """No heap shows whether the library or its caller is at fault, and the caller is the quicker to look at."""
     return (
-        f"Upgrade {library}, or call it differently: make its objects once and reuse them,"
-        " and close or remove whatever you open or add."
+        f"Call {library} differently: make its objects once and reuse them, and close, clear or remove what you add."
+        f" If it adds these by itself, upgrade {library}."
     )

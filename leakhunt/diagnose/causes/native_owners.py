@@ -1,8 +1,11 @@
 """Advice on memory and objects that C code holds. The scan shows what points to them, and never why."""
 
+import sys
+
 from leakhunt.diagnose.causes.custody import library_of
 from leakhunt.diagnose.finding import Advice
 from leakhunt.diagnose.situation import Hop, Situation
+from leakhunt.heap.graph.packages import package_of
 from leakhunt.heap.graph.spelling import short_name
 from leakhunt.heap.snapshot import Place
 from leakhunt.plugins import provided
@@ -30,7 +33,7 @@ def held_by_c(situation: Situation) -> Advice | None:
     if not is_in_c or not (owner := situation.native_owner):
         return None
     return Advice(
-        f"C code keeps these objects in memory that {_described(situation, owner)} points to.",
+        f"C code keeps these objects in memory that {_described(owner)} points to.",
         f"Call whatever it has to remove them, or make a new {short_name(owner.type)} now and then."
         f" If you never added them, upgrade {_maker(situation, owner)}.",
     )
@@ -46,7 +49,7 @@ def _for_an_object(situation: Situation) -> Advice | None:
             f"Each may keep the one that it was made from, so keep a plain value, or a {name} that is made afresh.",
         )
     return Advice(
-        f"C code keeps adding to memory that {_described(situation, owner)} points to.",
+        f"C code keeps adding to memory that {_described(owner)} points to.",
         f"See whether {maker} has a call that frees what you add to it, or make a new {name} now and then."
         f" If it should keep nothing, upgrade {maker}. {IF_IT_IS_BOUNDED}",
     )
@@ -62,12 +65,14 @@ def _for_a_variable(situation: Situation) -> Advice:
     )
 
 
-def _described(situation: Situation, owner: Hop) -> str:
-    return f"{owner.name}, a {owner.type}," if owner.name else f"a {owner.type}"
+def _described(owner: Hop) -> str:
+    return f"the {owner.type} `{owner.name}`" if owner.name else f"one {owner.type}"
 
 
 def _maker(situation: Situation, owner: Hop) -> str:
     """The library whose C type it is, whoever has subclassed that."""
     paths, snapshot = situation.heap.paths, situation.heap.snapshot
     classes = [owner.obj, *snapshot.bases(snapshot.class_of(owner.obj))]
-    return next(filter(None, (library_of(paths, each) for each in classes)), "its extension")
+    library = next(filter(None, (library_of(paths, each) for each in classes)), None)
+    package = package_of(paths, owner.obj)
+    return library or (package if package and package in sys.stdlib_module_names else "its extension")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from leakhunt import units
 from leakhunt.diagnose.causes import concurrency, standard_library
-from leakhunt.diagnose.causes.custody import call_it_differently, is_users, library_of
+from leakhunt.diagnose.causes.custody import call_it_differently, entrance, is_users, library_of
 from leakhunt.diagnose.causes.native_owners import held_by_c
 from leakhunt.diagnose.finding import Advice
 from leakhunt.diagnose.growth.bounds import basis_of_limit
@@ -29,21 +29,24 @@ def advise(situation: Situation) -> Advice:
         return known
     rule, (cause, fix) = next((rule, advice) for rule in RULES if (advice := rule(situation)))
     library = situation.custody.library
+    if not library and (calls := CALLED_AS.get(rule)) and not any(map(situation.is_users_name, calls)):
+        return Advice(
+            f"{cause} Your code never names {calls[0]}, so it is a library that does this.",
+            "Call that library differently, making its objects once and reusing them, or upgrade it.",
+        )
     if rule not in FIXED_BY_THE_KEEPER:
         return Advice(cause, fix)
     if not library:
         return Advice(f"{cause} This is in your own code." if situation.custody.is_users else cause, fix)
-    paths = situation.heap.paths
-    if rule is listeners and any(is_users(paths, hop.obj) for hop in situation.below):
-        return Advice(
-            f"{cause} {library} keeps them for your code.",
-            f"Register each only once, or remove it with the call that {library} has for that, when the work ends.",
-        )
-    entrance = next(
-        (dotted_name(paths, hop.obj) for hop in situation.above if library_of(paths, hop.obj) == library), ""
+    paths, first = situation.heap.paths, entrance(situation)
+    inside = f", inside {dotted_name(paths, first.obj)}" if first and rule is not kept_by_a_library else ""
+    if not any(is_users(paths, hop.obj) for hop in situation.below):
+        return Advice(f"{cause} It is {library} that keeps them{inside}.", call_it_differently(library))
+    remedy = "Register each only once" if rule is listeners else "Give it only those that it has to keep"
+    return Advice(
+        f"{cause} They are your code's, and {library} keeps them for it.",
+        f"{remedy}, or remove each when the work ends, with the call that {library} has for that.",
     )
-    inside = entrance if entrance.startswith(library) else library
-    return Advice(f"{cause} This is inside {inside}, not in your code.", call_it_differently(library))
 
 
 def cached_function(situation: Situation) -> int | None:
@@ -66,7 +69,8 @@ def lru_cache(situation: Situation) -> Advice | None:
         fix = "Give it one, as in lru_cache(maxsize=1024). functools.cache never has one."
     else:
         return None
-    if not (library := situation.custody.library):
+    # The user's code may well name a library's function, and still has no say in its cache.
+    if not (library := situation.owner and library_of(situation.heap.paths, situation.owner.obj)):
         return Advice(cause, fix)
     return Advice(
         f"{cause} This is inside {library}, not in your code.",
@@ -242,7 +246,7 @@ def unbounded_mapping(situation: Situation) -> Advice | None:
     snapshot = situation.heap.snapshot
     has_instances = any(snapshot.types["is_python_class"][snapshot.type[hop.obj]] for hop in situation.below[:1])
     fix = "Delete each key when its work is done, or bound the dict."
-    if has_instances:
+    if has_instances and situation.custody.is_users:
         fix += " Or use a weakref.WeakValueDictionary."
     return Advice(f"Keys are added to {situation.holder_words} faster than they are removed.", fix)
 
@@ -268,6 +272,7 @@ RULES: list[Rule] = [
     standard_library.being_built,
     standard_library.exit_handlers,
     standard_library.loggers,
+    standard_library.log_handlers,
     concurrency.endless_threads,
     concurrency.context_variables,
     standard_library.new_modules,
@@ -307,4 +312,12 @@ FIXED_BY_THE_KEEPER: set[Rule] = {
     *(wrappers, mutable_default, stored_exceptions, unfinished_generators, listeners, classes_made_at_run_time),
     *(memory_views, growing_buffer, growing_chain, ever_larger_copies, kept_by_a_library, unbounded_mapping),
     anything_else,
+}
+# The fix of each of these is a change to a call, which is a library's if the user's code has none of these names.
+CALLED_AS: dict[Rule, tuple[str, ...]] = {
+    standard_library.loggers: ("getLogger", "getChild"),
+    standard_library.log_handlers: ("addHandler", "handlers", "basicConfig", "dictConfig", "fileConfig"),
+    standard_library.exit_handlers: ("atexit", "register"),
+    standard_library.abc_caches: ("isinstance", "issubclass"),
+    standard_library.warning_registries: ("warn", "warn_explicit"),
 }

@@ -53,17 +53,21 @@ def unread_branches(situation: Situation) -> Advice | None:
 
 
 def loggers(situation: Situation) -> Advice | None:
-    if situation.is_under("loggerDict") and situation.holder_name in ("loggerDict", "loggerMap"):
-        return Advice(
-            "Loggers are made with ever new names, and logging keeps each for the life of the process.",
-            "Share one logger, and pass what varies through a LoggerAdapter or `extra`.",
-        )
-    if situation.holder_name == "handlers" and situation.passes("logging.Logger", "logging.RootLogger"):
-        return Advice(
-            "Handlers are added to a logger again and again.",
-            "Set logging up once at start-up, or call removeHandler() and close() for each.",
-        )
-    return None
+    if not situation.is_under("loggerDict") or situation.holder_name not in ("loggerDict", "loggerMap"):
+        return None
+    return Advice(
+        "Loggers are made with ever new names, and logging keeps each for the life of the process.",
+        "Share one logger, and pass what varies through a LoggerAdapter or `extra`.",
+    )
+
+
+def log_handlers(situation: Situation) -> Advice | None:
+    if situation.holder_name != "handlers" or not situation.passes("logging.Logger", "logging.RootLogger"):
+        return None
+    return Advice(
+        "Handlers are added to a logger again and again.",
+        "Set logging up once at start-up, or call removeHandler() and close() for each.",
+    )
 
 
 def new_modules(situation: Situation) -> Advice | None:

@@ -16,6 +16,9 @@ from leakhunt.heap.snapshot import ROOT
 # Every thread starts with these, which say nothing of its work.
 START_UP = ("_bootstrap", "_bootstrap_inner")
 CALLS_SHOWN = 3
+THREADS = ("threading.Thread", "threading.Timer")
+# One or two threads among the leaked objects are no pile of threads.
+FEWEST = 3
 
 
 @dataclass(frozen=True)
@@ -64,14 +67,25 @@ class Crowd:
 
 
 def crowd_of(situation: Situation) -> Crowd | None:
-    """None unless it is threads that pile up."""
-    snapshot = situation.heap.snapshot
+    """None unless nothing but their own running keeps the threads."""
     in_registry = [hop.name for hop in situation.above if hop.name] == ["threading", "_active"]
-    if not (in_registry or situation.holds(roots.THREAD)):
-        return None
+    return _largest_crowd(situation.heap) if in_registry or situation.holds(roots.THREAD) else None
+
+
+def where_they_wait(situation: Situation) -> list[Evidence]:
+    """For any leak that has running threads in it, whoever else keeps those."""
+    crowd = crowd_of(situation)
+    count = sum(total.objects for total in situation.types if total.name in THREADS)
+    if not crowd and count >= FEWEST and (largest := _largest_crowd(situation.heap)):
+        crowd = largest if 2 * len(largest.stacks) >= count else None
+    return [crowd.evidence()] if crowd else []
+
+
+def _largest_crowd(heap: Heap) -> Crowd | None:
+    snapshot = heap.snapshot
     by_calls: dict[tuple[int | None, ...], list[list[int]]] = defaultdict(list)
     for thread in snapshot.referents(ROOT, Kind.ROOT, roots.THREAD):
         frames = list(snapshot.referents(thread, Kind.FRAME))
         by_calls[tuple(snapshot.referent(frame, Kind.CODE) for frame in frames)].append(frames)
     stacks = list(by_calls.values())
-    return Crowd(situation.heap, max(stacks, key=len), sum(map(len, stacks))) if stacks else None
+    return Crowd(heap, max(stacks, key=len), sum(map(len, stacks))) if stacks else None

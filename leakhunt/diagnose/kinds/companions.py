@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from leakhunt import units
+from leakhunt.diagnose.causes.custody import entrance
 from leakhunt.diagnose.finding import Evidence, Finding
 from leakhunt.diagnose.kinds import native
 from leakhunt.diagnose.kinds.pile import Pile
@@ -44,8 +45,12 @@ def _is_part(part: Found, whole: Found) -> bool:
     is_minor = finding.bytes_per_second <= MINOR * whole_finding.bytes_per_second
     if finding.kind == whole_finding.kind == "native":
         return _is_the_same_native_leak(part, whole)
-    if finding.kind == whole_finding.kind == "retained" and _gains_in_step(pile, whole_pile):
-        return _has_the_same_keeper(pile, whole_pile) or (is_minor and bool(pile.keepers & whole_pile.keepers))
+    if finding.kind == whole_finding.kind == "retained":
+        if pile.situation.replaced and pile.situation.replaced == whole_pile.situation.replaced:
+            return _has_the_same_entrance(pile, whole_pile)
+        is_related = bool(pile.keepers & whole_pile.keepers) or _has_the_same_entrance(pile, whole_pile)
+        if _gains_in_step(pile, whole_pile) and (_has_the_same_keeper(pile, whole_pile) or (is_minor and is_related)):
+            return True
     return is_minor and _watches(pile, whole_pile)
 
 
@@ -60,6 +65,13 @@ def _has_the_same_keeper(first: Pile, second: Pile) -> bool:
     if not first.situation.keeper or first.situation.keeper != second.situation.keeper:
         return False
     return first.situation.owner == second.situation.owner
+
+
+def _has_the_same_entrance(first: Pile, second: Pile) -> bool:
+    """Whether both are inner parts of one library object, such as the index and the columns of a data frame."""
+    hop = entrance(first.situation)
+    are_inner = all(each.situation.replaced or not each.situation.custody.is_users for each in (first, second))
+    return bool(hop) and are_inner and hop == entrance(second.situation)
 
 
 def _watches(pile: Pile, watched: Pile) -> bool:
@@ -97,6 +109,7 @@ def _with(whole: Found, part: Finding) -> Finding:
         bytes_per_second=finding.bytes_per_second + part.bytes_per_second,
         evidence=[*finding.evidence, Evidence("measured", "also in", f"{where}, +{units.rate(part.bytes_per_second)}")],
         members=members,
+        holders=np.r_[finding.holders, part.holders] if finding.kind == part.kind == "retained" else finding.holders,
         cuts=None if finding.cuts is None else finding.cuts + (part.cuts or []),
         former_fingerprints=[*finding.former_fingerprints, part.fingerprint, *part.former_fingerprints],
     )

@@ -44,29 +44,34 @@ NAMED_AFTER: dict[str, tuple[str, list[tuple[Kind, str | None]]]] = {
 
 def leads_among(heap: Heap, members: Array) -> list[Lead]:
     """Those that keep the most come first, so a task comes before its coroutine, and that before its locals."""
-    snapshot, paths = heap.snapshot, heap.paths
-    is_telling = np.array([name not in COMMONPLACE for name in snapshot.type_names])
-    telling = members[is_telling[snapshot.type[members]] & snapshot.is_object[members]]
-    if not len(telling):
-        return []
-    sizes = np.zeros(len(snapshot), np.int64)
-    sizes[members] = snapshot.size[members]
-    total = sizes.sum()
-    kept = kernels.add_to_ancestors(paths.order, paths.parent, sizes)[telling]
-    # What a view's base or a chain's next link keeps has been counted for the one before.
-    kept[snapshot.type[paths.parent[telling]] == snapshot.type[telling]] = 0
+    snapshot = heap.snapshot
     # Classes that are made at run time are each a type of its own, and types of one name count as one.
-    _, firsts, by_name = np.unique(snapshot.type_names, return_index=True, return_inverse=True)
-    types = firsts[by_name][snapshot.type[telling]]
-    least, fewest = TELLING_SHARE * total, max(NUMEROUS_SHARE * len(members), 2)
+    names, by_name = np.unique(snapshot.type_names, return_inverse=True)
+    objects, parent = _tree_of(heap, members)
+    order, types = np.arange(len(objects), dtype=np.uint32), by_name[snapshot.type[objects]]
+    kept = kernels.subtree_sums(order, parent, snapshot.size[objects])
+    least, fewest = TELLING_SHARE * kept[0], max(NUMEROUS_SHARE * len(members), 2)
     weights: Counter[Lead] = Counter()
     for number in np.flatnonzero((np.bincount(types, kept) > least) | (np.bincount(types) >= fewest)).tolist():
-        for name, count, weight in _named(snapshot, telling[types == number], kept[types == number]):
-            weights[Lead(name, count, snapshot.type_names[number])] = weight
+        if names[number] in COMMONPLACE or not (is_chosen := (types == number) & snapshot.is_object[objects]).any():
+            continue
+        # What a view's base or a chain's next link keeps has been counted for the one above it.
+        is_topmost = kernels.inherit(order, parent, is_chosen)[parent] == 0
+        for name, count, weight in _named(snapshot, objects[is_chosen], (kept * is_topmost)[is_chosen]):
+            weights[Lead(name, count, str(names[number]))] = weight
     heaviest = [lead for lead, weight in weights.most_common() if weight >= least and lead.objects > 1]
     # In a dead cycle, or in gc.garbage, no object is under another, and so none keeps much.
     numerous = [lead for lead, _ in weights.most_common() if lead.objects >= fewest]
     return heaviest[:LEAD_LIMIT] or numerous[:1]
+
+
+def _tree_of(heap: Heap, members: Array) -> tuple[Array, Array]:
+    """The root and the members, each after its parent, and the position of each one's parent among them."""
+    paths, position = heap.paths, np.zeros(len(heap.snapshot), np.uint32)
+    position[members] = position[ROOT] = 1
+    objects = paths.order[position[paths.order] > 0]
+    position[objects] = np.arange(len(objects))
+    return objects, position[paths.parent[objects]]
 
 
 def _named(snapshot: Snapshot, objects: Array, weights: Array) -> list[tuple[str, int, int]]:

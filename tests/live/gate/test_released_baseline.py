@@ -53,3 +53,22 @@ def test_an_update_by_either_gate_loses_nothing(run, tmp_path):
     by_plugin = run(*PYTEST, "-k", "not not_in", "--leakhunt-baseline=known.json", "--leakhunt-update-baseline")
     assert "Wrote 6 known leaks" in by_check.stdout and "Wrote 6 known leaks" in by_plugin.stdout
     assert (tmp_path / "known.json").read_text() == RELEASED.read_text()
+
+
+@pytest.mark.parametrize(
+    ("function", "path"),
+    [
+        ("imported_holder", "courier.hooks[*]"),
+        ("nameless_cache", "courier.<lru_cache of label_for>[*][*]"),
+        ("nameless_class", "courier.<class Routes>.known[*]"),
+        ("three_deep", "respelled.by_route[*][*][*]"),
+        ("two_tables", "respelled.session._requests[*]"),
+        ("records", "respelled.batches[*][*]"),
+    ],
+)
+def test_a_leak_that_is_now_spelled_or_joined_in_another_way_is_still_known(run, function, path):
+    baseline = str(RELEASED.with_name("baseline-1-respelled"))
+    done = run("leakhunt", "check", f"respelled:{function}", "--baseline", baseline, "--json")
+    document = json.loads(done.stdout)
+    assert [(each["path"], each["status"]) for each in document["findings"]] == [(path, "known")]
+    assert (done.returncode, document["fixed"]) == (0, [])

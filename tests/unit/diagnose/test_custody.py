@@ -61,6 +61,12 @@ APP = """
         body = bytes(2000)
         sender.subscribe(lambda: body)
 
+    def larger_copies():
+        global sender
+        old, sender = sender, courier.Sender()
+        for name in ("_sent", "_hooks"):
+            setattr(sender, name, [*getattr(old, name), bytes(2000)])
+
     def librarys_collection():
         shelf[0] = bytes(2000)
 """
@@ -86,14 +92,17 @@ def test_the_users_own_container_is_for_the_user_to_trim(name):
     assert "deque(maxlen" in fix and "pgrade" not in fix
 
 
-@pytest.mark.parametrize(
-    ("name", "inside"),
-    [("librarys_list", "courier.Sender"), ("inherited_list", "courier"), ("librarys_default", "courier")],
-)
-def test_a_librarys_own_container_is_a_reason_to_upgrade_it_or_call_it_differently(name, inside):
+@pytest.mark.parametrize("name", ["librarys_list", "inherited_list", "librarys_default"])
+def test_a_librarys_own_container_is_a_reason_to_call_it_differently_or_upgrade_it(name):
     cause, fix = advice_for(name)
-    assert cause.endswith(f"This is inside {inside}, not in your code.")
-    assert fix.startswith("Upgrade courier, or call it differently")
+    assert "It is courier that keeps them" in cause
+    assert fix.startswith("Call courier differently") and fix.endswith("upgrade courier.")
+
+
+def test_a_librarys_object_that_the_user_replaces_by_a_larger_one_is_one_leak_of_the_users():
+    cause, fix = advice_for("larger_copies")
+    assert cause.startswith("sender is replaced by an ever larger Sender")
+    assert cause.endswith("This is in your own code.") and "pgrade" not in fix
 
 
 def test_a_library_is_not_at_fault_for_the_callbacks_that_the_user_gives_it():
@@ -102,14 +111,14 @@ def test_a_library_is_not_at_fault_for_the_callbacks_that_the_user_gives_it():
 
 def test_a_librarys_collection_is_filled_by_whoever_has_it():
     cause, fix = advice_for("librarys_collection")
-    assert "not in your code" not in cause and not fix.startswith("Upgrade")
+    assert "courier that keeps" not in cause and not fix.startswith("Call courier")
 
 
 def test_a_table_of_the_standard_librarys_is_filled_by_the_library_whose_callbacks_are_in_it():
     program, names = program_with("")
     table = program.load("sched", STANDARD_TABLE, f"{STANDARD_LIBRARY}/sched.py").table
     (finding,) = program.run(lambda: names["courier"].at_exit(table.append), calls=20).diagnose().findings
-    assert finding.advice.fix.startswith("Upgrade courier")
+    assert finding.advice.fix.endswith("upgrade courier.")
 
 
 def test_a_cycle_of_a_librarys_objects_is_not_for_the_user_to_weaken():
@@ -124,4 +133,4 @@ def test_a_library_in_a_namespace_is_named_with_it():
     program.load("cloud").__file__ = None
     program.main.sender = program.load("cloud.courier", COURIER).Sender()
     (finding,) = program.run(program.main.sender.send, calls=20).diagnose().findings
-    assert finding.advice.fix.startswith("Upgrade cloud.courier,")
+    assert finding.advice.fix.endswith("upgrade cloud.courier.")

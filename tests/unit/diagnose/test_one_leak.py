@@ -136,7 +136,7 @@ def test_the_users_object_outranks_a_librarys_variable_and_a_baseline_knows_both
     program.main.total = cloud.Handle()
     (finding,) = chain_under(program, program.main.total, "libcloud.so: g_latest")
     assert finding.path == "__main__.total -> Handle -> native memory"
-    assert finding.advice.cause == "C code keeps adding to memory that total, a cloud.Handle, points to."
+    assert finding.advice.cause == "C code keeps adding to memory that the cloud.Handle `total` points to."
     assert finding.former_fingerprints == [fingerprint_of("native", "libcloud.so: g_latest")]
 
 
