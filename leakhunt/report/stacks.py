@@ -1,0 +1,92 @@
+"""The line that a finding blames, and its measured stacks. The gate uses it, so importing it must load no numpy."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+from leakhunt import units
+from leakhunt.diagnose.finding import Finding, Stack
+from leakhunt.heap.stacks import Act, Frame
+
+INFERRED = "   (inferred)"
+# For each act: its label, and what one hit is.
+WORDS = {
+    Act.ADDED: ("grows at", "addition"),
+    Act.REPLACED: ("grows at", "replacement"),
+    Act.COUNTED: ("count from", "object"),
+    Act.MADE: ("made at", "allocation"),
+}
+OTHERS_SHOWN = 2
+
+
+def line_details(finding: Finding, label: str) -> Iterator[tuple[str, str]]:
+    """Labels and their texts. `label` is for a line that was inferred."""
+    is_measured = finding.source_basis == "measured"
+    if finding.source and not is_measured:
+        yield label, _quoting(str(finding.source), finding.source_text) + INFERRED
+    for number, (act, of_act) in enumerate(groupby(finding.stacks, lambda stack: stack.act)):
+        first, *others = of_act
+        # Where objects are made says nothing new if the same line keeps them.
+        if not number or first.source != finding.stacks[0].source:
+            yield WORDS[act][0], _measured(first)
+            yield from (("", f"-> {text}") for text in _inside(first))
+        yield from (("also at", _measured(stack)) for stack in others[: 0 if number else OTHERS_SHOWN])
+    if finding.packages:
+        yield "involves", ", ".join(map(str, finding.packages))
+
+
+def _measured(stack: Stack) -> str:
+    return f"{_quoting(str(stack.source or 'C code'), stack.source_text)}   (measured, {_share(stack)})"
+
+
+def _inside(stack: Stack) -> Iterator[str]:
+    """The innermost line is quoted, unless it is the source itself. Other frames name their functions."""
+    innermost = next((frame for frame in stack.frames if frame.line), None)
+    for frame in stack.inside:
+        if not innermost or (frame.line, frame.function) != (innermost.line, innermost.function):
+            yield _spelled(frame)
+        elif stack.source != (innermost.filename, innermost.line):
+            yield _quoting(_place(frame), stack.innermost_text) if stack.innermost_text else _spelled(frame)
+
+
+def _share(stack: Stack) -> str:
+    return f"{stack.share:.0%} of {units.counted(stack.out_of, WORDS[stack.act][1])}"
+
+
+def _quoting(place: str, text: str | None) -> str:
+    return f"{place}   {text}" if text else place
+
+
+def _place(frame: Frame) -> str:
+    return frame.filename if frame.is_native else f"{frame.filename}:{frame.line}"
+
+
+def _spelled(frame: Frame) -> str:
+    return _quoting(_place(frame), frame.function and f"in {frame.function}")
+
+
+def whole_stacks(finding: Finding) -> list[tuple[str, list[str]]]:
+    """For the page: each stack's heading, and its frames with the innermost last, as in a traceback."""
+    return [
+        (f"{WORDS[stack.act][0]} {stack.source or 'C code'}: {_share(stack)}", list(map(_spelled, stack.frames[::-1])))
+        for stack in finding.stacks
+    ]
+
+
+def stacks_document(finding: Finding) -> dict[str, Any]:
+    stacks = [
+        {
+            "act": stack.act.name.lower(),
+            "share": round(stack.share, 3),
+            "hits": stack.out_of,
+            "source": str(stack.source) if stack.source else None,
+            "frames": [{"file": each.filename, "line": each.line, "function": each.function} for each in stack.frames],
+        }
+        for stack in finding.stacks
+    ]
+    return {
+        "source_basis": finding.source_basis if finding.source else None,
+        "stack": stacks[0]["frames"] if stacks else [],
+        "stacks": stacks,
+        "packages": [package._asdict() for package in finding.packages],
+    }
