@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 from leakhunt import units
 from leakhunt.gate.results import Budget, Leak, Result
+from leakhunt.report.brevity import folded
 from leakhunt.report.findings import brief_details, finding_document
 from leakhunt.report.names import printable
 
@@ -19,7 +20,7 @@ MARKDOWN_ROWS = 200
 
 def headline(leak: Leak) -> str:
     word = leak.status.upper() + (" LEAK" if leak.status in BASELINE_STATUSES else "")
-    return printable(f"{word}  +{units.size(leak.bytes_per_run)} per run in {leak.path}")
+    return printable(f"{word}  +{units.size(leak.bytes_per_run)} per run in {folded(leak.path, leak.holder)}")
 
 
 def _describe_leak(leak: Leak) -> str:

@@ -116,9 +116,9 @@ PATHS = {
     "async generator": "__main__.stream -> streaming() -> local 'chunk'",
     "traceback": "__main__.kept.__traceback__.tb_next.tb_frame -> failing() -> local 'lost'",
     "thread": "thread -> worker() -> local 'history'",
-    "lru_cache": "__main__.cached[*]",
+    "lru_cache": "__main__.cached -> lru_cache of mark[*]",
     "context": "__main__.context -> Context -> hamt -> hamt_bitmap_node -> Marker",
-    "weakly and strongly": "__main__.strongly[*] x 3",
+    "weakly and strongly": "__main__.strongly[*][*][*]",
     "chain": "__main__.chain.previous x 2,000",
 }
 
