@@ -22,7 +22,7 @@ UNNAMED_SPAN = 4096
 # The file is not trusted, so these bound how many bytes are read for a table and for a name.
 TABLE_LIMIT, NAME_LIMIT = 1 << 28, 256
 # C++ and Rust spell a::b as _ZN1a1bE, and the types of the arguments follow. Rust ends with a hash.
-MANGLED, PART, RUST_HASH = re.compile(r"_ZN?[KL]?(St)?"), re.compile(r"L?(\d+)"), re.compile(r"h[0-9a-f]{16}")
+MANGLED, PART, RUST_HASH = re.compile(r"_Z(N?)[KL]?(St)?"), re.compile(r"L?(\d+)"), re.compile(r"h[0-9a-f]{16}")
 
 
 class Symbols(NamedTuple):
@@ -55,10 +55,12 @@ def _demangled(name: str) -> str | None:
     """Only the qualified name, up to any template's arguments."""
     if not (start := MANGLED.match(name)):
         return None
-    parts, at = ["std"] if start[1] else [], start.end()
+    parts, at = ["std"] if start[2] else [], start.end()
     while length := PART.match(name, at):
         at = length.end() + int(length[1])
         parts.append(name[length.end() : at])
+        if not start[1]:  # it is in no namespace, so this was all of its name
+            break
     return "::".join(part for part in parts if not RUST_HASH.fullmatch(part))
 
 
