@@ -68,15 +68,18 @@ class Investigation:
 
     def add(self, snapshot: Snapshot, clone: Experiments | None = None) -> History:
         """With a snapshot that may be a process's last comes its clone, in which the findings are then checked."""
-        identity = (snapshot.process.boot, snapshot.process.pid, snapshot.process.started)
-        if history := self.histories.get(identity):
+        if history := self.history_of(snapshot.process):
             self._examined.pop(history, None)
             history.add(snapshot)
         else:
-            history = self.histories[identity] = History(snapshot, self.smallest_leak, self.surely_grows)
+            history = History(snapshot, self.smallest_leak, self.surely_grows)
+            self.histories[_identity(snapshot.process)] = history
         if clone and not proof.needs_more_time(history):
             self._examined[history] = _findings(history, clone)
         return history
+
+    def history_of(self, process: Process) -> History | None:
+        return self.histories.get(_identity(process))
 
     def forget_ended(self, running: Collection[int]) -> None:
         """Bounds the memory of a long hunt in which workers come and go. Those that were watched longest are kept."""
@@ -176,6 +179,10 @@ class Investigation:
                 each for history in brief if len(history.censuses) == longest for each in self._findings_of(history)
             ]
         return [finding for finding in found if not self._is_ignored(finding)]
+
+
+def _identity(process: Process) -> tuple[str, int, float]:
+    return process.boot, process.pid, process.started
 
 
 @per_snapshot

@@ -10,6 +10,7 @@ import numpy as np
 from leakhunt.capture.linux.distributions import DEPTH, Distribution, installed_in, normalised
 from leakhunt.capture.linux.sources import files_of
 from leakhunt.capture.linux.target_files import FileView
+from leakhunt.diagnose.growth.history import History
 from leakhunt.diagnose.verdict import Diagnosis
 from leakhunt.heap.modules import Modules, split_installed
 from leakhunt.heap.snapshot import COLUMNS, Snapshot
@@ -24,8 +25,14 @@ def record_packages(snapshot: Snapshot) -> None:
         snapshot.packages = np.array([tuple(map(texts.get, row)) for row in rows], COLUMNS["packages"])
 
 
-def record_app(snapshot: Snapshot, named: tuple[str, ...]) -> None:
-    """`named` has the names of distributions or of the packages that they are imported as."""
+def record_app(snapshot: Snapshot, named: tuple[str, ...], earlier: History | None) -> None:
+    """`named` has the names of distributions or of the packages that they are imported as.
+
+    Paths start in the user's code, so a guess stands for all of a process's snapshots.
+    """
+    if earlier and not named:
+        snapshot.process = replace(snapshot.process, app=earlier.censuses[-1].process.app)
+        return
     loaded = [each for _, each in _loaded(snapshot)] if named or _has_only_installed_code(snapshot) else []
     chosen = {normalised(name) for name in named} or _likely_app(snapshot, loaded)
     paths = {path for each in loaded if normalised(each.name) in chosen for path in each.paths}

@@ -117,8 +117,7 @@ class Hunt:
             self._investigation.notes.append(self._describe_end(number))
 
     def _watch(self, running: list[int]) -> None:
-        for pid in self._watchpoints.watched - set(running):
-            self._watchpoints.stop(pid)
+        self._watchpoints.forget_ended(running)
         # Two snapshots show much that is no leak, but a hunt of three has no later chance.
         least = ENOUGH_SNAPSHOTS - (self._options.rounds == ENOUGH_SNAPSHOTS)
         histories = [each for each in self._investigation.histories.values() if len(each.censuses) >= least]
@@ -157,7 +156,7 @@ class Hunt:
             snapshot.process = replace(
                 snapshot.process, hunted_with=self._family.root, planned_seconds=options.planned_seconds
             )
-            record_app(snapshot, options.app)
+            record_app(snapshot, options.app, self._investigation.history_of(snapshot.process))
             self._sampler.fill_in(snapshot)
             self._watchpoints.fill_in(snapshot)
             history = self._investigation.add(snapshot, taken.experiments)

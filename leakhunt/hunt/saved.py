@@ -30,7 +30,7 @@ def diagnose_files(paths: Iterable[Path], ignored: tuple[str, ...] = (), app: tu
             progress.doing(f"Reading {by_process[process]}")
             snapshot = open_snapshot(by_process[process])
             if app or not process.app:
-                record_app(snapshot, app)
+                record_app(snapshot, app, investigation.history_of(process))
             investigation.add(snapshot)
         diagnosis = investigation.conclude(_still_running(list(by_process)))
         return replace(diagnosis, notes=diagnosis.notes + notes_on_app(diagnosis, app))

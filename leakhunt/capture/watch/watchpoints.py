@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from collections import defaultdict
+from collections.abc import Collection
 from contextlib import closing, suppress
 
 from leakhunt.capture.cpython.interpreter import find_interpreter
@@ -80,6 +81,12 @@ class Watchpoints:
             self._catches[pid] += haul.catches
             self.stops += haul.stops
             self.refusals |= {pid: haul.refusal} if haul.refusal else {}
+
+    def forget_ended(self, running: Collection[int]) -> None:
+        for pid in {*self._watchers, *self._catches, *self._hits} - set(running):
+            self.stop(pid)
+            self._catches.pop(pid, None)
+            self._hits.pop(pid, None)
 
     def fill_in(self, snapshot: Snapshot) -> None:
         """Gives a snapshot all the hits so far, so that the latest one is enough for a diagnosis."""
