@@ -89,7 +89,8 @@ def main():
     options = parser.parse_args()
     if options.record:
         scripts = {script: script.read_text() for script in SCENARIOS.glob("leaking_*.py")}
-        leaks = [(script, name) for script, text in scripts.items() for name in re.findall(r"  # (\w+)\n", text)]
+        marks = set(re.findall(r"  # (\w+)\n", "".join(scripts.values())))
+        leaks = [(script, name) for script, text in scripts.items() for name in marks if f"\ndef {name}(" in text]
         with ThreadPoolExecutor(3) as pool:
             options.folders += pool.map(lambda leak: record(*leak, options.record), leaks)
     for owner, name in RULES:

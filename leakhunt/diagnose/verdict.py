@@ -100,8 +100,8 @@ class Investigation:
         judged = [history for history in histories if len(history.censuses) >= ENOUGH_SNAPSHOTS]
         brief = [history for history in histories if history not in judged]
         weighed = self._weighed(judged)
-        ignored = [finding for _, finding in weighed if self._is_ignored(finding)]
-        findings = [finding for _, finding in weighed if not self._is_ignored(finding)]
+        ignored = [finding for _, finding in weighed if self.is_ignored(finding)]
+        findings = [finding for _, finding in weighed if not self.is_ignored(finding)]
         suspects = [finding for finding in findings if finding.is_suspect]
         rss_rate = sum(history.rss.rate for history in judged if history.rss.standing >= Standing.DOUBTFUL)
         explained = sum(books.resident_rate(history, each) for history, each in weighed if not each.is_suspect)
@@ -164,8 +164,9 @@ class Investigation:
             for history, each in found
         ]
 
-    def _is_ignored(self, finding: Finding) -> bool:
-        return any(matches(each, finding.identity, finding.path or "", finding.fingerprint) for each in self.ignored)
+    def is_ignored(self, finding: Finding) -> bool:
+        names = [*finding.spellings, finding.fingerprint, *finding.former_fingerprints]
+        return any(matches(each, *names) for each in self.ignored)
 
     def _other_suspects(self, judged: list[History], brief: list[History]) -> list[Finding]:
         """Where no growth could be judged, because the process was idle or barely seen."""
@@ -178,7 +179,7 @@ class Investigation:
             found = [
                 each for history in brief if len(history.censuses) == longest for each in self._findings_of(history)
             ]
-        return [finding for finding in found if not self._is_ignored(finding)]
+        return [finding for finding in found if not self.is_ignored(finding)]
 
 
 def _identity(process: Process) -> tuple[str, int, float]:

@@ -67,7 +67,7 @@ class Hunt:
         self._progress = Progress(animated=not program)
         self._sampler = Sampler(min(options.every, (options.seconds or math.inf) / FIRST_WAITS) / SLOTS)
         self._watchpoints = Watchpoints()
-        self._watching = Watching(self._watchpoints)
+        self._watching = Watching(self._watchpoints, self._investigation.is_ignored)
         self._not_python: LeakhuntError = ProcessGone(family.root)
 
     def run(self) -> Diagnosis:

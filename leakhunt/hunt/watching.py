@@ -1,7 +1,7 @@
 """Decides what a hunt watches between its snapshots, and when it has seen enough."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -30,8 +30,8 @@ NOTHING = np.empty(0, int)
 
 
 class Watching:
-    def __init__(self, watchpoints: Watchpoints) -> None:
-        self._watchpoints = watchpoints
+    def __init__(self, watchpoints: Watchpoints, is_ignored: Callable[[Finding], bool]) -> None:
+        self._watchpoints, self._is_ignored = watchpoints, is_ignored
         self._aimed_at: dict[str, list[float]] = defaultdict(list)  # by fingerprint, the times of those snapshots
         self._extra_rounds = 0
 
@@ -69,7 +69,8 @@ class Watching:
 
     def _is_wanted(self, history: History, finding: Finding, enough: int = ENOUGH_HITS) -> bool:
         times = self._aimed_at.get(finding.fingerprint, [])
-        if not finding.is_leak or finding.members is None or (times and times[-1] - times[0] > LONGEST_WATCH):
+        has_given_up = times and times[-1] - times[0] > LONGEST_WATCH
+        if not finding.is_leak or finding.members is None or self._is_ignored(finding) or has_given_up:
             return False
         lines = StackLines(history.heap.paths.modules)
         # A line of a library's is the last word only when the making of the objects has been seen too.

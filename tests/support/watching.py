@@ -16,7 +16,7 @@ def measure(pid, leaks=1, hits=5):
     """The findings, once there are that many which each have so many hits."""
     investigation, deadline = Investigation(), time.monotonic() + PATIENCE_SECONDS
     with Watchpoints() as watchpoints:
-        watching = Watching(watchpoints)
+        watching = Watching(watchpoints, investigation.is_ignored)
         while True:
             watchpoints.stop(pid)
             assert not watchpoints.refusals
