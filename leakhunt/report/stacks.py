@@ -23,6 +23,8 @@ def line_details(finding: Finding, label: str) -> Iterator[tuple[str, str]]:
     """Labels and their texts. `label` is for a line that was inferred."""
     is_measured = finding.source_basis == "measured"
     if finding.source and not is_measured:
+        # Beside the line that makes a cycle's objects, this is the one that closes the cycle.
+        label = "linked at" if finding.stacks and label == WORDS[Act.MADE][0] else label
         yield label, _quoting(str(finding.source), finding.source_text) + INFERRED
     for number, (act, of_act) in enumerate(groupby(finding.stacks, lambda stack: stack.act)):
         first, *others = of_act

@@ -4,6 +4,7 @@ import asyncio
 import collections
 import functools
 import gc
+import io
 import itertools
 import sys
 import threading
@@ -12,7 +13,7 @@ import time
 serial = itertools.count()
 by_route, sessions, tallies = {}, {}, collections.defaultdict(bytes)
 handed_on, jobs, replies, spawned, fetched, pending = [], [], [], [], [], []
-TEXT = ""
+TEXT, transcript = "", io.StringIO()
 
 
 def payload():
@@ -99,6 +100,10 @@ def what_stays_listed():
         pending.append(payload())
         pending.pop()
     pending.append(payload())  # what_stays_listed
+
+
+def stream():
+    print("z" * 2000, file=transcript)  # stream
 
 
 def fetch():

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leakhunt.capture.cpython.interpreter import Interpreter
+from leakhunt.capture.cpython.layouts import Layout
 from leakhunt.capture.watch.containers import length_offset
 from leakhunt.capture.watch.slots import slot_of
 from leakhunt.capture.watch.watcher.protocol import (
@@ -29,7 +30,8 @@ from leakhunt.model.pymalloc.pools import Pools
 CONTAINERS_WATCHED = 16
 # The sizes that are watched for have this share of a suspect's bytes. Rare ones would bring only other code's blocks.
 SHARE_OF_BYTES = 0.9
-HAVE_A_LENGTH = ("str", "bytes", "tuple")
+# Besides the containers that are sampled, these have a length: so many words after their headers.
+OTHER_LENGTHS = {"str": 0, "bytes": 0, "tuple": 0, "array.array": 0, "_io.BytesIO": 2, "_io.StringIO": 2}
 
 
 class Suspect(NamedTuple):
@@ -50,7 +52,7 @@ def aims_at(interpreter: Interpreter, heap: Heap, suspects: list[Suspect]) -> li
 def _words(interpreter: Interpreter, heap: Heap, suspect: Suspect) -> Iterator[Word]:
     snapshot, layout = heap.snapshot, interpreter.layout
     for obj in suspect.containers[:CONTAINERS_WATCHED].tolist():
-        if obj != suspect.replaced and (offset := length_offset(snapshot, layout, snapshot.class_of(obj))):
+        if obj != suspect.replaced and (offset := _length_offset(snapshot, layout, obj)):
             address, is_dict = int(snapshot.address[obj]), "dict" in snapshot.base_names(obj)
             yield Word(Act.ADDED, address + offset, address, _type_address(snapshot, obj), is_dict=is_dict)
     if (obj := suspect.replaced) is None:
@@ -58,10 +60,15 @@ def _words(interpreter: Interpreter, heap: Heap, suspect: Suspect) -> Iterator[W
     edge = heap.paths.parent_edge[obj]
     with suppress(OSError):  # its owner has died since
         if slot := slot_of(interpreter, snapshot, edge):
-            offset = length_offset(snapshot, layout, snapshot.class_of(obj))
-            offset = layout["sizeof_object"] if snapshot.type_name(obj) in HAVE_A_LENGTH else offset
+            offset = _length_offset(snapshot, layout, obj)
             owner, name = int(snapshot.address[heap.paths.parent[obj]]), snapshot.label(edge).name
             yield Word(Act.REPLACED, slot, owner, _type_address(snapshot, obj), name, offset or 0)
+
+
+def _length_offset(snapshot: Snapshot, layout: Layout, obj: int) -> int | None:
+    if words := [OTHER_LENGTHS[name] for name in snapshot.base_names(obj) if name in OTHER_LENGTHS]:
+        return layout["sizeof_object"] + 8 * words[0]
+    return length_offset(snapshot, layout, snapshot.class_of(obj))
 
 
 def _making(snapshot: Snapshot, suspect: Suspect) -> Iterator[Aim]:
@@ -103,7 +110,7 @@ def _size_classes(sizes: Array) -> frozenset[int]:
     chosen = values[order[: np.searchsorted(shares, SHARE_OF_BYTES) + 1]].tolist()
     # malloc may give 16 bytes more than it was asked for, or whole pages. A lone buffer will next ask for more.
     rounded = {size_class(size - slack) for size in chosen for slack in (0, 16, EXACT_SIZES_UP_TO * (size > 1 << 17))}
-    return frozenset(rounded | {size_class(sizes[0] << power) for power in range(8) if len(sizes) == 1})
+    return frozenset(rounded | {size_class(chosen[0] << power) for power in range(8) if len(sizes) == 1})
 
 
 def _list_of_first_class(pools: Pools) -> int | None:

@@ -4,6 +4,7 @@ import numpy as np
 
 from leakhunt.diagnose.finding import Finding
 from leakhunt.diagnose.growth.history import History
+from leakhunt.diagnose.kinds.pile import STREAMS
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.paths import GARBAGE
 from leakhunt.heap.labels import Kind
@@ -11,7 +12,7 @@ from leakhunt.heap.snapshot import ROOT, Array, Place, Snapshot
 
 # A variable is looked for among this many hops from the root. A longer path is a chain of the leak's own.
 HOP_LIMIT = 100
-GROW_IN_PLACE = {"list", "dict", "set", "collections.deque", "bytearray"}
+GROW_IN_PLACE = {"list", "dict", "set", "collections.deque", "bytearray", "array.array", *STREAMS}
 
 
 def containers_of(heap: Heap, finding: Finding) -> Array:
@@ -20,7 +21,7 @@ def containers_of(heap: Heap, finding: Finding) -> Array:
     if holders is None or finding.members is None:
         return np.empty(0, int)
     # One that is no member does not get longer itself, as the dict that has the head of a chain.
-    holders = holders[np.isin(holders, finding.members)]
+    holders = holders[np.isin(holders, finding.members) | snapshot.of_types(*STREAMS)[holders]]
     examples = holders[np.unique(snapshot.type[holders], return_index=True)[1]].tolist()
     types = [snapshot.type[obj] for obj in examples if snapshot.base_names(obj) & GROW_IN_PLACE]
     return np.asarray(holders[np.isin(snapshot.type[holders], types)])
@@ -63,10 +64,11 @@ def items_of(heap: Heap, finding: Finding) -> Array:
 
 
 def _most_telling(snapshot: Snapshot, cycles: Array) -> Array:
-    """The objects that the collector does not track, if they are an extension's. Or else the instances of classes."""
+    """An extension's objects that hide from the collector; or else instances of classes; or else any links."""
     is_of_module = np.array(["." in name for name in snapshot.type_names])[snapshot.type[cycles]]
-    hidden = cycles[is_of_module & (snapshot.place[cycles] == Place.UNTRACKED)]
-    return next((each for each in (hidden, cycles[is_of_module]) if len(each)), cycles)
+    is_tracked = snapshot.place[cycles] != Place.UNTRACKED
+    masks = (is_of_module & ~is_tracked, is_of_module, is_tracked)
+    return next((cycles[mask] for mask in masks if mask.any()), cycles)
 
 
 def _tops(heap: Heap, finding: Finding) -> Array:

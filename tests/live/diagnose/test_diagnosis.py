@@ -8,6 +8,9 @@ import pytest
 from harness import TARGETS, line_marked
 from interpreters import ONE_OF_EACH
 
+from leakhunt.capture.watch.watchpoints import Watchpoints
+from leakhunt.hunt.watching import SILENT_ROUNDS, suspect_of
+
 SCENARIOS = TARGETS / "scenarios"
 HEALTHY_PROGRAMS, LIBRARY_LEAKS = SCENARIOS / "healthy.py", SCENARIOS / "libraries.py"
 IN_A_LIBRARY, ONE_OF_TWO = object(), object()
@@ -128,7 +131,10 @@ def line_to_blame(name):
 
 @pytest.mark.parametrize(("interpreter", "case"), PAIRS)
 def test_a_leak_gives_one_finding_with_its_holder_line_and_cause(start, interpreter, case):
-    assert_one_finding(start(interpreter, *leaking(case[0])).diagnose(), case)
+    assert_one_finding(diagnosis := start(interpreter, *leaking(case[0])).diagnose(), case)
+    (history,) = diagnosis.histories
+    suspect = suspect_of(history, diagnosis.findings[0], times_watched=SILENT_ROUNDS)
+    assert Watchpoints().can_watch(history.heap, [suspect]) or history.heap.snapshot.process.is_free_threaded
 
 
 @pytest.mark.parametrize("case", CYCLES, ids=lambda case: case[0])

@@ -17,6 +17,7 @@ ADDED = {
     "partial": "handed_on",
     "threads": "jobs",
     "new_threads": "spawned",
+    "stream": "transcript",
     "coroutine": "replies",
     "what_stays": "sessions",
     "what_stays_listed": "pending",
