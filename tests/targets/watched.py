@@ -103,7 +103,7 @@ def what_stays_listed():
 
 
 def stream():
-    print("z" * 2000, file=transcript)  # stream
+    print(f"{next(serial):02000}", file=transcript)  # stream
 
 
 def fetch():
