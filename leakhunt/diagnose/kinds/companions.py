@@ -43,6 +43,8 @@ def joined(found: list[Found]) -> list[Finding]:
 def _is_part(part: Found, whole: Found) -> bool:
     (pile, finding), (whole_pile, whole_finding) = part, whole
     is_minor = finding.bytes_per_second <= MINOR * whole_finding.bytes_per_second
+    if finding.kind == whole_finding.kind == "uncollectable":
+        return finding.identity == whole_finding.identity
     if finding.kind == whole_finding.kind == "native":
         return _is_the_same_native_leak(part, whole)
     if finding.kind == whole_finding.kind == "retained":
@@ -51,7 +53,7 @@ def _is_part(part: Found, whole: Found) -> bool:
         is_related = bool(pile.keepers & whole_pile.keepers) or _has_the_same_entrance(pile, whole_pile)
         if _gains_in_step(pile, whole_pile) and (_has_the_same_keeper(pile, whole_pile) or (is_minor and is_related)):
             return True
-    return is_minor and _watches(pile, whole_pile)
+    return is_minor and _watches(pile, whole)
 
 
 def _gains_in_step(first: Pile, second: Pile) -> bool:
@@ -74,11 +76,15 @@ def _has_the_same_entrance(first: Pile, second: Pile) -> bool:
     return bool(hop) and are_inner and hop == entrance(second.situation)
 
 
-def _watches(pile: Pile, watched: Pile) -> bool:
+def _watches(pile: Pile, whole: Found) -> bool:
     """Whether it is of weak references to the other's objects, which would go when those did."""
-    snapshot = pile.situation.heap.snapshot
-    targets = follow(snapshot, pile.members, Kind.WEAK)
-    return bool(np.isin(targets, watched.members).sum() >= MOST * max(pile.items, 1))
+    (watched, finding), heap = whole, pile.situation.heap
+    targets = follow(heap.snapshot, pile.members, Kind.WEAK)
+    is_watched = np.isin(targets, watched.members if finding.members is None else finding.members)
+    if finding.kind == "uncollectable" and watched.situation.c_variable:
+        # The objects of a cycle through native memory may be under another of the C variables.
+        is_watched |= heap.shapes.below([int(heap.shapes.of[watched.situation.hops[0].obj])])[heap.shapes.of[targets]]
+    return bool(is_watched.sum() >= MOST * max(pile.items, 1))
 
 
 def _is_the_same_native_leak(part: Found, whole: Found) -> bool:

@@ -17,7 +17,7 @@ from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.garbage import DeadCycles
 from leakhunt.heap.graph.spelling import short_name
 from leakhunt.heap.labels import Flag
-from leakhunt.heap.snapshot import Array
+from leakhunt.heap.snapshot import Array, Place
 
 # Stale pointers spoil some loops, and the newest objects are still in use.
 MOST = 0.5
@@ -56,26 +56,30 @@ def finding(pile: Pile, loaded: LoadedCode) -> Finding | None:
 
 
 def _typical_loop(pile: Pile) -> Array:
-    """From an object that C holds, through the objects that it refers to, and back through their native memory."""
-    heap, members = pile.situation.heap, pile.members
-    snapshot, is_member = heap.snapshot, np.zeros(len(heap.snapshot), bool)
-    is_member[members] = True
-    edges = snapshot.edges_of(members[snapshot.is_object[members] & ~snapshot.is_object[heap.paths.parent[members]]])
-    edges = edges[snapshot.labels_with(Flag.OWNS)[snapshot.edge_label[edges]] & is_member[snapshot.edge_target[edges]]]
+    """From an object that C holds, through the objects that it refers to, and back through their native memory.
+
+    The callbacks may be listed in one table and their objects' memory in another, so a pile may have only a part of it.
+    """
+    heap, snapshot = pile.situation.heap, pile.situation.heap.snapshot
+    is_under_c = heap.shapes.below([int(heap.shapes.of[pile.situation.hops[0].obj])])[heap.shapes.of]
+    objects = np.flatnonzero(is_under_c & snapshot.is_object)
+    edges = snapshot.edges_of(objects[snapshot.place[heap.paths.parent[objects]] == Place.NATIVE])
+    edges = edges[snapshot.labels_with(Flag.OWNS)[snapshot.edge_label[edges]] & is_under_c[snapshot.edge_target[edges]]]
     callbacks = np.unique(snapshot.holder_of(edges))
     tried = callbacks[:: max(len(callbacks) // LOOPS_TRIED, 1)].tolist()
-    loops = [loop for callback in tried if (loop := _loop_from(heap, callback, is_member))]
+    loops = [loop for callback in tried if (loop := _loop_from(heap, callback, is_under_c))]
     # Loops that have a block in common go through the library's table, which then is what keeps them.
     uses = Counter(obj for loop in loops for obj in loop)
-    private = sorted((loop for loop in loops if all(uses[obj] == 1 for obj in loop)), key=len)
-    return np.array(private[len(private) // 2] if len(private) >= max(MOST * len(tried), FEWEST_LOOPS) else [], int)
+    private = [loop for loop in loops if all(uses[obj] == 1 for obj in loop) and np.isin(loop, pile.members).any()]
+    is_typical = len(private) >= max(MOST * len(tried), FEWEST_LOOPS)
+    return np.array(sorted(private, key=len)[len(private) // 2] if is_typical else [], int)
 
 
-def _loop_from(heap: Heap, callback: int, is_member: Array) -> list[int]:
+def _loop_from(heap: Heap, callback: int, is_under_c: Array) -> list[int]:
     snapshot, near = heap.snapshot, np.array([callback])
     while len(near) < NEIGHBOURHOOD:
         targets = snapshot.edge_target[snapshot.edges_of(near)]
-        if len(wider := np.union1d(near, targets[is_member[targets]])) == len(near):
+        if len(wider := np.union1d(near, targets[is_under_c[targets]])) == len(near):
             break
         near = wider
     way = snapshot.edge_target[heap.garbage.way_round(DeadCycles(0, 1, near, 0, near), callback)].tolist()

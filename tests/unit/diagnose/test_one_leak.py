@@ -165,3 +165,19 @@ def test_a_callback_in_a_c_table_is_a_cycle_only_if_its_objects_own_memory_keeps
     (finding,) = program.run(work, calls=20).diagnose().findings
     assert finding.kind == kind
     assert ("refers to that Handle" in finding.advice.cause) == is_private
+
+
+def test_a_cycle_whose_callbacks_and_memory_are_listed_in_two_tables_is_one_finding():
+    program = Program("def callback_for(handle): return lambda: handle")
+    cloud, slots, states = program.load("cloud", LIBRARY), Block(64), Block(64)
+    program.variables.update({"libcloud.so: g_slots": slots, "libbinding.so: g_states": states})
+
+    def work():
+        handle = cloud.Handle()
+        slots.pointees.append(callback := program.main.callback_for(handle))
+        handle.body, handle.state = bytes(5000), Block(32, Block(32, callback), Block(20_000))
+        states.pointees.append(handle.state)
+        program.lost += [weakref.ref(handle, print) for _ in range(4)]
+
+    findings = program.run(work, calls=20).diagnose().findings
+    assert [(each.kind, each.bytes > 160 * 25_000) for each in findings] == [("uncollectable", True)]
