@@ -125,7 +125,7 @@ class Snapshot:
     types: Array = table("object module_text name_text has_tp_del header_size is_python_class")
     modules: Array = table("object name_text file_text")
     slack: Array = table("object bytes")  # the part of its size that a buffer has not used yet
-    bounds: Array = table("object length limit")  # of a deque or an lru_cache, which has -1 if it has no limit
+    bounds: Array = table("object length limit")  # of a deque, an lru_cache or an array; -1 is no limit
     values: Array = table("object text")  # only with --values
     codes: Array = table(
         "object name_text qualname_text file_text first_line argument_count local_count free_count"

@@ -94,7 +94,8 @@ class AllocationProbe:
     def _turn_to_blocks(self, thread: int) -> Moves:
         self._follower = thread
         self.seconds = time.monotonic() - self._began + log_uniform(SHORTEST_FOLLOW, LONGEST_FOLLOW)
-        points = map(self._tenants.point_in, self._follow_latest(1 if self._is_counting else len(self.points)))
+        blocks = self._follow_latest(1 if self._is_counting else len(self.points))
+        points = [self._tenants.point_in(block, self._blocks[block].size) for block in blocks]
         return dict.fromkeys(range(len(self.points)), UNUSED) | dict(enumerate(points))
 
     def _follow_latest(self, count: int) -> list[int]:

@@ -23,7 +23,7 @@ class BlockProbe:
         self._tenants = Tenants(target, aim.tenant, target.interpreter.python)
         free = list(islice(self._free_blocks(), DEEPEST))
         self._blocks = {free[int(log_uniform(1, len(free) + 1)) - 1] for _ in range(count) if free}
-        self.points = list(map(self._tenants.point_in, self._blocks))
+        self.points = [self._tenants.point_in(block, aim.size) for block in self._blocks]
         self.seconds = log_uniform(SHORTEST_WINDOW, LONGEST_WINDOW)
         self.note_hit, self.mark, self.catches = self._tenants.note_write, self._tenants.mark, self._tenants.catches
 

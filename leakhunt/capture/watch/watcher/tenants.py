@@ -8,12 +8,15 @@ from leakhunt.capture.arch import processor
 from leakhunt.capture.cpython.elf import Image
 from leakhunt.capture.cpython.frames import Call, PythonStack
 from leakhunt.capture.linux.perf import Point
-from leakhunt.capture.watch.watcher.protocol import Catch, Mark, Sign, Tenant
+from leakhunt.capture.watch.watcher.protocol import CHUNK_HEADER, Catch, Mark, Sign, Tenant
 from leakhunt.capture.watch.watcher.target import Stacks, Target, is_live_count
 from leakhunt.heap.stacks import Act
 
 # A mark begins after the first word, which in an object is its count. This much takes in the start of a str's text.
 MARK_OFFSET, MARK_SIZE = 8, 88
+# In bytes. glibc links a free block up to this size through its first word. A larger one may be merged with its
+# neighbour and be given out again with no write to that, so it is followed by its header.
+LARGEST_CACHED = 1032
 
 
 @dataclass
@@ -21,7 +24,6 @@ class _Life:
     """One object's, or one native block's, from when it was made."""
 
     made: Stacks
-    count: int = 1
     changes: list[tuple[int, Stacks]] = field(default_factory=list)  # of its count since
 
 
@@ -29,6 +31,7 @@ class _Life:
 class _Block:
     start: int  # of the object, which may come after a header
     size: int
+    word: int  # the last value of the word that is watched
     is_vacant: bool
     life: _Life | None  # None also for a tenant that was there before the block was watched
     mark: Mark | None = None
@@ -40,26 +43,38 @@ class Tenants:
         self._blocks: list[_Block] = []
         self._ended: list[_Life] = []
 
-    def point_in(self, block: int) -> Point:
+    def point_in(self, block: int, size: int) -> Point:
+        if self._goes_by_header(size):
+            return Point(block - CHUNK_HEADER)
         wanted, type_at = self._wanted, self._target.interpreter.layout["object_type"]
         return Point(block + wanted.header + (type_at if wanted.sign == Sign.TYPE else 0))
 
+    def _goes_by_header(self, size: int) -> bool:
+        return self._wanted.sign == Sign.FIRST_WORD and size > LARGEST_CACHED
+
     def follow(self, block: int, size: int, made: Stacks | None = None) -> None:
         """Blocks are numbered in the order that they come. `made` is the call that has just allocated it."""
-        start = block + self._wanted.header
+        start, word = block + self._wanted.header, self._target.word(self.point_in(block, size).address)
         # An object whose count is not set yet is made when it is.
-        count, is_native = self._target.word(start), not self._wanted.type_address
-        is_taken = bool(made) if is_native else is_live_count(count)
-        self._blocks.append(_Block(start, size, not is_taken, _Life(made, count) if made and is_taken else None))
+        is_taken = is_live_count(self._target.word(start)) if self._wanted.type_address else bool(made)
+        self._blocks.append(_Block(start, size, word, not is_taken, _Life(made) if made and is_taken else None))
 
     def note_write(self, number: int, registers: processor.Registers) -> None:
         block = self._blocks[number]
         if self._wanted.sign == Sign.TYPE:
             block.life = _Life(self._target.stacks(registers)) if self._is_wanted(block) else None
+        elif self._goes_by_header(block.size):
+            self._note_header(block, registers)
         elif self._wanted.sign == Sign.FIRST_WORD:
             self._note_first_word(block, registers)
         else:
             self._note_count(block, registers)
+
+    def _note_header(self, block: _Block, registers: processor.Registers) -> None:
+        """Its lowest bit says whether the chunk before is in use. Any other write frees or allocates this one."""
+        before, block.word = block.word, self._target.word(block.start - CHUNK_HEADER)
+        if before ^ block.word != 1:
+            block.life = _Life(self._target.stacks(registers))
 
     def _note_first_word(self, block: _Block, registers: processor.Registers) -> None:
         # The C library also fills blocks, with memset or memcpy. Either way, what it held before is gone.
@@ -71,16 +86,15 @@ class Tenants:
         block.is_vacant = is_cleared
 
     def _note_count(self, block: _Block, registers: processor.Registers) -> None:
-        count, life, was_vacant = self._target.word(block.start), block.life, block.is_vacant
-        block.is_vacant = not is_live_count(count)
+        count, before, life, was_vacant = self._target.word(block.start), block.word, block.life, block.is_vacant
+        block.word, block.is_vacant = count, not is_live_count(count)
         if block.is_vacant:
             self._ended += [life] if life else []
             block.life = None
         elif was_vacant:  # its type may not be set yet
             block.life = _Life(self._target.stacks(registers)) if count == 1 else None
         elif life and self._wanted.sign == Sign.EVERY_COUNT and self._is_wanted(block):
-            life.changes.append((count - life.count, self._target.stacks(registers, is_brief=True)))
-            life.count = count
+            life.changes.append((count - before, self._target.stacks(registers, is_brief=True)))
 
     def _is_wanted(self, block: _Block) -> bool:
         return not self._wanted.type_address or self._target.type_of(block.start) == self._wanted.type_address
@@ -103,7 +117,7 @@ class Tenants:
 
     def _takers(self, life: _Life) -> dict[PythonStack, tuple[Call | int, ...]]:
         """The calls in which an extension took more references than it gave back, each with its whole stack."""
-        gains, whole_stacks = Counter[PythonStack](), {}
+        gains, whole_stacks = Counter[PythonStack](), dict[PythonStack, tuple[Call | int, ...]]()
         for change, stacks in life.changes:
             whole = self._target.whole_stack(stacks)
             if whole and isinstance(whole[0], int):
