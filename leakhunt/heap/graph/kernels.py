@@ -79,7 +79,7 @@ SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "add_to_ancestors": (c_bool, [NUMBER, U32, U32, I64]),
     "inherit_marks": (c_bool, [NUMBER, U32, U32, U32]),
     "find_paths": (c_bool, [GRAPH, U8, U8, MASK, U32, U32, U32]),
-    "find_traits": (c_bool, [GRAPH, U8, MASK, I32, U8]),
+    "find_traits": (c_bool, [GRAPH, U8, I64, MASK, I32, U8]),
     "path_length": (NUMBER, [U32, NUMBER]),
     "trace_back": (None, [U32, NUMBER, U32]),
     "hash_texts": (c_bool, [NUMBER, I64, U8, U64]),
@@ -220,7 +220,7 @@ def find_paths(
 def find_traits(snapshot: Snapshot, unexplained: Array, possible: Array) -> Array:
     """What `find_paths` needs to know of each object. This takes one from `unexplained` for each possible edge."""
     traits = np.empty(len(snapshot), np.uint8)
-    _call("find_traits", snapshot, snapshot.place, possible, unexplained, traits)
+    _call("find_traits", snapshot, snapshot.place, snapshot.size, possible, unexplained, traits)
     return traits
 
 

@@ -23,6 +23,7 @@ class Tier(IntEnum):
     INCIDENTAL = auto()
     USERS_POINTERS = auto()  # the possible edges of objects that the user's modules or a thread have; see c/paths.c
     POSSIBLE = auto()
+    IN_LARGE_BLOCKS = auto()
     STACKS = auto()
     INTERNED = auto()
     NEVER = auto()

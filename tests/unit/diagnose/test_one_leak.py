@@ -140,6 +140,21 @@ def test_the_users_object_outranks_a_librarys_variable_and_a_baseline_knows_both
     assert finding.former_fingerprints == [fingerprint_of("native", "libcloud.so: g_latest")]
 
 
+def test_a_stale_pointer_in_a_librarys_buffer_takes_no_part_of_the_users_chain():
+    program, cloud = with_library()
+    program.main.total = cloud.Handle()
+    head = program.main.total.state = Block(32)
+    buffer, links = Block(100_000), []
+    program.variables["libcloud.so: g_scratch"] = buffer
+
+    def work():
+        links.append(Block(32, *links[-1:], Block(20_000)))
+        head.pointees, buffer.pointees = links[-1:], links[-15:-14]
+
+    (finding,) = program.run(work, calls=20).diagnose().findings
+    assert finding.path == "__main__.total -> Handle -> native memory"
+
+
 def test_a_librarys_global_state_is_its_variables_though_each_handle_points_to_it():
     program, cloud = with_library()
     context = program.variables["libcloud.so: g_context"] = Block(64)

@@ -3,11 +3,13 @@
 
 #include "graph.h"
 
-enum { UNEXPLAINED = 1, OWNED_ELSEWHERE = 2, MAY_HOLD = 4, IS_PYTHON = 8 }; /* an object's traits */
+enum { UNEXPLAINED = 1, OWNED_ELSEWHERE = 2, MAY_HOLD = 4, IS_PYTHON = 8, IS_LARGE_BLOCK = 16 }; /* traits */
 enum { UNSEEN = 0xff, PLACED = 0xfe }; /* otherwise an object's state is the tier that it waits for */
 
 /* In pointers. It takes three to get from a tensor to the newest node of its graph, and two for each node after. */
 #define HEAD_START 7
+/* In bytes. A larger block is seldom filled, and so has stale pointers, which could take a chain from its owner. */
+#define LARGEST_STRUCT 4096
 
 #define FOR_EACH_IN_STATE(object, search, wanted) \
     for (size_t object = 0; (object = next_in_state(search, object, wanted)) < (search)->graph->count; object++)
@@ -50,6 +52,7 @@ static void drain_to(struct search *search, uint8_t tier, size_t end) {
             bool is_possible = needed == TIER_POSSIBLE || (needed == TIER_STACKS && holder != ROOT);
             if (is_possible && !(search->traits[target] & UNEXPLAINED)) continue;
             if (needed == TIER_POSSIBLE && is_users && search->traits[holder] & IS_PYTHON) needed = TIER_USERS_POINTERS;
+            if (needed == TIER_POSSIBLE && search->traits[holder] & IS_LARGE_BLOCK) needed = TIER_IN_LARGE_BLOCKS;
             if (needed > tier && needed >= state) continue;
             search->parent[target] = holder;
             search->parent_edge[target] = edge;
@@ -105,11 +108,12 @@ static void adopt(struct search *search, uint8_t traits, uint32_t reason) {
 }
 
 /* An object is owned elsewhere if even the possible edges leave some of its references unexplained. */
-bool find_traits(const struct graph *graph, const uint8_t *place, const bool *possible, int32_t *unexplained,
-                 uint8_t *traits) {
+bool find_traits(const struct graph *graph, const uint8_t *place, const int64_t *size, const bool *possible,
+                 int32_t *unexplained, uint8_t *traits) {
     for (uint32_t object = 0; object < graph->count; object++) {
         bool may_hold = (place[object] < PLACE_UNTRACKED) | (graph->edge_start[object + 1] > graph->edge_start[object]);
         traits[object] = (unexplained[object] > 0 ? UNEXPLAINED | OWNED_ELSEWHERE : 0) | may_hold * MAY_HOLD |
+                         (place[object] == PLACE_NATIVE && size[object] > LARGEST_STRUCT) * IS_LARGE_BLOCK |
                          (place[object] < PLACE_PSEUDO) * IS_PYTHON;
     }
     for (uint32_t edge = 0, end = graph->edge_start[graph->count]; edge < end; edge++)

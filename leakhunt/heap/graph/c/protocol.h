@@ -20,9 +20,10 @@ enum tier {
     TIER_INCIDENTAL = 4,
     TIER_USERS_POINTERS = 5,
     TIER_POSSIBLE = 6,
-    TIER_STACKS = 7,
-    TIER_INTERNED = 8,
-    TIER_NEVER = 9,
+    TIER_IN_LARGE_BLOCKS = 7,
+    TIER_STACKS = 8,
+    TIER_INTERNED = 9,
+    TIER_NEVER = 10,
 };
 
 /* leakhunt.heap.snapshot */
