@@ -165,8 +165,7 @@ class Investigation:
         ]
 
     def is_ignored(self, finding: Finding) -> bool:
-        names = [*finding.spellings, finding.fingerprint, *finding.former_fingerprints]
-        return any(matches(each, *names) for each in self.ignored)
+        return any(matches(each, *finding.spellings, finding.fingerprint) for each in self.ignored)
 
     def _other_suspects(self, judged: list[History], brief: list[History]) -> list[Finding]:
         """Where no growth could be judged, because the process was idle or barely seen."""
