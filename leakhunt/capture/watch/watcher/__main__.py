@@ -103,7 +103,7 @@ def _refusal(error: OSError) -> str:
         return "Watchpoints need ptrace and perf_event_open. In Docker, add `--cap-add SYS_PTRACE --cap-add PERFMON`."
     if os.geteuid() and int(PARANOIA.read_text()) > 2:
         return "Watchpoints need sudo here, or `sysctl kernel.perf_event_paranoid=2`."
-    return "Watchpoints need ptrace and perf_event_open: run leakhunt as root, with no debugger attached."
+    return "Watchpoints need ptrace and perf_event_open: run leakhunt as root."
 
 
 def main() -> None:

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
-from leakhunt.capture.linux import perf
+from leakhunt.capture.linux import perf, procfs
 from leakhunt.capture.linux.ptrace import TRACE_CLONES, WAIT_FOR_THREADS, Request, Tracee
 from leakhunt.capture.watch.watcher.budget import Budget
 from leakhunt.capture.watch.watcher.dead_man import DeadMansSwitch
@@ -41,10 +41,14 @@ class Window:
 
     def keep_open(self, is_wanted: Callable[[], bool]) -> None:
         """Until the time is up or the budget is spent. Raises OSError if not one thread could be watched."""
-        with self._files, ThreadPoolExecutor(1) as tracer:
+        with self._files:
             try:
-                tracer.submit(self._trace, is_wanted).result()
+                with ThreadPoolExecutor(1) as tracer:
+                    tracer.submit(self._trace, is_wanted).result()
             finally:
+                # To Python a thread has ended a moment before the kernel lets go of what it traced.
+                while len(procfs.thread_ids(os.getpid())) > 1:
+                    time.sleep(0.0001)
                 self._switch.release()
 
     def _trace(self, is_wanted: Callable[[], bool]) -> None:
@@ -53,7 +57,8 @@ class Window:
         failures = list(filter(None, (_failure(self._set_watchpoints, thread) for thread in threads)))
         self._switch.press()
         failures += filter(None, (_failure(self._seize, thread) for thread in threads))
-        if failures and not (self._descriptors and self._tracees):
+        # Another leakhunt may have its turn.
+        if failures and not (self._descriptors and (self._tracees or _has_a_tracer(self._pid))):
             raise failures[0]
         perf.switch_watchpoints(is_on=True)
         try:
@@ -147,6 +152,10 @@ def _failure(act: Callable[[int], None], thread: int) -> OSError | None:
     except OSError as error:
         return error
     return None
+
+
+def _has_a_tracer(pid: int) -> bool:
+    return any("TracerPid:\t0\n" not in status for status in procfs.threads(pid, "status").values())
 
 
 def _seconds_waited(times: int) -> float:

@@ -8,6 +8,7 @@ from itertools import chain, zip_longest
 
 from leakhunt.capture.arch import processor
 from leakhunt.capture.cpython.dicts import newest_entry
+from leakhunt.capture.cpython.frames import TAG_BITS
 from leakhunt.capture.linux.perf import Point
 from leakhunt.capture.watch.watcher.protocol import Catch, Mark, Word, Words
 from leakhunt.capture.watch.watcher.target import Target, calls_of, is_live_count
@@ -34,6 +35,9 @@ class WordProbe:
 
     def begin(self) -> None:
         self._values = [self._target.word(word.address) for word in self._words]
+        for number, word in enumerate(self._words):
+            if word.act == Act.REPLACED:
+                self._is_more(number, self._values[number])
 
     def note_hit(self, number: int, registers: processor.Registers) -> None:
         word, before = self._words[number], self._values[number]
@@ -45,12 +49,12 @@ class WordProbe:
             self._last_adders |= dict.fromkeys(filter(self._may_be_alive, items), (catch, time.monotonic()))
         elif word.act == Act.ADDED and value < before:
             self._emptied.add(word.holder)
-        elif word.act == Act.REPLACED and value != before and self._is_more(number, value & ~3):
+        elif word.act == Act.REPLACED and value != before and self._is_more(number, value):
             self._catch(word, registers, 1)
 
     def _is_more(self, number: int, value: int) -> bool:
-        """A line that puts a shorter list in a longer one's place is cleaning up."""
-        word, before = self._words[number], self._lengths[number]
+        """Notes the value's length, if it has one. A line that puts in a shorter list is cleaning up."""
+        word, before, value = self._words[number], self._lengths[number], value & ~TAG_BITS
         if not value or self._target.type_of(value) != word.type_address:
             return False
         if not word.length_offset:
