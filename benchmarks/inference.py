@@ -68,7 +68,7 @@ def judge(folder):
     if not diagnosis.findings:
         return None
     measured, history = diagnosis.findings[0], diagnosis.histories[0]
-    lines = StackLines(history.heap.paths.modules)
+    lines = StackLines(history.heap)
     keeping = [each.source for each in measured.stacks if each.act in (Act.ADDED, Act.REPLACED, Act.COUNTED)]
     if not any(map(lines.is_users, keeping)):
         return None

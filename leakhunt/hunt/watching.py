@@ -64,7 +64,7 @@ class Watching:
 
     def notes(self, diagnosis: Diagnosis) -> list[str]:
         pids = [pid for each in diagnosis.findings if not each.stacks for pid in (each.pid, *each.other_pids)]
-        refusals = dict.fromkeys(filter(None, map(self._watchpoints.refusals.get, pids)))
+        refusals = dict.fromkeys(filter(None, map((self._watchpoints.setbacks | self._watchpoints.refusals).get, pids)))
         return [f"The lines could not be measured. {refusal}" for refusal in refusals]
 
     def _is_wanted(self, history: History, finding: Finding, enough: int = ENOUGH_HITS) -> bool:
@@ -72,7 +72,7 @@ class Watching:
         has_given_up = times and times[-1] - times[0] > LONGEST_WATCH
         if not finding.is_leak or finding.members is None or self._is_ignored(finding) or has_given_up:
             return False
-        lines = StackLines(history.heap.paths.modules)
+        lines = StackLines(history.heap)
         # A line of a library's is the last word only when the making of the objects has been seen too.
         final = [each for each in finding.stacks if lines.is_users(each.source) or each.act == Act.MADE]
         return not any(stack.out_of >= enough for stack in final)
@@ -85,7 +85,7 @@ def suspect_of(history: History, finding: Finding, times_watched: int = 0) -> Su
     """Catching objects as they are made takes many stops, so it is done only where nothing else gives the line."""
     heap, containers = history.heap, suspects.containers_of(history.heap, finding)
     if keeping := [each for each in finding.stacks if each.act in (Act.ADDED, Act.REPLACED)]:
-        needs_making = not StackLines(heap.paths.modules).is_users(keeping[0].source)
+        needs_making = not StackLines(heap).is_users(keeping[0].source)
     else:
         is_container = finding.holders is not None and np.isin(finding.holders[:1], containers).any()
         needs_making = not is_container or times_watched >= SILENT_ROUNDS

@@ -4,6 +4,7 @@ import asyncio
 import collections
 import functools
 import gc
+import importlib.util
 import io
 import itertools
 import sys
@@ -13,7 +14,7 @@ import time
 serial = itertools.count()
 by_route, sessions, tallies = {}, {}, collections.defaultdict(bytes)
 handed_on, jobs, replies, spawned, fetched, pending = [], [], [], [], [], []
-TEXT, transcript = "", io.StringIO()
+TEXTE_ÉTÉ, transcript = "", io.StringIO()
 
 
 def payload():
@@ -146,7 +147,7 @@ def slot():
 
 
 def module_global():
-    globals()["TEXT"] = TEXT + "y" * 2000  # module_global
+    globals()["TEXTE_ÉTÉ"] = TEXTE_ÉTÉ + "y" * 2000  # module_global
 
 
 def make_cell():
@@ -192,6 +193,16 @@ def lost_malloc():
         leaky.checksum(3000, False)  # lost_malloc
 
 
+def lost_malloc_in_threads():
+    def request():
+        leaky.checksum(3000, True)
+        leaky.checksum(3000, False)  # lost_malloc_in_threads
+
+    thread = threading.Thread(target=request)
+    thread.start()
+    thread.join()
+
+
 def static_table():
     for _ in range(5):
         leaky.remember(1500, False)  # static_table
@@ -215,7 +226,7 @@ def tp_del():
 
 if __name__ == "__main__":
     steps = [globals()[name] for name in sys.argv[1:]]
-    if any("leaky" in step.__code__.co_names for step in steps if hasattr(step, "__code__")):
+    if importlib.util.find_spec("leaky"):
         import leaky
     for turn in itertools.count():
         for step in steps:

@@ -53,6 +53,28 @@ def long_writes():
     return sorted(lengths)
 
 
+def write_as_children_end():
+    """Returns how many characters it has written to standard error."""
+    for _ in range(30):
+        with subprocess.Popen(["sleep", "0.01"]):
+            sys.stderr.write("a" * 200_000)
+        time.sleep(0.03)
+    return 30 * 200_000
+
+
+def add_with_signals_blocked():
+    """Returns for what share of these additions the thread was traced."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    looks = []
+    for _ in range(100):
+        for _ in range(5000):
+            kept.append(None)
+            kept.pop()
+        with open("/proc/thread-self/status") as status:
+            looks.append("TracerPid:\t0\n" not in status.read())
+    return sum(looks) / len(looks)
+
+
 def take_signals():
     for number in (signal.SIGURG, signal.SIGWINCH):
         signal.signal(number, lambda *_: received.append(None))

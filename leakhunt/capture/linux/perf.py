@@ -8,6 +8,7 @@ import ctypes
 import fcntl
 import os
 import struct
+import sys
 from typing import NamedTuple
 
 from leakhunt.capture.linux.system_calls import system_call
@@ -47,6 +48,10 @@ def open_watchpoint(thread: int, point: Point, signal_number: int) -> int:
 
 def move_watchpoint(descriptor: int, point: Point) -> None:
     fcntl.ioctl(descriptor, MODIFY_ATTRIBUTES, _attributes(point, 0))
+
+
+def count_hits(descriptor: int) -> int:
+    return int.from_bytes(os.read(descriptor, 8), sys.byteorder)
 
 
 def switch_watchpoints(is_on: bool) -> None:

@@ -14,7 +14,7 @@ from leakhunt.capture.arch import processor
 
 SYSTEM_CALL_STOP = signal.SIGTRAP | 0x80
 INTERRUPT_STOP = signal.SIGTRAP | 128 << 8
-TRACE_SYSGOOD, TRACE_CLONES = 1, 8
+TRACE_SYSGOOD, TRACE_FORKS, TRACE_CLONES = 1, 2 | 4, 8
 WAIT_FOR_THREADS = 0x40000000  # __WALL
 # For this long, a wait for a thread spins, because a sleep would lengthen the target's pause.
 SPIN_SECONDS = 0.002

@@ -47,7 +47,7 @@ class _Slots:
         for cls in classes:
             member = self._memory.word(cls + self._layout["type_members"])
             while member and (fields := self._memory.unpack(MEMBER, member))[0]:
-                if self._spells(fields[0], name):
+                if self._begins(fields[0], name.encode() + b"\0"):
                     return instance + fields[1]
                 member += 40
         return None
@@ -68,10 +68,15 @@ class _Slots:
     def _under_key(self, keys: int, values: int, name: str) -> int | None:
         """`values` is 0 where each value follows its key."""
         for index, at in enumerate(key_words(self._interpreter, keys)[:NAME_LIMIT]):
-            if (key := self._memory.word(at)) and self._spells(key + self._layout["sizeof_ascii"], name):
+            if (key := self._memory.word(at)) and self._is_str(key, name):
                 return values + self._layout["values_items"] + 8 * index if values else at + 8
         return None
 
-    def _spells(self, address: int, name: str) -> bool:
-        wanted = name.encode() + b"\0"
+    def _is_str(self, obj: int, text: str) -> bool:
+        """A str has its characters after its header, in the fewest bytes that the widest of them needs."""
+        header, widest = self._layout["sizeof_ascii" if text.isascii() else "sizeof_compact"], ord(max(text))
+        encoding = "latin-1" if widest < 1 << 8 else "utf-16-le" if widest < 1 << 16 else "utf-32-le"
+        return self._begins(obj + header, f"{text}\0".encode(encoding))
+
+    def _begins(self, address: int, wanted: bytes) -> bool:
         return self._memory.read_up_to(address, len(wanted)) == wanted

@@ -29,6 +29,7 @@ KILLED_BY_FILTER = "A seccomp filter forbids perf_event_open. Run leakhunt outsi
 class Watchpoints:
     def __init__(self) -> None:
         self.refusals: dict[int, str] = {}  # by pid
+        self.setbacks: dict[int, str] = {}  # after which it is worth trying again
         self.stops = 0
         self._watchers: dict[int, subprocess.Popen[bytes]] = {}
         self._catches: dict[int, list[Catch]] = defaultdict(list)
@@ -76,7 +77,9 @@ class Watchpoints:
                 process.kill()
         if process.returncode == -signal.SIGSYS:
             self.refusals[pid] = KILLED_BY_FILTER
-        elif process.returncode == 0:
+        elif process.returncode:
+            self.setbacks[pid] = f"The watcher ended with status {process.returncode}. Try again."
+        else:
             haul: Haul = pickle.loads(answer)
             self._catches[pid] += haul.catches
             self.stops += haul.stops

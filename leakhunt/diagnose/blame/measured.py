@@ -14,8 +14,8 @@ from leakhunt.heap.stacks import Act, Frame, Hit
 
 # A line that keeps memory tells more than one that makes it.
 ACTS = (Act.ADDED, Act.REPLACED, Act.COUNTED, Act.MADE)
-# A block can seem to have stayed when another with the same contents has taken its place, so one alone is no proof.
-FEWEST_BLOCKS = 2
+# An item can seem to have stayed when another just like it has taken its place, so one alone is no proof.
+FEWEST_STAYING = 2
 STACKS_OF_AN_ACT = 5
 # A line with less than this share of what stayed may only have had its items in flight.
 SMALLEST_SHARE = 0.05
@@ -26,7 +26,7 @@ GUESSES = ("may be at", "also at", "called at", "defined at")
 def with_measured_lines(heap: Heap, findings: list[Finding]) -> list[Finding]:
     if not (hits := hits_in(heap.snapshot)):
         return findings
-    lines = StackLines(heap.paths.modules)
+    lines = StackLines(heap)
     measured = []
     for finding in findings:
         by_act = _hits_on(heap, finding, hits)
@@ -50,16 +50,19 @@ def _hits_on(heap: Heap, finding: Finding, hits: list[Hit]) -> dict[Act, list[Hi
     added = [hit for hit in hits if hit.act == Act.ADDED and hit.holder in shapes]
     # Other containers of the same objects speak only if the one on the finding's path is silent.
     added = [hit for hit in added if shapes[hit.holder] == heap.shapes.of[holders[0]]] or added
-    # The item of an addition cannot always be told, so it is asked for only where some may have left.
-    if finding.may_be_emptied or any(hit.act == Act.REMOVED and hit.holder in shapes for hit in hits):
-        added = [hit for hit in added if hit.item] or added
+    # The item of an addition cannot always be told, so it is insisted on only where some were seen to leave.
+    staying = [hit for hit in added if hit.item]
+    if any(hit.act == Act.REMOVED and hit.holder in shapes for hit in hits):
+        added = staying if len(staying) >= FEWEST_STAYING else []
+    elif finding.may_be_emptied:
+        added = staying or added
     found = {
         Act.ADDED: added,
         Act.REPLACED: [hit for hit in hits if hit.act == Act.REPLACED and (hit.holder, hit.variable) in variables],
     }
     for act in (Act.COUNTED, Act.MADE):
         of_members = [hit for hit in hits if hit.act == act and hit.item in stayed]
-        found[act] = of_members if len({hit.item for hit in of_members}) >= FEWEST_BLOCKS else []
+        found[act] = of_members if len({hit.item for hit in of_members}) >= FEWEST_STAYING else []
     return found
 
 

@@ -46,7 +46,7 @@ def with_packages(heap: Heap, finding: Finding) -> Finding:
 
 def _files_involved(heap: Heap, finding: Finding) -> Iterator[str]:
     """The most responsible first: the C code that was caught, the holder's, the stacks', and the items'."""
-    lines, snapshot = StackLines(heap.paths.modules), heap.snapshot
+    lines, snapshot = StackLines(heap), heap.snapshot
     frames = [frame for stack in finding.stacks for frame in lines.called_by_user(stack.frames) if frame.line]
     if finding.kind in OF_C_CODE:
         yield from (frame.filename for stack in finding.stacks for frame in native_end(stack.frames))

@@ -4,8 +4,9 @@ import posixpath
 from functools import cache
 from itertools import groupby, takewhile
 
+from leakhunt.diagnose.blame.loaded_code import LoadedCode
 from leakhunt.diagnose.finding import Source
-from leakhunt.heap.modules import Modules
+from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.stacks import Frame
 
 # The line that started an event loop or a server is in every stack, and leads to no one leak. These are the files and
@@ -13,7 +14,10 @@ from leakhunt.heap.stacks import Frame
 DISPATCHERS = {
     *(("runners.py", "run"), ("base_events.py", "run_forever"), ("base_events.py", "run_until_complete")),
     *(("socketserver.py", "serve_forever"), ("_run.py", "run"), ("__init__.py", "mainloop")),
+    ("base.py", "mainLoop"),
 }
+# A loop that is written in C, as uvloop's and Qt's are, has no frame. It is known by the method that the line calls.
+LOOPS_IN_C = ("run_forever", "run_until_complete", "exec", "exec_")
 # These names stand for code that a person typed. Any other in angle brackets was generated, as a dataclass's is.
 TYPED = ("<stdin>", "<python-input", "<ipython-input")
 # Of the libraries that a call passes through, the first and the last ones are shown.
@@ -23,9 +27,9 @@ ALLOCATORS = ("malloc", "calloc", "realloc", "memalign", "aligned_alloc", "_Znwm
 
 
 class StackLines:
-    def __init__(self, modules: Modules) -> None:
-        self._modules = modules
-        self.blamed = cache(self._blamed)
+    def __init__(self, heap: Heap) -> None:
+        self._modules, self._loaded = heap.paths.modules, LoadedCode(heap)
+        self.blamed, self._starts_a_loop = cache(self._blamed), cache(self._calls_a_loop)
 
     def is_users(self, place: Source | Frame | None) -> bool:
         modules = self._modules
@@ -43,7 +47,16 @@ class StackLines:
 
     def in_this_job(self, stack: tuple[Frame, ...]) -> list[Frame]:
         """The frames that are inside any event loop."""
-        return list(takewhile(lambda frame: self.is_users(frame) or not _dispatches(frame), stack))
+        for depth, frame in enumerate(stack):
+            is_loop = depth > 0 and self._starts_a_loop(frame) if self.is_users(frame) else _dispatches(frame)
+            if is_loop:
+                return list(stack[:depth])
+        return list(stack)
+
+    def _calls_a_loop(self, frame: Frame) -> bool:
+        codes = self._loaded.codes_using(*LOOPS_IN_C) & self._loaded.codes_in({frame.filename})
+        calls = [site.statement for site in self._loaded.sites(codes) if site.statement.line == frame.line]
+        return any(each.called in LOOPS_IN_C and each.target.hops for each in calls)
 
     def called_by_user(self, stack: tuple[Frame, ...]) -> list[Frame]:
         """The frames inside the user's innermost call, innermost first."""

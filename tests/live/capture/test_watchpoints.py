@@ -56,6 +56,24 @@ def test_signals_children_and_long_writes_are_as_ever(watched, watchpoints):
     assert not is_traced(watched.pid)
 
 
+def test_unbuffered_output_is_whole_though_children_end_as_it_is_written(start, watchpoints):
+    target = start(sys.executable, "-u", TARGETS / "watched_at_work.py", stderr=subprocess.PIPE)
+    start_watching(watchpoints, target.pid)
+    wait_until(lambda: is_traced(target.pid))
+    target.tell("write_as_children_end")
+    target.tell("end")
+    received = 0
+    with target.process.stderr as output:
+        while text := output.read(50_000):
+            received += len(text)
+            time.sleep(0.005)
+    assert received == target.read()
+
+
+def test_hits_of_a_thread_that_blocks_the_signal_close_the_window_too(watched):
+    assert watched.ask("add_with_signals_blocked") < 0.3
+
+
 def test_it_stays_stopped_until_it_is_continued(watched, watchpoints):
     watched.process.send_signal(signal.SIGSTOP)
     wait_until(lambda: procfs.status(watched.pid)["State"].startswith("T"))

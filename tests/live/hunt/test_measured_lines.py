@@ -22,7 +22,13 @@ ADDED = {
     "what_stays": "sessions",
     "what_stays_listed": "pending",
 }
-REPLACED = {"attribute": "log.text", "slot": "chain.head", "module_global": "TEXT", "cell": "cell", "local": "local"}
+REPLACED = {
+    "attribute": "log.text",
+    "slot": "chain.head",
+    "module_global": "TEXTE_ÉTÉ",
+    "cell": "cell",
+    "local": "local",
+}
 # Each leak of leaky.c, its kind, what is seen of it, and the C function that does that.
 OF_EXTENSION = {
     "lost_reference": ("refcount", Act.COUNTED, "measure"),
@@ -72,10 +78,10 @@ def test_the_line_for_each_leak_of_an_extension(start, extension, python):
     assert "C code in leaky takes a reference to these str objects" in lost.advice.cause
 
 
-def test_a_lost_reference_to_an_object_that_is_too_large_for_pymalloc(start, extension):
-    target = start(sys.executable, WATCHED, "lost_large_reference", env=extension(sys.executable))
-    (finding,) = measure(target.pid, hits=3)
-    assert (str(finding.source), finding.stacks[0].act) == (line_marked(WATCHED, "lost_large_reference"), Act.COUNTED)
+@pytest.mark.parametrize(("name", "act"), [("lost_large_reference", Act.COUNTED), ("lost_malloc_in_threads", Act.MADE)])
+def test_an_object_too_large_for_pymalloc_and_a_thread_for_each_request(start, extension, name, act):
+    finding, *_ = measure(start(sys.executable, WATCHED, name, env=extension(sys.executable)).pid, hits=3)
+    assert (str(finding.source), finding.stacks[0].act) == (line_marked(WATCHED, name), act)
 
 
 def test_the_line_in_a_greenlet(start):

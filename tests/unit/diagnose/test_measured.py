@@ -17,9 +17,9 @@ def own(line):
     return Frame(SCRIPT, line, "work")
 
 
-def finding_with(*hits, removals=False):
+def finding_with(*hits, removals=False, source=""):
     """Each is a stack, how many additions it made, and whether their items stayed."""
-    program = Program(items=[], others=[])
+    program = Program(source, items=[], others=[])
     for _ in program.rounds(6):
         program.main.items += blobs(50)
     holder, items = program.address(program.main.items), map(program.address, program.main.items)
@@ -52,6 +52,16 @@ def test_where_items_leave_only_those_that_stay_count():
     hits = ((own(1),), 30, False), ((own(2),), 10, True)
     assert shares(finding_with(*hits, removals=True)) == [(2, 1)]
     assert shares(finding_with(*hits)) == [(1, 0.75), (2, 0.25)]
+
+
+def test_a_line_whose_items_all_leave_is_not_blamed():
+    assert finding_with(((own(1),), 30, False), ((own(1),), 1, True), removals=True).stacks == []
+
+
+def test_nor_is_one_that_runs_a_loop_written_in_c():
+    source = "def work(loop):\n    loop.run_forever()\n    loop.send()"
+    assert finding_with(((HOOKS, own(2)), 10, True), source=source).source == HOOKS[:2]
+    assert finding_with(((HOOKS, own(3)), 10, True), source=source).source == (SCRIPT, 3)
 
 
 @pytest.mark.parametrize(("through_library", "direct", "first"), [(6, 4, 2), (7, 3, 1), (120, 80, 1)])

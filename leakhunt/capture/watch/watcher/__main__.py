@@ -18,6 +18,7 @@ from leakhunt.capture.linux import procfs
 from leakhunt.capture.watch.watcher.allocations import AllocationProbe
 from leakhunt.capture.watch.watcher.blocks import BlockProbe
 from leakhunt.capture.watch.watcher.budget import Budget
+from leakhunt.capture.watch.watcher.children import has_children, may_lose_output
 from leakhunt.capture.watch.watcher.dead_man import DeadMansSwitch
 from leakhunt.capture.watch.watcher.probe import Probe
 from leakhunt.capture.watch.watcher.protocol import Aim, Allocations, Blocks, Catch, Haul, Job
@@ -33,6 +34,10 @@ SHORTEST_REST = 0.025
 ENOUGH_CATCHES = 400
 # In seconds, how long to wait for the target to be at work.
 PATIENCE = 0.1
+HAS_CHILDREN = (
+    "The process has children and unbuffered output, some of which tracing could lose."
+    " Start it without -u or PYTHONUNBUFFERED."
+)
 PARANOIA = Path("/proc/sys/kernel/perf_event_paranoid")
 
 
@@ -48,22 +53,27 @@ class Watcher:
     def __init__(self, interpreter: Interpreter) -> None:
         self._pid, self._target = interpreter.pid, Target(interpreter)
         self._switch, self.budget = DeadMansSwitch(), Budget()
+        self._is_fragile = may_lose_output(self._pid)
         self._blocks_at_once = processor.WATCHPOINTS
         self.catches: list[Catch] = []
 
     def watch(self, aims: list[Aim]) -> str | None:
         """Returns why it cannot."""
-        turns = [_Turn(aim) for aim in aims]
+        turns, refusal = [_Turn(aim) for aim in aims], None
         while turns and _is_wanted(wait=max(self.budget.seconds_until_full, SHORTEST_REST)):
             if not (signal_number := unused_signal(self._pid)):
                 return "The process handles or blocks both SIGURG and SIGWINCH, and a hit needs one that it ignores."
+            if self._is_fragile and has_children(self._pid):
+                refusal = None if self.budget.stops else HAS_CHILDREN
+                continue
+            refusal = None
             turn, began = min(turns, key=lambda turn: turn.seconds), time.monotonic()
             catches = self._serve(turn.aim, signal_number)
             self.catches += catches
             turn.caught += len(catches)
             turn.seconds += time.monotonic() - began + self.budget.seconds_until_full
             turns = [turn for turn in turns if turn.caught < ENOUGH_CATCHES]
-        return None
+        return refusal
 
     def _serve(self, aim: Aim, signal_number: int) -> list[Catch]:
         probe: Probe
@@ -75,7 +85,8 @@ class Watcher:
         else:
             probe = WordProbe(self._target, aim)
         if probe.points:
-            Window(self._pid, probe, signal_number, self.budget, self._switch).keep_open(_is_wanted)
+            window = Window(self._pid, probe, signal_number, self.budget, self._switch)
+            window.keep_open(_is_wanted, self._is_fragile)
         # Busy blocks that spend the budget halfway through a request would show only the leaks of its first half.
         if isinstance(aim, Blocks):
             self._blocks_at_once = 1 if self.budget.is_spent else min(self._blocks_at_once + 1, processor.WATCHPOINTS)

@@ -56,15 +56,14 @@ class AllocationProbe:
     def begin(self) -> None:
         self._began = time.monotonic()
 
-    def note_hit(self, number: int, registers: processor.Registers) -> Moves | None:
-        thread = registers.thread_pointer
+    def note_hit(self, thread: int, number: int, registers: processor.Registers) -> Moves | None:
         if thread == self._follower:
             self._tenants.note_write(number, registers)
             return None
         if self._follower:
             return dict.fromkeys(range(len(self.points)), UNUSED)
         if not (call := self._under_way.get(thread)):
-            if moves := self._note_call(number, registers):
+            if moves := self._note_call(thread, number, registers):
                 return moves
             return self._turn_to_blocks(thread) if self._blocks and self._budget.is_low else None
         if number != call.number:  # one of these functions may call another
@@ -78,7 +77,7 @@ class AllocationProbe:
             return self._turn_to_blocks(thread)
         return {number: self.points[number]}
 
-    def _note_call(self, number: int, registers: processor.Registers) -> Moves | None:
+    def _note_call(self, thread: int, number: int, registers: processor.Registers) -> Moves | None:
         """At a call of the right size, the watchpoint moves to where that returns, to see the block."""
         function, arguments = self._functions[number], registers.arguments
         size = math.prod(arguments[position] for position in (COMMON | ALIGNED)[function])
@@ -88,7 +87,7 @@ class AllocationProbe:
         returns_to = registers.return_address(self._target.word)
         result_at = arguments[0] if function == "posix_memalign" else 0
         call = _Allocation(number, size, self._target.stacks(registers), returns_to, result_at)
-        self._under_way[registers.thread_pointer] = call
+        self._under_way[thread] = call
         return {number: Point(returns_to, is_instruction=True)}
 
     def _turn_to_blocks(self, thread: int) -> Moves:

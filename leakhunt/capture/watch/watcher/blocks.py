@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
+from leakhunt.capture.arch import processor
 from leakhunt.capture.watch.watcher.probe import log_uniform
 from leakhunt.capture.watch.watcher.protocol import Blocks
 from leakhunt.capture.watch.watcher.target import Target
@@ -25,7 +26,7 @@ class BlockProbe:
         self._blocks = {free[int(log_uniform(1, len(free) + 1)) - 1] for _ in range(count) if free}
         self.points = [self._tenants.point_in(block, aim.size) for block in self._blocks]
         self.seconds = log_uniform(SHORTEST_WINDOW, LONGEST_WINDOW)
-        self.note_hit, self.mark, self.catches = self._tenants.note_write, self._tenants.mark, self._tenants.catches
+        self.mark, self.catches = self._tenants.mark, self._tenants.catches
 
     def _free_blocks(self) -> Iterator[int]:
         """In the order that pymalloc will give them out. The lists change as they are read."""
@@ -45,3 +46,6 @@ class BlockProbe:
     def begin(self) -> None:
         for block in self._blocks:
             self._tenants.follow(block, self._aim.size)
+
+    def note_hit(self, thread: int, number: int, registers: processor.Registers) -> None:
+        self._tenants.note_write(number, registers)

@@ -6,6 +6,8 @@ import time
 SHARE = 0.025
 # In seconds, what a stop costs besides the watcher's own time: the trap, the signal, and two wake-ups.
 UNSEEN_PER_STOP = 50e-6
+# In seconds: the trap alone, which takes longest in a virtual machine.
+PER_SILENT_HIT = 20e-6
 # In seconds. Unused time is saved up to this much, which is the most that one request can lose.
 MOST_SAVED = 0.02
 

@@ -19,7 +19,7 @@ class Probe(Protocol):
     def begin(self) -> None:
         """The watchpoints have just been switched on."""
 
-    def note_hit(self, number: int, registers: processor.Registers) -> Moves | None:
+    def note_hit(self, thread: int, number: int, registers: processor.Registers) -> Moves | None:
         """Takes the number of the point. The thread waits meanwhile."""
 
     def mark(self) -> None:

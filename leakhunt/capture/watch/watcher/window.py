@@ -15,8 +15,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
 from leakhunt.capture.linux import perf, procfs
-from leakhunt.capture.linux.ptrace import TRACE_CLONES, WAIT_FOR_THREADS, Request, Tracee
-from leakhunt.capture.watch.watcher.budget import Budget
+from leakhunt.capture.linux.ptrace import TRACE_CLONES, TRACE_FORKS, WAIT_FOR_THREADS, Request, Tracee
+from leakhunt.capture.watch.watcher.budget import PER_SILENT_HIT, Budget
+from leakhunt.capture.watch.watcher.children import has_children
 from leakhunt.capture.watch.watcher.dead_man import DeadMansSwitch
 from leakhunt.capture.watch.watcher.probe import Probe
 from leakhunt.capture.watch.watcher.threads import threads_to_watch
@@ -37,10 +38,12 @@ class Window:
         self._tracees: dict[int, Tracee] = {}
         self._descriptors: dict[int, list[int]] = {}  # for each thread, in the order of the points
         self._files = ExitStack()
-        self._is_over = False
+        self._is_over, self._ends_at_a_fork = False, False
+        self._hits_paid_for = 0
 
-    def keep_open(self, is_wanted: Callable[[], bool]) -> None:
+    def keep_open(self, is_wanted: Callable[[], bool], ends_at_a_fork: bool) -> None:
         """Until the time is up or the budget is spent. Raises OSError if not one thread could be watched."""
+        self._ends_at_a_fork = ends_at_a_fork
         with self._files:
             try:
                 with ThreadPoolExecutor(1) as tracer:
@@ -60,6 +63,8 @@ class Window:
         # Another leakhunt may have its turn.
         if failures and not (self._descriptors and (self._tracees or _has_a_tracer(self._pid))):
             raise failures[0]
+        if self._ends_at_a_fork and has_children(self._pid):  # it has forked just now
+            return
         perf.switch_watchpoints(is_on=True)
         try:
             self._probe.begin()
@@ -78,12 +83,16 @@ class Window:
         self._descriptors[thread] = descriptors
 
     def _seize(self, thread: int) -> None:
-        self._tracees[thread] = Tracee(thread, TRACE_CLONES)
+        self._tracees[thread] = Tracee(thread, TRACE_CLONES | TRACE_FORKS * self._ends_at_a_fork)
 
     def _serve(self, is_wanted: Callable[[], bool]) -> None:
         with open("/proc/thread-self/schedstat", "rb", buffering=0) as times:
-            opened, waited = time.monotonic(), _seconds_waited(times.fileno())
-            while time.monotonic() - opened < min(self._probe.seconds, LONGEST) and is_wanted():
+            opened = counted = time.monotonic()
+            waited = _seconds_waited(times.fileno())
+            while (now := time.monotonic()) - opened < min(self._probe.seconds, LONGEST) and is_wanted():
+                if now - counted >= TICK:
+                    counted = now
+                    self._pay_for_silent_hits()
                 if self._is_over or self._budget.is_spent:
                     return
                 self._switch.press()
@@ -96,6 +105,12 @@ class Window:
                     self._budget.spend(time.thread_time() - began + waited - before, stops=1)
                 elif not signal.sigtimedwait([signal.SIGCHLD], TICK):
                     waited = _seconds_waited(times.fileno())
+
+    def _pay_for_silent_hits(self) -> None:
+        """A thread that has blocked the signal does not stop at a hit, but each one still costs it a trap."""
+        hits = sum(perf.count_hits(each) for descriptors in self._descriptors.values() for each in descriptors)
+        self._budget.spend(max(hits - self._hits_paid_for, 0) * PER_SILENT_HIT)
+        self._hits_paid_for = max(hits, self._hits_paid_for)
 
     def _next_change(self) -> "os.waitid_result | None":
         """It is left waiting. If it were taken, a signal of the target's would be lost if the watcher then died."""
@@ -114,7 +129,7 @@ class Window:
             self._welcome(thread)
         elif reason in (STARTS_A_THREAD, NEW_THREAD):
             self._tracees[thread].request(Request.CONTINUE)
-        elif reason >= signal.NSIG:  # it stays stopped when the kernel lets go of it
+        elif reason >= signal.NSIG:  # it forks, or it has been stopped and stays so when the kernel lets go of it
             self._is_over = True
         elif reason == self._signal:
             self._answer_signal(self._tracees[thread])
@@ -122,12 +137,11 @@ class Window:
             self._tracees[thread].request(Request.CONTINUE, data=reason)
 
     def _welcome(self, thread: int) -> None:
-        """A new thread waits at its first instruction. A raw clone() can also make a new process so."""
-        tracee = Tracee(thread, options=None)
+        """A new thread waits at its first instruction, as does a new process, which ends the window."""
         if not os.path.exists(f"/proc/{self._pid}/task/{thread}"):
-            tracee.request(Request.DETACH)
+            self._is_over = True
             return
-        self._tracees[thread] = tracee
+        tracee = self._tracees[thread] = Tracee(thread, options=None)
         if not _failure(self._set_watchpoints, thread):
             perf.switch_watchpoints(is_on=True)
         tracee.request(Request.CONTINUE)
@@ -139,7 +153,10 @@ class Window:
         descriptors = self._descriptors.get(tracee.thread, [])
         is_hit = source == FROM_DESCRIPTOR and descriptor in descriptors
         try:
-            moves = self._probe.note_hit(descriptors.index(descriptor), tracee.registers) if is_hit else None
+            if not is_hit:
+                return
+            self._hits_paid_for += 1
+            moves = self._probe.note_hit(tracee.thread, descriptors.index(descriptor), tracee.registers)
             for number, point in (moves or {}).items():
                 perf.move_watchpoint(descriptors[number], point)
         finally:

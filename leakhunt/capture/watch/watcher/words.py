@@ -39,7 +39,7 @@ class WordProbe:
             if word.act == Act.REPLACED:
                 self._is_more(number, self._values[number])
 
-    def note_hit(self, number: int, registers: processor.Registers) -> None:
+    def note_hit(self, thread: int, number: int, registers: processor.Registers) -> None:
         word, before = self._words[number], self._values[number]
         value = self._values[number] = self._target.word(word.address)
         if word.act == Act.ADDED and value > before and self._target.type_of(word.holder) == word.type_address:
