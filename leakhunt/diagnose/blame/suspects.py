@@ -57,8 +57,10 @@ def items_of(heap: Heap, finding: Finding) -> Array:
     if finding.kind in ("cycle", "uncollectable") and finding.holders is None:
         return _most_telling(snapshot, objects)
     holders = np.empty(0, int) if finding.holders is None else finding.holders
-    parents = heap.paths.parent[objects]
-    items = objects[(np.isin(parents, holders) | ~np.isin(parents, objects)) & ~np.isin(objects, holders)]
+    parents, is_no_holder = heap.paths.parent[objects], ~np.isin(objects, holders)
+    # Other holders are side tables, as of weak references.
+    is_held = np.isin(heap.shapes.of[parents], heap.shapes.of[holders[:1]]) & is_no_holder
+    items = objects[is_held if is_held.any() else ~np.isin(parents, objects) & is_no_holder]
     # A chain has one first link, and all the others are like it.
     return np.asarray(objects[np.isin(snapshot.type[objects], snapshot.type[items])])
 

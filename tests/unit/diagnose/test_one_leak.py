@@ -155,6 +155,12 @@ def test_a_stale_pointer_in_a_librarys_buffer_takes_no_part_of_the_users_chain()
     assert finding.path == "__main__.total -> Handle -> native memory"
 
 
+def test_lost_large_blocks_that_point_to_others_are_one_leak():
+    program = Program()
+    (finding,) = program.run(lambda: program.unowned.append(Block(20_000, Block(64))), calls=20).diagnose().findings
+    assert (finding.path, finding.objects) == (None, 2 * len(program.unowned))
+
+
 def test_a_librarys_global_state_is_its_variables_though_each_handle_points_to_it():
     program, cloud = with_library()
     context = program.variables["libcloud.so: g_context"] = Block(64)

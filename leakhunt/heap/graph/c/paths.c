@@ -102,9 +102,9 @@ static void adopt(struct search *search, uint8_t traits, uint32_t reason) {
         search->parent[object] = ROOT;
         search->parent_edge[object] = reason;
         place(search, object);
-        if (reason == GARBAGE) drain(search, TIER_POSSIBLE);
+        if (reason == GARBAGE) drain(search, TIER_IN_LARGE_BLOCKS);
     }
-    drain(search, TIER_POSSIBLE);
+    drain(search, TIER_IN_LARGE_BLOCKS);
 }
 
 /* An object is owned elsewhere if even the possible edges leave some of its references unexplained. */
