@@ -101,6 +101,7 @@ class Finding:
     source_text: str | None = None
     stacks: list[Stack] = field(default_factory=list)  # from watchpoints; the first has `source`, if that was measured
     source_basis: Literal["measured", "inferred"] = "inferred"
+    library: str | None = None  # the module that the heap shows to keep it, if that is an installed one
     packages: list[Package] = field(default_factory=list)  # the most responsible first
     evidence: list[Evidence] = field(default_factory=list)
     other_pids: list[int] = field(default_factory=list)

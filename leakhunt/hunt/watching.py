@@ -90,4 +90,5 @@ def suspect_of(history: History, finding: Finding, times_watched: int = 0) -> Su
         is_container = finding.holders is not None and np.isin(finding.holders[:1], containers).any()
         needs_making = not is_container or times_watched >= SILENT_ROUNDS
     made = suspects.items_of(heap, finding) if needs_making or finding.kind == "native" else NOTHING
-    return Suspect(containers, suspects.replaced_object(history, finding), made, finding.kind == "refcount")
+    growth = finding.bytes_per_second / max(finding.bytes, 1)
+    return Suspect(containers, suspects.replaced_object(history, finding), made, growth, finding.kind == "refcount")

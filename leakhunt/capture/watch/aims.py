@@ -40,7 +40,8 @@ class Suspect(NamedTuple):
     containers: Array  # that are added to
     replaced: int | None  # an object in whose place ever larger ones are put
     made: Array  # objects or native blocks, such as are being made all the time
-    with_counts: bool = False
+    growth: float  # by what share of itself it grows in a second
+    with_counts: bool
 
 
 def aims_at(interpreter: Interpreter, heap: Heap, suspects: list[Suspect]) -> list[Aim]:
@@ -89,10 +90,11 @@ def _making(snapshot: Snapshot, suspect: Suspect) -> Iterator[Aim]:
         yield Allocations(_tenant(snapshot, suspect, large[0], header), _size_classes(snapshot.size[large]))
     if sizes[is_small].sum() > least and (head := _list_of_first_class(pools)):
         classes = pools.table["size_class"][pool_rows]
-        one = int(heaviest(is_small, types * pools.geometry.classes + classes).argmax())
+        alike = heaviest(is_small, types * pools.geometry.classes + classes)
+        one, per_second = int(alike.argmax()), float(alike.sum() * suspect.growth)
         pool, size = int(pools.table["address"][pool_rows[one]]), int(pools.block_size[pool_rows[one]])
         header = (int(snapshot.address[made[one]]) - pool - pools.geometry.header_size) % size
-        yield Blocks(_tenant(snapshot, suspect, made[one], header), head + 16 * int(classes[one]), size)
+        yield Blocks(_tenant(snapshot, suspect, made[one], header), head + 16 * int(classes[one]), size, per_second)
 
 
 def _tenant(snapshot: Snapshot, suspect: Suspect, obj: int, header: int) -> Tenant:

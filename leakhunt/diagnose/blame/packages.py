@@ -61,6 +61,7 @@ def _files_involved(heap: Heap, finding: Finding) -> Iterator[str]:
             name = name.rpartition(".")[0]
         return files.get(name, "")
 
+    yield files.get(finding.library or "", "")
     for obj in reversed(way_to(heap, finding)):
         kind, _, name = snapshot.label(heap.paths.parent_edge[obj])
         if kind == Kind.STATIC and name:  # "library: symbol"

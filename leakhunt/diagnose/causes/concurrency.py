@@ -1,7 +1,6 @@
 """The rules of rules.py that are about threads, queues and event loops."""
 
 from leakhunt import units
-from leakhunt.diagnose.causes.custody import library_of
 from leakhunt.diagnose.causes.threads import crowd_of
 from leakhunt.diagnose.finding import Advice
 from leakhunt.diagnose.situation import Situation
@@ -19,7 +18,7 @@ def endless_threads(situation: Situation) -> Advice | None:
     if not (crowd := crowd_of(situation)):
         return None
     cause = "Threads are started and never end. Each keeps its target, its arguments and its locals."
-    library = library_of(situation.heap.paths, crowd.owner) if crowd.owner else None
+    library = crowd.library
     if not library or (crowd.task and situation.is_users_name(situation.function_name(crowd.task))):
         return Advice(
             cause, "Stop each thread when its work is done (look for a close() or shutdown()), or share one pool."

@@ -53,6 +53,10 @@ class Crowd:
         above = paths.ancestry(awaited)[::-1].tolist() if awaited else []
         return self.task or next((obj for obj in above if is_users(paths, obj) or library_of(paths, obj)), None)
 
+    @property
+    def library(self) -> str | None:
+        return library_of(self.heap.paths, owner) if (owner := self.owner) else None
+
     def evidence(self) -> Evidence:
         snapshot, task = self.heap.snapshot, self.task
         frames = [

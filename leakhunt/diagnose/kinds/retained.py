@@ -6,7 +6,7 @@ from leakhunt.diagnose.blame.inference import blame
 from leakhunt.diagnose.blame.loaded_code import LoadedCode
 from leakhunt.diagnose.blame.removal import removing_sites
 from leakhunt.diagnose.causes.rules import advise
-from leakhunt.diagnose.causes.threads import where_they_wait
+from leakhunt.diagnose.causes.threads import crowd_of, where_they_wait
 from leakhunt.diagnose.finding import Advice, Evidence, Finding, fingerprint_of
 from leakhunt.diagnose.kinds.pile import Pile
 from leakhunt.diagnose.situation import Situation
@@ -31,6 +31,7 @@ def finding(pile: Pile, loaded: LoadedCode) -> Finding:
         advice=Advice(cause if pile.is_growing else f"If it grows: {cause}", fix),
         may_be_emptied=bool(removers) or pile.has_lost_items,
         source=source,
+        library=crowd.library if (crowd := crowd_of(pile.situation)) else pile.situation.custody.library,
         evidence=[*where_they_wait(pile.situation), *pile.evidence, *pointers],
         members=pile.members,
         holders=np.concatenate([pile.holders, pile.sharers]),

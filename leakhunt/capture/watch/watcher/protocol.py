@@ -52,6 +52,7 @@ class Blocks(NamedTuple):
     tenant: Tenant
     pools: int  # the head of the list of its pools that have room
     size: int
+    per_second: float  # how many of them the leak takes
 
 
 class Allocations(NamedTuple):
