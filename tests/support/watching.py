@@ -19,7 +19,7 @@ def measure(pid, leaks=1, hits=5):
         watching = Watching(watchpoints, investigation.is_ignored)
         while True:
             watchpoints.stop(pid)
-            assert not (watchpoints.refusals or watchpoints.setbacks)
+            assert not (trouble := watchpoints.refusals | watchpoints.setbacks), trouble
             watchpoints.fill_in(snapshot := take_snapshot(pid))
             history = investigation.add(snapshot)
             if len(history.censuses) >= 3:

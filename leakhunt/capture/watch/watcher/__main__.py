@@ -77,10 +77,11 @@ class Watcher:
 
     def _serve(self, aim: Aim, signal_number: int) -> list[Catch]:
         probe: Probe
+        if isinstance(aim, Allocations) or self._blocks_at_once < processor.WATCHPOINTS:
+            self._wait_for_work()
         if isinstance(aim, Blocks):
             probe = BlockProbe(self._target, aim, self._blocks_at_once)
         elif isinstance(aim, Allocations):
-            self._wait_for_work()
             probe = AllocationProbe(self._target, aim, self.budget)
         else:
             probe = WordProbe(self._target, aim)
