@@ -13,6 +13,7 @@ from leakhunt.capture.watch.watcher.tenants import Tenants
 
 # Of a pool: its first free block, the next pool, and the first and last offsets of blocks that it has never used.
 POOL_HEADER = "<8xQQ16xII"
+ALIGNMENT = 16
 # How far down the free blocks the probe picks, at the least and at the most. Short-lived objects may keep the first
 # ones to themselves, and a request may leak dozens.
 SHALLOWEST, DEEPEST = 128, 2048
@@ -42,11 +43,13 @@ class BlockProbe:
             _, pool, *_ = memory.unpack(POOL_HEADER, aim.pools)
             while pool != aim.pools:
                 block, following, unused, last = memory.unpack(POOL_HEADER, pool)
-                if not block:
+                if not block or pool % ALIGNMENT or unused % ALIGNMENT:
                     return
-                while block:
+                while pool < block <= pool + last and block % ALIGNMENT == 0:
                     yield block
                     block = memory.word(block)
+                if block:  # it has just been taken, and has an object in place of its link
+                    return
                 yield from range(pool + unused, pool + last + 1, aim.size)
                 pool = following
 
