@@ -1,4 +1,4 @@
-"""Builds the C parts: the graph extension, and the stub that is copied into a target."""
+"""Builds the C parts: the graph extension, the stub that walks a heap, and the program that a helper starts as."""
 
 import os
 import platform
@@ -11,6 +11,7 @@ from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
 WALKER = Path("leakhunt/capture/walker")
+LOADER = Path("leakhunt/capture/copy/loader.c")
 GRAPH = Path("leakhunt/heap/graph/c")
 RECORDERS = Path("leakhunt/capture/recorders")
 CAN_CAPTURE = platform.system() == "Linux" and Path(f"leakhunt/capture/arch/{platform.machine()}.h").exists()
@@ -19,20 +20,23 @@ WARNINGS = ["-Wall", "-Wextra", *(["-Werror"] if os.environ.get("LEAKHUNT_WERROR
 STUB_FLAGS = [
     *("-O2", "-std=gnu11", "-fPIE", "-ffreestanding", "-fno-strict-aliasing", "-fno-stack-protector"),
     *("-fcf-protection=none", "-fno-asynchronous-unwind-tables", "-U_FORTIFY_SOURCE"),
-    *("-nostdlib", "-static", "-Wl,--oformat=binary,--build-id=none", f"-Wl,-T,{WALKER / 'in_target/stub.ld'}"),
-    *(f"-I{WALKER}", f"-I{WALKER.parent}"),
+    *("-nostdlib", "-static", f"-I{WALKER}", f"-I{WALKER.parent}"),
 ]
+FLAT_IMAGE = ["-Wl,--oformat=binary,--build-id=none", f"-Wl,-T,{WALKER / 'in_target/stub.ld'}"]
 
 
 class BuildWithStub(build_ext):
     def run(self) -> None:
         super().run()
         if CAN_CAPTURE:
-            package = Path(self.get_ext_fullpath("leakhunt.capture.clone.stub")).parent
-            package.mkdir(parents=True, exist_ok=True)
-            compiler = shlex.split(os.environ.get("CC", "cc"))
-            sources = sorted(WALKER.glob("*/*.c"))
-            subprocess.run([*compiler, *STUB_FLAGS, *WARNINGS, *sources, "-o", package / "stub.bin"], check=True)
+            self.build_without_libc("leakhunt.capture.walker.stub", [*FLAT_IMAGE, *sorted(WALKER.glob("*/*.c"))])
+            self.build_without_libc("leakhunt.capture.copy.loader", [LOADER])
+
+    def build_without_libc(self, name: str, arguments: list[str | Path]) -> None:
+        output = Path(self.get_ext_fullpath(name)).with_name(f"{name.rpartition('.')[2]}.bin")
+        output.parent.mkdir(parents=True, exist_ok=True)
+        compiler = shlex.split(os.environ.get("CC", "cc"))
+        subprocess.run([*compiler, *STUB_FLAGS, *WARNINGS, *arguments, "-o", output], check=True)
 
 
 class WheelForAnyPython(bdist_wheel):

@@ -35,6 +35,7 @@ def headers() -> dict[Path, str]:
         "capture/arch/x86_64_constants.h": [constants(x86_64, "PAGE_SIZE ADDRESS_BITS END_OF_MEMORY")],
         "capture/walker/runtime/protocol.h": [
             enum(protocol.Descriptor, "descriptor"),
+            enum(protocol.Action, "action", "ACTION_"),
             enum(protocol.Role, "role", "ROLE_"),
             enum(protocol.Outcome, "outcome", "OUTCOME_"),
             enum(protocol.Question, "question", "QUESTION_"),
@@ -46,6 +47,7 @@ def headers() -> dict[Path, str]:
             enum(snapshot.Use, "use", "USE_"),
             constants(snapshot, "NO_TEXT IMMORTAL FINALIZED OF_GC_TYPE"),
             constants(protocol, "SPANS_AHEAD CHUNK_LIMIT CUTS_MADE IS_ARENA IS_SIZE CUT_TAG_BITS"),
+            constants(protocol, "ORDERS SPANS_PER_ORDER WORKER_LIMIT"),
             names(roots, "NAME_"),
             *structs(protocol),
             columns(),

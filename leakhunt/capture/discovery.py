@@ -8,7 +8,7 @@ from contextlib import suppress
 import psutil
 
 from leakhunt.capture.arch import require_platform
-from leakhunt.capture.clone.access import reach
+from leakhunt.capture.clone.access import reach, traced_memory
 from leakhunt.capture.cpython.interpreter import find_interpreter
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.processes import POLL_SECONDS, Family, is_leakhunt
@@ -32,9 +32,13 @@ def python_processes() -> list[ListedProcess]:
 def _list(process: psutil.Process) -> ListedProcess:
     version = reason = None
     try:
-        with procfs.explaining_failures(process.pid), reach(process.pid) as access:
-            version = find_interpreter(process.pid, access.memory).version
-            access.require_ready(process.pid)
+        with procfs.explaining_failures(process.pid), traced_memory(process.pid) as memory:
+            if memory:
+                version = find_interpreter(process.pid, memory).version
+                procfs.require_untraced(process.pid)
+            else:
+                with reach(process.pid) as access:
+                    version = find_interpreter(process.pid, access.memory).version
     except (NotPython, ProcessGone):
         raise
     except LeakhuntError as error:

@@ -3,11 +3,12 @@
 import os
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import click
 
 from leakhunt.cli.inspect import open_heap
-from leakhunt.cli.options import SOURCE
+from leakhunt.cli.options import SOURCE, source_options
 from leakhunt.errors import LeakhuntError
 
 FORMATS = ("heapsnapshot", "folded", "parquet")
@@ -19,10 +20,11 @@ FORMATS = ("heapsnapshot", "folded", "parquet")
 @click.option(
     "-o", "--output", type=click.Path(path_type=Path), required=True, help="The file to write; for parquet, the folder."
 )
-def export(source: int | Path, format_: str, output: Path) -> None:
+@source_options
+def export(source: int | Path, format_: str, output: Path, **how: Any) -> None:
     """Write a snapshot in another tool's format.
 
-    SOURCE is a process id or a snapshot file.
+    SOURCE is a process id, a snapshot file or a core file.
 
     \b
     heapsnapshot  for Chrome DevTools and memlab
@@ -39,5 +41,5 @@ def export(source: int | Path, format_: str, output: Path) -> None:
     require_writable(output / "objects.parquet" if is_folder and os.path.isdir(output) else output)
     if isinstance(source, Path) and source.exists() and output.exists() and output.samefile(source):
         raise LeakhuntError(f"{output} is the snapshot itself.", "Give -o another name.")
-    writer.write(open_heap(source), output)
+    writer.write(open_heap(source, **how), output)
     say(f"Wrote {output}.", stderr=True)

@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from leakhunt.cli.options import DURATION, PID, command_to_run, html_option, json_option, values_option
+from leakhunt.cli.options import (
+    DURATION,
+    PID,
+    command_to_run,
+    html_option,
+    json_option,
+    max_pause_option,
+    method_option,
+    root_option,
+    values_option,
+)
 
 if TYPE_CHECKING:
     from leakhunt.diagnose.verdict import Diagnosis
@@ -50,6 +60,8 @@ def hunt_options(command: Callable[..., None]) -> Callable[..., None]:
             metavar="DIR",
             help="Keep the snapshots in this folder.",
         ),
+        method_option,
+        max_pause_option,
         ignore_option,
         values_option,
         html_option,
@@ -99,17 +111,18 @@ def run(command: tuple[str, ...], wait: bool, trace: bool, as_json: bool, html: 
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
+@root_option
 @ignore_option
 @html_option
 @json_option
-def report(files: tuple[Path, ...], ignored: tuple[str, ...], as_json: bool, html: Path | None) -> None:
-    """Give the same verdict as hunt, from saved snapshots.
+def report(files: tuple[Path, ...], root: Path, ignored: tuple[str, ...], as_json: bool, html: Path | None) -> None:
+    """Give the same verdict as hunt, from saved snapshots or core files.
 
     A folder stands for the snapshots that --save put in it.
     """
     from leakhunt.hunt.saved import diagnose_files
 
-    _conclude(diagnose_files(files, ignored), as_json, html)
+    _conclude(diagnose_files(files, ignored, root), as_json, html)
 
 
 def _options(**settings: Any) -> "HuntOptions":

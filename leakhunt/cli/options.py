@@ -4,11 +4,13 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import get_args
 
 import click
 
+from leakhunt.capture.methods import MAX_PAUSE_SECONDS, Method
 from leakhunt.files import require_writable
 
 LARGEST_PID = 2**22
@@ -53,7 +55,7 @@ class ProcessId(click.ParamType):  # type: ignore[type-arg]
 
 
 class SourceArgument(click.ParamType):  # type: ignore[type-arg]
-    """A process id or a snapshot file. A file whose name is a number is given as ./123."""
+    """A process id, a snapshot file or a core file. A file whose name is a number is given as ./123."""
 
     name = "source"
 
@@ -82,6 +84,32 @@ html_option = click.option(
 values_option = click.option(
     "--values", "with_values", is_flag=True, help="Also record dict keys and short values. They may hold secrets."
 )
+method_option = click.option(
+    "--method",
+    type=click.Choice(get_args(Method)),
+    default="auto",
+    show_default=True,
+    help="Read a copy of the process, or a clone. auto copies where that is brief, or a clone may not be safe.",
+)
+max_pause_option = click.option(
+    "--max-pause",
+    type=DURATION,
+    default=f"{MAX_PAUSE_SECONDS:g}s",
+    show_default=True,
+    help="Refuse a copy that would pause the process for longer.",
+)
+root_option = click.option(
+    "--root",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    default="/",
+    metavar="DIR",
+    help="Look for a core file's binaries under this folder.",
+)
+
+
+def source_options(command: Callable[..., None]) -> Callable[..., None]:
+    """How to read a SOURCE."""
+    return method_option(max_pause_option(root_option(command)))
 
 
 def command_to_run(words: Sequence[str]) -> list[str]:

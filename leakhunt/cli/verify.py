@@ -6,14 +6,17 @@ from pathlib import Path
 
 import click
 
-from leakhunt.cli.options import PID, json_option
+from leakhunt.capture.methods import Method
+from leakhunt.cli.options import PID, json_option, max_pause_option, method_option
 
 
 @click.command()
 @click.argument("pid", type=PID, required=False)
 @click.option("--python", metavar="EXE", help="Start this interpreter on built-in workloads instead.")
+@method_option
+@max_pause_option
 @json_option
-def verify(pid: int | None, python: str | None, as_json: bool) -> None:
+def verify(pid: int | None, python: str | None, method: Method, max_pause: float, as_json: bool) -> None:
     """Compare the model with the real allocator and collector."""
     from leakhunt.verify.output import print_comparisons
 
@@ -28,6 +31,6 @@ def verify(pid: int | None, python: str | None, as_json: bool) -> None:
     else:
         from leakhunt.verify.process import verify_process
 
-        comparisons, skipped = verify_process(pid or 0)
+        comparisons, skipped = verify_process(pid or 0, method, max_pause)
     print_comparisons(comparisons, skipped, as_json)
     sys.exit(0 if all(each.ok for each in comparisons) else 1)

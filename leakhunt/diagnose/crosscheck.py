@@ -84,7 +84,7 @@ def _cross_checked(
 ) -> Finding:
     evidence, result = list(finding.evidence), None
     if finding.kind == "fragmentation" and clone and (trimmed := clone.trimmed_bytes()) is not None:
-        text = f"Tried in a clone, malloc_trim(0) returns {units.size(trimmed)}."
+        text = f"Tried in a copy, malloc_trim(0) returns {units.size(trimmed)}."
         evidence.append(Evidence("measured", "checked", text))
     if clone and finding.members is not None:
         evidence += _allocation_stack(heap, finding.members, clone)

@@ -52,6 +52,8 @@ def on_coverage(
     for history in judged + brief:
         if unreadable := history.heap.snapshot.process.unreadable_objects:
             doubts.append(f"{units.counted(unreadable, 'object')} of process {history.pid} could not be read.")
+        if doubt := history.heap.snapshot.process.doubt:
+            remarks.append(f"On the last snapshot of process {history.pid}: {doubt}")
     return doubts if judged or doubts else ["No snapshot was taken."], remarks
 
 

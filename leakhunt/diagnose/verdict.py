@@ -45,7 +45,7 @@ class Diagnosis:
     def seconds_left(self) -> float | None:
         """Until all the growth, explained or not, uses up the memory that was left at the last snapshot."""
         rate = max(sum(finding.bytes_per_second for finding in self.findings if finding.is_leak), self.rss_rate)
-        if self.verdict != "leak" or rate <= 0 or self.censuses[-1].process.runtime:
+        if self.verdict != "leak" or rate <= 0 or not self.censuses[-1].process.was_running:
             return None
         return max(self.censuses[-1].process.memory_room, 0) / rate
 

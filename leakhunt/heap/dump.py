@@ -48,6 +48,7 @@ def dumped_process(runtime: str, name: str, taken: float, pid: int = 0) -> Proce
         memory_limit=None,
         memory_room=0,
         runtime=runtime,
+        method="dump",
     )
 
 

@@ -69,6 +69,13 @@ class Process:
     is_free_threaded: bool = False
     hunted_with: int | None = None  # the pid that a hunt was given, for this process and the others that it covered
     planned_seconds: float = 0.0  # a timed hunt's `--for`
+    method: str = "clone"  # how it was read: copy, clone, core, or dump for another runtime's
+    doubt: str | None = None  # sentences on what may be wrong in the snapshot, or is missing from it
+
+    @property
+    def was_running(self) -> bool:
+        """A dump or a core tells neither the process's age nor how much memory it had left."""
+        return not self.runtime and self.method != "core"
 
     @property
     def interpreter(self) -> str:

@@ -9,11 +9,12 @@ from pathlib import Path
 
 from leakhunt import units
 from leakhunt.capture.attach import capture
-from leakhunt.capture.clone.headroom import volunteer_for_oom_killer
 from leakhunt.capture.discovery import wait_for_python
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.launching import LaunchedProgram
+from leakhunt.capture.linux.memory_limits import volunteer_for_oom_killer
 from leakhunt.capture.linux.processes import Family
+from leakhunt.capture.methods import MAX_PAUSE_SECONDS, Method
 from leakhunt.capture.watch.sampler import Sampler
 from leakhunt.capture.watch.start_up import wait_for_imports
 from leakhunt.diagnose.kinds.survey import fastest_growing
@@ -22,7 +23,7 @@ from leakhunt.errors import LeakhuntError, NotPython, ProcessGone
 from leakhunt.files import require_writable
 from leakhunt.heap import file
 from leakhunt.hunt.saved import SUFFIX
-from leakhunt.hunt.schedule import DEFAULT_LENGTH, ENDLESS, FIRST_WAITS, Round, counted_rounds, timed_rounds
+from leakhunt.hunt.schedule import DEFAULT_LENGTH, ENDLESS, FIRST_WAITS, Round, counted_rounds, rest_after, timed_rounds
 from leakhunt.report.progress import Progress
 
 # A program that leakhunt starts is done with its imports when it has had no new module for this long.
@@ -40,6 +41,8 @@ class HuntOptions:
     ignored: tuple[str, ...]
     save: Path | None
     with_values: bool
+    method: Method = "auto"
+    max_pause: float = MAX_PAUSE_SECONDS
 
     def __post_init__(self) -> None:
         if not self.save:
@@ -62,6 +65,7 @@ class Hunt:
         self._progress = Progress(animated=not program)
         self._sampler = Sampler(min(options.every, (options.seconds or math.inf) / FIRST_WAITS) / SLOTS)
         self._not_python: LeakhuntError = ProcessGone(family.root)
+        self._rests: dict[int, float] = {}
 
     def run(self) -> Diagnosis:
         volunteer_for_oom_killer()
@@ -87,8 +91,8 @@ class Hunt:
             wait_for_python(family)
             wait_for_imports(family, min(options.every, START_UP_SECONDS), at_most=DEFAULT_LENGTH * options.every / 3)
         if options.rounds is None:
-            return timed_rounds(family, options.planned_seconds, options.every, self._sampler.has_moved)
-        return counted_rounds(family, options.rounds, options.every)
+            return timed_rounds(family, options.planned_seconds, options.every, self._sampler.has_moved, self._rests)
+        return counted_rounds(family, options.rounds, options.every, self._rests)
 
     def _take_rounds(self) -> None:
         number = 0
@@ -118,7 +122,14 @@ class Hunt:
         with self._sampler.capturing(pid), ExitStack() as stack:
             try:
                 taken = stack.enter_context(
-                    capture(pid, with_values=options.with_values, for_experiments=due.may_be_last)
+                    capture(
+                        pid,
+                        with_values=options.with_values,
+                        for_experiments=due.may_be_last,
+                        method=options.method,
+                        max_pause=options.max_pause,
+                        announce=self._announce,
+                    )
                 )
             except (NotPython, ProcessGone) as error:
                 self._not_python = error if pid == self._family.root else self._not_python
@@ -132,6 +143,7 @@ class Hunt:
                     self._progress.done(f"{due.title}: {error.problem}")
                 return
             snapshot = taken.snapshot
+            self._rests[pid] = rest_after(snapshot.process)
             snapshot.process = replace(
                 snapshot.process, hunted_with=self._family.root, planned_seconds=options.planned_seconds
             )
@@ -147,6 +159,11 @@ class Hunt:
         self._progress.round_done(
             due.title, history.censuses, fastest_growing(history, GROWERS_SHOWN) if shows_suspects else None
         )
+
+    def _announce(self, sentence: str) -> None:
+        """Only before the first long copy."""
+        if not any(self._rests.values()):
+            self._progress.done(sentence)
 
     def _describe_end(self, rounds: int) -> str:
         after = f"after {units.counted(rounds, 'round')}"

@@ -3,16 +3,16 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from leakhunt.capture.files import OWN_ROOT, process_in, snapshot_in
 from leakhunt.diagnose.verdict import Diagnosis, Investigation
 from leakhunt.errors import LeakhuntError
-from leakhunt.heap.readers import open_process, open_snapshot
 from leakhunt.heap.snapshot import Process
 from leakhunt.report.progress import Progress
 
 SUFFIX = ".leakhunt"
 
 
-def diagnose_files(paths: Iterable[Path], ignored: tuple[str, ...] = ()) -> Diagnosis:
+def diagnose_files(paths: Iterable[Path], ignored: tuple[str, ...] = (), root: Path = OWN_ROOT) -> Diagnosis:
     files = []
     for path in paths:
         found = sorted(path.glob(f"*{SUFFIX}")) if path.is_dir() else [path]
@@ -20,13 +20,13 @@ def diagnose_files(paths: Iterable[Path], ignored: tuple[str, ...] = ()) -> Diag
             raise LeakhuntError(f"{path} has no {SUFFIX} files in it.", "Name the snapshot files themselves.")
         files += found
     # The same snapshot given twice counts once.
-    by_process = {open_process(path): path for path in files}
+    by_process = {process_in(path, root): path for path in files}
     _require_one_subject(by_process)
     investigation = Investigation(ignored=ignored)
     with Progress() as progress:
         for process in sorted(by_process, key=lambda process: process.uptime):
             progress.doing(f"Reading {by_process[process]}")
-            investigation.add(open_snapshot(by_process[process]))
+            investigation.add(snapshot_in(by_process[process], root))
         return investigation.conclude(_still_running(list(by_process)))
 
 

@@ -3,10 +3,15 @@
 import itertools
 import random
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from leakhunt.capture.linux.processes import Family
+from leakhunt.capture.methods import SHORT_PAUSE_SECONDS
+from leakhunt.heap.snapshot import Process
+
+Rests = Mapping[int, float]  # by pid, the seconds that must pass after its latest snapshot
+NO_RESTS: Rests = {}
 
 ENDLESS = 0
 # A wait is up to this share longer or shorter than --every.
@@ -21,6 +26,8 @@ LATER_SNAPSHOTS = (5.6, 9, 12.8, 15.2, 19.4, 24.2, 30)
 LONGER_BY = 0.25
 # Workers that come and go are taken up no more often than this share of the time so far, so a long hunt stays cheap.
 NEWCOMER_SHARE = 0.05
+# After a long copy a process runs for this many times its pause, so that it stands still for a twentieth of a hunt.
+REST_PER_PAUSE = 19
 
 
 @dataclass(frozen=True)
@@ -36,13 +43,18 @@ def waits(every: float, count: int) -> list[float]:
     return random.sample(spread, count)
 
 
-def counted_rounds(family: Family, rounds: int, every: float) -> Iterator[Round]:
+def rest_after(snapshot_of: Process) -> float:
+    is_long_copy = snapshot_of.method == "copy" and snapshot_of.pause_ms > 1e3 * SHORT_PAUSE_SECONDS
+    return REST_PER_PAUSE * snapshot_of.pause_ms / 1e3 if is_long_copy else 0.0
+
+
+def counted_rounds(family: Family, rounds: int, every: float, rests: Rests = NO_RESTS) -> Iterator[Round]:
     """Exactly so many of each process, unless all have ended."""
     batches = map(waits, itertools.repeat(every), itertools.repeat(FIRST_WAITS) if rounds == ENDLESS else [rounds - 1])
     began = time.monotonic()
     for number, wait in enumerate(itertools.chain([0.0], itertools.chain.from_iterable(batches)), 1):
         # However long a round took, the target gets a rest.
-        family.wait(max(began + wait - time.monotonic(), wait / 2))
+        family.wait(max(began + wait - time.monotonic(), wait / 2, *(rests.get(pid, 0) for pid in family.running())))
         began = time.monotonic()
         if not (running := family.running()):
             return
@@ -59,18 +71,22 @@ class _Plan:
     due: list[float] = field(default_factory=list)
     last: float = 0
     taken: int = 0
+    rested: float = 0  # when the rest after a long copy is over
 
     def is_due(self, now: float, has_moved: bool) -> bool:
         return now >= self.due[0] if self.due else has_moved and now >= self.last + LONGER_BY * (self.last - self.began)
 
-    def note_snapshot(self, rest: float) -> None:
+    def note_snapshot(self, rest: float, long_rest: float) -> None:
         """Those that a slow round has overrun are left out, and the target gets a rest."""
         self.last, self.taken = time.monotonic(), self.taken + 1
+        self.rested = self.last + long_rest
         self.due = [due for due in self.due[1:] if due > self.last]
         self.due[:1] = [max(due, self.last + rest) for due in self.due[:1]]
 
 
-def timed_rounds(family: Family, seconds: float, every: float, has_moved: Callable[[int], bool]) -> Iterator[Round]:
+def timed_rounds(
+    family: Family, seconds: float, every: float, has_moved: Callable[[int], bool], rests: Rests = NO_RESTS
+) -> Iterator[Round]:
     """Each process has its own plan, so that a worker that starts late is seen as closely as the first ones."""
     every = min(every, seconds / FIRST_WAITS)
     began = next_newcomers = time.monotonic()
@@ -86,20 +102,25 @@ def timed_rounds(family: Family, seconds: float, every: float, has_moved: Callab
             plans |= {pid: _Plan(now, list(due)) for pid in new}
             next_newcomers = now + NEWCOMER_SHARE * max(now - began - DEFAULT_LENGTH * every, 0)
         # Where snapshots are slow, the hunt overruns its time rather than end with too few.
-        is_over = now >= end and max(plan.taken for plan in plans.values()) >= 2
-        if pids := [pid for pid, plan in plans.items() if now >= end or _is_due(plan, now, end, has_moved(pid))]:
+        is_rested = all(now >= plan.rested for plan in plans.values())
+        is_over = now >= end and is_rested and max(plan.taken for plan in plans.values()) >= 2
+        if pids := [
+            pid for pid, plan in plans.items() if (is_rested if now >= end else _is_due(plan, now, end, has_moved(pid)))
+        ]:
             may_be_last = now >= end or any(plans[pid].taken >= FIRST_WAITS for pid in pids)
             yield Round(f"At {now - began:.0f} s of at most {seconds:.0f}", pids, may_be_last)
             for pid in pids:
-                plans[pid].note_snapshot(rest=every / 4)
+                plans[pid].note_snapshot(rest=every / 4, long_rest=rests.get(pid, 0))
         if is_over:
             return
-        next_due = min([end, *(plan.due[0] for plan in plans.values() if plan.due)])
+        next_due = min([end, *(max(plan.due[0], plan.rested) for plan in plans.values() if plan.due)])
         family.wait(min(max(next_due - time.monotonic(), every / 20), every / 3))
 
 
 def _is_due(plan: _Plan, now: float, end: float, has_moved: bool) -> bool:
     """Past its plan, a process gets no extra snapshot if the last one is near."""
+    if now < plan.rested:
+        return False
     is_far_from_end = end - now > LONGER_BY * (now - plan.began)
     # One at half time lets a hunt that is interrupted after that be clean.
     passed_half_time = plan.last < (plan.began + end) / 2 <= now

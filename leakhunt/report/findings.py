@@ -66,6 +66,7 @@ def snapshots_document(diagnosis: Diagnosis) -> list[dict[str, Any]]:
             "bytes": census.bytes,
             "rss": census.process.rss,
             "pause_ms": census.process.pause_ms,
+            "method": census.process.method,
             "time": census.process.taken,
             "python": census.process.python,
         }
@@ -203,5 +204,6 @@ def summary(diagnosis: Diagnosis) -> Iterator[str]:
         yield f"At this rate {what} in {units.duration(diagnosis.seconds_left)}."
     across = f" of {len(latest)} processes" if len(latest) > 1 else ""
     span, pause = processes[-1].uptime - processes[0].uptime, max(process.pause_ms for process in processes)
-    paused = f", longest pause {pause:.0f} ms" if is_measured else ""
+    methods = " and ".join(sorted({process.method for process in processes} & {"copy", "clone"}))
+    paused = f", by {methods}, longest pause {pause:.0f} ms" if methods and is_measured else ""
     yield f"{units.counted(len(processes), 'snapshot')}{across} in {units.duration(span)}{paused}"

@@ -43,6 +43,8 @@ def _totals(snapshot: Snapshot) -> dict[str, Any]:
         "bytes": snapshot.object_bytes,
         "rss": process.rss,
         "pause_ms": process.pause_ms,
+        "method": process.method,
+        "doubt": process.doubt,
         "unreadable_objects": process.unreadable_objects,
     }
 
@@ -52,10 +54,11 @@ def _describe(snapshot: Snapshot) -> str:
     if process.runtime:
         live = units.counted(snapshot.object_count, "live object")
         return f"{process.name}, {process.runtime}: {live}, {units.size(snapshot.object_bytes)}"
+    how = "from a core" if process.method == "core" else f"by {process.method}, paused {process.pause_ms:.0f} ms"
     unreadable = f", {process.unreadable_objects:,} of them unreadable" if process.unreadable_objects else ""
     return (
         f"{process.name} {process.pid}, {process.interpreter}: {snapshot.object_count:,} objects{unreadable},"
-        f" {units.size(snapshot.object_bytes)} of RSS {units.size(process.rss)}, paused {process.pause_ms:.0f} ms"
+        f" {units.size(snapshot.object_bytes)} of RSS {units.size(process.rss)}, {how}"
     )
 
 

@@ -51,7 +51,7 @@ def print_memory(report: MemoryReport, live: LiveFigures, as_json: bool) -> None
             " such as the one it was forked from."
         )
     if live.malloc_trim is not None:
-        say(f"Tried in a clone, malloc_trim(0) returns {units.size(live.malloc_trim)}.")
+        say(f"Tried in a copy, malloc_trim(0) returns {units.size(live.malloc_trim)}.")
     _print_pymalloc(report)
     _print_section(
         "Native memory, by probable owner", [(each.bytes, each.blocks, each.path) for each in report.native_owners]
@@ -133,6 +133,7 @@ def _document(report: MemoryReport, live: LiveFigures) -> dict[str, object]:
     process, footprint = report.process, report.footprint
     return {
         "pid": process.pid,
+        "method": process.method,
         "rss": footprint.rss,
         "rows": [row._asdict() for row in footprint.rows],
         "unexplained": footprint.unexplained,

@@ -1,6 +1,7 @@
-"""`leakhunt verify PID`: takes a snapshot, has its clone make experiments, and compares the model with them."""
+"""`leakhunt verify PID`: takes a snapshot, has its copy or clone make experiments, and compares the model with them."""
 
 from leakhunt.capture.attach import capture
+from leakhunt.capture.methods import MAX_PAUSE_SECONDS, Method
 from leakhunt.diagnose.comparison import Comparison
 from leakhunt.errors import LeakhuntError
 from leakhunt.heap.graph.analysis import Heap
@@ -10,14 +11,16 @@ from leakhunt.verify import live
 ATTEMPTS = 5
 
 
-def verify_process(pid: int) -> tuple[list[Comparison], list[str]]:
+def verify_process(
+    pid: int, method: Method = "auto", max_pause: float = MAX_PAUSE_SECONDS
+) -> tuple[list[Comparison], list[str]]:
     """The comparisons, and why any were left out."""
     for _ in range(ATTEMPTS):
-        with capture(pid, for_experiments=True) as taken:
+        with capture(pid, for_experiments=True, method=method, max_pause=max_pause) as taken:
             snapshot, clone = taken.snapshot, taken.experiments
             if not clone:
                 raise LeakhuntError(
-                    f"A real collection in a clone of process {pid} needs more memory than it has left.",
+                    f"A real collection in a copy or a clone of process {pid} needs more memory than is left.",
                     "Use `verify --python EXE` instead.",
                 )
             unreachable, table, mallinfo = clone.unreachable(), clone.pymalloc_table(), clone.mallinfo()

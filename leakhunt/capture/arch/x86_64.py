@@ -8,7 +8,9 @@ MACHINE = "x86_64"
 PAGE_SIZE = 4096
 ADDRESS_BITS = 47  # Linux maps nothing higher, unless a program asks for such an address
 END_OF_MEMORY = (1 << ADDRESS_BITS) - PAGE_SIZE
+HUGE_PAGE_SIZE = 2 << 20
 
+ELF_MACHINE = 62  # EM_X86_64
 SECCOMP_ARCHITECTURE = 0xC000003E  # AUDIT_ARCH_X86_64
 EXTENDED_STATE_NOTE = 0x202  # NT_X86_XSTATE
 EXTENDED_STATE_LIMIT = 16384
@@ -29,6 +31,7 @@ SYSTEM_CALLS = {
     "rt_sigprocmask": 14,
     "rt_sigreturn": 15,
     "readv": 19,
+    "writev": 20,
     "select": 23,
     "mremap": 25,
     "mincore": 27,
@@ -39,7 +42,9 @@ SYSTEM_CALLS = {
     "alarm": 37,
     "getpid": 39,
     "accept": 43,
+    "sendto": 44,
     "recvfrom": 45,
+    "sendmsg": 46,
     "recvmsg": 47,
     "clone": 56,
     "exit": 60,
@@ -54,6 +59,9 @@ SYSTEM_CALLS = {
     "futex": 202,
     "sched_getaffinity": 204,
     "restart_syscall": 219,
+    "timer_create": 222,
+    "timer_settime": 223,
+    "timer_delete": 226,
     "clock_gettime": 228,
     "clock_nanosleep": 230,
     "exit_group": 231,
@@ -75,6 +83,7 @@ SYSTEM_CALLS = {
 
 # `mov $15, %rax` or `%eax`, then `syscall`. Every libc has it, for its signal handlers to return to.
 SIGRETURN_CODE = re.compile(rb"(?:\x48\xc7\xc0|\xb8)\x0f\x00\x00\x00\x0f\x05")
+CALL_AND_RETURN_CODE = re.compile(rb"\x0f\x05\xc3")  # `syscall`, then `ret`
 SYSTEM_CALL_LENGTH = 2
 RED_ZONE = 128
 DIRECTION_FLAG = 0x400
@@ -87,6 +96,7 @@ _PTRACE_ORDER = (
 )
 _FRAME_ORDER = "r8 r9 r10 r11 r12 r13 r14 r15 rdi rsi rbp rbx rdx rax rcx rsp rip eflags"
 _ARGUMENT_ORDER = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")
+_SYSTEM_CALL_ORDER = ("rdi", "rsi", "rdx", "r10", "r8", "r9")
 
 
 class Registers(ctypes.Structure):
@@ -106,11 +116,20 @@ class Registers(ctypes.Structure):
 
     @property
     def system_call_arguments(self) -> list[int]:
-        return [self.rdi, self.rsi, self.rdx, self.r10, self.r8, self.r9]
+        return [getattr(self, name) for name in _SYSTEM_CALL_ORDER]
 
     @property
     def result(self) -> int:
         return int(self.rax)
+
+    @property
+    def thread_pointer(self) -> int:
+        return int(self.fs_base)
+
+    @property
+    def words(self) -> list[int]:
+        """Those that may hold a pointer to a block."""
+        return [getattr(self, name) % 2**64 for name in _FRAME_ORDER.split()]
 
     def changed(self, **values: int) -> "Registers":
         copy = Registers.from_buffer_copy(self)
@@ -123,9 +142,23 @@ class Registers(ctypes.Structure):
         flags = self.eflags & ~DIRECTION_FLAG
         return self.changed(rip=function, rsp=stack, orig_rax=NO_SYSTEM_CALL, rax=0, eflags=flags, **passed)
 
+    def returning(self, result: int) -> "Registers":
+        """At the end of a system call: with another result."""
+        return self.changed(rax=result, orig_rax=NO_SYSTEM_CALL)
+
+    def repeating_system_call(self, arguments: list[int], instruction: int, stack: int) -> "Registers":
+        """At the end of a system call: makes it again, with the instruction at this address."""
+        passed = dict(zip(_SYSTEM_CALL_ORDER, arguments, strict=True))
+        return self.changed(rip=instruction, rsp=stack, rax=self.orig_rax, orig_rax=NO_SYSTEM_CALL, **passed)
+
     def postponing_sigreturn(self, sigreturn: int) -> "Registers":
         """At the entry of rt_sigreturn: makes a harmless call instead, and then comes back to make the real one."""
         return self.changed(orig_rax=SYSTEM_CALLS["getpid"], rip=sigreturn)
+
+
+def thread_pointer_of(pthread: int) -> int:
+    """Takes what pthread_self() gives, which for both glibc and musl is the thread pointer itself."""
+    return pthread
 
 
 def has_shadow_stack(status: dict[str, str]) -> bool:

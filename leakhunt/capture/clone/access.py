@@ -8,7 +8,7 @@ import os
 import signal
 import socket
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -49,14 +49,30 @@ class Access:
 
 @contextmanager
 def reach(pid: int) -> Iterator[Access]:
-    if (process := procfs.status(pid)["Tgid"]) != str(pid):
-        raise LeakhuntError(f"{pid} is a thread.", f"Give the id of its process, {process}.")
+    _require_process(pid)
     if pid == os.getpid():
         access = Access(Memory.of(pid), _with_own_thread)
     else:
         access = _through_listener(pid) or _through_ptrace(pid)
     with closing(access.memory):
         yield access
+
+
+@contextmanager
+def traced_memory(pid: int) -> Iterator[Memory | None]:
+    """None if the process is leakhunt's own, or leakhunt may not trace it. Then it can only be cloned."""
+    _require_process(pid)
+    with ExitStack() as stack:
+        memory = None
+        if pid != os.getpid():
+            with suppress(PermissionError, NotPython):
+                memory = stack.enter_context(closing(_through_ptrace(pid).memory))
+        yield memory
+
+
+def _require_process(pid: int) -> None:
+    if (process := procfs.status(pid)["Tgid"]) != str(pid):
+        raise LeakhuntError(f"{pid} is a thread.", f"Give the id of its process, {process}.")
 
 
 def _through_ptrace(pid: int) -> Access:
@@ -134,6 +150,10 @@ def _through_listener(pid: int) -> Access | None:
         with suppress(PermissionError):
             return _through_ptrace(pid)
         raise _no_answer(pid) from error
+    except LeakhuntError:  # it is stopped or frozen, and so is its listener
+        with suppress(PermissionError):
+            return _through_ptrace(pid)
+        raise
     except OSError:
         return None
 

@@ -7,7 +7,7 @@ dead tracer, because it restarts timeouts. Normally the state is put back from o
 import signal
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from leakhunt.capture.arch import processor
 from leakhunt.capture.clone import seccomp
@@ -15,6 +15,8 @@ from leakhunt.capture.clone.safepoints import SafePoints
 from leakhunt.capture.cpython.interpreter import Interpreter
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.ptrace import INTERRUPT_STOP, SYSTEM_CALL_STOP, Request, Tracee
+from leakhunt.capture.linux.tracing import as_tracer
+from leakhunt.capture.transfers import finish_if_cut_short
 from leakhunt.errors import LeakhuntError, ProcessGone
 
 PATIENCE_SECONDS = 5.0
@@ -74,24 +76,12 @@ class Borrowed:
 
 
 def require_traceable(pid: int) -> None:
+    procfs.require_untraced(pid)
     status = procfs.status(pid)
-    if status["TracerPid"] != "0" and _stays_traced(pid):
-        raise LeakhuntError(
-            f"Process {pid} is being traced by {status['TracerPid']}.", "Detach that debugger or strace first."
-        )
     if status.get("Seccomp") == "1":
         raise LeakhuntError(f"Process {pid} is in strict seccomp mode.", "Any attempt to attach would kill it.")
     if processor.has_shadow_stack(status):
         raise LeakhuntError(f"Process {pid} has a shadow stack.", "Restart it without glibc.cpu.hwcaps=SHSTK.")
-
-
-def _stays_traced(pid: int) -> bool:
-    """Another leakhunt lets go within milliseconds."""
-    for _ in range(100):
-        time.sleep(0.01)
-        if procfs.status(pid)["TracerPid"] == "0":
-            return False
-    return True
 
 
 def with_borrowed_thread(interpreter: Interpreter, work: Callable[[Borrowed], int]) -> tuple[int, float]:
@@ -101,10 +91,8 @@ def with_borrowed_thread(interpreter: Interpreter, work: Callable[[Borrowed], in
     deadline = time.monotonic() + PATIENCE_SECONDS
     while time.monotonic() < deadline:
         for thread in points.candidates():
-            # The kernel lets go when the tracing thread ends, whatever went wrong, and Ctrl-C never lands in it.
-            with ThreadPoolExecutor(1) as tracer:
-                if outcome := tracer.submit(_try_thread, interpreter, points, thread, work).result():
-                    return outcome
+            if outcome := as_tracer(partial(_try_thread, interpreter, points, thread, work), PATIENCE_SECONDS):
+                return outcome
         if not procfs.is_running(pid):
             raise ProcessGone(pid)
         procfs.require_awake(pid)
@@ -131,7 +119,9 @@ def _try_thread(
             "It is frozen, as by `docker pause`, or stuck in the kernel. Try again when it runs.",
         ) from error
     if stop != INTERRUPT_STOP or not points.is_safe(tracee):
-        tracee.request(Request.DETACH, data=stop if stop < signal.NSIG else 0)
+        if stop == INTERRUPT_STOP:
+            finish_if_cut_short(interpreter, tracee)
+        tracee.let_go(stop)
         return None
     seccomp.require_permissive(interpreter.pid, tracee)
     result = work(Borrowed(interpreter, tracee, points.sigreturns[0]))

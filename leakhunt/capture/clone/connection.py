@@ -1,25 +1,23 @@
 """Has the target clone itself, and connects to the clone."""
 
-import fcntl
 import os
 import secrets
-import struct
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from io import BufferedWriter, FileIO
-from typing import BinaryIO
 
 import psutil
 
 from leakhunt.capture.clone import stub
 from leakhunt.capture.clone.access import Lend
-from leakhunt.capture.clone.headroom import volunteer_for_oom_killer
 from leakhunt.capture.cpython.gil import gil_was_kept, require_awake_gil_holder
 from leakhunt.capture.cpython.interpreter import Interpreter
 from leakhunt.capture.linux import procfs
+from leakhunt.capture.linux.memory_limits import volunteer_for_oom_killer
 from leakhunt.capture.linux.processes import CLONE_PREFIX, THREAD_PREFIX
+from leakhunt.capture.walker.pipes import Pipes
 from leakhunt.capture.walker.protocol import Descriptor
 from leakhunt.errors import LeakhuntError
 
@@ -28,11 +26,7 @@ CLONE_PATIENCE_SECONDS = 30.0
 START_PATIENCE_SECONDS = 2.0
 # How long after its patience has run out the stub's thread may take to end, on a busy machine.
 LEAVING_SECONDS = 1.0
-# By default, this is the largest pipe that Linux lets an ordinary user ask for.
-PIPE_SIZE = 1 << 20
 GREETING = b"!"
-# What reading a clone raises if it is gone, or sends nonsense.
-SIGNS_OF_AN_EARLY_END = (EOFError, ValueError, IndexError, struct.error)
 
 
 class NotCloned(LeakhuntError):
@@ -42,20 +36,10 @@ class NotCloned(LeakhuntError):
 @dataclass(frozen=True)
 class Clone:
     pid: int
-    requests: BinaryIO
-    data: FileIO
+    pipes: Pipes
     held_seconds: float  # how long a thread of the target was borrowed
     taken: float
     uptime: float
-
-    def send(self, request: bytes) -> None:
-        self.requests.write(request)
-        self.requests.flush()
-
-    def close(self) -> None:
-        with suppress(BrokenPipeError):
-            self.requests.close()
-        self.data.close()
 
 
 @contextmanager
@@ -71,12 +55,10 @@ def cloned(interpreter: Interpreter, lend: Lend, arm: stub.Arm | None) -> Iterat
     with (
         _open_pipe(pid, Descriptor.DATA_READER, "r") as data,
         BufferedWriter(_open_pipe(pid, Descriptor.JOB_WRITER, "w")) as requests,
+        closing(Pipes(requests, data)) as pipes,
     ):
-        with suppress(PermissionError):
-            fcntl.fcntl(data, fcntl.F_SETPIPE_SZ, PIPE_SIZE)
-        with closing(Clone(pid, requests, data, held, taken, uptime)) as clone:
-            clone.send(GREETING)
-            yield clone
+        pipes.send(GREETING)
+        yield Clone(pid, pipes, held, taken, uptime)
 
 
 def _open_pipe(pid: int, number: Descriptor, mode: str) -> FileIO:

@@ -10,11 +10,12 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
 from leakhunt.capture.arch import processor
-from leakhunt.capture.clone.connection import SIGNS_OF_AN_EARLY_END, NotCloned
+from leakhunt.capture.clone.connection import NotCloned
 from leakhunt.capture.clone.headroom import Headroom
 from leakhunt.capture.clone.stub import Arm
 from leakhunt.capture.cpython.interpreter import Interpreter
 from leakhunt.capture.linux import procfs
+from leakhunt.capture.walker.pipes import SIGNS_OF_AN_EARLY_END
 from leakhunt.capture.walker.protocol import SPANS_AHEAD
 
 RENEW_EVERY_SECONDS = 0.005

@@ -1,19 +1,15 @@
 """Refuses a target so near a limit on tasks, address space or committed memory that a capture would starve it."""
 
-from pathlib import Path
-
 from leakhunt import units
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.cgroups import cgroups_of
+from leakhunt.capture.linux.memory_limits import commit_shortage
 from leakhunt.errors import LeakhuntError
 
 # A thread, the clone and its fork for an experiment, and as many again left for the target.
 TASKS = 6
 # A new thread gets a stack, and glibc reserves twice 64 MB to align its arena. CPython aborts if malloc then fails.
 SPACES = (("Max address space", "VmSize", 160 << 20, "--as"), ("Max data size", "VmData", 32 << 20, "--data"))
-OVERCOMMIT_MODE, NEVER_OVERCOMMIT = Path("/proc/sys/vm/overcommit_memory"), "2"
-# The kernel keeps up to 136 MB of CommitLimit from an ordinary process. The rest is for it to go on allocating.
-COMMIT_RESERVE = 200 << 20
 
 
 def require_room_under_limits(pid: int, status: dict[str, str]) -> None:
@@ -37,17 +33,3 @@ def require_room_under_limits(pid: int, status: dict[str, str]) -> None:
             f" CommitLimit is {units.size(shortage)} too low.",
             "Raise vm.overcommit_ratio or vm.overcommit_kbytes, or add swap.",
         )
-
-
-def commit_shortage(status: dict[str, str], clones: int) -> int:
-    """By how many bytes so many clones would overdraw the machine's CommitLimit, where the kernel enforces that.
-
-    Each is charged for all of the target's private, writable mappings. leakhunt's analysis takes up to as much again
-    as the heap.
-    """
-    if not OVERCOMMIT_MODE.exists() or OVERCOMMIT_MODE.read_text().strip() != NEVER_OVERCOMMIT:
-        return 0
-    machine = procfs.memory_of_machine()
-    each = procfs.size_in(status, "VmData") + procfs.size_in(status, "VmStk")
-    needed = clones * each + procfs.size_in(status, "RssAnon") + COMMIT_RESERVE
-    return needed - (procfs.size_in(machine, "CommitLimit") - procfs.size_in(machine, "Committed_AS"))

@@ -7,6 +7,7 @@ from leakhunt.capture.arch import processor
 from leakhunt.capture.cpython.interpreter import Interpreter
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.ptrace import Tracee
+from leakhunt.capture.linux.threads import has_stack_room
 from leakhunt.errors import LeakhuntError
 
 # Waits that hold no libc lock and that the kernel resumes unnoticed, and then those that may end with EINTR.
@@ -22,8 +23,6 @@ WAITS = {processor.SYSTEM_CALLS[name]: name for name in RESUMED + INTERRUPTED}
 FUTEX_COMMAND, FUTEX_WAIT, FUTEX_WAIT_BITSET, MSG_WAITALL = 0x7F, 0, 9, 0x100
 # What a semaphore of glibc or musl holds while it is waited for. Their own locks never do.
 EMPTY_SEMAPHORES = (0, 2**31, 2**32 - 1)
-# A borrowed thread's stack must have room for the signal frame, with its extended state, and for the calls.
-STACK_NEEDED = 32 << 10
 # A return to sigreturn this near the top of a stack shows that the thread is in a signal handler.
 HANDLER_DEPTH = 2 << 10
 
@@ -31,12 +30,7 @@ HANDLER_DEPTH = 2 << 10
 class SafePoints:
     def __init__(self, interpreter: Interpreter) -> None:
         self._interpreter = interpreter
-        self.sigreturns = [
-            span.start + found.start()
-            for image in interpreter.libc
-            for span in image.code
-            for found in processor.SIGRETURN_CODE.finditer(image.read(span))
-        ]
+        self.sigreturns = interpreter.find_in_libc(processor.SIGRETURN_CODE)
         if not self.sigreturns:
             raise LeakhuntError(
                 f"Process {interpreter.pid} has no C library that leakhunt knows.", "It needs glibc or musl."
@@ -67,7 +61,8 @@ class SafePoints:
         was_waiting = registers.result in (*processor.RESTART_RESULTS, -errno.EINTR) and self._is_wait(
             registers.system_call, registers.system_call_arguments, registers.instruction
         )
-        return (in_python or was_waiting) and self._has_stack(registers) and not self._in_handler(tracee, registers)
+        has_room = has_stack_room(self._mappings, registers.stack)
+        return (in_python or was_waiting) and has_room and not self._in_handler(tracee, registers)
 
     def _is_wait(self, system_call: int, arguments: list[int], instruction: int) -> bool:
         name = WAITS.get(system_call)
@@ -79,15 +74,6 @@ class SafePoints:
             return command == FUTEX_WAIT_BITSET or (command == FUTEX_WAIT and arguments[2] % 2**32 in EMPTY_SEMAPHORES)
         # Stopping this one would cut its read short.
         return not (name in ("recvfrom", "recvmsg") and arguments[3 if name == "recvfrom" else 2] & MSG_WAITALL)
-
-    def _has_stack(self, registers: processor.Registers) -> bool:
-        """Not so on one carved from the heap, as a coroutine's may be, where nothing would stop an overflow."""
-        for below, mapping in zip(self._mappings, self._mappings[1:], strict=False):
-            if mapping.path == "[stack]" and below.end <= registers.stack < mapping.end:
-                return True
-            if mapping.start <= registers.stack < mapping.end:
-                return mapping.path != "[heap]" and registers.stack - mapping.start >= STACK_NEEDED
-        return False
 
     def _in_handler(self, tracee: Tracee, registers: processor.Registers) -> bool:
         """CPython's signal handler is the interpreter's own code, but it may have interrupted malloc.

@@ -55,7 +55,7 @@ from leakhunt.capture.clone import seccomp
 seccomp.is_rehearsal = True
 with attach.capture(os.getpid(), for_experiments=True) as taken:
     assert not taken.experiments or taken.experiments.unreachable() is not None
-# A capture makes these calls only if memory is tight.
+# A clone makes these calls only if memory is tight.
 signal.signal(signal.SIGALRM, signal.SIG_IGN)
 os.kill(os.getpid(), signal.SIGALRM)
 resource.getrusage(resource.RUSAGE_SELF)

@@ -4,14 +4,12 @@ import mmap
 import os
 import struct
 from collections.abc import Callable
-from pathlib import Path
 
 from leakhunt.capture.clone.access import Lend, Thread
 from leakhunt.capture.cpython.interpreter import Interpreter
 from leakhunt.capture.linux import procfs
+from leakhunt.capture.walker.image import stub_for
 from leakhunt.errors import LeakhuntError
-
-IMAGE = Path(__file__).with_name("stub.bin")
 
 # Where memory is tight: writes the limit on page faults to the given address. See fault_limit.py.
 Arm = Callable[[int], None]
@@ -21,11 +19,8 @@ def launch(interpreter: Interpreter, lend: Lend, tag: str, patience: float, arm:
     """Starts a thread named after the six letters of `tag`, which clones the target unless the GIL takes longer than
     `patience` seconds to get. Returns for how many seconds a thread of the target was held.
     """
-    image = bytearray(IMAGE.read_bytes())
-    entry, imports, names, fault_limit, size = struct.unpack_from("<5I", image)
-    addresses = _resolve(interpreter, image[names : image.index(0, names)].decode())
-    struct.pack_into(f"<{len(addresses)}q", image, imports, *addresses)
-    installed = _find_installed(interpreter, bytes(image), size)
+    stub = stub_for(interpreter, interpreter.find)
+    size, installed = stub.size, _find_installed(interpreter, stub.code, stub.size)
     map_memory, unmap_memory = interpreter.find("mmap"), interpreter.find("munmap")
     (request,) = struct.unpack("<q", struct.pack("<6sH", tag.encode(), round(patience * 10) | bool(arm) << 15))
 
@@ -39,7 +34,7 @@ def launch(interpreter: Interpreter, lend: Lend, tag: str, patience: float, arm:
             if base < 0:
                 return -base
             try:
-                interpreter.memory.write(base, bytes(image))
+                interpreter.memory.write(base, stub.code)
             except OSError as error:
                 thread.call(unmap_memory, base, size)
                 raise LeakhuntError(
@@ -47,8 +42,8 @@ def launch(interpreter: Interpreter, lend: Lend, tag: str, patience: float, arm:
                     "Boot it with proc_mem.force_override=always.",
                 ) from error
         if arm:
-            arm(base + fault_limit)
-        thread.call(base + entry, thread.scratch, request)
+            arm(base + stub.fault_limit)
+        thread.call(base + stub.launch, thread.scratch, request)
         return interpreter.memory.unpack("<i", thread.scratch)[0]
 
     error, held = lend(interpreter, start)
@@ -58,16 +53,6 @@ def launch(interpreter: Interpreter, lend: Lend, tag: str, patience: float, arm:
             "Check its limits on threads and address space, and whether SELinux denies it executable memory.",
         )
     return held
-
-
-def _resolve(interpreter: Interpreter, names: str) -> list[int]:
-    """The words of `struct imports`, in walker/runtime/system.h."""
-    always, free_threaded, fields = map(str.split, names.split(";"))
-    return [
-        *map(interpreter.find, always),
-        *(interpreter.find(name) if interpreter.is_free_threaded else 0 for name in free_threaded),
-        *(interpreter.layout[name] for name in fields),
-    ]
 
 
 def _find_installed(interpreter: Interpreter, image: bytes, size: int) -> int | None:

@@ -40,13 +40,17 @@ class Image:
         return any(address in span for span in self.code)
 
     def find(self, name: str) -> int | None:
+        return None if (extent := self.extent_of(name)) is None else extent.start
+
+    def extent_of(self, name: str) -> range | None:
         wanted = name.encode() + b"\0"
         if not {DT_SYMTAB, DT_STRTAB} <= self._tables.keys():
             return None
         for index in self._gnu_chain(name) if DT_GNU_HASH in self._tables else self._classic_chain(name):
-            name_offset, section, value = self._memory.unpack("<I2xHQ", self._tables[DT_SYMTAB] + SYMBOL_SIZE * index)
+            entry = self._tables[DT_SYMTAB] + SYMBOL_SIZE * index
+            name_offset, section, value, size = self._memory.unpack("<I2xHQQ", entry)
             if section and self._memory.read(self._tables[DT_STRTAB] + name_offset, len(wanted)) == wanted:
-                return self._bias + value
+                return range(self._bias + value, self._bias + value + size)
         return None
 
     def _entry(self, table: int, index: int) -> int:

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ LOOK_EVERY_SECONDS = 0.0002
 BUSY_SECONDS = 0.05
 # In every release this much of a frame has its instruction pointer.
 FRAME_BYTES = 112
+# Far above any real process. It bounds what a forged list costs.
+THREAD_LIMIT = 1 << 18
 SILENCE_SAMPLES, SILENCE_SAMPLE_SECONDS = 30, 0.01
 
 
@@ -39,19 +42,46 @@ def read_gil(interpreter: Interpreter) -> Gil:
     return Gil(*interpreter.memory.unpack("<Qi4xQ", address))
 
 
+def thread_states(interpreter: Interpreter) -> list[int]:
+    """Their addresses, newest first."""
+    layout, word = interpreter.layout, interpreter.memory.word
+    found: dict[int, None] = {}
+    thread = word(interpreter.state + layout["interpreter_threads"])
+    while thread and thread not in found and len(found) < THREAD_LIMIT:
+        found[thread] = None
+        thread = word(thread + layout["thread_next"])
+    return list(found)
+
+
+def attached_threads(interpreter: Interpreter) -> list[int]:
+    """The states of the threads that may touch objects now: the GIL's holder, or any number without a GIL."""
+    layout, memory, threads = interpreter.layout, interpreter.memory, thread_states(interpreter)
+    if interpreter.is_free_threaded:
+        attached = (layout["state_attached"],)
+        return [thread for thread in threads if memory.unpack("<i", thread + layout["thread_state"]) == attached]
+    gil = read_gil(interpreter)
+    return [gil.holder] if gil.is_locked and gil.holder in threads else []
+
+
 def require_awake_gil_holder(interpreter: Interpreter) -> None:
     """Refuses, before anything has run in it, a process that neither lets go of the GIL nor does anything with it."""
+    process = psutil.Process(interpreter.pid)
+    spent = process.cpu_times().user
+    if is_gil_kept(interpreter, SLEEP_PATIENCE_SECONDS, lambda: process.cpu_times().user > spent + BUSY_SECONDS):
+        require_thawed(interpreter.pid)  # which looks the same from outside
+        raise _sleeps_with_gil(interpreter)
+
+
+def is_gil_kept(interpreter: Interpreter, seconds: float, is_excused: Callable[[], bool] = lambda: False) -> bool:
+    """Whether one thread holds the GIL for so long, and runs no Python meanwhile."""
     if interpreter.is_free_threaded or not (gil := read_gil(interpreter)).is_locked:
-        return
-    process, frame = psutil.Process(interpreter.pid), _current_frame(interpreter, gil.holder)
-    spent, deadline = process.cpu_times().user, time.monotonic() + SLEEP_PATIENCE_SECONDS
+        return False
+    frame, deadline = _current_frame(interpreter, gil.holder), time.monotonic() + seconds
     while time.monotonic() < deadline:
         time.sleep(LOOK_EVERY_SECONDS)
-        has_moved = read_gil(interpreter) != gil or _current_frame(interpreter, gil.holder) != frame
-        if has_moved or process.cpu_times().user > spent + BUSY_SECONDS:
-            return
-    require_thawed(interpreter.pid)  # which looks the same from outside
-    raise _sleeps_with_gil(interpreter)
+        if read_gil(interpreter) != gil or _current_frame(interpreter, gil.holder) != frame or is_excused():
+            return False
+    return True
 
 
 def _current_frame(interpreter: Interpreter, thread: int) -> bytes | None:
@@ -82,8 +112,7 @@ def gil_was_kept(interpreter: Interpreter, seconds: float, cpu_seconds: float) -
 def _sleeps_with_gil(interpreter: Interpreter) -> LeakhuntError:
     return LeakhuntError(
         f"{_describe_holder(interpreter)} of process {interpreter.pid} sleeps without releasing the GIL.",
-        "If this is uWSGI, start it with --enable-threads, or hunt in a worker while it is busy."
-        " Otherwise try again when that thread runs.",
+        "Read it with `--method copy`. Without ptrace, start uWSGI with --enable-threads, or try again when it runs.",
     )
 
 
@@ -103,15 +132,10 @@ def _thread_that_does_not_stop(interpreter: Interpreter) -> int | None:
     layout, memory = interpreter.layout, interpreter.memory
     silent: Counter[int] = Counter()
     for _ in range(SILENCE_SAMPLES):
-        seen = set()
         # The list changes as it is read.
         with suppress(OSError):
-            thread = memory.word(interpreter.state + layout["interpreter_threads"])
-            while thread and thread not in seen:
-                seen.add(thread)
-                is_running = memory.unpack("<i", thread + layout["thread_state"])[0] == layout["state_attached"]
-                if is_running and memory.word(thread + layout["thread_eval_breaker"]) & layout["breaker_please_stop"]:
+            for thread in attached_threads(interpreter):
+                if memory.word(thread + layout["thread_eval_breaker"]) & layout["breaker_please_stop"]:
                     silent[thread] += 1
-                thread = memory.word(thread + layout["thread_next"])
         time.sleep(SILENCE_SAMPLE_SECONDS)
     return max(silent, key=silent.__getitem__, default=None)

@@ -41,6 +41,11 @@ class Interpreter:
             f"Process {self.pid} does not export {name}.", "leakhunt needs a CPython that can load C extensions."
         )
 
+    def find_in_libc(self, code: re.Pattern[bytes]) -> list[int]:
+        """The addresses of some instructions."""
+        spans = [(image, span) for image in self.libc for span in image.code]
+        return [span.start + found.start() for image, span in spans for found in code.finditer(image.read(span))]
+
     @property
     def is_free_threaded(self) -> bool:
         return bool(self.layout["is_free_threaded"])
@@ -52,8 +57,12 @@ class Interpreter:
 
 
 def find_interpreter(pid: int, memory: Memory) -> Interpreter:
-    executable_path = os.readlink(f"/proc/{pid}/exe")
-    mappings = procfs.mappings(pid)
+    interpreter = identify_interpreter(pid, memory, procfs.mappings(pid), os.readlink(f"/proc/{pid}/exe"))
+    validate(interpreter)
+    return interpreter
+
+
+def identify_interpreter(pid: int, memory: Memory, mappings: list[procfs.Mapping], executable_path: str) -> Interpreter:
     has_code = {mapping.path for mapping in mappings if "x" in mapping.permissions}
     images: dict[str, Image] = {}
     for mapping in mappings:
@@ -66,9 +75,7 @@ def find_interpreter(pid: int, memory: Memory) -> Interpreter:
         raise NotPython(f"Process {pid} is not CPython.", "`leakhunt ps` lists the processes that are.")
     version, layout = _identify(pid, python, memory)
     libc = [image for path, image in images.items() if LIBC.match(os.path.basename(path))]
-    interpreter = Interpreter(pid, version, layout, python, libc, images.get(executable_path), memory)
-    _validate(interpreter)
-    return interpreter
+    return Interpreter(pid, version, layout, python, libc, images.get(executable_path), memory)
 
 
 def _not_started(pid: int) -> NotPython:
@@ -98,7 +105,8 @@ def _identify(pid: int, python: Image, memory: Memory) -> tuple[str, Layout]:
     return version, layout
 
 
-def _validate(interpreter: Interpreter) -> None:
+def validate(interpreter: Interpreter, *, has_gaps: bool = False) -> None:
+    """With `has_gaps`, as in a core that was cut short, the objects that the state points to may be missing."""
     pid, layout, word = interpreter.pid, interpreter.layout, interpreter.memory.word
     try:
         state = interpreter.state
@@ -108,7 +116,7 @@ def _validate(interpreter: Interpreter) -> None:
             or not word(state + layout["interpreter_sysdict"])
         ):
             raise _not_started(pid)
-        matches = _layout_matches(interpreter, state)
+        matches = _layout_matches(interpreter, state, has_gaps)
     except OSError:
         matches = False
     if not matches:
@@ -120,7 +128,7 @@ def _validate(interpreter: Interpreter) -> None:
         raise LeakhuntError(f"Process {pid} has subinterpreters.", "leakhunt cannot see into them yet.")
 
 
-def _layout_matches(interpreter: Interpreter, state: int) -> bool:
+def _layout_matches(interpreter: Interpreter, state: int, has_gaps: bool) -> bool:
     """Looks only at what stays the same while the target runs."""
     layout, word, find = interpreter.layout, interpreter.memory.word, interpreter.find
     collector = state + layout["interpreter_gc"]
@@ -135,6 +143,8 @@ def _layout_matches(interpreter: Interpreter, state: int) -> bool:
             if layout[name] != ABSENT
         ),
     ]
+    if has_gaps:
+        typed = [(field, kind) for field, kind in typed if interpreter.memory.read_up_to(word(field), 1)]
     return (
         all(word(find(name) + layout["type_basicsize"]) == layout[size] for name, size in SIZES_OF_TYPES.items())
         and all(not word(field) or word(word(field) + layout["object_type"]) == find(kind) for field, kind in typed)

@@ -2,14 +2,13 @@
 
 import os
 import struct
-from functools import lru_cache
 from typing import BinaryIO
 
 import numpy as np
 
 from leakhunt.capture.cpython.elf import MAGIC, PT_LOAD
 from leakhunt.capture.linux.procfs import Mapping
-from leakhunt.capture.linux.target_files import view_of, within_root
+from leakhunt.capture.linux.target_files import OpenFile
 from leakhunt.heap.snapshot import Array
 
 SYMBOL = np.dtype(
@@ -23,9 +22,12 @@ TABLE_LIMIT, NAME_LIMIT = 1 << 28, 256
 
 Variables = tuple[Array, Array, list[str]]  # starts and ends, from the start of the image; and names
 
+# By the file's device, inode and time of change.
+_known: dict[tuple[int, int, int], Variables] = {}
 
-def variable_names(pid: int, image: Mapping, addresses: Array) -> list[str]:
-    starts, ends, names = _variables(pid, image.path, image.inode)
+
+def variable_names(open_file: OpenFile, image: Mapping, addresses: Array) -> list[str]:
+    starts, ends, names = _variables(open_file, image)
     offsets = addresses - image.start
     before = np.searchsorted(starts, offsets, side="right") - 1
     return [
@@ -34,13 +36,14 @@ def variable_names(pid: int, image: Mapping, addresses: Array) -> list[str]:
     ]
 
 
-@lru_cache(maxsize=1024)
-def _variables(pid: int, path: str, inode: int) -> Variables:
-    """None are known if the file has been replaced since it was loaded, or is not what it should be."""
+def _variables(open_file: OpenFile, image: Mapping) -> Variables:
+    """None are known if the file is out of reach, or is not what it should be."""
     try:
-        with view_of(pid).open(within_root(pid, path)) as file:
-            if os.fstat(file.fileno()).st_ino == inode:
-                return _parse(file)
+        with open_file(image) as file:
+            about = os.fstat(file.fileno())
+            if (identity := (about.st_dev, about.st_ino, about.st_ctime_ns)) not in _known:
+                _known[identity] = _parse(file)
+            return _known[identity]
     except (OSError, ValueError, IndexError, OverflowError, struct.error):
         pass
     return np.empty(0, int), np.empty(0, int), []

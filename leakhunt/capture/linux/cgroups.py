@@ -50,10 +50,14 @@ def cgroups_of(pid: int, controller: str) -> list[Cgroup]:
     return []
 
 
+def is_frozen(pid: int) -> bool:
+    in_version_1 = any({b"FREEZING", b"FROZEN"} & {*each.words("freezer.state")} for each in cgroups_of(pid, "freezer"))
+    return in_version_1 or any(each.least("cgroup.freeze", default=0) for each in cgroups_of(pid, ""))
+
+
 def require_thawed(pid: int) -> None:
     """Version 2 lets ptrace stop a frozen thread, which would then make leakhunt's call whenever it is thawed."""
-    in_version_1 = any({b"FREEZING", b"FROZEN"} & {*each.words("freezer.state")} for each in cgroups_of(pid, "freezer"))
-    if in_version_1 or any(each.least("cgroup.freeze", default=0) for each in cgroups_of(pid, "")):
+    if is_frozen(pid):
         raise LeakhuntError(f"Process {pid} is frozen, as by `docker pause`.", "Try again when it runs.")
 
 

@@ -93,6 +93,15 @@ def require_awake(pid: int) -> None:
         raise LeakhuntError(f"Process {pid} is stopped.", f"Let it go on with `kill -CONT {pid}`.")
 
 
+def require_untraced(pid: int) -> None:
+    """It waits a while, since another leakhunt soon lets go."""
+    for _ in range(100):
+        if (tracer := status(pid)["TracerPid"]) == "0":
+            return
+        time.sleep(0.01)
+    raise LeakhuntError(f"Process {pid} is being traced by {tracer}.", "Detach that debugger or strace first.")
+
+
 def shares_namespace(pid: int, kind: str) -> bool:
     ours = f"/proc/self/ns/{kind}"
     return not os.path.exists(ours) or os.path.samefile(f"/proc/{pid}/ns/{kind}", ours)
@@ -120,8 +129,14 @@ def anonymous_bytes_by_mapping(pid: int) -> dict[Mapping, int]:
     }
 
 
+def has_memory_that_forks_lack(pid: int) -> bool:
+    """Whether any is marked MADV_DONTFORK or MADV_WIPEONFORK. glibc's own pages for getrandom, marked dp, are not."""
+    marked = re.findall(r"^VmFlags:.* (?:dc|wf) .*", read(pid, "smaps"), re.MULTILINE)
+    return any(" dp " not in flags for flags in marked)
+
+
 def guard_pages(pid: int) -> list[range]:
-    """Pages that fault although `maps` calls them readable, in order. Linux tells from 6.15. Ask it of a clone."""
+    """Pages that fault although `maps` calls them readable, in order. Linux tells from 6.15."""
     guards: list[range] = []
     found = (ctypes.c_uint64 * 3 * GUARDS_PER_SCAN)()
     with suppress(OSError), open(f"/proc/{pid}/pagemap", "rb", buffering=0) as pagemap:
@@ -160,6 +175,9 @@ class Memory:
     @classmethod
     def of(cls, pid: int) -> "Memory":
         return cls(os.open(f"/proc/{pid}/mem", os.O_RDWR))
+
+    def fileno(self) -> int:
+        return self._descriptor
 
     def close(self) -> None:
         os.close(self._descriptor)

@@ -86,11 +86,18 @@ class Tracee:
         return outcome.si_status
 
     def _look(self) -> "os.waitid_result | None":
-        """Never reaps: if leakhunt started the target, its exit status is wanted elsewhere."""
+        """Never reaps: if leakhunt started the target, its exit status is wanted elsewhere.
+
+        Nor does it take the stop's signal from the kernel, which can then still deliver that if leakhunt dies.
+        """
         try:
-            return os.waitid(os.P_PID, self.thread, os.WSTOPPED | os.WNOHANG | WAIT_FOR_THREADS)
+            return os.waitid(os.P_PID, self.thread, os.WSTOPPED | os.WNOHANG | os.WNOWAIT | WAIT_FOR_THREADS)
         except ChildProcessError as error:
             raise ProcessLookupError(errno.ESRCH, f"thread {self.thread} has ended") from error
+
+    def let_go(self, stop: int) -> None:
+        """`stop` is what `wait` returned. If that is a signal, the thread gets it now."""
+        self.request(Request.DETACH, data=stop if stop < signal.NSIG else 0)
 
     @property
     def registers(self) -> processor.Registers:

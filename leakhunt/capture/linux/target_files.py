@@ -8,6 +8,7 @@ import errno
 import math
 import os
 import stat
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import BinaryIO
@@ -18,6 +19,9 @@ READ, SEARCH = 4, 1
 READS_ANYTHING = 1 << 1 | 1 << 2  # CAP_DAC_OVERRIDE, CAP_DAC_READ_SEARCH
 # A loop of symbolic links would otherwise be followed for ever.
 STEP_LIMIT = 256
+
+# Opens the very file that a mapping is of, or raises OSError.
+OpenFile = Callable[[procfs.Mapping], BinaryIO]
 
 
 @dataclass(frozen=True)
@@ -90,6 +94,19 @@ def view_of(pid: int) -> FileView:
 def within_root(pid: int, path: str) -> str:
     """Paths in /proc, such as those of mappings, include the folder that the process was chrooted to."""
     return "/" + os.path.relpath(path, os.readlink(f"/proc/{pid}/root"))
+
+
+def mapped_files(pid: int) -> OpenFile:
+    view = view_of(pid)
+
+    def open_file(mapping: procfs.Mapping) -> BinaryIO:
+        file = view.open(within_root(pid, mapping.path))
+        if os.fstat(file.fileno()).st_ino != mapping.inode:
+            file.close()
+            raise OSError(errno.ESTALE, "it has been replaced since it was mapped", mapping.path)
+        return file
+
+    return open_file
 
 
 def local_user(pid: int) -> int | None:

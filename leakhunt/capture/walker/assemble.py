@@ -1,4 +1,4 @@
-"""Turns the columns that the clone sent into a snapshot's: addresses become rows, and C variables get their names."""
+"""Turns the columns that the walker sent into a snapshot's: addresses become rows, and C variables get their names."""
 
 import os
 
@@ -17,9 +17,7 @@ from leakhunt.heap.snapshot import COLUMNS, PLACE_MASK, ROOT, WALKED, Array, Pla
 INTERPRETER_IMAGE = "python"
 
 
-def assemble(
-    pid: int, incoming: Stream, index: AddressIndex, survey: Survey, kernel_rows: list[int]
-) -> dict[str, Array]:
+def assemble(incoming: Stream, index: AddressIndex, survey: Survey, kernel_rows: list[int]) -> dict[str, Array]:
     columns = {name: incoming.array(name) for name in WALKED if name != "edge_target"}
     if len({len(columns[name]) for name in ("address", "size", "flags")}) > 1:
         raise ValueError("its columns differ in length")
@@ -31,7 +29,7 @@ def assemble(
     for table, found in zip(tables, rows, strict=True):
         table["object"] = found
     _resolve_interior_pointers(columns, wanted)
-    _name_static_words(pid, columns, incoming.array("static_words"), survey)
+    _name_static_words(columns, incoming.array("static_words"), survey)
     columns["footprint"] = np.concatenate([columns["footprint"], kernel_rows])
     return columns | {"integers": incoming.array("integers")}
 
@@ -56,7 +54,7 @@ def _resolve_interior_pointers(columns: dict[str, Array], wanted: Array) -> None
     columns["edge_target"][edges[is_inside]] = before[is_inside]
 
 
-def _name_static_words(pid: int, columns: dict[str, Array], words: Array, survey: Survey) -> None:
+def _name_static_words(columns: dict[str, Array], words: Array, survey: Survey) -> None:
     words = words[columns["edge_target"][words["edge"]] != ROOT]
     edges, addresses = words["edge"], words["address"]
     numbers: dict[str, int] = {}
@@ -64,7 +62,7 @@ def _name_static_words(pid: int, columns: dict[str, Array], words: Array, survey
         inside = slice(*np.searchsorted(addresses, [region.mapping.start, region.mapping.end]))
         if region.image and inside.start < inside.stop:
             library = INTERPRETER_IMAGE if region.role == Role.INTERPRETER_DATA else os.path.basename(region.image.path)
-            names = (f"{library}: {name}" for name in variable_names(pid, region.image, addresses[inside]))
+            names = (f"{library}: {name}" for name in variable_names(survey.open_file, region.image, addresses[inside]))
             columns["edge_label"][edges[inside]] = [
                 len(columns["labels"]) + numbers.setdefault(name, len(numbers)) for name in names
             ]

@@ -1,7 +1,7 @@
-"""Packs the job that the clone waits for. protocol.py has the structs."""
+"""Packs the job that the walker waits for. protocol.py has the structs."""
 
 from array import array
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 
 from leakhunt.capture.cpython.layouts import Layout
 from leakhunt.capture.recipes import Recipe, builtin_recipes, fitted
@@ -13,7 +13,21 @@ from leakhunt.model.pymalloc import geometry_for
 from leakhunt.plugins import provided
 
 
-def pack_job(layout: Layout, survey: Survey, *, with_values: bool, with_buffers: bool, stay: bool) -> bytes:
+@dataclass(frozen=True)
+class Task:
+    """The fields of protocol.Job that neither the layout nor the survey gives."""
+
+    with_values: bool
+    with_buffers: bool
+    stays_for_experiments: bool
+    tolerates_damage: bool = False
+    has_gaps: bool = False
+    thread_state: int = 0
+    thread_pointer: int = 0
+    thread_stack: int = 0
+
+
+def pack_job(layout: Layout, survey: Survey, task: Task) -> bytes:
     recipes = [*builtin_recipes(layout), *(fitted(recipe, layout) for recipe in provided("leakhunt.types"))]
     geometry = geometry_for((3, layout["minor"]))
     # Reading a device's memory, or the kernel's own pages, could have effects.
@@ -29,9 +43,7 @@ def pack_job(layout: Layout, survey: Survey, *, with_values: bool, with_buffers:
         if each.role in (Role.ANONYMOUS, Role.STACK) and each.mapping.path != "[stack]"
     ]
     job = protocol.Job(
-        with_values=with_values,
-        with_buffers=with_buffers,
-        stays_for_experiments=stay,
+        **asdict(task),
         pool_size=geometry.pool_size,
         arena_size=geometry.arena_size,
         has_glibc_malloc=survey.malloc == "glibc",

@@ -1,4 +1,4 @@
-"""What leakhunt and the clone send each other. tools/generate_headers.py writes runtime/protocol.h from this.
+"""What leakhunt and the walker send each other. tools/generate_headers.py writes runtime/protocol.h from this.
 
 No saved snapshot holds the numbers that are declared here, so they are free to change.
 """
@@ -13,7 +13,7 @@ from leakhunt.heap.snapshot import WALKED, row_of
 
 
 class Descriptor(IntEnum):
-    """The clone's only descriptors: the ends of its two pipes. leakhunt opens them through /proc."""
+    """The walker's only descriptors: the ends of its two pipes. leakhunt opens a clone's through /proc."""
 
     JOB_READER = 0
     JOB_WRITER = auto()
@@ -24,7 +24,53 @@ class Descriptor(IntEnum):
 # When it decides whether to end the clone, the stub adds this many times the page faults of about the last 10 ms.
 SPANS_AHEAD = 4
 
-# The job, which the clone waits for.
+# The orders by which a helper rebuilds the target's memory. They come on a socket, which can carry descriptors.
+
+ORDERS = 2  # the helper's end of that socket
+SPANS_PER_ORDER = 4096
+# Beyond this many cores, the bandwidth of memory limits a copy.
+WORKER_LIMIT = 4
+
+
+class Home(Structure):
+    """Where the stub goes in a helper. The image follows this, and the stack lies below the image."""
+
+    _fields_ = (
+        ("start", c_uint64),
+        ("end", c_uint64),
+        ("image", c_uint64),
+        ("image_size", c_uint64),
+        ("entry", c_uint64),
+    )
+
+
+class Action(IntEnum):
+    MAP = 0  # the descriptor's file, or else zeroes; the argument has more flags for mmap
+    UNMAP = auto()
+    PROTECT = auto()  # the argument is for mprotect
+    ADVISE = auto()  # the argument is for madvise
+    POPULATE = auto()
+    FILL = auto()  # from the descriptor; or straight from the process, if the argument is its pid
+    REPORT = auto()
+
+
+class Order(Structure):
+    """Its spans follow."""
+
+    _fields_ = (("action", c_int64), ("argument", c_int64), ("workers", c_int64), ("span_count", c_int64))
+
+
+class Span(Structure):
+    _fields_ = (("start", c_uint64), ("end", c_uint64), ("offset", c_uint64))  # the last is within the descriptor
+
+
+class Report(Structure):
+    """What went wrong since the last one."""
+
+    _fields_ = (("error", c_int64), ("unread_bytes", c_int64))
+
+
+# The job, which the walker waits for.
 
 FIELD_LIMIT = 8
 FIELD_NAME_SIZE, TYPE_NAME_SIZE = 32, 64
@@ -48,6 +94,11 @@ class Job(Structure):
         ("with_values", c_int64),
         ("with_buffers", c_int64),
         ("stays_for_experiments", c_int64),
+        ("tolerates_damage", c_int64),  # the instant is a doubtful one, and no other can be had
+        ("has_gaps", c_int64),  # some of the memory is missing, as from a core that was cut short
+        ("thread_state", c_uint64),  # these three are of the thread whose place a helper takes, and 0 for a clone
+        ("thread_pointer", c_uint64),
+        ("thread_stack", c_uint64),  # where its stack is free, or 0 if that is not known
         ("pool_size", c_int64),
         ("arena_size", c_int64),
         ("has_glibc_malloc", c_int64),

@@ -1,4 +1,4 @@
-"""Says what each mapping of a clone is for, so that the walk knows where the allocators and the native roots are."""
+"""Says what each mapping of a process is for, so that the walk knows where the allocators and the native roots are."""
 
 import os
 import re
@@ -9,13 +9,25 @@ from dataclasses import dataclass
 from leakhunt.capture.arch import processor
 from leakhunt.capture.cpython.elf import load_image
 from leakhunt.capture.cpython.interpreter import LIBC, Interpreter
-from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.procfs import Mapping
+from leakhunt.capture.linux.target_files import OpenFile
+from leakhunt.capture.linux.threads import Position
 from leakhunt.capture.walker.protocol import Role
 
 # A mapping is taken for a thread's stack if it follows a guard. A larger gap is more likely an allocator's reserve.
 LARGEST_GUARD = 1 << 20
 ALLOCATORS = {"jemalloc": "mallctl", "tcmalloc": "tc_malloc", "mimalloc": "mi_malloc"}
+
+
+@dataclass(frozen=True)
+class AddressSpace:
+    """A process's, at the instant of its snapshot."""
+
+    written: dict[Mapping, int]  # every mapping in order, with its anonymous bytes
+    guards: list[range]
+    heap_start: int
+    threads: list[Position]  # the whole stack of a thread that is not among these counts as live
+    open_file: OpenFile
 
 
 @dataclass(frozen=True)
@@ -34,14 +46,12 @@ class Survey:
     private_file_bytes: int  # pages of files that the process has written to, and its static data
     malloc: str
     malloc_symbols: dict[str, int]
+    open_file: OpenFile
 
 
-def survey(interpreter: Interpreter, clone: int) -> Survey:
-    written = procfs.anonymous_bytes_by_mapping(clone)
-    mappings, guards = list(written), procfs.guard_pages(clone)
-    waiting = _registers_of_waiting_threads(interpreter.pid)
-    # Each thread's last two words are its stack pointer and its instruction pointer.
-    stack_pointers = sorted(words[-2] for words in waiting if words)
+def survey(interpreter: Interpreter, space: AddressSpace) -> Survey:
+    written, mappings, guards = space.written, list(space.written), space.guards
+    stack_pointers = sorted(thread.stack for thread in space.threads)
     regions: list[Region] = []
     images = {mapping.path: mapping for mapping in reversed(mappings) if mapping.offset == 0}
     with_code = {mapping.path for mapping in mappings if "x" in mapping.permissions and mapping.path.startswith("/")}
@@ -61,11 +71,12 @@ def survey(interpreter: Interpreter, clone: int) -> Survey:
     malloc, symbols = _identify_malloc(interpreter, [images[path] for path in with_code & images.keys()])
     return Survey(
         regions=regions,
-        heap=range(procfs.heap_start(clone), brk[-1].end) if brk else range(0),
-        registers=[word for words in waiting for word in words[:-2]],
+        heap=range(space.heap_start, brk[-1].end) if brk else range(0),
+        registers=[word for thread in space.threads for word in thread.words],
         private_file_bytes=sum(size for mapping, size in written.items() if mapping.end not in walked),
         malloc=malloc,
         malloc_symbols=symbols,
+        open_file=space.open_file,
     )
 
 
@@ -82,14 +93,6 @@ def _split_at_guards(mapping: Mapping, guards: list[range]) -> Iterator[Mapping]
         yield mapping._replace(start=start, end=at, permissions="---p")
     if at < mapping.end:
         yield mapping._replace(start=at)
-
-
-def _registers_of_waiting_threads(pid: int) -> list[list[int]]:
-    """These take the same permission as ptrace. Without them, the whole of each stack counts as live."""
-    try:
-        return [[int(word, 16) for word in line.split()[1:]] for line in procfs.threads(pid, "syscall").values()]
-    except PermissionError:
-        return []
 
 
 def _is_anonymous(mapping: Mapping) -> bool:

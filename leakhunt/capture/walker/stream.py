@@ -1,4 +1,4 @@
-"""Reads what the clone sends. protocol.py says what that is, and runtime/output.h has the other end."""
+"""Reads what the walker sends. protocol.py says what that is, and runtime/output.h has the other end."""
 
 import ctypes
 import mmap
@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from leakhunt.capture.arch import processor
 from leakhunt.capture.cpython.layouts import ABSENT, Layout
 from leakhunt.capture.walker.protocol import CHUNK_LIMIT, SENT, ChunkHeader
 from leakhunt.heap.snapshot import Array, Collector
 
 COLUMN_NAMES = list(SENT)
 HEADER_SIZE = ctypes.sizeof(ChunkHeader)
-HUGE_PAGE = 2 << 20
+HUGE_PAGE = processor.HUGE_PAGE_SIZE
 
 
 class Buffer:

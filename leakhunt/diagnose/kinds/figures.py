@@ -65,7 +65,7 @@ def past_of(history: History, growth: Growth, figures: Measured) -> Evidence:
         gain = units.counted(growth.gained, "item") if growth.gained > 0 else units.size(growth.bytes_gained)
         seen = f"It gained {gain} in {units.duration(history.timeline.span)}."
     filling = figures["bytes"] / max(figures["bytes_per_second"], 1e-9)
-    if history.heap.snapshot.process.runtime or filling < AS_OLD * history.age:
+    if not history.heap.snapshot.process.was_running or filling < AS_OLD * history.age:
         return Evidence(
             "measured", "history", f"{seen} At this rate it has been filling for {units.duration(filling)}."
         )

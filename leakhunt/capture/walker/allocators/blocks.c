@@ -115,7 +115,7 @@ static void send_native_roots(void) {
     send_pseudo_object(NATIVE_STACKS, send_pseudo_type(NAME_NATIVE_STACKS));
 }
 
-void walk_allocators(void) {
+static void send_blocks(address unused __attribute__((unused))) {
     divide_anonymous_memory();
     find_cached_chunks();
     /* Lost objects first: they own some of the other blocks. */
@@ -128,6 +128,10 @@ void walk_allocators(void) {
     for_each_unmet_small_block(send_small_block);
     for_each_unmet_mimalloc_block(send_mimalloc_block);
     for_each_chunk_in_use(send_chunk);
+}
+
+void walk_allocators(void) {
+    despite_damage(send_blocks, 0);
     send_native_roots();
     for (int use = 0; use < USES_COUNTED; use++) PUT(COLUMN_FOOTPRINT, footprint[use]);
 }

@@ -85,7 +85,9 @@ static void mark_free_blocks(const struct page *page, bool *is_free) {
                      mark_free_list(page, WORD(header, L.page_local_free), is_free);
     mark_free_list(page, WORD(header, L.page_thread_free) & ~THREAD_FREE_FLAGS, is_free);
     int64_t room = (page->span + page->span_size - page->first_block) / page->block_size;
-    require(unused + page->used == page->capacity && room == FIELD(uint16_t, header, L.page_reserved));
+    /* A thread that was stopped within the allocator may have changed a list, and not yet the count. */
+    require(job.tolerates_damage || unused + page->used == page->capacity);
+    require(room == FIELD(uint16_t, header, L.page_reserved));
     for (int64_t i = 0; delayed_blocks.count && i < page->capacity; i++)
         if (table_get(&delayed_blocks, page->first_block + i * page->block_size)) is_free[i] = true;
 }

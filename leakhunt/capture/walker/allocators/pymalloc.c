@@ -22,21 +22,29 @@ static const struct arena *arena_table;
 
 static address first_pool(const struct arena *arena) { return (arena->base + job.pool_size - 1) & -job.pool_size; }
 
+static bool has_shape_of_arena(const struct arena *arena) {
+    return arena->base && arena->base % PAGE_SIZE == 0 &&
+           arena->next_pool - arena->base - 1 < (address)job.arena_size &&
+           arena->total_pools == (arena->base + job.arena_size - first_pool(arena)) / job.pool_size;
+}
+
 /* An arena's first pool knows its number, which no other data would by chance. */
 static bool is_arena(const struct arena *table, size_t number) {
     const struct arena *arena = &table[number];
-    return arena->base && arena->base % PAGE_SIZE == 0 &&
-           arena->next_pool - arena->base - 1 < (address)job.arena_size &&
-           arena->total_pools == (arena->base + job.arena_size - first_pool(arena)) / job.pool_size &&
-           is_readable(arena->base, job.arena_size) && ((const struct pool *)first_pool(arena))->arena_number == number;
+    return has_shape_of_arena(arena) && is_readable(arena->base, job.arena_size) &&
+           ((const struct pool *)first_pool(arena))->arena_number == number;
+}
+
+/* The first arena holds what the interpreter made as it started, so it is never unmapped. A core may have lost it. */
+static bool has_first_arena(const struct arena *table) {
+    return job.has_gaps ? has_shape_of_arena(table) : is_arena(table, 0);
 }
 
 static void search_for_table(address start, address end) {
     for (address at = start; at < end && !arenas.count; at += 8) {
         const struct arena *table = (const struct arena *)WORD(at, 0);
-        /* The first arena holds what the interpreter made as it started, so it is never unmapped. */
         if ((address)table % 8 || !is_heap((address)table) ||
-            !is_readable((address)table, SMALLEST_TABLE * sizeof *table) || !is_arena(table, 0))
+            !is_readable((address)table, SMALLEST_TABLE * sizeof *table) || !has_first_arena(table))
             continue;
         arena_table = table;
         for (size_t number = 0, last = 0;

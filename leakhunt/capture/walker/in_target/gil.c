@@ -26,6 +26,10 @@ static struct gil *find_gil(void) {
     return (struct gil *)(interpreter + target.interpreter_gil_holder);
 }
 
+bool exchange_gil_lock(bool is_locked) {
+    return __atomic_exchange_n(&find_gil()->is_locked, is_locked, __ATOMIC_RELAXED);
+}
+
 static int64_t cpu_time_of_other_threads(void) {
     int64_t own = read_clock(CLOCK_THREAD_CPUTIME_ID);
     return read_clock(CLOCK_PROCESS_CPUTIME_ID) - own;

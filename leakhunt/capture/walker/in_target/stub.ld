@@ -1,8 +1,8 @@
-/* A flat image. Its header tells leakhunt where things are; stub.py reads it. */
+/* A flat image. Its header tells leakhunt where things are; image.py reads it. */
 SECTIONS {
     . = 0;
     .text : {
-        LONG(launch) LONG(target) LONG(import_names) LONG(fault_limit) LONG(globals_end)
+        LONG(launch) LONG(run_helper) LONG(target) LONG(import_names) LONG(fault_limit) LONG(globals_end)
         *(.text .text.* .rodata .rodata.*)
         . = ALIGN(8);
         target = .;

@@ -22,7 +22,7 @@ static void *scratch_malloc(void *context __attribute__((unused)), size_t size) 
 
 static void *refuse(void) { return NULL; }
 
-void replace_allocator(void) {
+void replace_allocator(address unused __attribute__((unused))) {
     struct allocator pretence = {NULL, scratch_malloc, refuse, refuse, (void *)refuse};
     target.PyMem_GetAllocator(DOMAIN_OBJECT, &real_allocator);
     target.PyMem_SetAllocator(DOMAIN_OBJECT, &pretence);
@@ -93,8 +93,10 @@ static int64_t answered_size;
 
 static void ask_size(address object) {
     address answer = plan_of(object)->true_sizeof(object, 0);
-    if (answer) answered_size = target.PyLong_AsSsize_t(answer);
-    else target.PyErr_Clear();
+    if (!answer) return target.PyErr_Clear();
+    answered_size = target.PyLong_AsSsize_t(answer);
+    /* One that came from a free list must go back there, or it would be taken for a lost object. */
+    if (answer != (address)scratch) target.Py_DecRef(answer);
 }
 
 static int64_t own_size(address object, const struct plan *plan) {

@@ -14,5 +14,5 @@ struct allocator { /* PyMemAllocatorEx */
 };
 
 /* Lets __sizeof__ make its answer without the real allocator, which would write to the heap or call malloc. */
-void replace_allocator(void);
+void replace_allocator(address unused);
 void restore_allocator(void);

@@ -1,6 +1,7 @@
 #include "texts.h"
 
 #include "runtime/output.h"
+#include "runtime/sandbox.h"
 
 #define VALUE_LIMIT 80
 
@@ -93,13 +94,20 @@ static int64_t interpreter_name(address str) {
                                                                                                    : NO_TEXT;
 }
 
+static int64_t text_of_label;
+
+static void find_text(label full) {
+    address name = full & NAME_MASK;
+    text_of_label = full & NAME_IS_C_STRING ? send_c_string((const char *)name) : known_text(name);
+    if (text_of_label == NO_TEXT) text_of_label = interpreter_name(name);
+}
+
 /* Comes last, when all code has been seen and it is known which strings are names. */
 void send_labels(void) {
     for (size_t i = 0; i < labels.count; i++) {
         label full = labels.items[i];
-        address name = full & NAME_MASK;
-        int64_t text = !name ? NO_TEXT : full & NAME_IS_C_STRING ? send_c_string((const char *)name) : known_text(name);
-        if (name && text == NO_TEXT) text = interpreter_name(name);
-        PUT(COLUMN_LABELS, full >> KIND_SHIFT, full >> FLAGS_SHIFT & 7, text);
+        text_of_label = NO_TEXT;
+        if (full & NAME_MASK) despite_damage(find_text, full);
+        PUT(COLUMN_LABELS, full >> KIND_SHIFT, full >> FLAGS_SHIFT & 7, text_of_label);
     }
 }

@@ -83,7 +83,9 @@ uint32_t send_sized_pseudo_type(const char *prefix, uint64_t size) {
 }
 
 static uint32_t send_real_type(address type) {
-    if (!has_flag(type, FLAG_HEAP_TYPE)) return send_type(type, NO_TEXT, send_c_string(name_of(type)));
+    /* A core lacks the names that are in a library, and the library may be missing too. */
+    const char *name = *name_of(type) ? name_of(type) : "(type of a missing library)";
+    if (!has_flag(type, FLAG_HEAP_TYPE)) return send_type(type, NO_TEXT, send_c_string(name));
     int64_t module = send_name(dict_lookup(WORD(type, L.type_dict), "__module__"));
     return send_type(type, module, send_name(WORD(type, L.heap_type_qualname)));
 }
@@ -177,8 +179,8 @@ bool looks_like_object(address word) {
     if (!table_get(&plans, type_of(word)) && !looks_like_type(type_of(word))) return false;
     if (L.is_free_threaded) return is_heap(word) ? is_object_slot(word) : is_immortal(word);
     if (has_met(word)) return true;
-    /* Every tracked object has been met, so this one would have to be untracked. */
+    /* Every tracked object has been met, so this one would have to be untracked. A gap hides some of the list. */
     bool has_links = has_flag(type_of(word), FLAG_GC) && !has_flag(type_of(word), FLAG_TYPE_SUBCLASS);
-    if (has_links && (!is_readable(word - GC_HEAD, 8) || WORD(word, -GC_HEAD))) return false;
+    if (has_links && !job.has_gaps && (!is_readable(word - GC_HEAD, 8) || WORD(word, -GC_HEAD))) return false;
     return !mapping_of(WORD(word, 0)) && is_whole(word);
 }

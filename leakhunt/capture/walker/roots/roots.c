@@ -9,6 +9,7 @@
 #include "objects/sizes.h"
 #include "refcounts.h"
 #include "runtime/output.h"
+#include "runtime/sandbox.h"
 #include "tracked.h"
 
 /* Identities for pseudo-objects that have no address of their own. */
@@ -17,10 +18,7 @@ enum { ROOT = 0, INTERPRETER = 16, ATEXIT_TABLE = 32 };
 static address interpreter, collector;
 static struct vector threads; /* newest first */
 
-static void mark_as_met(address object, enum place place __attribute__((unused))) { meet(object); }
-
-static void refer_to_modules(void) {
-    address modules = WORD(interpreter, L.interpreter_modules);
+static void refer_to_modules(address modules) {
     if (!is_dict(modules)) return;
     struct dict_cursor cursor = dict_entries(modules);
     for (address name, module; next_dict_entry(&cursor, &name, &module);)
@@ -29,7 +27,7 @@ static void refer_to_modules(void) {
 
 static void send_root(void) {
     uint32_t type = send_pseudo_type(NAME_ROOT_TYPE);
-    refer_to_modules();
+    despite_damage(refer_to_modules, WORD(interpreter, L.interpreter_modules));
     for (size_t i = threads.count; i--;)
         refer_to_pseudo_object(pseudo(threads.items[i]), spelled(EDGE_ROOT, NAME_THREAD));
     refer_to_suspended_greenlets();
@@ -62,27 +60,34 @@ static void describe_free_thread(address thread) {
     scan_for_blocks(thread + L.sizeof_thread, thread + L.sizeof_whole_thread);
 }
 
+static void describe_thread(address thread) {
+    list_running_frames(thread);
+    refer_to_listed_frames();
+    refer(WORD(thread, L.thread_dict), with(spelled(EDGE_ROOT, NAME_THREAD_LOCALS), OWNS));
+    refer(WORD(thread, L.thread_context), with(spelled(EDGE_ROOT, NAME_CONTEXT), OWNS));
+    if (L.is_free_threaded) describe_free_thread(thread);
+    scan(thread, thread + L.sizeof_thread, 0);
+}
+
 static void send_threads(void) {
     uint32_t type = send_pseudo_type(NAME_THREAD);
     for (size_t i = 0; i < threads.count; i++) {
-        address thread = threads.items[i];
-        list_running_frames(thread);
-        refer_to_listed_frames();
-        refer(WORD(thread, L.thread_dict), with(spelled(EDGE_ROOT, NAME_THREAD_LOCALS), OWNS));
-        refer(WORD(thread, L.thread_context), with(spelled(EDGE_ROOT, NAME_CONTEXT), OWNS));
-        if (L.is_free_threaded) describe_free_thread(thread);
-        scan(thread, thread + L.sizeof_thread, 0);
-        send_pseudo_object(pseudo(thread), type);
+        despite_damage(describe_thread, threads.items[i]);
+        send_pseudo_object(pseudo(threads.items[i]), type);
         send_listed_frames();
     }
 }
 
-static void send_atexit_table(void) {
+static void refer_to_atexit_callbacks(address table) {
     for (int i = 0; i < INT(interpreter, L.atexit_count); i++) {
-        address callback = WORD(WORD(interpreter, L.atexit_array), 8 * i); /* a function, its args and its kwargs */
+        address callback = WORD(table, 8 * i); /* a function, its args and its kwargs */
         for (int part = 0; callback && part < 3; part++)
             refer(WORD(callback, 8 * part), with(unnamed(EDGE_ITEM), OWNS));
     }
+}
+
+static void send_atexit_table(void) {
+    despite_damage(refer_to_atexit_callbacks, WORD(interpreter, L.atexit_array));
     send_pseudo_object(ATEXIT_TABLE, send_pseudo_type(NAME_ATEXIT_TABLE));
 }
 
@@ -102,10 +107,16 @@ static void send_collector(void) {
     put_bytes(COLUMN_COLLECTOR, statistics, L.sizeof_all_statistics);
 }
 
-void walk_heap(address own_thread) {
-    interpreter = WORD(own_thread, L.thread_interpreter);
+static void list_threads(address own_thread) {
     for (address thread = WORD(interpreter, L.interpreter_threads); thread; thread = WORD(thread, L.thread_next))
         if (thread != own_thread) vector_push(&threads, thread);
+}
+
+static void find_greenlets(address modules) { find_suspended_greenlets(modules, collector); }
+
+void walk_heap(address own_thread) {
+    interpreter = main_interpreter();
+    despite_damage(list_threads, own_thread);
     collector = interpreter + L.interpreter_gc;
     if (L.interpreter_interned != ABSENT) interned_table = WORD(interpreter, L.interpreter_interned);
     regions = allocate(sizeof *regions << (ADDRESS_BITS - REGION_BITS));
@@ -113,11 +124,11 @@ void walk_heap(address own_thread) {
     find_segments(interpreter);
     for (size_t i = 0; i < threads.count; i++) add_counts_of_thread(threads.items[i]);
     send_collector();
-    replace_allocator();
+    despite_damage(replace_allocator, 0);
 
     /* Whatever is met later is then on no list, and has to be walked on the spot. */
-    for_each_tracked_object(collector, mark_as_met);
-    find_suspended_greenlets(WORD(interpreter, L.interpreter_modules), collector);
+    meet_tracked_objects(collector);
+    despite_damage(find_greenlets, WORD(interpreter, L.interpreter_modules));
     send_root();
     send_threads();
     send_suspended_greenlets();

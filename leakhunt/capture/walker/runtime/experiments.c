@@ -13,7 +13,7 @@
 #include "roots/tracked.h"
 #include "sandbox.h"
 
-enum { DOMAIN_RAW = 0, DEBUG_SAVEALL = 32, SIGKILL = 9, POLL_MILLISECONDS = 2, EXPERIMENT_SECONDS = 20 };
+enum { DOMAIN_RAW = 0, DEBUG_SAVEALL = 32, POLL_MILLISECONDS = 2, EXPERIMENT_SECONDS = 20 };
 
 static struct request request;
 static void *details;
@@ -21,8 +21,8 @@ static address interpreter, collector;
 
 #define ANSWER_WITH(word) PUT(COLUMN_ANSWER, word)
 
-/* The other threads are gone, but the GIL still has them as its waiters, and would hand itself over to them. */
-static void forget_other_threads(address thread) {
+void forget_other_threads(address thread) {
+    interpreter = WORD(thread, L.thread_interpreter);
     address gil = L.runtime_gil_locks != ABSENT ? (address)target._PyRuntime + L.runtime_gil_locks
                                                 : interpreter + L.interpreter_gil_locks;
     memset((void *)gil, 0, L.sizeof_gil_locks);
@@ -33,7 +33,7 @@ static void forget_other_threads(address thread) {
 /* Nobody is left to wake, or to take over the references that are dropped here: those are then merged on the spot. */
 static void start_world_alone(address own_thread) {
     target._PyParkingLot_AfterFork();
-    start_world();
+    if (!job.thread_state) start_world(); /* only a clone has stopped it */
     for (address thread = WORD(interpreter, L.interpreter_threads); thread; thread = WORD(thread, L.thread_next))
         if (thread != own_thread) WORD(thread, L.thread_owner_id) = 0;
 }

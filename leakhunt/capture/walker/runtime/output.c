@@ -6,11 +6,7 @@
 struct chunk *chunks;
 uint64_t unreadable_objects;
 
-void open_output(address pause) {
-    chunks = allocate(COLUMN_COUNT * sizeof *chunks);
-    PUT(COLUMN_PAUSE_ADDRESS, pause);
-    flush(COLUMN_PAUSE_ADDRESS);
-}
+void open_output(void) { chunks = allocate(COLUMN_COUNT * sizeof *chunks); }
 
 void flush(enum column column) {
     struct chunk *chunk = &chunks[column];

@@ -10,7 +10,7 @@ struct chunk {
 extern struct chunk *chunks;
 extern uint64_t unreadable_objects;
 
-void open_output(address pause);
+void open_output(void);
 void flush(enum column column);
 bool is_output_buffer(address at);
 void send_outcome(enum outcome outcome); /* after all else that is waiting */

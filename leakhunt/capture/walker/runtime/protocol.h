@@ -11,6 +11,17 @@ enum descriptor {
     DATA_WRITER = 3,
 };
 
+/* leakhunt.capture.walker.protocol.Action */
+enum action {
+    ACTION_MAP = 0,
+    ACTION_UNMAP = 1,
+    ACTION_PROTECT = 2,
+    ACTION_ADVISE = 3,
+    ACTION_POPULATE = 4,
+    ACTION_FILL = 5,
+    ACTION_REPORT = 6,
+};
+
 /* leakhunt.capture.walker.protocol.Role */
 enum role {
     ROLE_OTHER = 0,
@@ -139,6 +150,11 @@ enum use {
 #define IS_SIZE (2)
 #define CUT_TAG_BITS (2)
 
+/* leakhunt.capture.walker.protocol */
+#define ORDERS (2)
+#define SPANS_PER_ORDER (4096)
+#define WORKER_LIMIT (4)
+
 /* leakhunt.heap.roots */
 #define NAME_THREAD "thread"
 #define NAME_GREENLET "greenlet"
@@ -158,11 +174,46 @@ enum use {
 #define NAME_SUSPENDED_GREENLET "suspended greenlet"
 #define NAME_ATEXIT_TABLE "atexit table"
 
+/* leakhunt.capture.walker.protocol.Home */
+struct home {
+    uint64_t start;
+    uint64_t end;
+    uint64_t image;
+    uint64_t image_size;
+    uint64_t entry;
+};
+
+/* leakhunt.capture.walker.protocol.Order */
+struct order {
+    int64_t action;
+    int64_t argument;
+    int64_t workers;
+    int64_t span_count;
+};
+
+/* leakhunt.capture.walker.protocol.Span */
+struct span {
+    uint64_t start;
+    uint64_t end;
+    uint64_t offset;
+};
+
+/* leakhunt.capture.walker.protocol.Report */
+struct report {
+    int64_t error;
+    int64_t unread_bytes;
+};
+
 /* leakhunt.capture.walker.protocol.Job */
 struct job {
     int64_t with_values;
     int64_t with_buffers;
     int64_t stays_for_experiments;
+    int64_t tolerates_damage;
+    int64_t has_gaps;
+    uint64_t thread_state;
+    uint64_t thread_pointer;
+    uint64_t thread_stack;
     int64_t pool_size;
     int64_t arena_size;
     int64_t has_glibc_malloc;

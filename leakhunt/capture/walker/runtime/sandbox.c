@@ -1,18 +1,13 @@
 #include "sandbox.h"
 
-#include <linux/filter.h>
-#include <linux/mman.h>
-#include <linux/prctl.h>
-#include <linux/seccomp.h>
-
 #include "ending.h"
 #include "experiments.h"
+#include "filter.h"
 #include "job.h"
 #include "output.h"
 #include "roots/roots.h"
 
-enum { SIGILL = 4, SIGBUS = 7, SIGFPE = 8, SIGSEGV = 11, SIGSYS = 31 };
-enum { SIG_SETMASK = 2, SA_NODEFER = 0x40000000, RLIMIT_NOFILE = 7, EPERM = 1, FUTEX_COMMAND = 0x7f };
+enum { SIG_SETMASK = 2, RLIMIT_NOFILE = 7 };
 
 extern char globals_start[], globals_end[];
 struct layout layout;
@@ -35,18 +30,22 @@ bool guarded(void (*work)(address), address argument) {
     return true;
 }
 
-static void on_fault(int signal) {
+void despite_damage(void (*work)(address), address argument) {
+    if (!job.tolerates_damage) work(argument);
+    else if (!guarded(work, argument)) unreadable_objects++;
+}
+
+void on_fault(int signal) {
     if (!way_back) end_clone(signal);
     __builtin_longjmp(way_back, 1);
 }
 
-static void handle(int signal, void (*handler)(int), unsigned long flags) {
-    struct signal_action action = {handler, flags | SIGNAL_HAS_RESTORER, handler, 0};
+void handle(int signal, void (*handler)(int), unsigned long flags) {
+    struct signal_action action = {handler, flags | SIGNAL_HAS_RESTORER, return_from_handler, 0};
     system_call(rt_sigaction, signal, &action, NULL, sizeof action.mask);
 }
 
-/* None of the target's handlers may run here, and nothing but the alarm may end the clone. */
-static void take_over_signals(void) {
+void take_over_signals(void) {
     const int faults[] = {SIGILL, SIGBUS, SIGFPE, SIGSEGV, SIGSYS};
     unsigned long blocked = ~(1ul << (SIGALRM - 1));
     handle(SIGALRM, end_clone, 0);
@@ -99,7 +98,7 @@ static void wait_for_leakhunt(void) {
     system_call(close, DATA_READER);
 }
 
-static void receive_job(void) {
+void receive_job(void) {
     receive(&layout, sizeof layout);
     receive(&job, sizeof job);
     recipes = receive_array(job.recipe_count * sizeof *recipes);
@@ -114,31 +113,20 @@ static bool protect_shared_mappings(void) {
     return true;
 }
 
-#define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
-#define IF_EQUAL(value, skip_otherwise) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, skip_otherwise)
-#define RETURN(action) BPF_STMT(BPF_RET | BPF_K, action)
-#define ALLOW(name) IF_EQUAL(__NR_##name, 1), RETURN(SECCOMP_RET_ALLOW)
-#define ALLOW_IF(name, argument, value) \
-    IF_EQUAL(__NR_##name, 3), LOAD(args[argument]), IF_EQUAL(value, 1), RETURN(SECCOMP_RET_ALLOW), LOAD(nr)
-
 /* The target's own code, such as a finalizer in an experiment, can change the clone's memory and nothing else. */
 static bool forbid_system_calls(void) {
     struct sock_filter rules[] = {
-        LOAD(arch), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SECCOMP_ARCHITECTURE, 1, 0), RETURN(SECCOMP_RET_KILL),
-        LOAD(nr), ALLOW(mmap), ALLOW(mremap), ALLOW(munmap), ALLOW(brk), ALLOW(exit_group),
-        ALLOW_IF(madvise, 2, MADV_DONTNEED),
-        /* This is closed, but for one experiment that makes it a pipe. */
-        ALLOW_IF(write, 0, STANDARD_ERROR),
-        /* The thread that holds the lock was not cloned, so a wait would never end. A wake has nobody to wake. */
-        IF_EQUAL(__NR_futex, 5), LOAD(args[1]), BPF_STMT(BPF_ALU | BPF_AND | BPF_K, FUTEX_COMMAND),
-        IF_EQUAL(FUTEX_WAKE, 1), RETURN(SECCOMP_RET_ERRNO | 0), RETURN(SECCOMP_RET_TRAP),
+        RULES_FOR_ANY_CODE, ALLOW(brk),
         LOAD(args[5]), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SANDBOX_KEY, 1, 0), RETURN(SECCOMP_RET_ERRNO | EPERM),
         LOAD(nr), ALLOW(read), ALLOW(write), ALLOW(alarm), ALLOW(mincore), ALLOW(clone), ALLOW(wait4), ALLOW(poll),
         ALLOW(kill), ALLOW(pipe2), ALLOW(close), RETURN(SECCOMP_RET_ERRNO | EPERM),
     };
-    struct sock_fprog program = {COUNT(rules), rules};
-    return system_call(prctl, PR_SET_NO_NEW_PRIVS, 1) == 0 &&
-           system_call(prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
+    return install_filter(rules, COUNT(rules));
+}
+
+void do_job(address own_thread) {
+    if (!guarded(walk_heap, own_thread)) give_up(OUTCOME_CRASHED);
+    send_outcome(OUTCOME_COMPLETE);
 }
 
 void run_clone(char *name, address pause, bool is_tight) {
@@ -147,7 +135,9 @@ void run_clone(char *name, address pause, bool is_tight) {
     take_over_signals();
     int ends[2];
     if (system_call(pipe2, ends, 0) || system_call(pipe2, ends, 0) || ends[1] != DATA_WRITER) end_clone(1);
-    open_output(pause);
+    open_output();
+    PUT(COLUMN_PAUSE_ADDRESS, pause);
+    flush(COLUMN_PAUSE_ADDRESS);
     system_call(alarm, GREETING_PATIENCE_SECONDS);
     /* The new name tells leakhunt that the descriptors are now the pipes, and no longer the target's. */
     name[8] = '=';
@@ -161,8 +151,7 @@ void run_clone(char *name, address pause, bool is_tight) {
     system_call(prctl, PR_SET_DUMPABLE, 0);
     if (!protect_shared_mappings() || !forbid_system_calls()) give_up(OUTCOME_NO_SANDBOX);
     address thread = target.PyGILState_GetThisThreadState();
-    if (!guarded(walk_heap, thread)) give_up(OUTCOME_CRASHED);
-    send_outcome(OUTCOME_COMPLETE);
+    do_job(thread);
     if (job.stays_for_experiments) serve_experiments(thread);
     end_clone(0);
 }

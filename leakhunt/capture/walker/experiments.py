@@ -1,6 +1,6 @@
-"""Asks the clone what the real collector and allocators do at the instant of its snapshot.
+"""Asks a walker that has stayed what the real collector and allocators do at the instant of its snapshot.
 
-walker/runtime/experiments.c answers. Each method returns None where it could not: a finalizer waited for a lock, say.
+runtime/experiments.c answers. Each method returns None where it could not: a finalizer waited for a lock, say.
 """
 
 from collections.abc import Callable, Sequence
@@ -8,8 +8,8 @@ from itertools import islice
 
 import numpy as np
 
-from leakhunt.capture.clone.connection import Clone
 from leakhunt.capture.walker import protocol, stream
+from leakhunt.capture.walker.pipes import Pipes
 from leakhunt.capture.walker.protocol import CUT_TAG_BITS, CUTS_MADE, IS_ARENA, IS_SIZE, Outcome, Question
 from leakhunt.errors import LeakhuntError
 from leakhunt.heap.graph import kernels
@@ -32,9 +32,9 @@ MALLINFO_FIELDS = (
 )
 
 
-class CloneExperiments:
-    def __init__(self, clone: Clone, snapshot: Snapshot, functions: dict[str, int], watch: Callable[[], None]) -> None:
-        self._clone, self._snapshot, self._functions, self._watch = clone, snapshot, functions, watch
+class Experiments:
+    def __init__(self, pipes: Pipes, snapshot: Snapshot, functions: dict[str, int], watch: Callable[[], None]) -> None:
+        self._pipes, self._snapshot, self._functions, self._watch = pipes, snapshot, functions, watch
         self._is_broken = False
 
     def knows(self, function: str) -> bool:
@@ -45,13 +45,13 @@ class CloneExperiments:
             return None
         try:
             request = protocol.Request(question=question, function=self._functions.get(function, 0), size=len(details))
-            self._clone.send(bytes(request) + details)
-            incoming = stream.Stream(self._clone.data)
+            self._pipes.send(bytes(request) + details)
+            incoming = stream.Stream(self._pipes.data)
             outcome = incoming.read_until("outcome", lambda _: self._watch())[0]
             return incoming.array("answer") if outcome == Outcome.COMPLETE else None
         except (OSError, EOFError, ValueError, LeakhuntError):
             self._is_broken = True
-            self._clone.close()
+            self._pipes.close()
             return None
 
     def free_by_cutting(self, cuts: Sequence[Cut]) -> Freed | None:

@@ -1,0 +1,152 @@
+"""Parses an ELF core file. It may come from anyone, so each count is bounded, and nonsense raises ValueError."""
+
+import os
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice, pairwise
+from typing import NamedTuple
+
+from leakhunt.capture.arch import processor
+from leakhunt.capture.cpython.elf import MAGIC, PF_EXECUTE, PF_WRITE, PT_LOAD
+from leakhunt.capture.linux.threads import Position, position_from
+
+HEADER = struct.Struct("<16xHH12xQQ8xH6x")  # type, machine, program headers, section headers, how many of the first
+PROGRAM_HEADER = struct.Struct("<IIQQ8xQQ8x")  # type, flags, offset, address, size in the file, size in memory
+ET_CORE, PT_NOTE, PF_READ = 4, 4, 4
+COUNT_IS_IN_FIRST_SECTION = 0xFFFF  # PN_XNUM
+NT_PRSTATUS, NT_PRPSINFO, NT_GNU_BUILD_ID, NT_AUXV, NT_FILE = 1, 3, 3, 6, 0x46494C45
+REGISTERS_IN_STATUS = 112
+# Four times the mappings that Linux allows by default, and the notes of some 20,000 threads.
+SEGMENT_LIMIT = NOTE_LIMIT = 1 << 18
+NOTES_SIZE_LIMIT = 256 << 20
+
+
+class Segment(NamedTuple):
+    start: int
+    end: int
+    permissions: str
+    offset: int  # in the core
+    dumped: int  # how many of its first bytes were written there
+    stored: int  # how many of those are still there
+
+
+class MappedFile(NamedTuple):
+    start: int
+    end: int
+    offset: int  # in that file
+    path: str
+
+
+@dataclass
+class CoreFile:
+    segments: list[Segment]
+    pid: int = 0
+    name: str = ""
+    threads: list[Position] = field(default_factory=list)
+    auxiliary: dict[int, int] = field(default_factory=dict)  # what the kernel told the program as it started
+    files: list[MappedFile] = field(default_factory=list)
+
+    @property
+    def lost_bytes(self) -> int:
+        return sum(segment.dumped - segment.stored for segment in self.segments)
+
+
+def parse_core(descriptor: int) -> CoreFile:
+    size = os.fstat(descriptor).st_size
+
+    def read(offset: int, count: int, what: str) -> bytes:
+        if offset + count > size:
+            raise ValueError(f"it was cut short before the end of its {what}")
+        return os.pread(descriptor, count, offset)
+
+    kind, machine, table, sections, count = HEADER.unpack(header := read(0, HEADER.size, "header"))
+    if not header.startswith(MAGIC) or kind != ET_CORE:
+        raise ValueError("it is not the core of a 64-bit process")
+    if machine != processor.ELF_MACHINE:
+        raise ValueError(f"it is from another processor than this machine's {processor.MACHINE}")
+    if count == COUNT_IS_IN_FIRST_SECTION:
+        (count,) = struct.unpack("<44xI", read(sections, 48, "section headers"))
+    _require(count <= SEGMENT_LIMIT, "it has too many segments")
+    headers = list(PROGRAM_HEADER.iter_unpack(read(table, count * PROGRAM_HEADER.size, "program headers")))
+    loaded = [each[1:] for each in headers if each[0] == PT_LOAD and each[3] < processor.END_OF_MEMORY]
+    core = CoreFile(sorted(_segment(size, *each) for each in loaded))
+    offset, length = next(((each[2], each[4]) for each in headers if each[0] == PT_NOTE), (0, 0))
+    _require(length <= NOTES_SIZE_LIMIT, "its notes are too large")
+    for owner, kind, content in notes_in(read(offset, length, "notes")):
+        if owner == b"CORE":
+            _take_note(core, kind, content)
+    _require(bool(core.files and core.auxiliary), "it has no notes on the files that were loaded")
+    _require_apart([each[:2] for each in core.segments])
+    _require_apart([each[:2] for each in core.files])
+    # Otherwise a small file could stand for any amount of memory.
+    _require_apart(sorted((each.offset, each.offset + each.stored) for each in core.segments if each.stored))
+    return core
+
+
+def _segment(file_size: int, flags: int, offset: int, start: int, dumped: int, size: int) -> Segment:
+    _require_pages(start, start + size)
+    _require(dumped <= size and dumped % processor.PAGE_SIZE == 0, "the size of a segment makes no sense")
+    letters = zip("rwx", (PF_READ, PF_WRITE, PF_EXECUTE), strict=True)
+    permissions = "".join(letter if flags & bit else "-" for letter, bit in letters) + "p"
+    left = max(file_size - offset, 0) // processor.PAGE_SIZE * processor.PAGE_SIZE
+    return Segment(start, start + size, permissions, min(offset, file_size), dumped, min(dumped, left))
+
+
+def notes_in(data: bytes) -> Iterator[tuple[bytes, int, bytes]]:
+    """The owner, the type and the content of each."""
+
+    def each() -> Iterator[tuple[bytes, int, bytes]]:
+        at = 0
+        while at + 12 <= len(data):
+            owner_size, size, kind = struct.unpack_from("<III", data, at)
+            start = at + 12 + owner_size + -owner_size % 4
+            yield data[at + 12 : at + 12 + owner_size].rstrip(b"\0"), kind, data[start : start + size]
+            at = start + size + -size % 4
+
+    return islice(each(), NOTE_LIMIT)
+
+
+def _take_note(core: CoreFile, kind: int, content: bytes) -> None:
+    try:
+        if kind == NT_PRSTATUS:
+            core.threads.append(position_from(processor.Registers.from_buffer_copy(content, REGISTERS_IN_STATUS)))
+        elif kind == NT_PRPSINFO:
+            # The arguments follow, and may hold secrets.
+            core.pid, name = struct.unpack_from("<24xI12x16s", content)
+            core.name = name.split(b"\0")[0].decode(errors="replace")
+        elif kind == NT_AUXV and not core.auxiliary:
+            core.auxiliary = dict(struct.iter_unpack("<QQ", content[: processor.PAGE_SIZE]))
+        elif kind == NT_FILE and not core.files:
+            core.files = _mapped_files(content)
+    except (struct.error, ValueError) as error:
+        raise ValueError("one of its notes makes no sense") from error
+
+
+def _mapped_files(content: bytes) -> list[MappedFile]:
+    count, page_size = struct.unpack_from("<QQ", content)
+    _require(count <= SEGMENT_LIMIT, "it names too many files")
+    names_at = 16 + 24 * count
+    rows, names = struct.iter_unpack("<QQQ", content[16:names_at]), content[names_at:].split(b"\0", count)[:count]
+    files = [
+        MappedFile(start, end, page * page_size, os.fsdecode(name))
+        for (start, end, page), name in zip(rows, names, strict=True)
+    ]
+    for file in files:
+        _require_pages(file.start, file.end)
+        _require_pages(file.offset, file.offset + processor.PAGE_SIZE)
+    return sorted(files)
+
+
+def _require_pages(start: int, end: int) -> None:
+    is_aligned = start % processor.PAGE_SIZE == end % processor.PAGE_SIZE == 0
+    _require(is_aligned and start < end <= processor.END_OF_MEMORY, "the address of a segment makes no sense")
+
+
+def _require_apart(spans: list[tuple[int, int]]) -> None:
+    _require(all(first[1] <= second[0] for first, second in pairwise(spans)), "its segments overlap")
+
+
+def _require(holds: bool, problem: str) -> None:
+    if not holds:
+        raise ValueError(problem)
