@@ -1,7 +1,8 @@
 """Takes snapshots of processes that write to their heaps near a cgroup's memory limit, and counts who dies.
 
-    sudo python benchmarks/near_limit.py [--snapshots 60] [--megabytes 800] [--filled 0.9] [--exposed] [--only WORKLOAD]
+    sudo python benchmarks/near_limit.py [--snapshots 60] [--megabytes 800] [--filled 0.97] [--listen] [--only WORKLOAD]
 
+With --listen, leakhunt does without ptrace, and so has to clone. Each snapshot is checked for the target's markers.
 Needs a cgroup of its own that it may make a child of. Exits with status 1 if a target is killed.
 """
 
@@ -19,6 +20,7 @@ import time
 from pathlib import Path
 
 PAGE = 4096
+MARKERS = 1000
 REFUSALS = {"gave up": "refused", "ended early": "cut short"}
 
 
@@ -67,7 +69,14 @@ def churn(size):
 WORKLOADS = {each.__name__: each for each in (rewrite, collect, without_gil, churn)}
 
 
-def serve(name, megabytes):
+class Marker:
+    pass
+
+
+def serve(name, megabytes, listens):
+    if listens == "True":
+        __import__("leakhunt").listen()
+    Marker.instances = [Marker() for _ in range(MARKERS)]
     steps = WORKLOADS[name](int(megabytes) << 20)
     next(steps)
     print("ready", flush=True)
@@ -95,10 +104,10 @@ def near_its_limit(name, options):
     folder.mkdir()
     try:
         enter = ["sh", "-c", 'echo $$ > "$0/cgroup.procs" && exec "$@"', folder]
-        with running(*enter, sys.executable, __file__, "--serve", name, options.megabytes) as target:
+        with running(*enter, sys.executable, __file__, "--serve", name, options.megabytes, options.listen) as target:
             target.stdout.readline()
-            if options.exposed:
-                Path(f"/proc/{target.pid}/oom_score_adj").write_text("1000")
+            if options.together:
+                (folder / "memory.oom.group").write_text("1")
             usage = int(first_of(folder, "memory.current", "memory.usage_in_bytes").read_text())
             first_of(folder, "memory.max", "memory.limit_in_bytes").write_text(str(int(usage / options.filled)))
             yield target, first_of(folder, "memory.events", "memory.oom_control")
@@ -118,8 +127,10 @@ def measure(name, options):
             while left and target.poll() is None:
                 left -= 1
                 try:
-                    take_snapshot(target.pid)
-                    counts["read"] += 1
+                    snapshot = take_snapshot(target.pid, max_pause=options.max_pause)
+                    is_exact = snapshot.of_types("__main__.Marker").sum() == MARKERS
+                    is_whole = is_exact and not snapshot.process.unreadable_objects
+                    counts[f"read by {snapshot.process.method}" if is_whole else "read in part"] += 1
                 except ProcessGone:
                     target.wait()
                 except LeakhuntError as error:
@@ -130,18 +141,31 @@ def measure(name, options):
     return counts
 
 
+def do_without_ptrace():
+    from leakhunt.capture.clone import access
+
+    def refuse(pid):
+        raise PermissionError
+
+    access._through_ptrace = refuse
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--snapshots", type=int, default=60)
     parser.add_argument("--megabytes", type=int, default=800)
-    parser.add_argument("--filled", type=float, default=0.9, help="the share of its limit that a target uses")
+    parser.add_argument("--filled", type=float, default=0.97, help="the share of its limit that a target uses")
     parser.add_argument("--rivals", type=int, default=2, help="how many processes spin meanwhile")
-    parser.add_argument("--exposed", action="store_true", help="make the target the OOM killer's first choice")
+    parser.add_argument("--listen", action="store_true", help="reach the target through leakhunt.listen()")
+    parser.add_argument("--together", action="store_true", help="set memory.oom.group, which needs cgroup v2")
+    parser.add_argument("--max-pause", type=float, default=2.0)
     parser.add_argument("--only", choices=WORKLOADS)
-    parser.add_argument("--serve", nargs=2, help=argparse.SUPPRESS)
+    parser.add_argument("--serve", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.serve:
         serve(*options.serve)
+    if options.listen:
+        do_without_ptrace()
     killed = 0
     with contextlib.ExitStack() as stack:
         for _ in range(options.rivals):

@@ -1,6 +1,7 @@
-"""Takes many snapshots of two loaded services, kills leakhunt at random instants, and checks that neither noticed.
+"""Takes many snapshots of two loaded services, kills or suspends leakhunt at random instants, and checks that
+neither noticed.
 
-    python benchmarks/soak.py [--snapshots 1000] [--kills 1000] [--python EXE] [--seed 0]
+    python benchmarks/soak.py [--snapshots 1000] [--kills 1000] [--suspensions 1000] [--method copy] [--python EXE]
 
 The counts are for each service. Exits with status 1 if anything is amiss.
 """
@@ -8,6 +9,7 @@ The counts are for each service. Exits with status 1 if anything is amiss.
 import argparse
 import asyncio
 import contextlib
+import gc
 import hashlib
 import itertools
 import json
@@ -24,8 +26,9 @@ import time
 
 SERVICES = ("threaded", "asyncio")
 CONNECTIONS = 4
-REST_SECONDS = 0.01
 WARM_UP_SNAPSHOTS = 10
+# A leakhunt that is suspended as it holds a thread is woken within a few tens of milliseconds.
+LONGEST_HOLD_SECONDS = 5
 # A clone that gets no job waits for its alarm. To save hours the soak rings that early, except once in so many kills.
 FULL_WAIT_EVERY = 50
 # What a service gains by itself, in one more cached thread stack or a few pages of its heap.
@@ -39,6 +42,13 @@ def reply_to(request):
     return hashlib.sha256(request * 500).hexdigest().encode() + b" %d\n" % (total * 1000)
 
 
+def keep_all_garbage():
+    """SIGUSR1 prints how much there is. No snapshot before that can rightly have found more."""
+    gc.collect()
+    gc.disable()
+    signal.signal(signal.SIGUSR1, lambda *_: print(gc.collect(), flush=True))
+
+
 def serve_threaded():
     class Handler(socketserver.StreamRequestHandler):
         def handle(self):
@@ -46,6 +56,7 @@ def serve_threaded():
                 self.wfile.write(reply_to(request))
 
     server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler)
+    keep_all_garbage()
     print(server.server_address[1], flush=True)
     server.serve_forever()
 
@@ -57,11 +68,12 @@ async def serve_asyncio():
             await writer.drain()
 
     server = await asyncio.start_server(handle, "127.0.0.1", 0)
+    keep_all_garbage()
     print(server.sockets[0].getsockname()[1], flush=True)
     await server.serve_forever()
 
 
-def put_load_on(port):
+def put_load_on(port, rest):
     """Until its input ends. A request that fails, or gets no answer, is a wrong one."""
     done, tally = threading.Event(), []
 
@@ -74,7 +86,7 @@ def put_load_on(port):
             except OSError:
                 tally.append(False)
                 return
-            if done.wait(REST_SECONDS):
+            if done.wait(rest):
                 return
 
     connections = [socket.create_connection(("127.0.0.1", port), timeout=60) for _ in range(CONNECTIONS)]
@@ -124,8 +136,21 @@ def vital_signs(pid):
     }
 
 
-def kill_a_leakhunt(pid, *, after_seconds=None, after_requests=None):
-    """Kills a fork that is taking snapshots. Returns whether it had a thread under ptrace, if it was aimed at that."""
+def wait_until_no_thread_is_held(pid):
+    from leakhunt.capture.linux import procfs
+
+    deadline = time.monotonic() + LONGEST_HOLD_SECONDS
+    while any("(tracing stop)" in status for status in procfs.threads(pid, "status").values()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"a suspended leakhunt holds a thread of process {pid}")
+        time.sleep(0.001)
+
+
+def kill_a_leakhunt(pid, method, *, after_seconds=None, after_requests=None, first=signal.SIGKILL):
+    """Kills a fork that is taking snapshots. Returns whether it had a thread under ptrace, if it was aimed at that.
+
+    If `first` is a signal that suspends it, the target must be let go before the kill.
+    """
     from leakhunt.capture.attach import take_snapshot
     from leakhunt.capture.linux import procfs
     from leakhunt.capture.linux.ptrace import Tracee
@@ -138,56 +163,81 @@ def kill_a_leakhunt(pid, *, after_seconds=None, after_requests=None):
             result = request(tracee, *arguments, **options)
             if next(made) == after_requests:
                 os.write(writer, b"%d" % (procfs.status(tracee.thread)["TracerPid"] != "0"))
-                os.kill(os.getpid(), signal.SIGKILL)
+                os.kill(os.getpid(), first)
             return result
 
         Tracee.request = request_and_perhaps_die
         try:
             while True:
-                take_snapshot(pid)
+                take_snapshot(pid, method=method)
         except BaseException:
             sys.excepthook(*sys.exc_info())
             os._exit(1)
     os.close(writer)
     was_tracing = bool(select.select([reader], [], [], after_seconds)[0]) and os.read(reader, 1) == b"1"
     os.close(reader)
-    os.kill(child, signal.SIGKILL)
+    os.kill(child, first)
+    try:
+        wait_until_no_thread_is_held(pid)
+    finally:
+        os.kill(child, signal.SIGKILL)
     if not os.WIFSIGNALED(os.waitpid(child, 0)[1]):
         raise RuntimeError("a snapshot failed")
     return was_tracing
 
 
-def requests_in_a_snapshot(pid):
+def requests_in_a_snapshot(pid, method):
     from leakhunt.capture.attach import take_snapshot
     from leakhunt.capture.linux.ptrace import Tracee
 
     request, made = Tracee.request, []
     Tracee.request = lambda *arguments, **options: made.append(1) or request(*arguments, **options)
     try:
-        take_snapshot(pid)
+        take_snapshot(pid, method=method)
     finally:
         Tracee.request = request
     return len(made)
 
 
+def read_often(pid, options):
+    from leakhunt.capture.attach import take_snapshot
+    from leakhunt.heap.graph.analysis import Heap
+    from leakhunt.heap.snapshot import Place
+
+    processes, garbage = [], []
+    for _ in range(options.snapshots):
+        snapshot = take_snapshot(pid, method=options.method)
+        processes.append(snapshot.process)
+        garbage.append(int((Heap(snapshot).unreachable & (snapshot.place < Place.UNTRACKED)).sum()))
+    pauses = sorted(process.pause_ms for process in processes)
+    return {
+        "snapshots": options.snapshots,
+        "in_doubt": sum(bool(process.doubt) for process in processes),
+        "unreadable_objects": sum(process.unreadable_objects for process in processes),
+        "most_garbage": max(garbage),
+        "pause_ms": {"median": pauses[len(pauses) // 2], "longest": pauses[-1]},
+    }
+
+
 def torment(pid, options):
     from leakhunt.capture.attach import take_snapshot
 
-    chance = random.Random(options.seed)
-    requests = max(requests_in_a_snapshot(pid) for _ in range(WARM_UP_SNAPSHOTS))
+    chance, method = random.Random(options.seed), options.method
+    requests = max(requests_in_a_snapshot(pid, method) for _ in range(WARM_UP_SNAPSHOTS))
     before, began = vital_signs(pid), time.monotonic()
-    pauses = sorted(take_snapshot(pid).process.pause_ms for _ in range(options.snapshots))
-    seconds_each, under_ptrace = (time.monotonic() - began) / options.snapshots, 0
-    for number in range(1, options.kills + 1):
-        if number % 2:
-            under_ptrace += kill_a_leakhunt(pid, after_requests=chance.randint(1, requests))
-        else:
-            kill_a_leakhunt(pid, after_seconds=chance.uniform(0, 1.2 * seconds_each))
-        wait_until_left_alone(pid, hurry=number % FULL_WAIT_EVERY > 1 or number == 1)
-    take_snapshot(pid)
-    figures = {"snapshots": options.snapshots, "kills": options.kills, "kills_under_ptrace": under_ptrace}
-    pause = {"median": pauses[len(pauses) // 2], "longest": pauses[-1]}
-    return figures | {"pause_ms": pause, "before": before, "after": vital_signs(pid)}
+    figures = read_often(pid, options)
+    seconds_each = (time.monotonic() - began) / options.snapshots
+    for name, first in (("kills", signal.SIGKILL), ("suspensions", signal.SIGSTOP)):
+        under_ptrace = 0
+        for number in range(1, getattr(options, name) + 1):
+            if number % 2:
+                under_ptrace += kill_a_leakhunt(pid, method, after_requests=chance.randint(1, requests), first=first)
+            else:
+                kill_a_leakhunt(pid, method, after_seconds=chance.uniform(0, 1.2 * seconds_each), first=first)
+            wait_until_left_alone(pid, hurry=number % FULL_WAIT_EVERY > 1 or number == 1)
+        figures |= {name: getattr(options, name), f"{name}_under_ptrace": under_ptrace}
+    take_snapshot(pid, method=method)
+    return figures | {"before": before, "after": vital_signs(pid)}
 
 
 def faults_in(result):
@@ -196,6 +246,8 @@ def faults_in(result):
     faults += [
         name for name, by in (("mappings", MAPPING_SLACK), ("rss", RSS_SLACK)) if after[name] > before[name] + by
     ]
+    faults += ["unreadable objects"] if result["unreadable_objects"] else []
+    faults += ["false garbage"] if result["most_garbage"] > result["real_garbage"] else []
     return faults + (["answers"] if result["wrong"] or not result["requests"] else [])
 
 
@@ -211,9 +263,11 @@ def started(python, *arguments):
 def soak(service, options):
     with (
         started(options.python, "--serve", service) as (server, port),
-        started(options.python, "--load", port) as (load, _),
+        started(options.python, "--load", port, "--rest", str(options.rest)) as (load, _),
     ):
         result = torment(server.pid, options) | json.loads(load.communicate()[0])
+        server.send_signal(signal.SIGUSR1)
+        result["real_garbage"] = int(server.stdout.readline())
     return {"service": service, **result, "faults": faults_in(result)}
 
 
@@ -221,6 +275,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--snapshots", type=int, default=1000)
     parser.add_argument("--kills", type=int, default=1000)
+    parser.add_argument("--suspensions", type=int, default=1000)
+    parser.add_argument("--method", choices=("copy", "clone"), default="copy")
+    parser.add_argument("--rest", type=float, default=0.01, help="the seconds between the requests of a connection")
     parser.add_argument("--python", default=sys.executable, help="the services' interpreter")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", choices=SERVICES)
@@ -230,7 +287,7 @@ def main():
     if options.serve:
         return serve_threaded() if options.serve == "threaded" else asyncio.run(serve_asyncio())
     if options.load:
-        return put_load_on(options.load)
+        return put_load_on(options.load, options.rest)
     results = [soak(service, options) for service in ([options.only] if options.only else SERVICES)]
     print(*map(json.dumps, results), sep="\n")
     return int(any(result["faults"] for result in results))

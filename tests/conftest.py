@@ -41,6 +41,11 @@ def each_release(request):
     return request.param
 
 
+@pytest.fixture(params=["copy", "clone"])
+def method(request):
+    return request.param
+
+
 @pytest.fixture
 def start():
     """Starts a command and waits until it is ready. It is killed after the test."""

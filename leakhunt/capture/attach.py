@@ -1,5 +1,6 @@
 """Takes a snapshot of a running process, through a copy of it or a clone."""
 
+import errno
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
@@ -8,7 +9,7 @@ import psutil
 
 from leakhunt.capture.arch import require_platform
 from leakhunt.capture.choice import FILTERED, why_not_clone
-from leakhunt.capture.clone.access import traced_memory
+from leakhunt.capture.clone.access import reach, traced_memory
 from leakhunt.capture.clone.cloning import read_by_clone
 from leakhunt.capture.copy.cost import CopyCost
 from leakhunt.capture.copy.live import Unsettled, read_by_copy
@@ -18,7 +19,7 @@ from leakhunt.capture.methods import MAX_PAUSE_SECONDS, SHORT_PAUSE_SECONDS, Met
 from leakhunt.capture.walker.job import Task
 from leakhunt.capture.walker.pipes import SIGNS_OF_AN_EARLY_END
 from leakhunt.capture.walker.reading import Capture
-from leakhunt.errors import LeakhuntError, ProcessGone
+from leakhunt.errors import LeakhuntError, NotPython, ProcessGone
 from leakhunt.heap.snapshot import Snapshot
 
 Way = AbstractContextManager[Capture]
@@ -96,7 +97,7 @@ def _first_that_works(stack: ExitStack, pid: int, ways: Iterator[Way]) -> Captur
         try:
             with _explaining_failures(pid):
                 return stack.enter_context(way)
-        except ProcessGone:
+        except (NotPython, ProcessGone):
             raise
         except Unsettled:
             continue
@@ -113,6 +114,11 @@ def _explaining_failures(pid: int) -> Iterator[None]:
             yield
         except psutil.NoSuchProcess as error:
             raise ProcessGone(pid) from error
+        except OSError as error:
+            if error.errno == errno.EIO:  # a pointer led nowhere, most likely because Python has just shut down
+                with reach(pid) as access:
+                    find_interpreter(pid, access.memory)
+            raise
         except SIGNS_OF_AN_EARLY_END as error:
             reason = str(error) or "it ended before it was done"
             raise LeakhuntError(

@@ -138,7 +138,8 @@ def why(
 ) -> None:
     """Show the paths that keep objects alive.
 
-    SOURCE is a process id, a snapshot file or a core file. Name a type (Order, shop.models.Order), or give one object's id().
+    SOURCE is a process id, a snapshot file or a core file. Name a type (Order, shop.models.Order), or
+    give one object's id().
     """
     from leakhunt.explain.referrer_graph import referrer_graph
     from leakhunt.explain.referrers import explain

@@ -7,6 +7,7 @@ import signal
 import struct
 import subprocess
 import sys
+import sysconfig
 import time
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -23,6 +24,7 @@ from leakhunt.errors import LeakhuntError
 CONTROLLED = TARGETS / "controlled.py"
 SOAK = TARGETS.parent.parent / "benchmarks" / "soak.py"
 soak = SimpleNamespace(**runpy.run_path(str(SOAK)))
+METHODS = ("copy", "clone")
 LIKE_DOCKER = "mount=deny,keyctl=deny,unshare=deny,bpf=deny,new_namespace=deny,clone3=absent"
 
 
@@ -41,6 +43,37 @@ def build_thread_states(folder):
     return library
 
 
+def build_meddling(folder):
+    flags = ["-shared", "-fPIC", "-O1", "-Wl,--build-id", f"-I{sysconfig.get_path('include')}"]
+    subprocess.run([program("cc"), *flags, TARGETS / "meddling.c", "-o", folder / "meddling.so"], check=True)
+    return folder
+
+
+def gcore(pid, folder):
+    subprocess.run([program("gcore"), "-o", folder / "gcore", str(pid)], check=True, capture_output=True)
+    return folder / f"gcore.{pid}"
+
+
+def python_graph(snapshot):
+    """By address: each object's type, size, count and place, and its references to objects with their kinds."""
+    addresses, is_object = snapshot.address.tolist(), snapshot.is_object.tolist()
+    targets, kinds = snapshot.edge_target.tolist(), snapshot.labels[["kind", "flags"]][snapshot.edge_label].tolist()
+    columns = (snapshot.size.tolist(), snapshot.refcount.tolist(), snapshot.flags.tolist())
+    return {
+        addresses[row]: (
+            snapshot.type_name(row),
+            *(column[row] for column in columns),
+            sorted((addresses[targets[edge]], kinds[edge]) for edge in snapshot.edges(row) if is_object[targets[edge]]),
+        )
+        for row in range(len(snapshot))
+        if is_object[row]
+    }
+
+
+def wait_until_asleep(pid):
+    wait_until(lambda: "running" not in procfs.threads(pid, "syscall").values())
+
+
 def wait_until(condition, every=0.002):
     deadline = time.monotonic() + 60
     while not condition():
@@ -52,8 +85,8 @@ def helper_threads(pid):
     return [name for name in procfs.threads(pid, "comm").values() if name.startswith("leakhunt")]
 
 
-def assert_sees_markers(pid):
-    snapshot = take_snapshot(pid)
+def assert_sees_markers(pid, method="auto", **options):
+    snapshot = take_snapshot(pid, method=method, **options)
     assert snapshot.of_types("__main__.Marker").sum() == 1000
     return snapshot
 
@@ -71,9 +104,9 @@ def allowing(interpreter, faults):
     return lambda address: interpreter.memory.write(address, limit)
 
 
-def refusal(pid):
+def refusal(pid, method="auto", **options):
     with pytest.raises(LeakhuntError) as raised:
-        take_snapshot(pid)
+        take_snapshot(pid, method=method, **options)
     return str(raised.value)
 
 

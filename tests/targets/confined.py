@@ -7,7 +7,7 @@ import struct
 import sys
 
 CALLS = {"madvise": 28, "clone": 56, "kill": 62, "getrlimit": 97, "getrusage": 98, "ptrace": 101, "mount": 165}
-CALLS |= {"keyctl": 250, "unshare": 272, "bpf": 321, "clone3": 435, "close_range": 436}
+CALLS |= {"keyctl": 250, "unshare": 272, "bpf": 321, "process_vm_readv": 310, "clone3": 435, "close_range": 436}
 ACTIONS = {"kill": 0x80000000, "deny": 0x50000 | errno.EPERM, "absent": 0x50000 | errno.ENOSYS, "allow": 0x7FFF0000}
 # Calls that are told by their first argument: a fork with no exit signal, and one that makes namespaces.
 LOAD, IF_EQUAL, IF_ANY_BIT, RETURN = 0x20, 0x15, 0x45, 0x06

@@ -357,6 +357,59 @@ def rewrite_heap_without_gil(megabytes):
 
 
 @command
+def mark_against_forks():
+    kept.append(mmap.mmap(-1, 1 << 20, mmap.MAP_PRIVATE))
+    kept[-1].write(b"!")
+    kept[-1].madvise(mmap.MADV_DONTFORK)
+
+
+@command
+def map_without_touching(path):
+    """Shared memory, a file and private memory, of 64 MB each."""
+    with open(path, "w+b") as file:
+        file.truncate(size := 64 << 20)
+        kept.extend([mmap.mmap(-1, size), mmap.mmap(file.fileno(), size, mmap.MAP_PRIVATE)])
+    kept.append(mmap.mmap(-1, size, mmap.MAP_PRIVATE))
+
+
+@command
+def wait_in_epoll():
+    """As C code that does not try again would. Returns the errno, or 0 when a byte has come."""
+    import ctypes
+
+    with select.epoll() as poller:
+        poller.register(0, select.EPOLLIN)
+        wait, event = libc().epoll_wait, ctypes.create_string_buffer(16)
+        ready()
+        result = wait(poller.fileno(), event, 1, -1)
+    os.read(0, 1)
+    return ctypes.get_errno() if result < 0 else 0
+
+
+@command
+def replace_markers_when_woken():
+    """For each byte that comes, every marker gives way to a new one, at another address."""
+    ready()
+    while os.read(0, 1):
+        markers[:] = [Marker() for _ in markers]
+        os.write(1, b"%d\n" % id(markers[0]))
+
+
+@command
+def keep_a_meddler(folder, victim, mood):
+    sys.path.append(folder)
+    kept.append(__import__("meddling").arm(f"{folder}/written", int(victim), mood))
+
+
+@command
+def collect_for_ever():
+    kept.extend([] for _ in range(300_000))
+    ready()
+    while True:
+        gc.collect()
+
+
+@command
 def map_and_unmap():
     """Takes page faults for ever, and keeps none of the pages."""
 
@@ -370,11 +423,11 @@ def map_and_unmap():
 
 
 @command
-def leak():
+def leak(rest=0.005):
     def handle_requests():
         while True:
             kept.append(bytes(20_000))  # the leak
-            select.select([], [], [], 0.005)
+            select.select([], [], [], float(rest))
 
     in_thread(handle_requests)
 

@@ -96,13 +96,11 @@ class CoreMemory(Memory):
         within = 0
         while within < segment.stored:
             try:
-                within = (
-                    (os.lseek(self.fileno(), segment.offset + within, os.SEEK_DATA) - segment.offset) // PAGE * PAGE
-                )
+                found = os.lseek(self.fileno(), segment.offset + within, os.SEEK_DATA)
             except OSError:  # only a hole is left
                 return
-            if data := self._stored(segment.start + within, BYTES_PER_READ if within < segment.stored else 0):
-                yield within, data
+            if (within := (found - segment.offset) // PAGE * PAGE) < segment.stored:
+                yield within, self._stored(segment.start + within, BYTES_PER_READ)
             within += BYTES_PER_READ
 
 

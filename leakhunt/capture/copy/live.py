@@ -59,7 +59,8 @@ def read_by_copy(
 ) -> Iterator[Capture]:
     """Raises Unsettled rather than take a doubtful instant, if there is another way to read the process."""
     cost.require(max_pause)
-    task = replace(task, stays_for_experiments=task.stays_for_experiments and cost.allows_experiments())
+    stays = task.stays_for_experiments and cost.allows_experiments()
+    task = replace(task, stays_for_experiments=stays, requires_running=True)
     longest_pause = 0.0
     for number in range(1, COPIES + 1):
         with started_helper(interpreter, procfs.mappings(interpreter.pid)) as helper:

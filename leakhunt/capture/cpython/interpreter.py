@@ -78,7 +78,7 @@ def identify_interpreter(pid: int, memory: Memory, mappings: list[procfs.Mapping
     return Interpreter(pid, version, layout, python, libc, images.get(executable_path), memory)
 
 
-def _not_started(pid: int) -> NotPython:
+def not_started(pid: int) -> NotPython:
     return NotPython(f"Python is starting or stopping in process {pid}.", "Try again when it is running.")
 
 
@@ -90,7 +90,7 @@ def _identify(pid: int, python: Image, memory: Memory) -> tuple[str, Layout]:
         major, minor, patch = map(int, banner.groups()[:3])
         is_preview = banner[4] in (b"a", b"b")
     else:
-        raise _not_started(pid)
+        raise not_started(pid)
     version = f"{major}.{minor}.{patch}"
     remedy = (
         f"leakhunt attaches to the default builds of CPython {supported_range()},"
@@ -115,7 +115,7 @@ def validate(interpreter: Interpreter, *, has_gaps: bool = False) -> None:
             or not word(state + layout["interpreter_modules"])
             or not word(state + layout["interpreter_sysdict"])
         ):
-            raise _not_started(pid)
+            raise not_started(pid)
         matches = _layout_matches(interpreter, state, has_gaps)
     except OSError:
         matches = False

@@ -53,9 +53,10 @@ def positions_at_rest(pid: int) -> list[Position]:
 
 
 def activity_of(pid: int, thread: int) -> Activity:
-    fields = procfs.status(pid, f"task/{thread}/status")
-    switches = int(fields["voluntary_ctxt_switches"]) + int(fields["nonvoluntary_ctxt_switches"])
-    return Activity(fields["State"].startswith(OUT_OF_REACH), switches)
+    """It picks three lines out of sixty, since a process may have thousands of threads."""
+    text = procfs.read(pid, f"task/{thread}/status")
+    switches = sum(int(rest.split(maxsplit=1)[0]) for rest in text.split("ctxt_switches:\t")[-2:])
+    return Activity(text.partition("\nState:\t")[2].startswith(OUT_OF_REACH), switches)
 
 
 def switch_counts(pid: int) -> dict[int, int]:

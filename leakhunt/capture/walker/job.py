@@ -22,6 +22,7 @@ class Task:
     stays_for_experiments: bool
     tolerates_damage: bool = False
     has_gaps: bool = False
+    requires_running: bool = False
     thread_state: int = 0
     thread_pointer: int = 0
     thread_stack: int = 0

@@ -96,6 +96,7 @@ class Job(Structure):
         ("stays_for_experiments", c_int64),
         ("tolerates_damage", c_int64),  # the instant is a doubtful one, and no other can be had
         ("has_gaps", c_int64),  # some of the memory is missing, as from a core that was cut short
+        ("requires_running", c_int64),  # refuse a Python that is starting or stopping, as a clone's thread does
         ("thread_state", c_uint64),  # these three are of the thread whose place a helper takes, and 0 for a clone
         ("thread_pointer", c_uint64),
         ("thread_stack", c_uint64),  # where its stack is free, or 0 if that is not known
@@ -179,6 +180,7 @@ class Outcome(IntEnum):
     NO_SANDBOX = auto()
     CRASHED = auto()
     TOO_LARGE = auto()
+    NOT_RUNNING = auto()
 
 
 # The experiments, which a clone that stays will make.

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 
-from leakhunt.capture.cpython.interpreter import Interpreter
+from leakhunt.capture.cpython.interpreter import Interpreter, not_started
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.memory_limits import limit_and_room
 from leakhunt.capture.linux.target_files import local_user
@@ -109,6 +109,8 @@ def read_heap(pipes: Pipes, subject: Subject, task: Task, watch: Watch) -> Captu
 
 def _failure(process: Process, outcome: int) -> LeakhuntError:
     walker = f"The {'clone' if process.method == 'clone' else 'copy'} of process {process.pid}"
+    if outcome == Outcome.NOT_RUNNING:
+        return not_started(process.pid)
     if outcome == Outcome.NO_SANDBOX:
         return LeakhuntError(f"{walker} could not shut itself in.", "The kernel must have seccomp filters.")
     if outcome == Outcome.TOO_LARGE:

@@ -14,6 +14,7 @@ import pytest
 from attaching import (
     CONTROLLED,
     LIKE_DOCKER,
+    METHODS,
     assert_carries_on,
     assert_sees_markers,
     build_thread_states,
@@ -43,33 +44,34 @@ def test_target_carries_on_whatever_it_was_doing(start, python):
     target = start(python, CONTROLLED)
     for activity in ("sleep", "lock", "idle_in_asyncio", "spin", "many_threads"):
         with during(target, activity):
-            assert_sees_markers(target.pid)
-            assert_sees_markers(target.pid)
+            for method in METHODS:
+                assert assert_sees_markers(target.pid, method).process.method == method
     assert_carries_on(target)
 
 
 def test_nothing_runs_in_the_target(start, python):
     target = start(python, CONTROLLED)
     assert target.ask("watch_everything") == nudge(target) == "ready"
-    with capture(target.pid, for_experiments=True) as taken:
-        assert taken.experiments.unreachable() is not None
+    for method in METHODS:
+        with capture(target.pid, for_experiments=True, method=method) as taken:
+            assert taken.experiments.unreachable() is not None
     wait_until(lambda: not helper_threads(target.pid))
     assert nudge(target) == {"events": [], "same_stack": True, "blocked": [signal.SIGUSR2]}
 
 
-def test_vector_registers_rounding_and_errno_are_kept(start, tmp_path):
+def test_vector_registers_rounding_and_errno_are_kept(start, tmp_path, method):
     target = start(sys.executable, CONTROLLED)
     assert target.ask(f"call {build_thread_states(tmp_path)} hold_registers") == "ready"
-    assert_sees_markers(target.pid)
+    assert_sees_markers(target.pid, method)
     assert nudge(target) == 1
 
 
-def test_timeout_is_not_restarted(start):
+def test_timeout_is_not_restarted(start, method):
     """If each snapshot began it again, it would never end."""
     target = start(sys.executable, CONTROLLED)
     assert target.ask("poll_once 1000") == "ready"
     for _ in range(200):
-        take_snapshot(target.pid)
+        take_snapshot(target.pid, method=method)
         if select.select([target.process.stdout], [], [], 0)[0]:
             break
     else:
@@ -84,7 +86,7 @@ def test_clone_holds_only_its_own_pipes(start):
     def held_by(pid):
         return {os.readlink(link) for link in Path(f"/proc/{pid}/fd").iterdir()}
 
-    with capture(target.pid, for_experiments=True):
+    with capture(target.pid, method="clone", for_experiments=True):
         (copy,) = psutil.Process(target.pid).children()
         assert len(held_by(copy.pid)) == 2
         assert not held_by(copy.pid) & held_by(target.pid)
@@ -97,9 +99,9 @@ def test_thread_in_a_signal_handler_is_not_borrowed(start, tmp_path, monkeypatch
     assert target.ask(f"call {build_thread_states(tmp_path)} stay_in_handler") == "ready"
     with monkeypatch.context() as patched:
         patched.setattr(borrow, "PATIENCE_SECONDS", 0.5)
-        assert "safe to stop" in refusal(target.pid)
+        assert "safe to stop" in refusal(target.pid, "clone")
     assert nudge(target) == 1
-    assert_sees_markers(target.pid)
+    assert_sees_markers(target.pid, "clone")
 
 
 def test_thread_that_keeps_the_gil_is_named_and_no_clone_follows(start, python, monkeypatch):
@@ -109,13 +111,13 @@ def test_thread_that_keeps_the_gil_is_named_and_no_clone_follows(start, python, 
     with during(target, "keep_the_gil"):
         spent = process.cpu_times().user
         wait_until(lambda: process.cpu_times().user > spent + 0.02)
-        problem = refusal(target.pid)
+        problem = refusal(target.pid, "clone")
         assert f"threading ident {ident}" in problem and "kept the GIL" in problem
-        assert "kept the GIL" in refusal(target.pid)
+        assert "kept the GIL" in refusal(target.pid, "clone")
         assert helper_threads(target.pid) == []
     # A clone would wait to be found for seconds, and could not be missed.
     assert process.children() == []
-    assert_sees_markers(target.pid)
+    assert_sees_markers(target.pid, "clone")
 
 
 def test_thread_that_sleeps_with_the_gil_is_not_asked_for_it(start, python, monkeypatch):
@@ -124,10 +126,10 @@ def test_thread_that_sleeps_with_the_gil_is_not_asked_for_it(start, python, monk
     assert target.ask("sleep_with_the_gil") == "ready"
     wait_until(lambda: psutil.Process(target.pid).status() == "sleeping")
     mappings = procfs.mappings(target.pid)
-    assert "sleeps without releasing the GIL" in refusal(target.pid)
+    assert "sleeps without releasing the GIL" in refusal(target.pid, "clone")
     assert procfs.mappings(target.pid) == mappings
     assert nudge(target) == 1
-    assert_sees_markers(target.pid)
+    assert_sees_markers(target.pid, "clone")
 
 
 def test_fork_from_c_after_a_refusal_inherits_no_request_for_the_gil(start, python, tmp_path, monkeypatch):
@@ -136,7 +138,7 @@ def test_fork_from_c_after_a_refusal_inherits_no_request_for_the_gil(start, pyth
     target = start(python, CONTROLLED)
     target.ask("start_threads 1")  # for leakhunt to borrow
     assert target.ask(f"call_with_the_gil {build_thread_states(tmp_path)} spin_and_fork") == "ready"
-    assert "kept the GIL" in refusal(target.pid)
+    assert "kept the GIL" in refusal(target.pid, "clone")
     assert nudge(target) == 0  # the child's answer; its parent only waits for it
     assert target.ask("ping") == "pong"
 
@@ -152,13 +154,13 @@ def test_target_can_take_its_port_and_lock_again_at_any_instant(start, tmp_path,
     target = start(*on_one_core, *limited, sys.executable, CONTROLLED)
     with during(target, f"take_port_and_lock_again {tmp_path / 'lock'}"):
         for _ in range(30):
-            take_snapshot(target.pid)
+            take_snapshot(target.pid, method="clone")
 
 
-def test_thousands_of_threads_are_read(start):
+def test_thousands_of_threads_are_read(start, method):
     target = start(sys.executable, CONTROLLED)
     target.ask("start_threads 8000")
-    assert assert_sees_markers(target.pid).of_types("threading.Thread").sum() == 8000
+    assert assert_sees_markers(target.pid, method).of_types("threading.Thread").sum() == 8000
 
 
 def test_clone_waits_for_a_slow_leakhunt_that_has_found_it(start):
@@ -186,20 +188,20 @@ def test_process_looks_at_itself_under_a_filter_like_dockers(start):
 def test_filter_that_forbids_the_clone_is_refused(start, action):
     need_root()
     target = start(*confined(f"silent_fork={action}"), sys.executable, CONTROLLED)
-    assert "forbids clone" in refusal(target.pid)
+    assert "forbids clone" in refusal(target.pid, "clone")
     assert_carries_on(target)
 
 
-def test_filter_like_dockers_is_let_through(start):
+def test_filter_like_dockers_is_let_through(start, method):
     need_root()
     target = start(*confined(LIKE_DOCKER), sys.executable, CONTROLLED)
-    assert_sees_markers(target.pid)
+    assert_sees_markers(target.pid, method)
     assert_carries_on(target)
 
 
 def test_unreadable_filter_is_not_taken_for_leakhunts_own(start):
     target = start(*confined("silent_fork=kill"), sys.executable, CONTROLLED)
-    done = run_leakhunt(confined(LIKE_DOCKER), "top", target.pid)
+    done = run_leakhunt(confined(LIKE_DOCKER), "top", "--method", "clone", target.pid)
     assert done.returncode == 3 and "may not read" in " ".join(done.stderr.split())
     assert_carries_on(target)
 
@@ -210,7 +212,7 @@ def top_under_one_filter(rules):
 import subprocess, sys
 with subprocess.Popen([sys.executable, {str(CONTROLLED)!r}], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as target:
     target.stdout.readline()
-    status = subprocess.call([*{LEAKHUNT!r}, "top", "--json", str(target.pid)])
+    status = subprocess.call([*{LEAKHUNT!r}, "top", "--method", "clone", "--json", str(target.pid)])
 sys.exit(99 if target.returncode else status)"""
     return subprocess.run([*confined(rules), sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
 
@@ -226,7 +228,9 @@ def test_filter_that_forbids_what_only_tight_memory_needs_is_refused(start, rule
     done = top_under_one_filter(rule)
     assert done.returncode == 3 and "trial capture" in " ".join(done.stderr.split())
     need_root()
-    assert f"forbids {rule.partition('=')[0]}" in refusal(start(*confined(rule), sys.executable, CONTROLLED).pid)
+    assert f"forbids {rule.partition('=')[0]}" in refusal(
+        start(*confined(rule), sys.executable, CONTROLLED).pid, "clone"
+    )
 
 
 def test_clone_that_cannot_close_descriptors_writes_to_none(start, tmp_path):
@@ -234,7 +238,7 @@ def test_clone_that_cannot_close_descriptors_writes_to_none(start, tmp_path):
     log = tmp_path / "log"
     with_log = ["sh", "-c", 'exec "$@" 3>"$0"', log]
     target = start(*with_log, *confined("close_range=absent,getrlimit=deny"), sys.executable, CONTROLLED)
-    assert "could not be cloned" in refusal(target.pid)
+    assert "could not be cloned" in refusal(target.pid, "clone")
     assert_carries_on(target)
     assert log.read_bytes() == b""
 

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 
-from attaching import CONTROLLED, assert_carries_on
+from attaching import CONTROLLED, METHODS, assert_carries_on
 from harness import PROJECT
 from other_tools import program
 
@@ -19,5 +19,7 @@ def test_package_built_with_clang_reads_a_process_and_checks_the_model(start, tm
     subprocess.run(install, check=True, env=environment)
     assert b"clang" in next(installed.glob("leakhunt/**/_kernels*.so")).read_bytes()
     target = start(sys.executable, CONTROLLED)
-    subprocess.run([sys.executable, "-m", "leakhunt", "verify", str(target.pid)], check=True, cwd=installed)
+    for method in METHODS:
+        verify = [sys.executable, "-m", "leakhunt", "verify", "--method", method, str(target.pid)]
+        subprocess.run(verify, check=True, cwd=installed)
     assert_carries_on(target)

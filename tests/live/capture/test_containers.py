@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from attaching import CONTROLLED, assert_carries_on, assert_sees_markers, during, need_root, wait_until
+from attaching import CONTROLLED, METHODS, assert_carries_on, assert_sees_markers, during, need_root, wait_until
 from harness import QUICKLY, TARGETS, leakhunt_json, line_marked
 from interpreters import INTERPRETERS
 from other_tools import missing, program
@@ -78,7 +78,7 @@ def test_hunt_in_a_container(contain, how, prefix):
 def assert_read_whatever_it_does(target, malloc):
     for activity in ("sleep", "lock", "idle_in_asyncio", "spin", "many_threads", "allocate_under_signals"):
         with during(target, activity):
-            assert assert_sees_markers(target.pid).process.malloc == malloc
+            assert {assert_sees_markers(target.pid, method).process.malloc for method in METHODS} == {malloc}
     target.ask("leak")
     assert_leak_is_found(target)
 
@@ -100,7 +100,7 @@ def test_musl(contain):
     assert_read_whatever_it_does(contain(python=os.path.realpath(python)), "musl")
 
 
-def test_interpreter_and_libraries_replaced_by_an_upgrade(start, tmp_path):
+def test_interpreter_and_libraries_replaced_by_an_upgrade(start, tmp_path, method):
     loaded = {each.path for each in procfs.mappings(start(PYTHON, CONTROLLED).pid)}
     libraries = [path for path in loaded if os.path.basename(path).startswith(("libpython", "libc.so"))]
     copies = [Path(shutil.copy(path, tmp_path)) for path in (PYTHON, *libraries)]
@@ -110,7 +110,7 @@ def test_interpreter_and_libraries_replaced_by_an_upgrade(start, tmp_path):
         copy.unlink()
         shutil.copy(program("true"), copy)
     assert {f"{copy} (deleted)" for copy in copies} <= {each.path for each in procfs.mappings(target.pid)}
-    assert_sees_markers(target.pid)
+    assert_sees_markers(target.pid, method)
     assert_carries_on(target)
 
 

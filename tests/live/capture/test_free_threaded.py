@@ -92,7 +92,9 @@ def test_killing_leakhunt_as_it_attaches_leaves_busy_threads_running(target, tmp
         return "leakhunt-" in subprocess.getoutput(f"cat {tasks}/*/comm")
 
     for _ in range(5):
-        with subprocess.Popen([*LEAKHUNT, "snapshot", str(target.pid), "-o", tmp_path / "heap"]) as hunter:
+        with subprocess.Popen(
+            [*LEAKHUNT, "snapshot", "--method=clone", str(target.pid), "-o", tmp_path / "heap"]
+        ) as hunter:
             while hunter.poll() is None and not is_being_captured():
                 pass
             hunter.kill()
@@ -111,7 +113,8 @@ def test_a_thread_in_a_long_call_is_named_and_holds_up_no_other(quiet):
     asker = threading.Thread(target=keep_asking, daemon=True)
     asker.start()
     with pytest.raises(LeakhuntError, match=f"Thread {stuck} .* safe point"):
-        take_snapshot(quiet.pid)
+        take_snapshot(quiet.pid, method="clone")
+    assert "call to C" in take_snapshot(quiet.pid, method="copy").process.doubt
     is_over.set()
     asker.join(timeout=30)
     assert not asker.is_alive(), "the other threads wait for the stuck one"

@@ -55,7 +55,7 @@ def test_every_interpreter_can_listen(start, python):
     with access.reach(target.pid) as reached:
         assert reached.lend is not access.with_borrowed_thread
     with during(target, "spin"):
-        assert_sees_markers(target.pid)
+        assert_sees_markers(target.pid, "clone")
     assert_carries_on(target)
     wait_until(lambda: sorted(os.listdir(f"/proc/{target.pid}/fd")) == descriptors)
     target.process.stdin.close()
@@ -120,7 +120,7 @@ def test_name_taken_by_another_process_is_passed_over(start):
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as other:
         other.bind(address_of(target.pid))
         other.listen()
-        assert_sees_markers(target.pid)
+        assert_sees_markers(target.pid, "clone")
         with other.accept()[0] as connection:
             assert connection.recv(1) == b""
 

@@ -12,6 +12,7 @@ import psutil
 import pytest
 from attaching import (
     CONTROLLED,
+    METHODS,
     assert_carries_on,
     assert_sees_markers,
     build_thread_states,
@@ -34,42 +35,45 @@ from leakhunt.errors import LeakhuntError
 
 
 @pytest.mark.parametrize(("limit", "problem"), [(1, "cannot start a thread"), (2, "could not be cloned")])
-def test_target_at_its_users_limit_of_processes_is_refused(start, limit, problem):
+def test_target_at_its_users_limit_of_processes_is_copied_but_not_cloned(start, limit, problem):
     need_root()
     target = start(program("prlimit"), f"--nproc={limit}", sys.executable, CONTROLLED)
     target.ask(f"become {1_000_000 + target.pid}")
-    assert problem in refusal(target.pid)
-    assert_carries_on(target)
-
-
-def test_target_out_of_address_space_is_refused(start):
-    target = start(sys.executable, CONTROLLED)
-    resource.prlimit(target.pid, resource.RLIMIT_AS, (psutil.Process(target.pid).memory_info().vms + (9 << 20), -1))
-    assert "limit on address space" in refusal(target.pid)
-    assert_carries_on(target)
-
-
-def test_target_out_of_descriptors_is_read(start):
-    target = start(sys.executable, CONTROLLED, "use_up_descriptors")
+    assert problem in refusal(target.pid, "clone")
     assert_sees_markers(target.pid)
     assert_carries_on(target)
 
 
-def test_stopped_target_is_refused_and_stays_stopped(start):
+def test_target_out_of_address_space_is_copied_but_not_cloned(start):
+    target = start(sys.executable, CONTROLLED)
+    resource.prlimit(target.pid, resource.RLIMIT_AS, (psutil.Process(target.pid).memory_info().vms + (9 << 20), -1))
+    assert "limit on address space" in refusal(target.pid, "clone")
+    assert_sees_markers(target.pid)
+    assert_carries_on(target)
+
+
+def test_target_out_of_descriptors_is_read(start, method):
+    target = start(sys.executable, CONTROLLED, "use_up_descriptors")
+    assert_sees_markers(target.pid, method)
+    assert_carries_on(target)
+
+
+def test_stopped_target_is_copied_but_not_cloned_and_stays_stopped(start):
     target = start(sys.executable, CONTROLLED)
     os.kill(target.pid, signal.SIGSTOP)
     wait_until(lambda: procfs.status(target.pid)["State"].startswith("T"))
-    assert f"kill -CONT {target.pid}" in refusal(target.pid)
+    assert f"kill -CONT {target.pid}" in refusal(target.pid, "clone")
+    assert assert_sees_markers(target.pid).process.doubt is None
     assert procfs.status(target.pid)["State"].startswith("T")
     os.kill(target.pid, signal.SIGCONT)
-    assert_sees_markers(target.pid)
+    assert_sees_markers(target.pid, "clone")
 
 
 def test_target_stopped_in_the_middle_of_a_snapshot_stays_stopped(start):
     target = start(sys.executable, CONTROLLED)
     for look in range(12):
         with ThreadPoolExecutor(1) as pool:
-            snapshot = pool.submit(assert_sees_markers, target.pid)
+            snapshot = pool.submit(assert_sees_markers, target.pid, "clone")
             wait_until(lambda: snapshot.done() or procfs.status(target.pid)["TracerPid"] != "0", look * 1e-4)  # noqa: B023
             os.kill(target.pid, signal.SIGSTOP)
         assert not snapshot.exception() or "is stopped" in str(snapshot.exception())
@@ -83,7 +87,7 @@ def test_target_stopped_in_the_middle_of_a_snapshot_stays_stopped(start):
 def test_target_in_the_middle_of_a_collection(start, python):
     target = start(python, CONTROLLED)
     assert target.ask("collect_slowly") == "ready"
-    assert assert_sees_markers(target.pid).collector.collecting
+    assert all(assert_sees_markers(target.pid, method).collector.collecting for method in METHODS)
     assert nudge(target) is True
 
 
@@ -96,20 +100,20 @@ def test_target_in_the_middle_of_an_import(start, tmp_path):
 
 
 @pytest.mark.parametrize("activity", ["fork_for_ever", "allocate_under_signals"])
-def test_restless_target(start, activity):
+def test_restless_target(start, activity, method):
     target = start(sys.executable, CONTROLLED)
     with during(target, activity):
         for _ in range(10):
-            assert_sees_markers(target.pid)
+            assert_sees_markers(target.pid, method)
     assert_carries_on(target)
 
 
-def test_exiting_target_keeps_its_status(start, python):
+def test_exiting_target_keeps_its_status(start, python, method):
     target = start(python, CONTROLLED)
     assert target.ask("exit_after 0.1") == "ready"
     with pytest.raises(LeakhuntError, match=r"is not running|is starting or stopping|may be exiting"):
         for _ in range(1000):
-            assert_sees_markers(target.pid)
+            assert_sees_markers(target.pid, method)
     assert target.process.wait() == 7
 
 
@@ -117,27 +121,27 @@ def test_exiting_target_keeps_its_status(start, python):
     ("library", "first", "activity"),
     [("gevent", "patch_with_gevent", "idle_in_gevent"), ("uvloop", "ping", "idle_in_asyncio uvloop")],
 )
-def test_other_event_loops(start, library, first, activity):
+def test_other_event_loops(start, library, first, activity, method):
     if not find_spec(library):
         missing(f"{library} is not installed")
     target = start(sys.executable, CONTROLLED, first)
     with during(target, activity):
-        assert_sees_markers(target.pid)
+        assert_sees_markers(target.pid, method)
     assert_carries_on(target)
 
 
-def test_target_hunted_twice_at_once(start):
+def test_target_hunted_twice_at_once(start, method):
     target = start(sys.executable, CONTROLLED)
     with during(target, "spin"), ThreadPoolExecutor(3) as pool:
-        other = pool.submit(run_leakhunt, [], "top", "--json", target.pid)
+        other = pool.submit(run_leakhunt, [], "top", "--method", method, "--json", target.pid)
         while not other.done():
-            list(pool.map(assert_sees_markers, [target.pid] * 2))
+            list(pool.map(assert_sees_markers, [target.pid] * 2, [method] * 2))
         assert markers_in(other.result()) == 1000
     assert_carries_on(target)
 
 
 @pytest.mark.parametrize(("spare_megabytes", "status"), [(400, 3), (2000, 0)])
-def test_commit_limit_is_respected_where_the_kernel_enforces_it(start, tmp_path, spare_megabytes, status):
+def test_commit_limit_is_respected_where_the_kernel_enforces_it(start, tmp_path, spare_megabytes, status, method):
     """The mode is the whole machine's, so only leakhunt is shown it, in a mount namespace of its own."""
     need_root()
     target = start(sys.executable, CONTROLLED)
@@ -147,7 +151,9 @@ def test_commit_limit_is_respected_where_the_kernel_enforces_it(start, tmp_path,
     commit = f"CommitLimit: {(spare_megabytes + 5000) << 10} kB\nCommitted_AS: {5000 << 10} kB\n"
     (tmp_path / "meminfo").write_text("".join(others) + commit)
     script = 'mount --bind $0/mode /proc/sys/vm/overcommit_memory && mount --bind $0/meminfo /proc/meminfo && exec "$@"'
-    done = run_leakhunt([program("unshare"), "--mount", "sh", "-c", script, tmp_path], "top", target.pid)
+    done = run_leakhunt(
+        [program("unshare"), "--mount", "sh", "-c", script, tmp_path], "top", "--method", method, target.pid
+    )
     assert (done.returncode, "CommitLimit" in done.stderr) == (status, status == 3)
     assert_carries_on(target)
 

@@ -5,6 +5,7 @@
 #include "dicts.h"
 #include "roots/refcounts.h"
 #include "runtime/output.h"
+#include "runtime/sandbox.h"
 
 /* PyMemberDef and PyMethodDef, which the stable ABI fixes. */
 struct member { const char *name; int type; int64_t offset; int flags; const char *doc; };
@@ -15,13 +16,19 @@ struct table plans;
 static uint32_t type_count;
 static struct vector found_fields; /* pairs of an offset and a label */
 
-static const char *name_of(address type) { return (const char *)WORD(type, L.type_name); }
+/* A core may have lost the name. It never has those that are in a library, which may be missing too. */
+static const char *name_of(address type) {
+    const char *name = (const char *)WORD(type, L.type_name);
+    return job.has_gaps && !(is_readable((address)name, 1) && *name) ? "(type with no name left)" : name;
+}
+
 static address base_of(address type) { return WORD(type, L.type_base); }
 
 /* A class statement leaves tp_name pointing into the class's own __name__; C code never does. */
 static bool is_python_class(address type) {
     if (!has_flag(type, FLAG_HEAP_TYPE)) return false;
     address name = WORD(type, L.heap_type_name);
+    if (job.has_gaps && !is_readable(name, L.sizeof_ascii)) return true;
     return !str_is(name, L.str_mask_ascii) || (address)name_of(type) == str_data(name);
 }
 
@@ -82,12 +89,19 @@ uint32_t send_sized_pseudo_type(const char *prefix, uint64_t size) {
     return send_type(0, NO_TEXT, send_byte_count(prefix, size));
 }
 
+static int64_t found_module, found_name;
+
+static void find_qualified_name(address type) { found_name = send_name(WORD(type, L.heap_type_qualname)); }
+
+static void find_module(address type) { found_module = send_name(dict_lookup(WORD(type, L.type_dict), "__module__")); }
+
 static uint32_t send_real_type(address type) {
-    /* A core lacks the names that are in a library, and the library may be missing too. */
-    const char *name = *name_of(type) ? name_of(type) : "(type of a missing library)";
-    if (!has_flag(type, FLAG_HEAP_TYPE)) return send_type(type, NO_TEXT, send_c_string(name));
-    int64_t module = send_name(dict_lookup(WORD(type, L.type_dict), "__module__"));
-    return send_type(type, module, send_name(WORD(type, L.heap_type_qualname)));
+    found_module = found_name = NO_TEXT;
+    if (has_flag(type, FLAG_HEAP_TYPE)) {
+        despite_damage(find_module, type);
+        despite_damage(find_qualified_name, type);
+    }
+    return send_type(type, found_module, found_name == NO_TEXT ? send_c_string(name_of(type)) : found_name);
 }
 
 const struct plan *make_plan(address type) {
@@ -171,6 +185,18 @@ static bool is_whole(address object) {
     return is_in_place && !is_unlikely_in_static_data(object, plan) && has_its_contents(object, plan);
 }
 
+/* Every tracked object has been met, so another would have to be untracked, or on a part of a list that a gap hid. */
+static bool has_fitting_links(address head) {
+    if (!is_readable(head, GC_HEAD)) return false;
+    address next = WORD(head, 0) & ~GC_FLAG_BITS, previous = WORD(head, 8) & ~GC_FLAG_BITS;
+    if (!WORD(head, 0) || !job.has_gaps) return !WORD(head, 0);
+    return (is_readable(next, GC_HEAD) && (WORD(next, 8) & ~GC_FLAG_BITS) == head) ||
+           (is_readable(previous, GC_HEAD) && (WORD(previous, 0) & ~GC_FLAG_BITS) == head);
+}
+
+static void make_plan_of(address object) { plan_of(object); }
+bool has_plan(address object) { return guarded(make_plan_of, object); }
+
 bool looks_like_object(address word) {
     if (word % 8 || word < PAGE_SIZE || !is_readable(word, OBJECT_HEAD)) return false;
     /* With a GIL, a freed block starts with zero or with a pointer, as does much else. No refcount has bits 32 to 47
@@ -179,8 +205,8 @@ bool looks_like_object(address word) {
     if (!table_get(&plans, type_of(word)) && !looks_like_type(type_of(word))) return false;
     if (L.is_free_threaded) return is_heap(word) ? is_object_slot(word) : is_immortal(word);
     if (has_met(word)) return true;
-    /* Every tracked object has been met, so this one would have to be untracked. A gap hides some of the list. */
     bool has_links = has_flag(type_of(word), FLAG_GC) && !has_flag(type_of(word), FLAG_TYPE_SUBCLASS);
-    if (has_links && !job.has_gaps && (!is_readable(word - GC_HEAD, 8) || WORD(word, -GC_HEAD))) return false;
+    if (has_links && !has_fitting_links(word - GC_HEAD)) return false;
+    if (job.has_gaps && !has_plan(word)) return false;
     return !mapping_of(WORD(word, 0)) && is_whole(word);
 }

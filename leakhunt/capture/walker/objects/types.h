@@ -29,6 +29,9 @@ static inline const struct plan *plan_for_instances(address type) {
 
 static inline const struct plan *plan_of(address object) { return plan_for_instances(type_of(object)); }
 
+/* Whether its type can be read, which in a core with gaps it may not. */
+bool has_plan(address object);
+
 /* A type for what holds references without being an object, such as a thread. */
 uint32_t send_pseudo_type(const char *name);
 uint32_t send_sized_pseudo_type(const char *prefix, uint64_t size);

@@ -79,14 +79,12 @@ void refer_to_pseudo_object(address identity, label full) {
     edge_count++;
 }
 
-static void make_plan_of(address object) { plan_of(object); }
-
 void refer(address object, label full) {
     if (!object) return;
     refer_to_pseudo_object(object, full);
     if (current.recent_count < RECENT_LIMIT) current.recent[current.recent_count++] = object;
     if (!meet(object)) return;
-    if (job.has_gaps && !guarded(make_plan_of, object)) return (void)unreadable_objects++;
+    if (job.has_gaps && !has_plan(object)) return (void)unreadable_objects++;
     const struct plan *plan = plan_of(object);
     /* The first object must be the root, so nothing is sent while it is open. */
     if (!is_leaf(object, plan) || !object_count) return vector_push(&waiting, object);

@@ -91,12 +91,15 @@ static void send_atexit_table(void) {
     send_pseudo_object(ATEXIT_TABLE, send_pseudo_type(NAME_ATEXIT_TABLE));
 }
 
-static void send_interpreter(void) {
-    /* The method cache is skipped: it is most of the struct, and its values are borrowed. */
-    address end = interpreter + L.sizeof_interpreter;
+/* The method cache is skipped: it is most of the struct, and its values are borrowed. */
+static void scan_interpreter(address end) {
     bool has_cache = L.interpreter_type_cache != ABSENT;
     scan(interpreter, has_cache ? interpreter + L.interpreter_type_cache : end, 0);
     if (has_cache) scan(interpreter + L.interpreter_type_cache + L.sizeof_type_cache, end, 0);
+}
+
+static void send_interpreter(void) {
+    despite_damage(scan_interpreter, interpreter + L.sizeof_interpreter);
     send_pseudo_object(INTERPRETER, send_pseudo_type(NAME_INTERPRETER));
 }
 
@@ -104,6 +107,7 @@ static void send_collector(void) {
     put_bytes(COLUMN_COLLECTOR, collector, L.sizeof_gc);
     address statistics =
         L.gc_statistics != ABSENT ? collector + L.gc_statistics : WORD(collector, L.gc_statistics_pointer);
+    if (!is_readable(statistics, L.sizeof_all_statistics)) statistics = (address)allocate(L.sizeof_all_statistics);
     put_bytes(COLUMN_COLLECTOR, statistics, L.sizeof_all_statistics);
 }
 

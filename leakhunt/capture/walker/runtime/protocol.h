@@ -38,6 +38,7 @@ enum outcome {
     OUTCOME_NO_SANDBOX = 1,
     OUTCOME_CRASHED = 2,
     OUTCOME_TOO_LARGE = 3,
+    OUTCOME_NOT_RUNNING = 4,
 };
 
 /* leakhunt.capture.walker.protocol.Question */
@@ -211,6 +212,7 @@ struct job {
     int64_t stays_for_experiments;
     int64_t tolerates_damage;
     int64_t has_gaps;
+    int64_t requires_running;
     uint64_t thread_state;
     uint64_t thread_pointer;
     uint64_t thread_stack;
