@@ -85,6 +85,7 @@ def snapshot(source: int | Path, output: Path, with_values: bool, as_json: bool,
     from leakhunt.diagnose.limits.record import record_declared_limits
     from leakhunt.files import require_writable
     from leakhunt.heap import file
+    from leakhunt.hunt.installed import record_packages
     from leakhunt.report.listings import print_saved
 
     require_writable(output)
@@ -94,6 +95,7 @@ def snapshot(source: int | Path, output: Path, with_values: bool, as_json: bool,
         raise LeakhuntError(f"{output} is the core itself.", "Give -o another name.")
     taken = open_heap(source, with_values, **how).snapshot
     record_declared_limits(taken)
+    record_packages(taken)
     file.save(taken, output)
     print_saved(taken, output, as_json)
 

@@ -1,18 +1,22 @@
 """Diagnoses snapshots that were saved, as `leakhunt report` does."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from leakhunt.capture.files import OWN_ROOT, process_in, snapshot_in
 from leakhunt.diagnose.verdict import Diagnosis, Investigation
 from leakhunt.errors import LeakhuntError
 from leakhunt.heap.snapshot import Process
+from leakhunt.hunt.installed import notes_on_app, record_app
 from leakhunt.report.progress import Progress
 
 SUFFIX = ".leakhunt"
 
 
-def diagnose_files(paths: Iterable[Path], ignored: tuple[str, ...] = (), root: Path = OWN_ROOT) -> Diagnosis:
+def diagnose_files(
+    paths: Iterable[Path], ignored: tuple[str, ...] = (), app: tuple[str, ...] = (), root: Path = OWN_ROOT
+) -> Diagnosis:
     files = []
     for path in paths:
         found = sorted(path.glob(f"*{SUFFIX}")) if path.is_dir() else [path]
@@ -26,8 +30,12 @@ def diagnose_files(paths: Iterable[Path], ignored: tuple[str, ...] = (), root: P
     with Progress() as progress:
         for process in sorted(by_process, key=lambda process: process.uptime):
             progress.doing(f"Reading {by_process[process]}")
-            investigation.add(snapshot_in(by_process[process], root))
-        return investigation.conclude(_still_running(list(by_process)))
+            snapshot = snapshot_in(by_process[process], root)
+            if app or not process.app:
+                record_app(snapshot, app)
+            investigation.add(snapshot)
+        diagnosis = investigation.conclude(_still_running(list(by_process)))
+        return replace(diagnosis, notes=diagnosis.notes + notes_on_app(diagnosis, app))
 
 
 def _still_running(processes: list[Process]) -> set[int] | None:

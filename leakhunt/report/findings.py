@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from leakhunt import units
 from leakhunt.diagnose.finding import CrossCheck, Evidence, Finding
+from leakhunt.report.brevity import folded, foremost
+from leakhunt.report.stacks import INFERRED, line_details, stacks_document
 from leakhunt.report.terminal import print_json, say, say_labelled
 
 if TYPE_CHECKING:
     from leakhunt.diagnose.verdict import Diagnosis
 
-TYPES_SHOWN = 3
 TYPES_IN_JSON = 20
 STYLES = {
     "LEAK": "bold red",
@@ -23,7 +24,6 @@ STYLES = {
 }
 # The series is in the JSON. In the text, the heading sums it up.
 ONLY_IN_JSON = {"sizes"}
-INFERRED = "   (inferred)"
 # In bytes. The summary is in whole megabytes, so anything less would show as 0.
 SMALLEST_IN_SUMMARY = 500_000
 
@@ -82,6 +82,7 @@ def finding_document(finding: Finding) -> dict[str, Any]:
         "path": finding.path,
         "types": [total.name for total in finding.types[:TYPES_IN_JSON]],
         "by_type": [total._asdict() for total in finding.types[:TYPES_IN_JSON]],
+        "leads": [lead._asdict() for lead in finding.leads],
         "objects": finding.objects,
         "bytes": finding.bytes,
         "bytes_per_second": round(finding.bytes_per_second, 1),
@@ -89,6 +90,7 @@ def finding_document(finding: Finding) -> dict[str, Any]:
         "suspect": finding.is_suspect,
         "source": str(finding.source) if finding.source else None,
         "source_text": finding.source_text,
+        **stacks_document(finding),
         "cause": finding.advice.cause,
         "fix": finding.advice.fix,
         "evidence": [evidence._asdict() for evidence in finding.evidence],
@@ -116,7 +118,7 @@ def _print_finding(diagnosis: Diagnosis, finding: Finding) -> None:
     say(f"{word}  {rest}", STYLES[word])
     say()
     if finding.path:
-        say(f"  {finding.path}", "bold")
+        say(f"  {folded(finding.path, finding.identity)}", "bold")
     say(f"  {contents(finding)}")
     for label, text in details(finding):
         say_labelled(label, text)
@@ -133,11 +135,7 @@ def heading(diagnosis: Diagnosis, finding: Finding) -> tuple[str, str]:
 
 def details(finding: Finding) -> list[tuple[str, str]]:
     """Labels and their texts, for a hunt's report and for the page."""
-    lines = []
-    if finding.source:
-        quoted = f"   {finding.source_text}" if finding.source_text else ""
-        lines.append(("grows at" if finding.kind == "retained" else "made at", f"{finding.source}{quoted}{INFERRED}"))
-    lines += _advice(finding)
+    lines = [*line_details(finding, "grows at" if finding.kind == "retained" else "made at"), *_advice(finding)]
     for each in _shown_evidence(finding):
         lines.append((each.topic, each.text + INFERRED if each.basis == "inferred" else each.text))
     return lines
@@ -145,10 +143,8 @@ def details(finding: Finding) -> list[tuple[str, str]]:
 
 def brief_details(finding: Finding) -> list[tuple[str, str]]:
     """The same with its contents, worded for a test's failure and the reports of CI."""
-    types = ", ".join(f"{total.objects:,} {total.name}" for total in finding.types[:TYPES_SHOWN])
-    lines = [("holds", _size_with(finding, types))]
-    if finding.source:
-        lines.append(("grows at", f"{finding.source}   {finding.source_text or ''}{INFERRED}"))
+    types = ", ".join(f"{objects:,} {name}" for name, objects in foremost(finding))
+    lines = [("holds", _size_with(finding, types)), *line_details(finding, "grows at")]
     return lines + _advice(finding) + [(each.topic, each.text) for each in _shown_evidence(finding)]
 
 
@@ -157,7 +153,8 @@ def _advice(finding: Finding) -> list[tuple[str, str]]:
 
 
 def _shown_evidence(finding: Finding) -> list[Evidence]:
-    return [each for each in finding.evidence if each.topic not in ONLY_IN_JSON]
+    shown = [each for each in finding.evidence if each.topic not in ONLY_IN_JSON]
+    return [each._replace(text=folded(each.text)) if each.topic == "also in" else each for each in shown]
 
 
 def _size_with(finding: Finding, types: str) -> str:
@@ -165,8 +162,8 @@ def _size_with(finding: Finding, types: str) -> str:
 
 
 def contents(finding: Finding) -> str:
-    shown = [f"{total.objects:,} x {total.name}" for total in finding.types[:TYPES_SHOWN]]
-    others = finding.objects - sum(total.objects for total in finding.types[:TYPES_SHOWN])
+    shown = [f"{objects:,} x {name}" for name, objects in foremost(finding)]
+    others = finding.objects - sum(objects for _, objects in foremost(finding))
     listed = ", ".join(shown + ([f"{others:,} more"] if others and shown else []))
     if finding.kind == "fragmentation":
         return f"{units.size(finding.bytes)} free" + (f", pinned by {listed}" if listed else "")

@@ -1,8 +1,9 @@
-"""Names the C variable that an address in a library's static data belongs to."""
+"""Names the C variable or function that an address in a library belongs to."""
 
 import os
+import re
 import struct
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -14,42 +15,70 @@ from leakhunt.heap.snapshot import Array
 SYMBOL = np.dtype(
     [("name", "<u4"), ("info", "u1"), ("other", "u1"), ("section", "<u2"), ("value", "<u8"), ("size", "<u8")]
 )
-FULL_TABLE, DYNAMIC_TABLE, IS_VARIABLE = 2, 11, 1
+FULL_TABLE, DYNAMIC_TABLE, IS_VARIABLE, IS_FUNCTION = 2, 11, 1, 2
 # With no symbol, words this close together are taken to be one table.
 UNNAMED_SPAN = 4096
 # The file is not trusted, so these bound how many bytes are read for a table and for a name.
 TABLE_LIMIT, NAME_LIMIT = 1 << 28, 256
+# C++ and Rust spell a::b as _ZN1a1bE, and the types of the arguments follow. Rust ends with a hash.
+MANGLED, PART, RUST_HASH = re.compile(r"_ZN?[KL]?(St)?"), re.compile(r"L?(\d+)"), re.compile(r"h[0-9a-f]{16}")
 
-Variables = tuple[Array, Array, list[str]]  # starts and ends, from the start of the image; and names
 
-# By the file's device, inode and time of change.
-_known: dict[tuple[int, int, int], Variables] = {}
+class Symbols(NamedTuple):
+    starts: Array  # from the start of the image, in order
+    ends: Array
+    names: Array  # offsets in `strings`
+    strings: bytes
+
+    def name_at(self, offset: int) -> str | None:
+        index = int(self.starts.searchsorted(offset, side="right")) - 1
+        if index < 0 or offset >= self.ends[index]:
+            return None
+        start = int(self.names[index])
+        return self.strings[start : start + NAME_LIMIT].split(b"\0")[0].decode(errors="replace")
+
+
+# By the file's device, inode and time of change, and the kind of symbol.
+_known: dict[tuple[int, ...], Symbols] = {}
 
 
 def variable_names(open_file: OpenFile, image: Mapping, addresses: Array) -> list[str]:
-    starts, ends, names = _variables(open_file, image)
-    offsets = addresses - image.start
-    before = np.searchsorted(starts, offsets, side="right") - 1
-    return [
-        names[index] if index >= 0 and offset < ends[index] else f"data near {offset // UNNAMED_SPAN * UNNAMED_SPAN:#x}"
-        for index, offset in zip(before.tolist(), offsets.tolist(), strict=True)
-    ]
+    name_at = _symbols(open_file, image, IS_VARIABLE).name_at
+    offsets = (addresses - image.start).tolist()
+    return [name_at(offset) or f"data near {offset // UNNAMED_SPAN * UNNAMED_SPAN:#x}" for offset in offsets]
 
 
-def _variables(open_file: OpenFile, image: Mapping) -> Variables:
+def function_name(open_file: OpenFile, image: Mapping, address: int) -> str | None:
+    name = _symbols(open_file, image, IS_FUNCTION).name_at(address - image.start)
+    # A compiler's variants of a function have names such as parse.part.0.
+    return name and (_demangled(name) or name.partition(".")[0])
+
+
+def _demangled(name: str) -> str | None:
+    """Only the qualified name, up to any template's arguments."""
+    if not (start := MANGLED.match(name)):
+        return None
+    parts, at = ["std"] if start[1] else [], start.end()
+    while length := PART.match(name, at):
+        at = length.end() + int(length[1])
+        parts.append(name[length.end() : at])
+    return "::".join(part for part in parts if not RUST_HASH.fullmatch(part))
+
+
+def _symbols(open_file: OpenFile, image: Mapping, kind: int) -> Symbols:
     """None are known if the file is out of reach, or is not what it should be."""
     try:
         with open_file(image) as file:
             about = os.fstat(file.fileno())
-            if (identity := (about.st_dev, about.st_ino, about.st_ctime_ns)) not in _known:
-                _known[identity] = _parse(file)
+            if (identity := (about.st_dev, about.st_ino, about.st_ctime_ns, kind)) not in _known:
+                _known[identity] = _parse(file, kind)
             return _known[identity]
     except (OSError, ValueError, IndexError, OverflowError, struct.error):
         pass
-    return np.empty(0, int), np.empty(0, int), []
+    return Symbols(np.empty(0, int), np.empty(0, int), np.empty(0, int), b"")
 
 
-def _parse(file: BinaryIO) -> Variables:
+def _parse(file: BinaryIO, wanted: int) -> Symbols:
     def read(start: int, size: int) -> bytes:
         """Not through a mapping, where a file that is cut short meanwhile would kill leakhunt."""
         return os.pread(file.fileno(), min(size, TABLE_LIMIT), start)
@@ -62,8 +91,7 @@ def _parse(file: BinaryIO) -> Variables:
     sections = list(struct.iter_unpack("<4xI16xQQI20x", read(sections_at, 64 * section_count)))
     _, start, size, link = min(section for section in sections if section[0] in (FULL_TABLE, DYNAMIC_TABLE))
     symbols = np.frombuffer(read(start, size), SYMBOL)
-    symbols = np.sort(symbols[(symbols["info"] & 0xF == IS_VARIABLE) & (symbols["size"] > 0)], order="value")
-    strings = read(*sections[link][1:3])
-    names = [strings[at : at + NAME_LIMIT].split(b"\0")[0].decode(errors="replace") for at in symbols["name"].tolist()]
+    symbols = symbols[(symbols["info"] & 0xF == wanted) & (symbols["size"] > 0)]
+    symbols = symbols[np.lexsort((symbols["name"], symbols["value"]))]
     starts = symbols["value"].astype(np.int64) - base
-    return starts, starts + symbols["size"].astype(np.int64), names
+    return Symbols(starts, starts + symbols["size"].astype(np.int64), symbols["name"], read(*sections[link][1:3]))

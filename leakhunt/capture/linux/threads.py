@@ -31,7 +31,8 @@ def position_from(registers: processor.Registers) -> Position:
     is_in_call = registers.system_call != processor.NO_SYSTEM_CALL
     was_waiting = is_in_call and registers.result in (*processor.RESTART_RESULTS, -errno.EINTR)
     waits_in = registers.system_call if was_waiting else None
-    return Position(registers.instruction, registers.stack, registers.words, waits_in, registers.thread_pointer)
+    words = [word % 2**64 for word in registers.numbered]
+    return Position(registers.instruction, registers.stack, words, waits_in, registers.thread_pointer)
 
 
 def position_at_rest(pid: int, thread: int) -> Position | None:
