@@ -12,7 +12,7 @@ CASES = [("chain", 10_000_000), ("wide_list", 50_000_000), ("native_blocks", 1_0
 
 def report(name, script, *arguments):
     with target(script, *arguments) as (pid, ask):
-        top, seconds, peak = min((leakhunt("top", pid) for _ in range(2)), key=lambda run: run[1])
+        top, seconds, peak = min((leakhunt("top", "--method=clone", pid) for _ in range(2)), key=lambda run: run[1])
         first, objects = top["holders"][0], top["objects"]
         print(
             f"{name}: {objects:,} objects, {seconds:.2f} s ({seconds / objects * 1e9:.0f} ns an object),"

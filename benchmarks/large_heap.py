@@ -58,7 +58,7 @@ def leakhunt(*arguments):
 
 def clone_memory(pid):
     """The most that a clone had to itself, page tables included, while a snapshot was taken."""
-    runner, most = threading.Thread(target=leakhunt, args=("top", pid)), 0
+    runner, most = threading.Thread(target=leakhunt, args=("top", "--method=clone", pid)), 0
     runner.start()
     while runner.is_alive():
         for clone in psutil.Process(pid).children():
@@ -76,7 +76,7 @@ def pause_beside_fork(pid, ask):
     for _ in range(REPEATS):
         forks.append(ask("fork") * 1e3)
         ask("pause")
-        leakhunt("top", pid)
+        leakhunt("top", "--method=clone", pid)
         pauses.append(ask("pause") * 1e3)
     fork, each = statistics.median(forks), ", ".join(f"{pause:.1f}" for pause in pauses)
     allowed = f"twice that plus 10 is {2 * fork + 10:.1f}"
@@ -85,7 +85,7 @@ def pause_beside_fork(pid, ask):
 
 def measure_leakhunt(instances):
     with target("big_heap.py", instances) as (pid, ask), tempfile.TemporaryDirectory() as folder:
-        runs = [leakhunt("top", pid) for _ in range(REPEATS)]
+        runs = [leakhunt("top", "--method=clone", pid) for _ in range(REPEATS)]
         top, seconds, peak = runs[0][0], statistics.median(run[1] for run in runs), max(run[2] for run in runs)
         objects, rss, added = top["objects"], top["rss"], clone_memory(pid)
         print(f"heap: {objects:,} objects, RSS {rss / MB:,.0f} MB, CPython {top['python']}, {os.cpu_count()} cores")

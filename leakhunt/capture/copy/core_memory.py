@@ -21,6 +21,8 @@ PAGE = processor.PAGE_SIZE
 BYTES_PER_READ = 4 << 20
 # Far above any real process. It bounds how many files a forged core has leakhunt open.
 BINARY_LIMIT = 10_000
+# Finding the interpreter takes a few MB, with each read counted as a page or more. Forged tables could ask for any.
+READ_BUDGET = 512 << 20
 
 
 class CoreMemory(Memory):
@@ -32,6 +34,7 @@ class CoreMemory(Memory):
         self._starts = [segment.start for segment in core.segments]
         self.mappings = _mappings(core)
         self._mapping_starts = [mapping.start for mapping in self.mappings]
+        self._budget = READ_BUDGET
         self._first_pages: dict[str, bytes] = {}
         for file in core.files:
             if file.offset == 0 and len(self._first_pages) < BINARY_LIMIT:
@@ -61,6 +64,9 @@ class CoreMemory(Memory):
         return missing
 
     def read_up_to(self, address: int, size: int) -> bytes:
+        self._budget -= max(size, PAGE)
+        if self._budget < 0:
+            raise ValueError("the tables in its memory lead on without end")
         parts = []
         while size > 0 and (part := self._stored(address, size) or self._not_dumped(address, size)):
             parts.append(part)

@@ -12,7 +12,7 @@ from leakhunt.capture.walker.reading import WALKER_SHARE_OF_HEAP
 from leakhunt.errors import LeakhuntError
 
 # These three are from benchmarks/pauses.py. A copy gains little from more than two cores' share of the bandwidth.
-CORE_SECONDS_PER_BYTE = 0.24e-9
+CORE_SECONDS_PER_BYTE = 0.3e-9
 SECONDS_PER_MAPPED_BYTE = 0.003e-9  # to find out which pages are resident
 SECONDS_PER_THREAD = 0.0002
 # A process whose threads all sleep for this long may well sleep through its copy, and so not be paused at all.
@@ -43,6 +43,10 @@ class CopyCost:
                 "Raise vm.overcommit_ratio, add swap, or write a core file with `gcore` and read that elsewhere.",
             )
         if self.seconds > max_pause and not self._is_quiet():
+            self.require_within(max_pause)
+
+    def require_within(self, max_pause: float) -> None:
+        if self.seconds > max_pause:
             raise too_long(self._pid, max_pause, f"would pause it for about {self.seconds:.2g} s")
 
     def _is_quiet(self) -> bool:

@@ -41,14 +41,14 @@ class Halt:
 
 
 @contextmanager
-def halted(interpreter: Interpreter, sparing: Sparing) -> Iterator[Halt]:
-    """For a tracer's thread. Raises PermissionError if a thread has another tracer, and TimeoutError if it is slow."""
-    halt, seen = Halt(interpreter.pid), set[int]()
+def halted(halt: Halt, interpreter: Interpreter, sparing: Sparing) -> Iterator[None]:
+    """Fills in `halt`. Raises PermissionError if a thread has another tracer, and TimeoutError if one is slow."""
+    seen: set[int] = set()
     try:
         while new := procfs.thread_ids(halt.pid) - seen:
             seen |= new
             _stop(interpreter, halt, [thread for thread in new if not _leave_alone(halt, thread, sparing)])
-        yield halt
+        yield
     finally:
         for tracee, stop in halt.stops.items():
             with suppress(ProcessLookupError):  # it has been killed

@@ -1,9 +1,9 @@
 """Reads a running process through a copy of it. Nothing runs in the process, and none of its memory is needed."""
 
-import itertools
+import errno
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -25,14 +25,20 @@ from leakhunt.capture.walker.reading import Capture, Subject, Unreadable, read_h
 from leakhunt.capture.walker.regions import AddressSpace, survey
 from leakhunt.errors import LeakhuntError, ProcessGone
 
-# A busy service is without the GIL in a third of all looks or more, so this many usually find it so.
-LOOKS_FOR_A_WHOLE_HEAP = 8
-# So many find the evaluation loop 99 times in 100, in a program that spends 5% of its time there.
-LOOKS_FOR_BYTECODE = 100
-# A full collection of a few GB is over in this time. Threads that do not stand still get as long.
+# In turn: the worst instant that will do, how many looks it gets, and the seconds between them.
+STAGES = (
+    # A service that is not saturated is without the GIL in a third of all looks or more.
+    (Instant.WHOLE, 8, 0.001),
+    # These find the evaluation loop 99 times in 100, in a program that spends 5% of its time there.
+    (Instant.IN_BYTECODE, 100, 0.001),
+    (Instant.IN_C, 250, 0.02),
+    (Instant.COLLECTING, 250, 0.02),
+)
+# No stage lasts longer. A full collection of a few GB is over in this time.
 PATIENCE_SECONDS = 5.0
-LOOK_EVERY_SECONDS, LATER_LOOK_EVERY_SECONDS = 0.001, 0.02
-# A copy that was taken halfway through an instruction is unreadable a few times in a thousand.
+# After two, every thread that ptrace can reach is stopped, so more would only add pauses.
+SPOILT_COPIES = 5
+# A copy that was taken halfway through an instruction is now and then unreadable, and seldom twice in a row.
 COPIES = 3
 
 
@@ -87,6 +93,7 @@ class _Copier:
         self._pid, self._source = interpreter.pid, interpreter.memory.fileno()
         self._replica = Replica(helper, mapped_files(self._pid))
         self._sparing = Sparing(cost.switches, writers=True)
+        self._spoilt = 0  # copies during which a thread ran
         self.longest_pause = 0.0
 
     def take(self, has_other_way: Callable[[], bool]) -> Taken:
@@ -110,50 +117,48 @@ class _Copier:
         return mappings
 
     def _take_at_best_instant(self, has_other_way: Callable[[], bool]) -> Taken:
-        pid, began = self._pid, time.monotonic()
         # Threads that truly run at once change shared lists within single instructions.
-        next_best = Instant.WHOLE if self._interpreter.is_free_threaded else Instant.IN_BYTECODE
-        worst = Instant.WHOLE
-        for look in itertools.count(1):
-            if taken := as_tracer(partial(self._take_unless_worse_than, worst), self._max_pause):
-                return taken
-            if not procfs.is_running(pid):
-                raise ProcessGone(pid)
-            waited = time.monotonic() - began
-            if look == LOOKS_FOR_A_WHOLE_HEAP:
-                if next_best == Instant.WHOLE and has_other_way():
-                    raise _unsettled(pid)
-                worst = Instant.IN_BYTECODE
-            if worst == Instant.IN_BYTECODE and (look >= LOOKS_FOR_BYTECODE or waited > PATIENCE_SECONDS):
-                if has_other_way():
-                    raise _unsettled(pid)
-                worst = Instant.IN_C
-            elif waited > PATIENCE_SECONDS and worst == Instant.IN_C:
-                procfs.require_untraced(pid)
-                worst, began = Instant.COLLECTING, time.monotonic()
-            elif waited > PATIENCE_SECONDS and worst == Instant.COLLECTING:
-                break
-            time.sleep(LOOK_EVERY_SECONDS if look <= LOOKS_FOR_BYTECODE else LATER_LOOK_EVERY_SECONDS)
-        raise LeakhuntError(
-            f"The threads of process {pid} did not all stand still for a copy.",
-            "One is held by a debugger, or keeps waking from a wait for a disk. Try again, or use `--method clone`.",
-        )
+        first_doubt = Instant.IN_BYTECODE if self._interpreter.is_free_threaded else Instant.IN_C
+        for worst, looks, rest in STAGES:
+            if worst == first_doubt and has_other_way():
+                raise Unsettled(f"Process {self._pid} was never seen at a safe instant.", "Use `--method clone`.")
+            deadline = time.monotonic() + PATIENCE_SECONDS
+            for _ in range(looks):
+                if taken := self._look(worst):
+                    return taken
+                if time.monotonic() > deadline:
+                    break
+                time.sleep(rest)
+        raise _restless(self._pid)
+
+    def _look(self, worst: Instant) -> Taken | None:
+        try:
+            return as_tracer(partial(self._take_unless_worse_than, worst), self._max_pause)
+        except TimeoutError:
+            pass
+        except PermissionError:
+            procfs.require_untraced(self._pid)
+        return None
 
     def _take_unless_worse_than(self, worst: Instant) -> Taken | None:
         """It runs on a tracer's thread. None means that another look is needed."""
-        halt = None
+        halt = Halt(self._pid)
         try:
-            with suppress(PermissionError, TimeoutError), halted(self._interpreter, self._sparing) as halt:
-                # What stands by itself, such as a stopped process, will come to no better instant.
+            with halted(halt, self._interpreter, self._sparing):
                 instant = judge(self._interpreter, halt.positions)
-                if (instant >= worst or not halt.stops) and halt.has_held():
-                    return self._copy(halt, instant)
-            return None
+                return self._copy(halt, instant) if instant >= worst and halt.has_held() else None
+        except OSError as error:
+            # A thread that was left asleep has woken, and changed what was being read.
+            if error.errno == errno.EIO and not halt.has_held():
+                return None
+            raise
         finally:
-            if halt and halt.since:
+            if halt.since:
                 self.longest_pause = max(self.longest_pause, time.monotonic() - halt.since)
 
     def _copy(self, halt: Halt, instant: Instant) -> Taken | None:
+        if halt.since:
+            self._cost.require_within(self._max_pause)
         self._helper.deadline = halt.since + self._max_pause if halt.since else None
         try:
             mappings = self._follow_mappings()
@@ -168,15 +173,23 @@ class _Copier:
             raise too_long(self._pid, self._max_pause) from error
         self._helper.deadline = None
         taken = Taken(instant, mappings, pages, halt.positions, thread, procfs.status(self._pid), unread)
-        if halt.has_held() and "VmRSS" in taken.status:
+        if "VmRSS" not in taken.status:
+            raise ProcessGone(self._pid)
+        if halt.has_held():
             return taken
+        self._spoilt += 1
+        if self._spoilt == SPOILT_COPIES:
+            raise _restless(self._pid)
         # The next copy stops the sleepers too, and the one after that even those that are blocked in a write.
-        self._sparing = Sparing({}, writers=bool(self._sparing.quiet))
+        self._sparing = Sparing({}, writers=self._spoilt == 1)
         return None
 
 
-def _unsettled(pid: int) -> Unsettled:
-    return Unsettled(f"Process {pid} was never seen between two instructions.", "Use `--method clone`.")
+def _restless(pid: int) -> LeakhuntError:
+    return LeakhuntError(
+        f"The threads of process {pid} did not all stand still for a copy.",
+        "One is held by a debugger, or keeps waking from a wait for a disk. Try again, or use `--method clone`.",
+    )
 
 
 def _describe(interpreter: Interpreter, taken: Taken, pause: float) -> Subject:

@@ -187,7 +187,7 @@ def test_copy_that_would_take_too_long_is_refused_before_any_stop(start):
 
 
 def test_copy_that_overruns_is_given_up_and_the_target_goes_on(start, monkeypatch):
-    monkeypatch.setattr(cost.CopyCost, "require", lambda *_: None)
+    monkeypatch.setattr(cost.CopyCost, "require_within", lambda *_: None)
     target = start(sys.executable, CONTROLLED)
     target.ask("hold 300")
     with during(target, "spin"):
@@ -302,3 +302,16 @@ def test_uwsgi_without_threads_gets_a_whole_hunt(tmp_path):
     assert all(answers)
     assert len({snapshot["pid"] for snapshot in document["snapshots"]}) == 2
     assert [finding["path"].partition(".")[2] for finding in document["findings"]] == ["kept[*]"]
+
+
+def test_running_process_that_has_a_tracer_is_refused_by_name(start):
+    target = start(sys.executable, CONTROLLED)
+    script = f"""
+from leakhunt.capture.linux.ptrace import Tracee
+Tracee({target.pid})
+print("ready", flush=True)
+input()"""
+    with during(target, "spin"):
+        tracer = start(sys.executable, "-c", script)
+        assert f"is being traced by {tracer.pid}" in refusal(target.pid, "copy")
+        tracer.stop()

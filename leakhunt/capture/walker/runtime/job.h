@@ -1,4 +1,4 @@
-/* What leakhunt sends the clone once it has found it. job.py writes this. */
+/* What leakhunt sends the walker once its clone or copy is ready. job.py writes this. */
 #pragma once
 #include "layout.h"
 #include "system.h"
