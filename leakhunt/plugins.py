@@ -6,7 +6,7 @@ from typing import Any
 
 from leakhunt.errors import LeakhuntError
 
-KINDS = ("blame", "causes", "containers", "limits", "readers", "servers", "tools", "types")
+KINDS = ("blame", "causes", "containers", "limits", "native_causes", "readers", "servers", "tools", "types")
 GROUPS = [f"leakhunt.{kind}" for kind in KINDS]
 
 

@@ -46,7 +46,7 @@ def headers() -> dict[Path, str]:
             enum(snapshot.Place, "place", "PLACE_"),
             enum(snapshot.Use, "use", "USE_"),
             constants(snapshot, "NO_TEXT IMMORTAL FINALIZED OF_GC_TYPE"),
-            constants(protocol, "SPANS_AHEAD CHUNK_LIMIT CUTS_MADE IS_ARENA IS_SIZE CUT_TAG_BITS"),
+            constants(protocol, "SPANS_AHEAD CHUNK_LIMIT KEEP_ALIVE CUTS_MADE IS_ARENA IS_SIZE CUT_TAG_BITS"),
             constants(protocol, "ORDERS SPANS_PER_ORDER WORKER_LIMIT"),
             names(roots, "NAME_"),
             *structs(protocol),

@@ -8,7 +8,7 @@ from functools import cache
 import psutil
 
 from leakhunt.capture.arch import require_platform
-from leakhunt.capture.choice import FILTERED, why_not_clone
+from leakhunt.capture.choice import FILTERED, has_threads_running_at_once, why_not_clone
 from leakhunt.capture.clone.access import reach, traced_memory
 from leakhunt.capture.clone.cloning import read_by_clone
 from leakhunt.capture.copy.cost import CopyCost
@@ -77,7 +77,7 @@ def _ways(
     pid, cost = interpreter.pid, CopyCost(interpreter.pid)
     hazard = cache(lambda: why_not_clone(interpreter) if method == "auto" else "--method says so")
     is_short = cost.seconds < SHORT_PAUSE_SECONDS
-    if is_short:
+    if is_short and (not has_threads_running_at_once(interpreter) or hazard()):
         yield read_by_copy(interpreter, task, cost, max_pause, has_other_way=lambda: not hazard())
     if not hazard():
         yield read_by_clone(pid, task, can_be_copied=True)

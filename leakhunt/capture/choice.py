@@ -4,7 +4,7 @@ from leakhunt.capture.arch import processor
 from leakhunt.capture.clone.headroom import Headroom
 from leakhunt.capture.clone.limits import require_room_under_limits
 from leakhunt.capture.clone.seccomp import is_filtered
-from leakhunt.capture.cpython.gil import is_gil_kept
+from leakhunt.capture.cpython.gil import attached_threads, is_gil_kept
 from leakhunt.capture.cpython.interpreter import Interpreter
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.cgroups import is_frozen
@@ -39,6 +39,14 @@ def why_not_clone(interpreter: Interpreter) -> str | None:
     if procfs.has_memory_that_forks_lack(pid):
         return "a clone would lack some of its memory"
     return FILTERED if is_filtered(pid) else None
+
+
+def has_threads_running_at_once(interpreter: Interpreter) -> bool:
+    """Then a copy will hardly find them all at a safe instant, to which a clone brings them."""
+    try:
+        return len(attached_threads(interpreter)) > 1
+    except OSError:  # the list of threads changed as it was read
+        return interpreter.is_free_threaded
 
 
 def _is_near_another_limit(pid: int, status: dict[str, str]) -> bool:

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
-from harness import LEAKHUNT, TARGETS
+from harness import LEAKHUNT, TARGETS, Target
 from other_tools import missing, program
 
 from leakhunt.capture.attach import take_snapshot
@@ -47,6 +47,21 @@ def build_meddling(folder):
     flags = ["-shared", "-fPIC", "-O1", "-Wl,--build-id", f"-I{sysconfig.get_path('include')}"]
     subprocess.run([program("cc"), *flags, TARGETS / "meddling.c", "-o", folder / "meddling.so"], check=True)
     return folder
+
+
+@contextmanager
+def traced_by_another(pid):
+    """It seizes the main thread, as a debugger would, and stops nothing."""
+    script = f"""
+from leakhunt.capture.linux.ptrace import Tracee
+Tracee({pid})
+print("ready", flush=True)
+input()"""
+    tracer = Target([sys.executable, "-c", script])
+    try:
+        yield tracer
+    finally:
+        tracer.stop()
 
 
 def gcore(pid, folder):

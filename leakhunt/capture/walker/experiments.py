@@ -10,10 +10,11 @@ import numpy as np
 
 from leakhunt.capture.walker import protocol, stream
 from leakhunt.capture.walker.pipes import Pipes
-from leakhunt.capture.walker.protocol import CUT_TAG_BITS, CUTS_MADE, IS_ARENA, IS_SIZE, Outcome, Question
+from leakhunt.capture.walker.protocol import CUT_TAG_BITS, CUTS_MADE, IS_ARENA, IS_SIZE, KEEP_ALIVE, Outcome, Question
 from leakhunt.errors import LeakhuntError
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.cuts import Cut, Freed, emptied_by
+from leakhunt.heap.graph.greenlets import suspended_greenlets
 from leakhunt.heap.snapshot import Array, Snapshot
 
 DEPTH_LIMIT = 65535  # the most frames that tracemalloc keeps
@@ -56,7 +57,10 @@ class Experiments:
 
     def free_by_cutting(self, cuts: Sequence[Cut]) -> Freed | None:
         """What the cuts free, once the garbage that was already there is gone. With no cuts: that garbage."""
-        details = b"".join(map(self._pack_cut, cuts))
+        # A helper is one of the target's threads, and so would resume a greenlet of that thread's in order to end it.
+        waiting = self._snapshot.address[suspended_greenlets(self._snapshot)[1]].tolist()
+        kept = [protocol.Cut(how=KEEP_ALIVE, holder=greenlet) for greenlet in waiting]
+        details = b"".join([*kept, *map(self._pack_cut, cuts)])
         if (events := self._ask(Question.FREE_BY_CUTTING, details=details)) is None or CUTS_MADE not in events:
             return None
         before, after = np.split(events, np.flatnonzero(events == CUTS_MADE)[:1])

@@ -129,6 +129,8 @@ class RecipeArray(Structure):
         ("shape", c_int64),
         ("is_owned", RecipeCondition),
         ("holds_objects", RecipeCondition),
+        ("strides", c_int64),  # 0 if its items are never records
+        ("holds_records", RecipeCondition),
     )
 
 
@@ -186,6 +188,8 @@ class Outcome(IntEnum):
 # The experiments, which a clone that stays will make.
 
 ATTRIBUTE_NAME_SIZE = 104
+# In place of a way to cut: the holder is only kept alive.
+KEEP_ALIVE = -1
 # FREE_BY_CUTTING is answered with the freed addresses. Among them, this word says when the cuts were made.
 CUTS_MADE = 0
 # The low bits of the other words mark an arena, or the size of a container that was emptied.

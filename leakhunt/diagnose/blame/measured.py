@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from leakhunt.diagnose.blame.stack_lines import StackLines
-from leakhunt.diagnose.blame.suspects import way_to
+from leakhunt.diagnose.blame.suspects import items_of, way_to
 from leakhunt.diagnose.finding import Finding, Source, Stack
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.hits import hits_in
@@ -40,7 +40,7 @@ def _hits_on(heap: Heap, finding: Finding, hits: list[Hit]) -> dict[Act, list[Hi
         return {}
     snapshot, paths = heap.snapshot, heap.paths
     items = np.array([hit.item for hit in hits], np.uint64)
-    stayed = set(items[np.isin(items, snapshot.address[finding.members])].tolist())
+    stayed = set(items[np.isin(items, snapshot.address[items_of(heap, finding)])].tolist())
     holders = np.empty(0, int) if finding.holders is None else finding.holders
     shapes = dict(zip(snapshot.address[holders].tolist(), heap.shapes.of[holders].tolist(), strict=True))
     variables = {
@@ -51,7 +51,7 @@ def _hits_on(heap: Heap, finding: Finding, hits: list[Hit]) -> dict[Act, list[Hi
     # Other containers of the same objects speak only if the one on the finding's path is silent.
     added = [hit for hit in added if shapes[hit.holder] == heap.shapes.of[holders[0]]] or added
     # The item of an addition cannot always be told, so it is asked for only where some may have left.
-    if finding.may_be_emptied:
+    if finding.may_be_emptied or any(hit.act == Act.REMOVED and hit.holder in shapes for hit in hits):
         added = [hit for hit in added if hit.item] or added
     found = {
         Act.ADDED: added,
@@ -86,8 +86,9 @@ def _stacks(lines: StackLines, act: Act, hits: list[Hit]) -> list[Stack]:
 
 
 def _is_tied(first: Stack, other: Stack) -> bool:
-    """Whether their shares are within two standard errors of each other."""
-    return (first.share - other.share) ** 2 <= 4 * (first.share + other.share) / first.out_of
+    """Whether their shares are within two standard errors, and a factor of two, of each other."""
+    is_within_error = (first.share - other.share) ** 2 <= 4 * (first.share + other.share) / first.out_of
+    return is_within_error and 2 * other.share >= first.share
 
 
 def _with_stacks(lines: StackLines, finding: Finding, by_act: list[list[Stack]]) -> Finding:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from leakhunt.capture import attach
+from leakhunt import capture
 from leakhunt.diagnose.containers import LIMITS
 from leakhunt.diagnose.finding import Finding
 from leakhunt.diagnose.kinds import native
@@ -104,7 +104,7 @@ class Ownership:
         if finding.kind != "native" or finding.holders is None or not len(finding.holders):
             return False
         codes = filter(None, map(self.heap.snapshot.code, self.heap.paths.ancestry(finding.holders[0]).tolist()))
-        return any(code.filename == attach.__file__ for code in codes)
+        return any((code.filename or "").startswith(tuple(capture.__path__)) for code in codes)
 
     def _is_in_use_by_a_call(self, holder: int) -> bool:
         snapshot, edge = self.heap.snapshot, int(self.heap.paths.parent_edge[holder])

@@ -27,6 +27,7 @@ from attaching import (
     python_graph,
     refusal,
     run_leakhunt,
+    traced_by_another,
     wait_until,
     wait_until_asleep,
 )
@@ -306,12 +307,5 @@ def test_uwsgi_without_threads_gets_a_whole_hunt(tmp_path):
 
 def test_running_process_that_has_a_tracer_is_refused_by_name(start):
     target = start(sys.executable, CONTROLLED)
-    script = f"""
-from leakhunt.capture.linux.ptrace import Tracee
-Tracee({target.pid})
-print("ready", flush=True)
-input()"""
-    with during(target, "spin"):
-        tracer = start(sys.executable, "-c", script)
+    with during(target, "spin"), traced_by_another(target.pid) as tracer:
         assert f"is being traced by {tracer.pid}" in refusal(target.pid, "copy")
-        tracer.stop()

@@ -114,7 +114,7 @@ def test_a_thread_in_a_long_call_is_named_and_holds_up_no_other(quiet):
     asker.start()
     with pytest.raises(LeakhuntError, match=f"Thread {stuck} .* safe point"):
         take_snapshot(quiet.pid, method="clone")
-    assert "call to C" in take_snapshot(quiet.pid, method="copy").process.doubt
+    assert take_snapshot(quiet.pid, method="copy").process.unreadable_objects == 0
     is_over.set()
     asker.join(timeout=30)
     assert not asker.is_alive(), "the other threads wait for the stuck one"

@@ -185,7 +185,7 @@ def test_native_memory_that_only_the_capture_points_to_is_not_the_codes():
     history = History(take_snapshot(os.getpid()), smallest_leak=1)
     heap, blocks = history.heap, np.flatnonzero(history.heap.snapshot.place == Place.NATIVE)
     outermost = blocks[heap.snapshot.place[heap.paths.parent[blocks]] != Place.NATIVE].tolist()
-    by_owner = {"capture() -> local 'index'" in spell_path(heap.paths, block): block for block in outermost}
+    by_owner = {"fault_limit() -> local" in spell_path(heap.paths, block): block for block in outermost}
     ownership = Ownership(heap, {}, seconds_per_run=1)
     for is_the_captures in (True, False):
         holders, figures = np.array([by_owner[is_the_captures]]), measured(history, np.zeros(1))

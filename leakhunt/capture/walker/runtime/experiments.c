@@ -119,7 +119,8 @@ static void free_by_cutting(void) {
     for (const struct cut *cut = cuts; cut < end; cut++) make_cut(cut);
     for (const struct cut *cut = cuts; cut < end; cut++)
         if (cut->how == CUT_CLEAR) ANSWER_WITH(size_of(cut->holder, plan_of(cut->holder)) << CUT_TAG_BITS | IS_SIZE);
-    for (const struct cut *cut = cuts; cut < end; cut++) target.Py_DecRef(cut->holder);
+    for (const struct cut *cut = cuts; cut < end; cut++)
+        if (cut->how != KEEP_ALIVE) target.Py_DecRef(cut->holder);
     if (cuts == end) return;
     /* A full collection also empties the free lists, where many of the freed objects still are. */
     collect(0);

@@ -146,6 +146,7 @@ enum use {
 /* leakhunt.capture.walker.protocol */
 #define SPANS_AHEAD (4)
 #define CHUNK_LIMIT (65536)
+#define KEEP_ALIVE (-1)
 #define CUTS_MADE (0)
 #define IS_ARENA (1)
 #define IS_SIZE (2)
@@ -166,6 +167,7 @@ enum use {
 #define NAME_INTERPRETER "interpreter"
 #define NAME_STATIC_DATA "static data"
 #define NAME_NATIVE_STACKS "native stacks"
+#define NAME_TRACEMALLOC "tracemalloc's tables"
 #define NAME_THREAD_LOCALS "thread-local state"
 #define NAME_CONTEXT "context"
 #define NAME_MERGE_QUEUE "dropped by other threads"
@@ -251,6 +253,8 @@ struct recipe_array {
     int64_t shape;
     struct recipe_condition is_owned;
     struct recipe_condition holds_objects;
+    int64_t strides;
+    struct recipe_condition holds_records;
 };
 
 /* leakhunt.capture.walker.protocol.Recipe */
