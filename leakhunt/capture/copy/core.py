@@ -205,7 +205,7 @@ def _account(opened: _Opened) -> str | None:
             f"Not found: {_some_of(missing)}. Objects of their types lack names or references; --root can supply them."
         )
     with suppress(OSError):
-        sentences.append(judge(opened.interpreter, opened.core.threads).doubt or "")
+        sentences.append(judge(opened.interpreter, opened.core.threads).doubt(opened.interpreter) or "")
     return " ".join(sentences).strip() or None
 
 

@@ -22,12 +22,13 @@ class Instant(IntEnum):
     IN_BYTECODE = auto()  # it is within one instruction, so a count may be off by one, which the walk allows for
     WHOLE = auto()  # no thread can touch an object, or the one that can is blocked in a system call
 
-    @property
-    def doubt(self) -> str | None:
+    def doubt(self, interpreter: Interpreter) -> str | None:
         if self == Instant.COLLECTING:
             return "It was read in the middle of a collection, so generations and garbage may be wrong."
         if self == Instant.IN_C:
             return "It was read in the middle of a call to C, so the objects that this was changing may be wrong."
+        if self == Instant.IN_BYTECODE and interpreter.is_free_threaded:
+            return "It was read in the middle of an instruction, so a few objects may be wrong."
         return None
 
 

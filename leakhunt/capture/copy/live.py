@@ -24,6 +24,7 @@ from leakhunt.capture.walker.job import Task
 from leakhunt.capture.walker.reading import Capture, Subject, Unreadable, read_heap, running_subject
 from leakhunt.capture.walker.regions import AddressSpace, survey
 from leakhunt.errors import LeakhuntError, ProcessGone
+from leakhunt.heap.snapshot import Place, Snapshot
 
 # In turn: the worst instant that will do, how many looks it gets, and the seconds between them.
 STAGES = (
@@ -38,7 +39,7 @@ STAGES = (
 PATIENCE_SECONDS = 5.0
 # After two, every thread that ptrace can reach is stopped, so more would only add pauses.
 SPOILT_COPIES = 5
-# A copy that was taken halfway through an instruction is now and then unreadable, and seldom twice in a row.
+# A copy that was taken halfway through an instruction is torn about once in a hundred, and is then taken again.
 COPIES = 3
 
 
@@ -82,9 +83,19 @@ def read_by_copy(
                 if is_last:
                     raise
                 continue
-            if is_last or not read.snapshot.process.unreadable_objects:
+            if is_last or not _is_torn(read.snapshot):
                 yield read
                 return
+
+
+def _is_torn(snapshot: Snapshot) -> bool:
+    """A tracked object with no references is being made or freed, and would pass for garbage with all that it holds.
+
+    Without a GIL there are such objects at any instant, since only the collector frees those with deferred counts.
+    """
+    is_unreferenced = (snapshot.refcount == 0) & (snapshot.place < Place.UNTRACKED)
+    process = snapshot.process
+    return bool(process.unreadable_objects or (not process.is_free_threaded and is_unreferenced.any()))
 
 
 class _Copier:
@@ -200,5 +211,5 @@ def _describe(interpreter: Interpreter, taken: Taken, pause: float) -> Subject:
     surveyed = survey(interpreter, space)
     subject = running_subject(interpreter, surveyed, status, resident=resident, swapped=swapped, method="copy")
     unread = f"{units.size(taken.unread_bytes)} of its memory could not be read." if taken.unread_bytes else None
-    doubt = " ".join(filter(None, [taken.instant.doubt, unread])) or None
+    doubt = " ".join(filter(None, [taken.instant.doubt(interpreter), unread])) or None
     return replace(subject, process=replace(subject.process, pause_ms=round(1e3 * pause, 2), doubt=doubt))

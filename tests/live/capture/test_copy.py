@@ -83,6 +83,22 @@ def test_copy_of_a_thread_that_runs_python_agrees_with_the_real_collector(start,
     assert taken.snapshot.process.pause_ms > 0
 
 
+def test_copy_with_an_object_that_is_half_freed_is_taken_again(start, monkeypatch):
+    """Such an instant comes once in a hundred. Here a marker's count is zeroed in the first copy to stand for it."""
+    target, read_heap, copies = start(sys.executable, CONTROLLED), live.read_heap, []
+
+    def read_torn(*arguments):
+        copies.append(read := read_heap(*arguments))
+        if len(copies) == 1:
+            read.snapshot.refcount[read.snapshot.of_types("__main__.Marker").argmax()] = 0
+        return read
+
+    monkeypatch.setattr(live, "read_heap", read_torn)
+    with during(target, "spin"):
+        snapshot = assert_sees_markers(target.pid, "copy")
+    assert len(copies) > 1 and not Heap(snapshot).unreachable[snapshot.of_types("__main__.Marker")].any()
+
+
 def test_sleeping_process_is_not_touched(start, tmp_path):
     """A stop would end its epoll_wait with EINTR, and a read of what it has mapped would bring that in."""
     target = start(sys.executable, CONTROLLED)
