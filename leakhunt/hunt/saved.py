@@ -32,7 +32,7 @@ def diagnose_files(
             progress.doing(f"Reading {by_process[process]}")
             snapshot = snapshot_in(by_process[process], root)
             if app or not process.app:
-                record_app(snapshot, app)
+                record_app(snapshot, app, investigation.history_of(process))
             investigation.add(snapshot)
         diagnosis = investigation.conclude(_still_running(list(by_process)))
         return replace(diagnosis, notes=diagnosis.notes + notes_on_app(diagnosis, app))

@@ -1,7 +1,7 @@
 """Decides what a hunt watches between its snapshots, and when it has seen enough."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -24,12 +24,14 @@ ENOUGH_HITS = 20
 EXTRA_ROUNDS, FEW_HITS, NEARLY_ALL = 2, 5, 0.9
 # In seconds. What has shown no line by then is not going to.
 LONGEST_WATCH = 120
+# A container that has had no hit in this many rounds may be filled in a way that its length does not show.
+SILENT_ROUNDS = 2
 NOTHING = np.empty(0, int)
 
 
 class Watching:
-    def __init__(self, watchpoints: Watchpoints) -> None:
-        self._watchpoints = watchpoints
+    def __init__(self, watchpoints: Watchpoints, is_ignored: Callable[[Finding], bool]) -> None:
+        self._watchpoints, self._is_ignored = watchpoints, is_ignored
         self._aimed_at: dict[str, list[float]] = defaultdict(list)  # by fingerprint, the times of those snapshots
         self._extra_rounds = 0
 
@@ -67,7 +69,8 @@ class Watching:
 
     def _is_wanted(self, history: History, finding: Finding, enough: int = ENOUGH_HITS) -> bool:
         times = self._aimed_at.get(finding.fingerprint, [])
-        if not finding.is_leak or finding.members is None or (times and times[-1] - times[0] > LONGEST_WATCH):
+        has_given_up = times and times[-1] - times[0] > LONGEST_WATCH
+        if not finding.is_leak or finding.members is None or self._is_ignored(finding) or has_given_up:
             return False
         lines = StackLines(history.heap.paths.modules)
         # A line of a library's is the last word only when the making of the objects has been seen too.
@@ -75,14 +78,16 @@ class Watching:
         return not any(stack.out_of >= enough for stack in final)
 
     def _suspect(self, history: History, finding: Finding) -> Suspect:
-        """Catching objects as they are made takes many stops, so it is kept for where nothing else gives a line."""
-        containers, replaced = suspects.containers_of(history.heap, finding), suspects.replaced_object(history, finding)
-        lines = StackLines(history.heap.paths.modules)
-        keeping = [each for each in finding.stacks if each.act in (Act.ADDED, Act.REPLACED)]
-        if keeping:
-            needs_making = not lines.is_users(keeping[0].source)
-        else:
-            is_container = finding.holders is not None and np.isin(finding.holders[:1], containers).any()
-            needs_making = not is_container or len(self._aimed_at[finding.fingerprint]) > 1
-        made = suspects.items_of(history.heap, finding) if needs_making or finding.kind == "native" else NOTHING
-        return Suspect(containers, replaced, made, with_counts=finding.kind == "refcount")
+        return suspect_of(history, finding, times_watched=len(self._aimed_at[finding.fingerprint]))
+
+
+def suspect_of(history: History, finding: Finding, times_watched: int = 0) -> Suspect:
+    """Catching objects as they are made takes many stops, so it is done only where nothing else gives the line."""
+    heap, containers = history.heap, suspects.containers_of(history.heap, finding)
+    if keeping := [each for each in finding.stacks if each.act in (Act.ADDED, Act.REPLACED)]:
+        needs_making = not StackLines(heap.paths.modules).is_users(keeping[0].source)
+    else:
+        is_container = finding.holders is not None and np.isin(finding.holders[:1], containers).any()
+        needs_making = not is_container or times_watched >= SILENT_ROUNDS
+    made = suspects.items_of(heap, finding) if needs_making or finding.kind == "native" else NOTHING
+    return Suspect(containers, suspects.replaced_object(history, finding), made, finding.kind == "refcount")

@@ -9,14 +9,14 @@ from leakhunt.hunt.origins import with_origins
 from leakhunt.hunt.watching import Watching
 
 PATIENCE_SECONDS = 60
-SECONDS_A_ROUND = 0.5
+SECONDS_A_ROUND = 1.5
 
 
 def measure(pid, leaks=1, hits=5):
     """The findings, once there are that many which each have so many hits."""
     investigation, deadline = Investigation(), time.monotonic() + PATIENCE_SECONDS
     with Watchpoints() as watchpoints:
-        watching = Watching(watchpoints)
+        watching = Watching(watchpoints, investigation.is_ignored)
         while True:
             watchpoints.stop(pid)
             assert not watchpoints.refusals
@@ -29,4 +29,4 @@ def measure(pid, leaks=1, hits=5):
                 if len(measured) >= leaks or time.monotonic() > deadline:
                     return with_origins(investigation.conclude()).findings
                 watching.resume([history])
-            time.sleep(SECONDS_A_ROUND)
+            time.sleep(SECONDS_A_ROUND if watchpoints.watched else SECONDS_A_ROUND / 5)
