@@ -81,7 +81,7 @@ def has_stub():
 while not has_stub():
     time.sleep(0.01)
 os._exit(0)"""
-    done = run_leakhunt(as_user, "run", "--json", *QUICKLY, "--", sys.executable, "-c", launcher)
+    done = run_leakhunt(as_user, "run", "--json", "--method=clone", *QUICKLY, "--", sys.executable, "-c", launcher)
     if SCOPE == 1:
         assert_refused(done, "sudo")
     else:
