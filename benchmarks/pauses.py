@@ -1,6 +1,6 @@
 """The pause for each GB of heap, of a copy and of a clone, beside a full collection of the same heap.
 
-    python benchmarks/pauses.py [--megabytes 1000] [--snapshots 5] [--python EXE]
+    python benchmarks/pauses.py [--megabytes 1000] [--snapshots 5] [--python EXE] [--priority]
 
 The target runs Python all the while, since one that sleeps is not paused by a copy at all. It also notes the longest
 time for which it stood still, which is the pause as it feels it. Each figure is a median.
@@ -78,15 +78,33 @@ def measure(heap, options):
     return result
 
 
+def put_copies_first():
+    """On a busy machine this stands in for free cores: the helper is a real-time task until its copy is made."""
+    from leakhunt.capture.copy.helper import Helper
+
+    def switching(method, policy, priority):
+        def switch(helper, *arguments):
+            method(helper, *arguments)
+            os.sched_setscheduler(helper.pid, policy, os.sched_param(priority))
+
+        return switch
+
+    Helper.__init__ = switching(Helper.__init__, os.SCHED_RR, 1)
+    Helper.end_orders = switching(Helper.end_orders, os.SCHED_OTHER, 0)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--megabytes", type=int, default=1000)
     parser.add_argument("--snapshots", type=int, default=5)
     parser.add_argument("--python", default=sys.executable, help="the target's interpreter")
+    parser.add_argument("--priority", action="store_true", help="let the copy go before other work; needs root")
     parser.add_argument("--serve", choices=HEAPS, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.serve:
         return serve(options.megabytes, options.serve)
+    if options.priority:
+        put_copies_first()
     for heap in HEAPS:
         print(json.dumps(measure(heap, options)), flush=True)
 

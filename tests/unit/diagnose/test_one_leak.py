@@ -140,6 +140,21 @@ def test_the_users_object_outranks_a_librarys_variable_and_a_baseline_knows_both
     assert finding.former_fingerprints == [fingerprint_of("native", "libcloud.so: g_latest")]
 
 
+def test_a_stale_pointer_in_a_librarys_buffer_takes_no_part_of_the_users_chain():
+    program, cloud = with_library()
+    program.main.total = cloud.Handle()
+    head = program.main.total.state = Block(32)
+    buffer, links = Block(100_000), []
+    program.variables["libcloud.so: g_scratch"] = buffer
+
+    def work():
+        links.append(Block(32, *links[-1:], Block(20_000)))
+        head.pointees, buffer.pointees = links[-1:], links[-15:-14]
+
+    (finding,) = program.run(work, calls=20).diagnose().findings
+    assert finding.path == "__main__.total -> Handle -> native memory"
+
+
 def test_a_librarys_global_state_is_its_variables_though_each_handle_points_to_it():
     program, cloud = with_library()
     context = program.variables["libcloud.so: g_context"] = Block(64)
@@ -165,3 +180,19 @@ def test_a_callback_in_a_c_table_is_a_cycle_only_if_its_objects_own_memory_keeps
     (finding,) = program.run(work, calls=20).diagnose().findings
     assert finding.kind == kind
     assert ("refers to that Handle" in finding.advice.cause) == is_private
+
+
+def test_a_cycle_whose_callbacks_and_memory_are_listed_in_two_tables_is_one_finding():
+    program = Program("def callback_for(handle): return lambda: handle")
+    cloud, slots, states = program.load("cloud", LIBRARY), Block(64), Block(64)
+    program.variables.update({"libcloud.so: g_slots": slots, "libbinding.so: g_states": states})
+
+    def work():
+        handle = cloud.Handle()
+        slots.pointees.append(callback := program.main.callback_for(handle))
+        handle.body, handle.state = bytes(5000), Block(32, Block(32, callback), Block(20_000))
+        states.pointees.append(handle.state)
+        program.lost += [weakref.ref(handle, print) for _ in range(4)]
+
+    findings = program.run(work, calls=20).diagnose().findings
+    assert [(each.kind, each.bytes > 160 * 25_000) for each in findings] == [("uncollectable", True)]
