@@ -79,13 +79,14 @@ def measure(heap, options):
 
 
 def put_copies_first():
-    """On a busy machine this stands in for free cores: the helper is a real-time task until its copy is made."""
+    """On a busy machine this stands in for free cores: leakhunt and its helper run in real time until a copy is made."""
     from leakhunt.capture.copy.helper import Helper
 
     def switching(method, policy, priority):
         def switch(helper, *arguments):
             method(helper, *arguments)
             os.sched_setscheduler(helper.pid, policy, os.sched_param(priority))
+            os.sched_setscheduler(0, policy, os.sched_param(2 * priority))
 
         return switch
 

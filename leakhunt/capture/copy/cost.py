@@ -11,8 +11,8 @@ from leakhunt.capture.linux.threads import has_rested, switch_counts
 from leakhunt.capture.walker.reading import WALKER_SHARE_OF_HEAP
 from leakhunt.errors import LeakhuntError
 
-# These three are from benchmarks/pauses.py. A copy gains little from more than two cores' share of the bandwidth.
-CORE_SECONDS_PER_BYTE = 0.3e-9
+# benchmarks/pauses.py gives half of this on two cores. More have not been measured, and are not counted on.
+CORE_SECONDS_PER_BYTE = 0.34e-9
 SECONDS_PER_MAPPED_BYTE = 0.003e-9  # to find out which pages are resident
 SECONDS_PER_THREAD = 0.0002
 # A process whose threads all sleep for this long may well sleep through its copy, and so not be paused at all.
