@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 import psutil
-import zstandard
+import pyzstd
 
 from leakhunt import units
 from leakhunt.capture.copy.room import Room
 from leakhunt.capture.cpython.elf import MAGIC
 from leakhunt.errors import LeakhuntError
 
+ELF_MAGIC = MAGIC[:4]  # the rest tells 64 bits from 32
 BLOCK_SIZE = 256 << 10
 ZEROES = bytes(BLOCK_SIZE)
 # A core has zeroes for all that was never touched, such as most of each stack. Beyond this it is taken for a bomb.
@@ -26,7 +27,7 @@ DISK_RESERVE = 100_000_000
 def opened_core(path: Path, room: Room) -> Iterator[BinaryIO]:
     """A compressed one is unpacked into a file that has no name, and that only its owner may read."""
     with path.open("rb") as file:
-        if file.read(len(zstandard.FRAME_HEADER)) != zstandard.FRAME_HEADER:
+        if file.read(len(ELF_MAGIC)) == ELF_MAGIC:
             yield file
             return
         file.seek(0)
@@ -39,8 +40,7 @@ def _unpack(packed: BinaryIO, unpacked: BinaryIO, room: Room) -> None:
     """Damage ends it, as if the core had been cut short there."""
     size_limit = SIZE_LIMIT_IN_MEMORIES * psutil.virtual_memory().total
     space, written = shutil.disk_usage(tempfile.gettempdir()).free - DISK_RESERVE, 0
-    reader = zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True)
-    with suppress(zstandard.ZstdError):
+    with suppress(pyzstd.ZstdError, EOFError), pyzstd.ZstdFile(packed) as reader:
         while block := reader.read(BLOCK_SIZE):
             if not unpacked.tell() and not block.startswith(MAGIC):
                 raise ValueError("it is something else that has been compressed")

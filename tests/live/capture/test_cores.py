@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-import zstandard
+import pyzstd
 from attaching import CONTROLLED, build_meddling, gcore, python_graph, wait_until_asleep
 from harness import Target, leakhunt, leakhunt_json
 from other_tools import program
@@ -103,7 +103,7 @@ def test_report_finds_a_leak_in_cores_of_one_process(start, core, tmp_path):
 
 
 def test_compressed_core_is_read_even_if_cut_short(core, tmp_path):
-    packed = zstandard.compress(core.read_bytes())
+    packed = pyzstd.compress(core.read_bytes())
     (path := tmp_path / "core.python.zst").write_bytes(packed)
     assert python_graph(snapshot_in(path)) == python_graph(snapshot_in(core))
     path.write_bytes(packed[: len(packed) // 2])
@@ -111,9 +111,9 @@ def test_compressed_core_is_read_even_if_cut_short(core, tmp_path):
 
 
 def test_what_is_compressed_must_be_a_core_of_a_likely_size(core, tmp_path, monkeypatch):
-    (path := tmp_path / "bomb.zst").write_bytes(zstandard.compress(b"text"))
+    (path := tmp_path / "bomb.zst").write_bytes(pyzstd.compress(b"text"))
     assert "something else" in problem_with(path)
-    path.write_bytes(zstandard.compress(core.read_bytes()[:4096] + bytes(50 << 20)))
+    path.write_bytes(pyzstd.compress(core.read_bytes()[:4096] + bytes(50 << 20)))
     monkeypatch.setattr(unpacking, "SIZE_LIMIT_IN_MEMORIES", (20 << 20) / psutil.virtual_memory().total)
     assert "unpacks to over" in problem_with(path)
 
