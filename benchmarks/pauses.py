@@ -79,7 +79,7 @@ def measure(heap, options):
 
 
 def put_copies_first():
-    """On a busy machine this stands in for free cores: leakhunt and its helper run in real time until a copy is made."""
+    """This stands in for free cores on a busy machine: leakhunt and its helper run in real time during a copy."""
     from leakhunt.capture.copy.helper import Helper
 
     def switching(method, policy, priority):
