@@ -70,6 +70,13 @@ class Process:
     hunted_with: int | None = None  # the pid that a hunt was given, for this process and the others that it covered
     planned_seconds: float = 0.0  # a timed hunt's `--for`
     app: list[str] = field(default_factory=list, hash=False)  # installed packages that are the user's own code
+    method: str = "clone"  # how it was read: copy, clone, core, or dump for another runtime's
+    doubt: str | None = None  # sentences on what may be wrong in the snapshot, or is missing from it
+
+    @property
+    def was_running(self) -> bool:
+        """A dump or a core tells neither the process's age nor how much memory it had left."""
+        return not self.runtime and self.method != "core"
 
     @property
     def interpreter(self) -> str:

@@ -27,7 +27,7 @@ class Simulation:
         self._unexplained = unexplained_references(snapshot)
         self._pools = Pools(snapshot)
         self._counts = np.minimum(snapshot.refcount, 2**31 - 1).view(np.int32)
-        # Only its own thread can end a greenlet that has started, and a clone does not have that thread.
+        # Only its own thread can end a greenlet that has started, which no experiment does either.
         self._counts[suspended_greenlets(snapshot)[1]] += 1
         self._counts[_blocks_of_the_interpreter(snapshot)] += 1
         self._garbage = np.zeros(len(snapshot), bool)

@@ -9,7 +9,9 @@ MACHINE = "x86_64"
 PAGE_SIZE = 4096
 ADDRESS_BITS = 47  # Linux maps nothing higher, unless a program asks for such an address
 END_OF_MEMORY = (1 << ADDRESS_BITS) - PAGE_SIZE
+HUGE_PAGE_SIZE = 2 << 20
 
+ELF_MACHINE = 62  # EM_X86_64
 SECCOMP_ARCHITECTURE = 0xC000003E  # AUDIT_ARCH_X86_64
 EXTENDED_STATE_NOTE = 0x202  # NT_X86_XSTATE
 EXTENDED_STATE_LIMIT = 16384
@@ -30,6 +32,7 @@ SYSTEM_CALLS = {
     "rt_sigprocmask": 14,
     "rt_sigreturn": 15,
     "readv": 19,
+    "writev": 20,
     "select": 23,
     "mremap": 25,
     "mincore": 27,
@@ -40,7 +43,9 @@ SYSTEM_CALLS = {
     "alarm": 37,
     "getpid": 39,
     "accept": 43,
+    "sendto": 44,
     "recvfrom": 45,
+    "sendmsg": 46,
     "recvmsg": 47,
     "clone": 56,
     "exit": 60,
@@ -74,14 +79,15 @@ SYSTEM_CALLS = {
     "epoll_pwait2": 441,
 }
 
-# Only leakhunt's watcher makes these calls, and a C library may have no function for them.
-WATCHER_CALLS = {"timer_create": 222, "timer_settime": 223, "perf_event_open": 298}
+# Only leakhunt and its watcher make these calls, and a C library may have no function for them.
+WATCHER_CALLS = {"timer_create": 222, "timer_settime": 223, "timer_delete": 226, "perf_event_open": 298}
 WATCHPOINTS = 4  # for each thread
 # The numbers that unwind tables give the stack pointer and the return address: see `Registers.numbered`.
 STACK_REGISTER, RETURN_REGISTER = 7, 16
 
 # `mov $15, %rax` or `%eax`, then `syscall`. Every libc has it, for its signal handlers to return to.
 SIGRETURN_CODE = re.compile(rb"(?:\x48\xc7\xc0|\xb8)\x0f\x00\x00\x00\x0f\x05")
+CALL_AND_RETURN_CODE = re.compile(rb"\x0f\x05\xc3")  # `syscall`, then `ret`
 SYSTEM_CALL_LENGTH = 2
 RED_ZONE = 128
 DIRECTION_FLAG = 0x400
@@ -95,6 +101,7 @@ _PTRACE_ORDER = (
 _FRAME_ORDER = "r8 r9 r10 r11 r12 r13 r14 r15 rdi rsi rbp rbx rdx rax rcx rsp rip eflags"
 _UNWIND_ORDER = "rax rdx rcx rbx rsi rdi rbp rsp r8 r9 r10 r11 r12 r13 r14 r15 rip".split()  # noqa: SIM905
 _ARGUMENT_ORDER = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")
+_SYSTEM_CALL_ORDER = ("rdi", "rsi", "rdx", "r10", "r8", "r9")
 
 
 class Registers(ctypes.Structure):
@@ -114,7 +121,7 @@ class Registers(ctypes.Structure):
 
     @property
     def system_call_arguments(self) -> list[int]:
-        return [self.rdi, self.rsi, self.rdx, self.r10, self.r8, self.r9]
+        return [getattr(self, name) for name in _SYSTEM_CALL_ORDER]
 
     @property
     def result(self) -> int:
@@ -150,9 +157,23 @@ class Registers(ctypes.Structure):
         flags = self.eflags & ~DIRECTION_FLAG
         return self.changed(rip=function, rsp=stack, orig_rax=NO_SYSTEM_CALL, rax=0, eflags=flags, **passed)
 
+    def returning(self, result: int) -> "Registers":
+        """At the end of a system call: with another result."""
+        return self.changed(rax=result, orig_rax=NO_SYSTEM_CALL)
+
+    def repeating_system_call(self, arguments: list[int], instruction: int, stack: int) -> "Registers":
+        """At the end of a system call: makes it again, with the instruction at this address."""
+        passed = dict(zip(_SYSTEM_CALL_ORDER, arguments, strict=True))
+        return self.changed(rip=instruction, rsp=stack, rax=self.orig_rax, orig_rax=NO_SYSTEM_CALL, **passed)
+
     def postponing_sigreturn(self, sigreturn: int) -> "Registers":
         """At the entry of rt_sigreturn: makes a harmless call instead, and then comes back to make the real one."""
         return self.changed(orig_rax=SYSTEM_CALLS["getpid"], rip=sigreturn)
+
+
+def thread_pointer_of(pthread: int) -> int:
+    """Takes what pthread_self() gives, which for both glibc and musl is the thread pointer itself."""
+    return pthread
 
 
 def has_shadow_stack(status: dict[str, str]) -> bool:

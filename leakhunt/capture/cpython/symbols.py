@@ -3,14 +3,13 @@
 import os
 import re
 import struct
-from functools import lru_cache
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from leakhunt.capture.cpython.elf import MAGIC, PT_LOAD
 from leakhunt.capture.linux.procfs import Mapping
-from leakhunt.capture.linux.target_files import view_of, within_root
+from leakhunt.capture.linux.target_files import OpenFile
 from leakhunt.heap.snapshot import Array
 
 SYMBOL = np.dtype(
@@ -39,14 +38,18 @@ class Symbols(NamedTuple):
         return self.strings[start : start + NAME_LIMIT].split(b"\0")[0].decode(errors="replace")
 
 
-def variable_names(pid: int, image: Mapping, addresses: Array) -> list[str]:
-    name_at = _symbols(pid, image.path, image.inode, IS_VARIABLE).name_at
+# By the file's device, inode and time of change, and the kind of symbol.
+_known: dict[tuple[int, ...], Symbols] = {}
+
+
+def variable_names(open_file: OpenFile, image: Mapping, addresses: Array) -> list[str]:
+    name_at = _symbols(open_file, image, IS_VARIABLE).name_at
     offsets = (addresses - image.start).tolist()
     return [name_at(offset) or f"data near {offset // UNNAMED_SPAN * UNNAMED_SPAN:#x}" for offset in offsets]
 
 
-def function_name(pid: int, image: Mapping, address: int) -> str | None:
-    name = _symbols(pid, image.path, image.inode, IS_FUNCTION).name_at(address - image.start)
+def function_name(open_file: OpenFile, image: Mapping, address: int) -> str | None:
+    name = _symbols(open_file, image, IS_FUNCTION).name_at(address - image.start)
     # A compiler's variants of a function have names such as parse.part.0.
     return name and (_demangled(name) or name.partition(".")[0])
 
@@ -64,13 +67,14 @@ def _demangled(name: str) -> str | None:
     return "::".join(part for part in parts if not RUST_HASH.fullmatch(part))
 
 
-@lru_cache(maxsize=1024)
-def _symbols(pid: int, path: str, inode: int, kind: int) -> Symbols:
-    """None are known if the file has been replaced since it was loaded, or is not what it should be."""
+def _symbols(open_file: OpenFile, image: Mapping, kind: int) -> Symbols:
+    """None are known if the file is out of reach, or is not what it should be."""
     try:
-        with view_of(pid).open(within_root(pid, path)) as file:
-            if os.fstat(file.fileno()).st_ino == inode:
-                return _parse(file, kind)
+        with open_file(image) as file:
+            about = os.fstat(file.fileno())
+            if (identity := (about.st_dev, about.st_ino, about.st_ctime_ns, kind)) not in _known:
+                _known[identity] = _parse(file, kind)
+            return _known[identity]
     except (OSError, ValueError, IndexError, OverflowError, struct.error):
         pass
     return Symbols(np.empty(0, int), np.empty(0, int), np.empty(0, int), b"")

@@ -12,6 +12,7 @@ from leakhunt.capture.cpython.frames import Call
 from leakhunt.capture.cpython.symbols import function_name
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.procfs import Memory
+from leakhunt.capture.linux.target_files import mapped_files
 from leakhunt.capture.watch.watcher.protocol import Catch, Mark
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.lines import line_at
@@ -102,12 +103,13 @@ def _python_namer(snapshot: Snapshot, rows: dict[int, int]) -> Callable[[Call], 
 
 
 def _native_namer(pid: int) -> Callable[[int], Frame | None]:
-    mappings = procfs.mappings(pid)
+    mappings, open_file = procfs.mappings(pid), mapped_files(pid)
     starts = [mapping.start for mapping in mappings]
     images = {mapping.path: mapping for mapping in reversed(mappings) if mapping.offset == 0}
 
+    @cache
     def name(instruction: int) -> Frame | None:
         image = images.get(mappings[bisect_right(starts, instruction) - 1].path)
-        return Frame(image.path, None, function_name(pid, image, instruction)) if image else None
+        return Frame(image.path, None, function_name(open_file, image, instruction)) if image else None
 
     return name

@@ -12,6 +12,7 @@ from contextlib import suppress
 
 import psutil
 import pytest
+from attaching import traced_by_another
 from harness import FIXTURES, LEAKHUNT, QUICKLY, TARGETS, leakhunt, leakhunt_json
 
 from leakhunt.cli.options import DURATION
@@ -200,10 +201,13 @@ def test_ps_lists_python_processes_and_whether_they_can_be_attached_to(start, ch
     shell, stopped = start("sh", "-c", "echo ready; read line"), start(sys.executable, CHECKOUT)
     stopped.process.send_signal(signal.SIGSTOP)
     os.waitpid(stopped.pid, os.WUNTRACED)
-    listed = {process["pid"]: process for process in leakhunt_json("ps")["processes"]}
+    traced = start(sys.executable, CHECKOUT)
+    with traced_by_another(traced.pid):
+        listed = {process["pid"]: process for process in leakhunt_json("ps")["processes"]}
     assert shell.pid not in listed
     assert [listed[checkout.pid][name] for name in ("program", "attachable")] == ["checkout.py", True]
-    assert "is stopped" in listed[stopped.pid]["reason"]
+    assert listed[stopped.pid]["attachable"]
+    assert "is being traced" in listed[traced.pid]["reason"]
 
 
 def test_top_names_the_container_and_what_only_it_retains(start):

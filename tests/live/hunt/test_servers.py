@@ -135,12 +135,13 @@ def worker_that_answers(port):
 
 
 @pytest.mark.parametrize("options", [[], ["--import=listening"]], ids=["traced", "listening"])
-def test_uwsgi_without_threads_is_refused_for_the_true_reason_and_goes_on_forking_workers(options):
+def test_uwsgi_without_threads_is_copied_but_not_cloned_and_goes_on_forking_workers(options):
     if not find_spec("pyuwsgi"):
         missing("pyuwsgi is not installed")
     with uwsgi(*options) as (master, port):
         first = worker_that_answers(port)
-        problem = " ".join(leakhunt("top", master, status=3).stderr.split())
+        problem = " ".join(leakhunt("top", "--method=clone", master, status=3).stderr.split())
         assert "sleeps without releasing the GIL" in problem and "--enable-threads" in problem
+        assert "by copy" in leakhunt("top", master).stdout
         assert psutil.Process(master).num_threads() == 1
         assert len({first, *(worker_that_answers(port) for _ in range(7))}) == 3

@@ -1,6 +1,6 @@
-"""Asks the clone what the real collector and allocators do at the instant of its snapshot.
+"""Asks a walker that has stayed what the real collector and allocators do at the instant of its snapshot.
 
-walker/runtime/experiments.c answers. Each method returns None where it could not: a finalizer waited for a lock, say.
+runtime/experiments.c answers. Each method returns None where it could not: a finalizer waited for a lock, say.
 """
 
 from collections.abc import Callable, Sequence
@@ -8,12 +8,13 @@ from itertools import islice
 
 import numpy as np
 
-from leakhunt.capture.clone.connection import Clone
 from leakhunt.capture.walker import protocol, stream
-from leakhunt.capture.walker.protocol import CUT_TAG_BITS, CUTS_MADE, IS_ARENA, IS_SIZE, Outcome, Question
+from leakhunt.capture.walker.pipes import Pipes
+from leakhunt.capture.walker.protocol import CUT_TAG_BITS, CUTS_MADE, IS_ARENA, IS_SIZE, KEEP_ALIVE, Outcome, Question
 from leakhunt.errors import LeakhuntError
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.cuts import Cut, Freed, emptied_by
+from leakhunt.heap.graph.greenlets import suspended_greenlets
 from leakhunt.heap.snapshot import Array, Snapshot
 
 DEPTH_LIMIT = 65535  # the most frames that tracemalloc keeps
@@ -32,9 +33,9 @@ MALLINFO_FIELDS = (
 )
 
 
-class CloneExperiments:
-    def __init__(self, clone: Clone, snapshot: Snapshot, functions: dict[str, int], watch: Callable[[], None]) -> None:
-        self._clone, self._snapshot, self._functions, self._watch = clone, snapshot, functions, watch
+class Experiments:
+    def __init__(self, pipes: Pipes, snapshot: Snapshot, functions: dict[str, int], watch: Callable[[], None]) -> None:
+        self._pipes, self._snapshot, self._functions, self._watch = pipes, snapshot, functions, watch
         self._is_broken = False
 
     def knows(self, function: str) -> bool:
@@ -45,18 +46,21 @@ class CloneExperiments:
             return None
         try:
             request = protocol.Request(question=question, function=self._functions.get(function, 0), size=len(details))
-            self._clone.send(bytes(request) + details)
-            incoming = stream.Stream(self._clone.data)
+            self._pipes.send(bytes(request) + details)
+            incoming = stream.Stream(self._pipes.data)
             outcome = incoming.read_until("outcome", lambda _: self._watch())[0]
             return incoming.array("answer") if outcome == Outcome.COMPLETE else None
         except (OSError, EOFError, ValueError, LeakhuntError):
             self._is_broken = True
-            self._clone.close()
+            self._pipes.close()
             return None
 
     def free_by_cutting(self, cuts: Sequence[Cut]) -> Freed | None:
         """What the cuts free, once the garbage that was already there is gone. With no cuts: that garbage."""
-        details = b"".join(map(self._pack_cut, cuts))
+        # A helper is one of the target's threads, and so would resume a greenlet of that thread's in order to end it.
+        waiting = self._snapshot.address[suspended_greenlets(self._snapshot)[1]].tolist()
+        kept = [protocol.Cut(how=KEEP_ALIVE, holder=greenlet) for greenlet in waiting]
+        details = b"".join([*kept, *map(self._pack_cut, cuts)])
         if (events := self._ask(Question.FREE_BY_CUTTING, details=details)) is None or CUTS_MADE not in events:
             return None
         before, after = np.split(events, np.flatnonzero(events == CUTS_MADE)[:1])
