@@ -54,7 +54,8 @@ def answer_time(port):
 def strike(pid, port, heap, suspects, blow, delay):
     """Returns whether a thread was standing at a hit just before, and how long the next answer took."""
     if not (child := os.fork()):
-        Watchpoints().start(heap, suspects)
+        watchpoints = Watchpoints()
+        watchpoints.start(heap, suspects)
         signal.pause()
     try:
         wait_until(lambda: threads_with(pid, "TracerPid", int))

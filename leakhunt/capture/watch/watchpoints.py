@@ -1,27 +1,21 @@
 """leakhunt's side of watching: starts a watcher between two snapshots of a process, and takes in what it caught."""
 
-import os
-import pickle
 import signal
-import subprocess
-import sys
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import closing, suppress
 
 from leakhunt.capture.cpython.interpreter import find_interpreter
 from leakhunt.capture.linux.procfs import Memory
-from leakhunt.capture.watch import watcher
 from leakhunt.capture.watch.aims import Suspect, aims_at
 from leakhunt.capture.watch.hits import Hits
-from leakhunt.capture.watch.watcher.protocol import Aim, Catch, Haul, Job
+from leakhunt.capture.watch.watcher.protocol import Aim, Catch, Job
+from leakhunt.capture.watch.watcher_process import WatcherProcess
 from leakhunt.errors import LeakhuntError
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.hits import record_hits
 from leakhunt.heap.snapshot import Snapshot
 
-# In seconds. A watcher answers in a fraction of this, unless it has been stopped.
-PATIENCE = 5
 NO_PTRACE = "Watchpoints need ptrace, which leakhunt may not use on this process: run it as root."
 KILLED_BY_FILTER = "A seccomp filter forbids perf_event_open. Run leakhunt outside it."
 
@@ -31,7 +25,8 @@ class Watchpoints:
         self.refusals: dict[int, str] = {}  # by pid
         self.setbacks: dict[int, str] = {}  # after which it is worth trying again
         self.stops = 0
-        self._watchers: dict[int, subprocess.Popen[bytes]] = {}
+        self._watchers: dict[int, WatcherProcess] = {}
+        self._idle: list[WatcherProcess] = []  # to start one takes a tenth of a second of a processor
         self._catches: dict[int, list[Catch]] = defaultdict(list)
         self._hits: dict[int, Hits] = defaultdict(Hits)
 
@@ -39,9 +34,8 @@ class Watchpoints:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for pid in list(self._watchers):
-            with self._watchers.pop(pid) as process:
-                process.kill()
+        for process in [*self._watchers.values(), *self._idle]:
+            process.end()
 
     @property
     def watched(self) -> set[int]:
@@ -52,7 +46,9 @@ class Watchpoints:
 
     def start(self, heap: Heap, suspects: list[Suspect]) -> None:
         if aims := self._aims(heap, suspects):
-            self._watchers[heap.snapshot.process.pid] = _start_watcher(Job(heap.snapshot.process.pid, aims))
+            pid = heap.snapshot.process.pid
+            self._watchers[pid] = self._idle.pop() if self._idle else WatcherProcess()
+            self._watchers[pid].begin(Job(pid, aims))
 
     def _aims(self, heap: Heap, suspects: list[Suspect]) -> list[Aim]:
         pid = heap.snapshot.process.pid
@@ -69,21 +65,15 @@ class Watchpoints:
         """When this returns, the process is not traced."""
         if not (process := self._watchers.pop(pid, None)):
             return
-        answer = b""
-        with process, suppress(subprocess.TimeoutExpired):
-            try:
-                answer, _ = process.communicate(timeout=PATIENCE)
-            finally:
-                process.kill()
-        if process.returncode == -signal.SIGSYS:
-            self.refusals[pid] = KILLED_BY_FILTER
-        elif process.returncode:
-            self.setbacks[pid] = f"The watcher ended with status {process.returncode}. Try again."
-        else:
-            haul: Haul = pickle.loads(answer)
+        if haul := process.finish():
+            self._idle.append(process)
             self._catches[pid] += haul.catches
             self.stops += haul.stops
             self.refusals |= {pid: haul.refusal} if haul.refusal else {}
+        elif (status := process.end()) == -signal.SIGSYS:
+            self.refusals[pid] = KILLED_BY_FILTER
+        else:
+            self.setbacks[pid] = f"The watcher ended with status {status}. Try again."
 
     def forget_ended(self, running: Collection[int]) -> None:
         for pid in {*self._watchers, *self._catches, *self._hits} - set(running):
@@ -97,21 +87,3 @@ class Watchpoints:
         if pid in self._catches or pid in self._hits:
             with suppress(OSError), closing(Memory.of(pid)) as memory:
                 record_hits(snapshot, self._hits[pid].add(snapshot, memory, self._catches.pop(pid, [])))
-
-
-def _start_watcher(job: Job) -> "subprocess.Popen[bytes]":
-    """It imports from where leakhunt does, and never from the working folder."""
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    process = subprocess.Popen(
-        [sys.executable, "-m", watcher.__name__],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        cwd="/",
-        env=environment,
-        start_new_session=True,
-    )
-    assert process.stdin
-    with suppress(BrokenPipeError):
-        pickle.dump(job, process.stdin)
-        process.stdin.flush()
-    return process

@@ -101,9 +101,10 @@ def test_another_leakhunt_gets_its_turn(watched):
 
 def test_no_signal_is_sent_that_it_handles(target, watchpoints):
     target.ask("take_signals")
-    start_watching(watchpoints, target.pid)
-    wait_until(lambda: not procfs.is_running(watchpoints._watchers[target.pid].pid))
-    watchpoints.stop(target.pid)
+    for _ in range(3):  # it may be told to stop before it has begun
+        start_watching(watchpoints, target.pid)
+        time.sleep(0.5)
+        watchpoints.stop(target.pid)
     assert "SIGURG and SIGWINCH" in watchpoints.refusals[target.pid]
     assert target.ask("count_received") == 0
 

@@ -1,8 +1,7 @@
-"""Takes a job, serves its aims in turn until standard input closes, and then hands over what it caught."""
+"""Takes a job, serves its aims in turn until leakhunt speaks again, hands over what it caught, and waits for more."""
 
 import errno
 import os
-import pickle
 import random
 import select
 import signal
@@ -10,6 +9,7 @@ import sys
 import time
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 from leakhunt.capture.arch import processor
@@ -50,9 +50,9 @@ class _Turn:
 
 
 class Watcher:
-    def __init__(self, interpreter: Interpreter) -> None:
+    def __init__(self, interpreter: Interpreter, leakhunt: Connection, switch: DeadMansSwitch) -> None:
         self._pid, self._target = interpreter.pid, Target(interpreter)
-        self._switch, self.budget = DeadMansSwitch(), Budget()
+        self._leakhunt, self._switch, self.budget = leakhunt, switch, Budget()
         self._is_fragile = may_lose_output(self._pid)
         self._blocks_at_once = processor.WATCHPOINTS
         self.catches: list[Catch] = []
@@ -60,7 +60,7 @@ class Watcher:
     def watch(self, aims: list[Aim]) -> str | None:
         """Returns why it cannot."""
         turns, refusal = [_Turn(aim) for aim in aims], None
-        while turns and _is_wanted(wait=max(self.budget.seconds_until_full, SHORTEST_REST)):
+        while turns and not self._leakhunt.poll(max(self.budget.seconds_until_full, SHORTEST_REST)):
             if not (signal_number := unused_signal(self._pid)):
                 return "The process handles or blocks both SIGURG and SIGWINCH, and a hit needs one that it ignores."
             if self._is_fragile and has_children(self._pid):
@@ -87,7 +87,7 @@ class Watcher:
             probe = WordProbe(self._target, aim)
         if probe.points:
             window = Window(self._pid, probe, signal_number, self.budget, self._switch)
-            window.keep_open(_is_wanted, self._is_fragile)
+            window.keep_open(lambda: not select.select([self._leakhunt], [], [], 0)[0], self._is_fragile)
         # Busy blocks that spend the budget halfway through a request would show only the leaks of its first half.
         if isinstance(aim, Blocks):
             self._blocks_at_once = 1 if self.budget.is_spent else min(self._blocks_at_once + 1, processor.WATCHPOINTS)
@@ -98,10 +98,6 @@ class Watcher:
         deadline = time.monotonic() + PATIENCE
         while time.monotonic() < deadline and not procfs.running_threads(self._pid):
             time.sleep(random.uniform(0, TICK / 10))
-
-
-def _is_wanted(wait: float = 0) -> bool:
-    return not select.select([sys.stdin], [], [], wait)[0]
 
 
 def _refusal(error: OSError) -> str:
@@ -118,24 +114,27 @@ def _refusal(error: OSError) -> str:
     return "Watchpoints need ptrace and perf_event_open: run leakhunt as root."
 
 
-def main() -> None:
-    job: Job = pickle.load(sys.stdin.buffer)
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # if leakhunt has been killed, it ends quietly
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])  # windows wait for it
-    # A stopped thread waits for the watcher, which the budget keeps from using much of a processor.
-    with suppress(PermissionError):
-        os.nice(-20)
+def _do(job: Job, leakhunt: Connection, switch: DeadMansSwitch) -> Haul:
     watcher = refusal = None
     try:
         with closing(procfs.Memory.of(job.pid)) as memory:
-            watcher = Watcher(find_interpreter(job.pid, memory))
+            watcher = Watcher(find_interpreter(job.pid, memory), leakhunt, switch)
             refusal = watcher.watch(job.aims)
     except OSError as error:
         refusal = _refusal(error) if procfs.is_running(job.pid) else None
     except LeakhuntError as error:
         refusal = error.problem if procfs.is_running(job.pid) else None
-    haul = Haul(watcher.catches, watcher.budget.stops, refusal) if watcher else Haul([], 0, refusal)
-    pickle.dump(haul, sys.stdout.buffer)
+    return Haul(watcher.catches, watcher.budget.stops, refusal) if watcher else Haul([], 0, refusal)
+
+
+def main() -> None:
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])  # windows wait for it
+    leakhunt, switch = Connection(sys.stdin.fileno()), DeadMansSwitch()
+    with suppress(EOFError, ConnectionError):  # leakhunt has ended
+        while True:
+            haul = _do(leakhunt.recv(), leakhunt, switch)
+            leakhunt.recv()
+            leakhunt.send(haul)
 
 
 main()

@@ -3,7 +3,7 @@
 import time
 
 # Watching may slow a target by 5%. The rest of that goes on caches that have gone cold, and on the scheduler.
-SHARE = 0.025
+SHARE = 0.02
 # In seconds, what a stop costs besides the watcher's own time: the trap, the signal, and two wake-ups.
 UNSEEN_PER_STOP = 50e-6
 # In seconds: the trap alone, which takes longest in a virtual machine.

@@ -1,4 +1,4 @@
-"""What passes between leakhunt and the watcher. Each pickles what it sends."""
+"""What passes between leakhunt and the watcher: a Job, then None when that is to end, and a Haul in answer."""
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -90,8 +90,6 @@ class Catch:
 
 
 class Haul(NamedTuple):
-    """The watcher's answer, once its standard input has closed."""
-
     catches: list[Catch]
     stops: int
     refusal: str | None  # why it could not watch, and what would allow it

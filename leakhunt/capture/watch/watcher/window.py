@@ -55,6 +55,9 @@ class Window:
                 self._switch.release()
 
     def _trace(self, is_wanted: Callable[[], bool]) -> None:
+        # A stopped thread waits for this one, which the budget keeps from using much of a processor.
+        with suppress(PermissionError):
+            os.nice(-20)
         threads = threads_to_watch(self._pid, self._signal)
         # The kernel can take tens of milliseconds over the first watchpoint, so no thread is traced until then.
         failures = list(filter(None, (_failure(self._set_watchpoints, thread) for thread in threads)))
