@@ -21,7 +21,7 @@ from leakhunt.capture.watch.watcher.budget import Budget
 from leakhunt.capture.watch.watcher.children import has_children, may_lose_output
 from leakhunt.capture.watch.watcher.dead_man import DeadMansSwitch
 from leakhunt.capture.watch.watcher.probe import Probe
-from leakhunt.capture.watch.watcher.protocol import Aim, Allocations, Blocks, Catch, Haul, Job
+from leakhunt.capture.watch.watcher.protocol import Aim, Allocations, Blocks, Catch, Haul, Job, Words
 from leakhunt.capture.watch.watcher.target import Target
 from leakhunt.capture.watch.watcher.threads import unused_signal
 from leakhunt.capture.watch.watcher.window import TICK, Window
@@ -30,8 +30,8 @@ from leakhunt.errors import LeakhuntError
 
 # In seconds. Another leakhunt that waits for its turn at the threads looks every 10 ms.
 SHORTEST_REST = 0.025
-# More hits than this for one aim would not change its shares by much.
-ENOUGH_CATCHES = 400
+# More catches than these for one aim would not change its shares by much. Most of a container's may not stay.
+ENOUGH_WORDS, ENOUGH_BLOCKS = 400, 100
 # In seconds, how long to wait for the target to be at work.
 PATIENCE = 0.1
 HAS_CHILDREN = (
@@ -47,6 +47,10 @@ class _Turn:
     caught: int = 0
     # Aims get equal time. Chance picks the first, as the next snapshot may come before each has had a turn.
     seconds: float = field(default_factory=lambda: random.uniform(0, TICK))
+
+    @property
+    def has_enough(self) -> bool:
+        return self.caught >= (ENOUGH_WORDS if isinstance(self.aim, Words) else ENOUGH_BLOCKS)
 
 
 class Watcher:
@@ -72,7 +76,7 @@ class Watcher:
             self.catches += catches
             turn.caught += len(catches)
             turn.seconds += time.monotonic() - began + self.budget.seconds_until_full
-            turns = [turn for turn in turns if turn.caught < ENOUGH_CATCHES]
+            turns = [turn for turn in turns if not turn.has_enough]
         return refusal
 
     def _serve(self, aim: Aim, signal_number: int) -> list[Catch]:
