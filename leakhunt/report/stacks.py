@@ -31,7 +31,7 @@ def line_details(finding: Finding, label: str) -> Iterator[tuple[str, str]]:
         # Where objects are made says nothing new if the same line keeps them.
         if not number or first.source != finding.stacks[0].source:
             yield WORDS[act][0], _measured(first)
-            yield from (("", f"-> {text}") for text in _inside(first))
+            yield from (("", text) for text in _inside(first))
         yield from (("also at", _measured(stack)) for stack in others[: 0 if number else OTHERS_SHOWN])
     if finding.packages:
         yield "involves", ", ".join(map(str, finding.packages))
@@ -42,13 +42,16 @@ def _measured(stack: Stack) -> str:
 
 
 def _inside(stack: Stack) -> Iterator[str]:
-    """The innermost line is quoted, unless it is the source itself. Other frames name their functions."""
+    """The innermost line is quoted. Where that is the source itself, the other Python frames are its callers."""
     innermost = next((frame for frame in stack.frames if frame.line), None)
-    for frame in stack.inside:
-        if not innermost or (frame.line, frame.function) != (innermost.line, innermost.function):
-            yield _spelled(frame)
-        elif stack.source != (innermost.filename, innermost.line):
-            yield _quoting(_place(frame), stack.innermost_text) if stack.innermost_text else _spelled(frame)
+    python = [frame for frame in stack.inside if frame.line]
+    if innermost and stack.source == (innermost.filename, innermost.line):
+        yield from (f"<- {_spelled(frame)}" for frame in python[-2::-1])
+    else:
+        for frame in python:
+            is_quoted = stack.innermost_text and innermost and frame[1:] == innermost[1:]
+            yield f"-> {_quoting(_place(frame), stack.innermost_text) if is_quoted else _spelled(frame)}"
+    yield from (f"-> {_spelled(frame)}" for frame in stack.inside if frame.is_native)
 
 
 def _share(stack: Stack) -> str:

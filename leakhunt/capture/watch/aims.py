@@ -11,7 +11,7 @@ from leakhunt.capture.cpython.layouts import Layout
 from leakhunt.capture.watch.containers import length_offset
 from leakhunt.capture.watch.slots import slot_of
 from leakhunt.capture.watch.watcher.protocol import (
-    EXACT_SIZES_UP_TO,
+    CHUNK_UNIT,
     Aim,
     Allocations,
     Blocks,
@@ -19,7 +19,7 @@ from leakhunt.capture.watch.watcher.protocol import (
     Tenant,
     Word,
     Words,
-    size_class,
+    chunk_size,
 )
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.snapshot import Array, Place, Snapshot
@@ -30,6 +30,10 @@ from leakhunt.model.pymalloc.pools import Pools
 CONTAINERS_WATCHED = 16
 # The sizes that are watched for have this share of a suspect's bytes. Rare ones would bring only other code's blocks.
 SHARE_OF_BYTES = 0.9
+# A size that this many blocks have is taken to be the one that the code asks for.
+COMMON_SIZE = 4
+# In bytes. glibc may map a block of this size by itself, rounded up to whole pages.
+MAPPED_FROM = 128 * 1024
 # Besides the containers that are sampled, these have a length: so many words after their headers.
 OTHER_LENGTHS = {"str": 0, "bytes": 0, "tuple": 0, "array.array": 0, "_io.BytesIO": 2, "_io.StringIO": 2}
 
@@ -87,7 +91,7 @@ def _making(snapshot: Snapshot, suspect: Suspect) -> Iterator[Aim]:
     if sizes[~is_small].sum() > least and snapshot.process.malloc == "glibc":
         large = made[heaviest(~is_small, types)]
         header = int(snapshot.types["header_size"][snapshot.type[large[0]]])
-        yield Allocations(_tenant(snapshot, suspect, large[0], header), _size_classes(snapshot.size[large]))
+        yield Allocations(_tenant(snapshot, suspect, large[0], header), *_sizes_to_watch(snapshot.size[large]))
     if sizes[is_small].sum() > least and (head := _list_of_first_class(pools)):
         classes = pools.table["size_class"][pool_rows]
         alike = heaviest(is_small, types * pools.geometry.classes + classes)
@@ -105,14 +109,18 @@ def _tenant(snapshot: Snapshot, suspect: Suspect, obj: int, header: int) -> Tena
     return Tenant(_type_address(snapshot, obj), header, Sign.EVERY_COUNT if suspect.with_counts else sign)
 
 
-def _size_classes(sizes: Array) -> frozenset[int]:
+def _sizes_to_watch(sizes: Array) -> tuple[frozenset[int], range]:
     values, counts = np.unique(sizes, return_counts=True)
     order = np.argsort(-values * counts)
     shares = np.cumsum((values * counts)[order]) / sizes.sum()
-    chosen = values[order[: np.searchsorted(shares, SHARE_OF_BYTES) + 1]].tolist()
-    # malloc may give 16 bytes more than it was asked for, or whole pages. A lone buffer will next ask for more.
-    rounded = {size_class(size - slack) for size in chosen for slack in (0, 16, EXACT_SIZES_UP_TO * (size > 1 << 17))}
-    return frozenset(rounded | {size_class(chosen[0] << power) for power in range(8) if len(sizes) == 1})
+    chosen = order[: np.searchsorted(shares, SHARE_OF_BYTES) + 1]
+    # The next block may have any size near one that is rare, or that is in whole pages. A lone buffer will double.
+    is_exact = (counts[chosen] >= COMMON_SIZE) & (values[chosen] < MAPPED_FROM)
+    rough = values[chosen[~is_exact]].tolist()
+    others = range(min(rough) // 2 - CHUNK_UNIT, max(rough) * 4) if rough else range(0)
+    # malloc may give 16 bytes more than it was asked for.
+    exact = values[chosen[is_exact]].tolist()
+    return frozenset(chunk_size(size - slack) for size in exact for slack in (0, CHUNK_UNIT)), others
 
 
 def _list_of_first_class(pools: Pools) -> int | None:

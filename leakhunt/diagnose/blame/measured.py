@@ -10,6 +10,7 @@ from leakhunt.diagnose.blame.suspects import items_of, way_to
 from leakhunt.diagnose.finding import Finding, Source, Stack
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.hits import hits_in
+from leakhunt.heap.modules import split_installed
 from leakhunt.heap.stacks import Act, Frame, Hit
 
 # A line that keeps memory tells more than one that makes it.
@@ -97,7 +98,9 @@ def _is_tied(first: Stack, other: Stack) -> bool:
 def _with_stacks(lines: StackLines, finding: Finding, by_act: list[list[Stack]]) -> Finding:
     """The user's line comes before a library's. Where objects are made tells less than a line that keeps them."""
     leading, stacks = [each[0] for each in by_act if each], [stack for each in by_act for stack in each]
-    is_inferred = lines.is_users(finding.source)
+    # An installed package that was seen to add in a job of its own belies a guess at the user's line.
+    is_belied = any(each.act == Act.ADDED and each.source and split_installed(each.source.filename) for each in leading)
+    is_inferred = lines.is_users(finding.source) and not is_belied
     of_user = [each for each in leading if lines.is_users(each.source) and not (is_inferred and each.act == Act.MADE)]
     best = next(iter(of_user if of_user or is_inferred else leading), None)
     if not (best and best.source):

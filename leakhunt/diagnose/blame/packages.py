@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from leakhunt.diagnose.blame.stack_lines import StackLines, native_end
-from leakhunt.diagnose.blame.suspects import way_to
+from leakhunt.diagnose.blame.suspects import items_of, way_to
 from leakhunt.diagnose.finding import Advice, Finding, Package, Stack
 from leakhunt.heap import roots
 from leakhunt.heap.graph.analysis import Heap
@@ -32,6 +32,7 @@ CALLBACK_DEPTH = 3
 EVENT_LOOPS = ("_asyncio", "loop", "_greenlet")
 # These only pass a call on to the function that the program has named.
 FOREIGN_CALLERS = ("_ctypes", "_cffi_backend")
+CFFI_WRAPPER = "_cffi_f_"
 
 
 def with_packages(heap: Heap, finding: Finding) -> Finding:
@@ -49,6 +50,8 @@ def _files_involved(heap: Heap, finding: Finding) -> Iterator[str]:
     lines, snapshot = StackLines(heap), heap.snapshot
     frames = [frame for stack in finding.stacks for frame in lines.called_by_user(stack.frames) if frame.line]
     if finding.kind in OF_C_CODE:
+        if frames and _is_foreign_call(finding.stacks[0]):
+            yield frames[0].filename
         yield from (frame.filename for stack in finding.stacks for frame in native_end(stack.frames))
         yield from (caller.filename for caller in [_calling_back(finding)] if caller)
     files = {snapshot.text(name): snapshot.text(file) or "" for _, name, file in snapshot.modules.tolist()}
@@ -79,7 +82,9 @@ def _examples(heap: Heap, finding: Finding) -> list[int]:
     if finding.members is None:
         return []
     snapshot = heap.snapshot
-    members = finding.members[snapshot.is_object[finding.members]]
+    # What a lost object refers to had no part in losing it.
+    members = items_of(heap, finding) if finding.kind == "refcount" else finding.members
+    members = members[snapshot.is_object[members]]
     _, firsts, counts = np.unique(snapshot.type[members], return_index=True, return_counts=True)
     common = members[firsts[counts >= COMMON * counts.max(initial=0)]]
     is_python_class = snapshot.types["is_python_class"][snapshot.type[common]]
@@ -129,8 +134,8 @@ def _for_ownerless(owners: _Owners, finding: Finding) -> Advice | None:
         cause = f"C code in {owners.of_native(caller)} calls the Python code that makes {things}, and no owner is left"
         return Advice(f"{cause} to release them. It may be losing what that returns.", _fix(owners, finding, caller))
     entered = native_end(stack.frames)[-1]
-    if _module_name(entered.filename).startswith(FOREIGN_CALLERS):
-        return _for_foreign_call(finding, stack, things)
+    if _is_foreign_call(stack):
+        return _for_foreign_call(owners, finding, stack, things)
     culprit = owners.of_native(entered)
     if finding.kind == "native":
         cause = f"C code in {culprit}, or a library that it calls, allocates {things}, and nothing frees them."
@@ -139,6 +144,13 @@ def _for_ownerless(owners: _Owners, finding: Finding) -> Advice | None:
     else:
         cause = f"C code in {culprit} makes {things}, and no owner is left to release them."
     return Advice(cause, _fix(owners, finding, entered))
+
+
+def _is_foreign_call(stack: Stack) -> bool:
+    return any(
+        _module_name(frame.filename).startswith(FOREIGN_CALLERS) or (frame.function or "").startswith(CFFI_WRAPPER)
+        for frame in native_end(stack.frames)[-1:]
+    )
 
 
 def _calling_back(finding: Finding) -> Frame | None:
@@ -159,12 +171,13 @@ def _fix(owners: _Owners, finding: Finding, culprit: Frame) -> str:
     return f"Add the missing {missing} to {owners.of_native(culprit)}, or avoid this call."
 
 
-def _for_foreign_call(finding: Finding, stack: Stack, things: str) -> Advice:
+def _for_foreign_call(owners: _Owners, finding: Finding, stack: Stack, things: str) -> Advice:
     """With ctypes or cffi it is the Python code that has to give things back."""
-    where = "This line" if finding.source == stack.source else f"The line at {stack.source}"
+    caller = next((frame for frame in stack.frames if frame.line), None)
+    package = owners.installed(caller.filename) if caller else None
     deed = "allocates" if finding.kind == "native" else "takes a reference to" if stack.act == Act.COUNTED else "makes"
-    undo = "frees them" if finding.kind == "native" else "releases them"
-    return Advice(
-        f"{where} leads to a C function, through ctypes or cffi, that {deed} {things}. Nothing {undo}.",
-        f"Where that function is called, call the one that {undo} too. If that is in a package, upgrade it.",
-    )
+    undoes = "frees" if finding.kind == "native" else "releases"
+    call = f"calls a C function, through ctypes or cffi, that {deed} {things}. Nothing {undoes} them."
+    if caller and package:
+        return Advice(f"{package} {call}", _fix(owners, finding, caller))
+    return Advice(f"This code {call}", f"After that call, make the one that {undoes} them.")

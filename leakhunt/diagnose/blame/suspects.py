@@ -56,6 +56,8 @@ def items_of(heap: Heap, finding: Finding) -> Array:
     snapshot, objects = heap.snapshot, members[place[members] < Place.PSEUDO]
     if finding.kind in ("cycle", "uncollectable") and finding.holders is None:
         return _most_telling(snapshot, objects)
+    if finding.kind == "refcount" and (is_lost := snapshot.of_types(finding.identity)[objects]).any():
+        return np.asarray(objects[is_lost])
     holders = np.empty(0, int) if finding.holders is None else finding.holders
     parents, is_no_holder = heap.paths.parent[objects], ~np.isin(objects, holders)
     # Other holders are side tables, as of weak references.

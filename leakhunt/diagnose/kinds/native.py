@@ -36,7 +36,9 @@ def is_interpreters_own(situation: Situation) -> bool:
     if root.kind != Kind.ROOT or not hops:
         return False
     is_its_variable = hops[0].kind == Kind.STATIC and (hops[0].name or "").startswith(INTERPRETER_VARIABLE)
-    return is_its_variable or (root.name == roots.INTERPRETER and any(in_c)) or (root.name == roots.THREAD and in_c[0])
+    # Its state also has stale pointers, as in its free lists, which lead to ever other objects that C code has lost.
+    is_in_its_state = root.name == roots.INTERPRETER and (any(in_c) or situation.holder == root.obj)
+    return is_its_variable or is_in_its_state or (root.name == roots.THREAD and in_c[0])
 
 
 def finding(pile: Pile) -> Finding:

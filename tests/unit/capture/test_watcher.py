@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from leakhunt.capture.cpython.symbols import _demangled
-from leakhunt.capture.watch.aims import _size_classes
-from leakhunt.capture.watch.watcher.protocol import size_class
+from leakhunt.capture.watch.aims import _sizes_to_watch
+from leakhunt.capture.watch.watcher.protocol import Allocations
 
 LIBC = ctypes.CDLL(None)
 LIBC.malloc.restype = ctypes.c_void_p
@@ -20,7 +20,8 @@ def test_a_request_is_watched_for_when_the_leak_has_the_block_that_it_gets(size)
     block = ctypes.c_void_p(LIBC.malloc(size))
     usable = LIBC.malloc_usable_size(block)
     LIBC.free(block)
-    assert size_class(size) in _size_classes(np.array([usable, usable]))
+    for count in (1, 100):
+        assert Allocations(None, *_sizes_to_watch(np.full(count, usable))).has(size)
 
 
 @pytest.mark.parametrize(

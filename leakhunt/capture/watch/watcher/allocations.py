@@ -13,7 +13,7 @@ from leakhunt.capture.arch import processor
 from leakhunt.capture.linux.perf import Point
 from leakhunt.capture.watch.watcher.budget import Budget
 from leakhunt.capture.watch.watcher.probe import Moves, log_uniform
-from leakhunt.capture.watch.watcher.protocol import Allocations, Catch, Sign, size_class
+from leakhunt.capture.watch.watcher.protocol import Allocations, Catch, Sign
 from leakhunt.capture.watch.watcher.target import Stacks, Target
 from leakhunt.capture.watch.watcher.tenants import Tenants
 
@@ -82,7 +82,7 @@ class AllocationProbe:
         function, arguments = self._functions[number], registers.arguments
         size = math.prod(arguments[position] for position in (COMMON | ALIGNED)[function])
         # A signal that was blocked at the hit comes later, at another instruction.
-        if size_class(size) not in self._aim.size_classes or registers.instruction != self.points[number].address:
+        if not self._aim.has(size) or registers.instruction != self.points[number].address:
             return None
         returns_to = registers.return_address(self._target.word)
         result_at = arguments[0] if function == "posix_memalign" else 0

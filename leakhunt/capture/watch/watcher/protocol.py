@@ -9,8 +9,6 @@ from leakhunt.heap.stacks import Act
 
 # glibc rounds a request up to a chunk: a multiple of 16 bytes, with 8 of them its own, and at least 32.
 CHUNK_UNIT, CHUNK_HEADER, SMALLEST_CHUNK = 16, 8, 32
-# Larger blocks are told apart only by powers of two, since those of one leak seldom have one size.
-EXACT_SIZES_UP_TO = 4096
 
 
 class Word(NamedTuple):
@@ -59,7 +57,11 @@ class Allocations(NamedTuple):
     """Calls of malloc and its kin."""
 
     tenant: Tenant
-    size_classes: frozenset[int]
+    chunks: frozenset[int]  # the leak's common sizes, as `chunk_size` gives them
+    others: range  # of requests, for a leak whose large blocks differ in size
+
+    def has(self, size: int) -> bool:
+        return size in self.others or chunk_size(size) in self.chunks
 
 
 Aim = Words | Blocks | Allocations
@@ -95,7 +97,6 @@ class Haul(NamedTuple):
     refusal: str | None  # why it could not watch, and what would allow it
 
 
-def size_class(size: int) -> int:
+def chunk_size(size: int) -> int:
     """The same for a request and for the block that it gets."""
-    chunk = max(size + CHUNK_HEADER + -(size + CHUNK_HEADER) % CHUNK_UNIT, SMALLEST_CHUNK)
-    return chunk if chunk <= EXACT_SIZES_UP_TO else 1 << chunk.bit_length()
+    return max(size + CHUNK_HEADER + -(size + CHUNK_HEADER) % CHUNK_UNIT, SMALLEST_CHUNK)
