@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from leakhunt.heap import roots
 from leakhunt.heap.snapshot import Array, Snapshot
 
 PIECE = 1 << 20  # how many addresses a thread takes at a time
@@ -78,7 +79,7 @@ SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "count_and_sum": (c_bool, [NUMBER, U32, I64, I64, I64]),
     "add_to_ancestors": (c_bool, [NUMBER, U32, U32, I64]),
     "inherit_marks": (c_bool, [NUMBER, U32, U32, U32]),
-    "find_paths": (c_bool, [GRAPH, U8, U8, MASK, U32, U32, U32]),
+    "find_paths": (c_bool, [GRAPH, U8, U8, MASK, NUMBER, U32, U32, U32]),
     "find_traits": (c_bool, [GRAPH, U8, I64, MASK, I32, U8]),
     "path_length": (NUMBER, [U32, NUMBER]),
     "trace_back": (None, [U32, NUMBER, U32]),
@@ -213,7 +214,8 @@ def find_paths(
 ) -> tuple[Array, Array]:
     """Fills in `parent_edge`, and returns each object's parent and the order of the search."""
     parent, order = np.empty(len(snapshot), np.uint32), np.empty(len(snapshot), np.uint32)
-    _call("find_paths", snapshot, label_tier, traits, is_passing, parent, parent_edge, order)
+    interpreter = snapshot.root(roots.INTERPRETER) or len(snapshot)
+    _call("find_paths", snapshot, label_tier, traits, is_passing, interpreter, parent, parent_edge, order)
     return parent, order
 
 

@@ -23,7 +23,7 @@ class Tier(IntEnum):
     INCIDENTAL = auto()
     USERS_POINTERS = auto()  # the possible edges of objects that the user's modules or a thread have; see c/paths.c
     POSSIBLE = auto()
-    IN_LARGE_BLOCKS = auto()
+    IN_BUFFERS = auto()
     STACKS = auto()
     INTERNED = auto()
     NEVER = auto()
@@ -42,6 +42,8 @@ INCIDENTAL_ATTRIBUTES = {
 TIER_OF_ROOT = {roots.THREAD: Tier.THREADS, roots.GREENLET: Tier.THREADS, roots.NATIVE_STACKS: Tier.STACKS}
 # libc never clears its small blocks, and one stale word in them would take half of a structure from its true owner.
 C_LIBRARY = ("libc.so", "libc-")
+# Nor does the interpreter clear its own state.
+INTERPRETER_STATE = "python: _PyRuntime"
 # A block that one object owns is pointed to by that, by a neighbour or two, and perhaps by a variable. One that this
 # many words point to is shared.
 SHARED_FROM = 6
@@ -104,7 +106,7 @@ class Paths:
         ]
         tiers[attributes[np.isin(labels["text"][attributes], incidental)]] = Tier.INCIDENTAL
         for label in np.flatnonzero(labels["kind"] == Kind.STATIC).tolist():
-            if (snapshot.text(labels["text"][label]) or "").startswith(C_LIBRARY):
+            if (snapshot.text(labels["text"][label]) or "").startswith((*C_LIBRARY, INTERPRETER_STATE)):
                 tiers[label] = Tier.STACKS
         for edge in snapshot.edges(ROOT):
             kind, _, name = snapshot.label(edge)

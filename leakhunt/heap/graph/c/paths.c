@@ -3,13 +3,16 @@
 
 #include "graph.h"
 
-enum { UNEXPLAINED = 1, OWNED_ELSEWHERE = 2, MAY_HOLD = 4, IS_PYTHON = 8, IS_LARGE_BLOCK = 16 }; /* traits */
+enum { UNEXPLAINED = 1, OWNED_ELSEWHERE = 2, MAY_HOLD = 4, IS_PYTHON = 8, IS_BUFFER = 16 }; /* traits */
 enum { UNSEEN = 0xff, PLACED = 0xfe }; /* otherwise an object's state is the tier that it waits for */
 
 /* In pointers. It takes three to get from a tensor to the newest node of its graph, and two for each node after. */
 #define HEAD_START 7
-/* In bytes. A larger block is seldom filled, and so has stale pointers, which could take a chain from its owner. */
+/* A block of more bytes than this is a table or a buffer. A table that doubles has a pointer in one word of four at the
+ * least. Those in a buffer are often stale, and could take a chain from its owner.
+ */
 #define LARGEST_STRUCT 4096
+#define BYTES_PER_POINTER (4 * 8)
 
 #define FOR_EACH_IN_STATE(object, search, wanted) \
     for (size_t object = 0; (object = next_in_state(search, object, wanted)) < (search)->graph->count; object++)
@@ -22,6 +25,7 @@ struct search {
     bool *reserved;
     uint32_t *parent, *parent_edge, *order;
     size_t head, tail;
+    uint32_t interpreter;
 };
 
 /* Most searches find nothing, and memchr finds that out many bytes at a time. */
@@ -52,7 +56,9 @@ static void drain_to(struct search *search, uint8_t tier, size_t end) {
             bool is_possible = needed == TIER_POSSIBLE || (needed == TIER_STACKS && holder != ROOT);
             if (is_possible && !(search->traits[target] & UNEXPLAINED)) continue;
             if (needed == TIER_POSSIBLE && is_users && search->traits[holder] & IS_PYTHON) needed = TIER_USERS_POINTERS;
-            if (needed == TIER_POSSIBLE && search->traits[holder] & IS_LARGE_BLOCK) needed = TIER_IN_LARGE_BLOCKS;
+            if (needed == TIER_POSSIBLE && search->traits[holder] & IS_BUFFER) needed = TIER_IN_BUFFERS;
+            /* The interpreter's state has stale words too, and what is really its own nothing else leads to. */
+            if (needed == TIER_POSSIBLE && holder == search->interpreter) needed = TIER_STACKS;
             if (needed > tier && needed >= state) continue;
             search->parent[target] = holder;
             search->parent_edge[target] = edge;
@@ -102,19 +108,21 @@ static void adopt(struct search *search, uint8_t traits, uint32_t reason) {
         search->parent[object] = ROOT;
         search->parent_edge[object] = reason;
         place(search, object);
-        if (reason == GARBAGE) drain(search, TIER_IN_LARGE_BLOCKS);
+        if (reason == GARBAGE) drain(search, TIER_IN_BUFFERS);
     }
-    drain(search, TIER_IN_LARGE_BLOCKS);
+    drain(search, TIER_IN_BUFFERS);
 }
 
 /* An object is owned elsewhere if even the possible edges leave some of its references unexplained. */
 bool find_traits(const struct graph *graph, const uint8_t *place, const int64_t *size, const bool *possible,
                  int32_t *unexplained, uint8_t *traits) {
     for (uint32_t object = 0; object < graph->count; object++) {
-        bool may_hold = (place[object] < PLACE_UNTRACKED) | (graph->edge_start[object + 1] > graph->edge_start[object]);
+        int64_t edges = graph->edge_start[object + 1] - graph->edge_start[object];
+        bool may_hold = (place[object] < PLACE_UNTRACKED) | (edges > 0);
+        bool is_buffer =
+            place[object] == PLACE_NATIVE && size[object] > LARGEST_STRUCT && size[object] > edges * BYTES_PER_POINTER;
         traits[object] = (unexplained[object] > 0 ? UNEXPLAINED | OWNED_ELSEWHERE : 0) | may_hold * MAY_HOLD |
-                         (place[object] == PLACE_NATIVE && size[object] > LARGEST_STRUCT) * IS_LARGE_BLOCK |
-                         (place[object] < PLACE_PSEUDO) * IS_PYTHON;
+                         is_buffer * IS_BUFFER | (place[object] < PLACE_PSEUDO) * IS_PYTHON;
     }
     for (uint32_t edge = 0, end = graph->edge_start[graph->count]; edge < end; edge++)
         if (possible[graph->edge_label[edge]] && --unexplained[graph->edge_target[edge]] <= 0)
@@ -124,14 +132,16 @@ bool find_traits(const struct graph *graph, const uint8_t *place, const int64_t 
 
 /* Where `parent_edge` is set on entry, that is the only way to the object. */
 bool find_paths(const struct graph *graph, const uint8_t *label_tier, const uint8_t *traits, const bool *is_passing,
-                uint32_t *parent, uint32_t *parent_edge, uint32_t *order) {
+                uint64_t interpreter, uint32_t *parent, uint32_t *parent_edge, uint32_t *order) {
     FREED_ON_RETURN uint8_t *state = allocate_zeroed(graph->count, 1);
     FREED_ON_RETURN bool *reserved = allocate_zeroed(graph->count, 1);
     if (!state || !reserved) return false;
     memset(state, UNSEEN, graph->count);
     for (uint32_t object = 0, count = graph->count; object < count; object++)
         if (parent_edge[object] != NO_EDGE) reserved[object] = true;
-    struct search search = {graph, label_tier, traits, is_passing, state, reserved, parent, parent_edge, order, 0, 0};
+    struct search search = {
+        graph, label_tier, traits, is_passing, state, reserved, parent, parent_edge, order, 0, 0, interpreter,
+    };
     parent[ROOT] = ROOT;
     place(&search, ROOT);
     for (uint8_t tier = 0; tier <= TIER_STACKS; tier++) search_tier(&search, tier);
