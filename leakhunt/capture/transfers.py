@@ -1,27 +1,27 @@
-"""Has a thread finish a write that was cut short by stopping it.
+"""Lets stopped threads go, and sees to the end a write of unbuffered output that the stop cut short.
 
-To a blocked write that has sent some of its bytes, a stop is as a signal: it returns early, and `python -u` drops the
-rest. Nothing tells from outside that a running thread is in one. So afterwards the thread is pointed at the same call
-for the rest, and returns from that through a signal frame that has the full count. It needs no tracer for either.
+To a blocked transfer that has moved some of its bytes, a stop is as a signal: it returns early. Every caller must
+expect that, but `python -u` drops the rest. Nothing tells from outside that a running thread is in such a write.
 """
 
 import os
 import socket
 import stat
-import struct
+import time
 from contextlib import suppress
 
 from leakhunt.capture.arch import processor
-from leakhunt.capture.cpython.interpreter import Interpreter
 from leakhunt.capture.linux import procfs
-from leakhunt.capture.linux.ptrace import Tracee
-from leakhunt.capture.linux.threads import has_stack_room
+from leakhunt.capture.linux.buffering import OUTPUT_DESCRIPTORS, is_unbuffered
+from leakhunt.capture.linux.ptrace import INTERRUPT_STOP, SYSTEM_CALL_STOP, Request, Tracee
 
-# For each call that can be finished, which of its arguments has the flags of a socket.
+# A reader that takes longer over one write has stalled, and leakhunt does not stay attached for it.
+PATIENCE_SECONDS = 2.0
+# A thread that has written the rest stands until it is seen, so this is a pause.
+POLL_SECONDS = 0.0002
+# For each call that can be cut short, which of its arguments has the flags of a socket.
 FLAGS_ARGUMENT = {"write": None, "writev": None, "sendto": 3, "sendmsg": 2, "recvfrom": 3}
 TRANSFERS = {processor.SYSTEM_CALLS[name]: name for name in FLAGS_ARGUMENT}
-VECTOR = struct.Struct("<QQ")  # struct iovec
-MESSAGE = struct.Struct("<16xQQ24x")  # struct msghdr, with only its vectors
 
 
 def may_be_cut_short(system_call: int | None, arguments: list[int]) -> bool:
@@ -34,35 +34,24 @@ def may_be_cut_short(system_call: int | None, arguments: list[int]) -> bool:
     return not flags & socket.MSG_DONTWAIT
 
 
-def finish_if_cut_short(interpreter: Interpreter, tracee: Tracee) -> None:
-    """For a thread that has just been stopped, and not by a signal of its own. It does so when it is let go."""
-    registers = tracee.registers
-    arguments = registers.system_call_arguments
-    if registers.result <= 0 or not may_be_cut_short(registers.system_call, arguments):
-        return
-    with suppress(OSError):  # another thread has closed the descriptor, or unmapped the buffer
-        rest = _without_first(registers.result, _buffers(interpreter, TRANSFERS[registers.system_call], arguments))
-        if rest and _blocks(interpreter.pid, arguments[0]) and _can_return_by_frame(interpreter, tracee):
-            _redirect(interpreter, tracee, rest)
+def release_all_but_writers(pid: int, stops: dict[Tracee, int]) -> list[Tracee]:
+    """Takes why each thread stopped. Those that it returns are for `finish_writes`."""
+    writers = []
+    for tracee, stop in stops.items():
+        with suppress(ProcessLookupError):  # it has been killed
+            if stop == INTERRUPT_STOP and _would_drop_output(pid, tracee.registers):
+                writers.append(tracee)
+            else:
+                tracee.let_go(stop)
+    return writers
 
 
-def _buffers(interpreter: Interpreter, name: str, arguments: list[int]) -> list[tuple[int, int]]:
-    memory, (address, count) = interpreter.memory, arguments[1:3]
-    if name == "sendmsg":
-        address, count = memory.unpack(MESSAGE.format, address)
-    elif name != "writev":
-        return [(address, count)]
-    return list(VECTOR.iter_unpack(memory.read(address, count * VECTOR.size)))
-
-
-def _without_first(done: int, buffers: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    rest = []
-    for address, size in buffers:
-        skipped = min(done, size)
-        done -= skipped
-        if skipped < size:
-            rest.append((address + skipped, size - skipped))
-    return rest
+def _would_drop_output(pid: int, registers: processor.Registers) -> bool:
+    descriptor, _, size, *_ = registers.system_call_arguments
+    is_output = registers.system_call == processor.SYSTEM_CALLS["write"] and descriptor in OUTPUT_DESCRIPTORS
+    with suppress(OSError):  # another thread has closed the descriptor
+        return is_output and 0 < registers.result < size and _blocks(pid, descriptor) and is_unbuffered(pid)
+    return False
 
 
 def _blocks(pid: int, descriptor: int) -> bool:
@@ -71,30 +60,44 @@ def _blocks(pid: int, descriptor: int) -> bool:
     return not flags & os.O_NONBLOCK and not stat.S_ISREG(os.stat(f"/proc/{pid}/fd/{descriptor}").st_mode)
 
 
-def _can_return_by_frame(interpreter: Interpreter, tracee: Tracee) -> bool:
-    """Other runtimes, such as Go's, make their own system calls on stacks that have no room for one."""
-    pid, registers = interpreter.pid, tracee.registers
-    return (
-        any(image.runs(registers.instruction) for image in interpreter.libc)
-        and has_stack_room(procfs.mappings(pid), registers.stack)
-        and not processor.has_shadow_stack(procfs.status(pid, f"task/{tracee.thread}/status"))
-    )
+def finish_writes(writers: list[Tracee]) -> None:
+    """All write at once, so that none stands for another's reader. Each is let go with the count that it reached."""
+    writing = {}
+    for tracee in writers:
+        with suppress(ProcessLookupError):
+            if cut := _write_rest(tracee):
+                writing[tracee] = cut
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while writing:
+        time.sleep(POLL_SECONDS)
+        is_late = time.monotonic() > deadline
+        writing = {tracee: cut for tracee, cut in writing.items() if not _see_out(tracee, cut, is_late)}
 
 
-def _redirect(interpreter: Interpreter, tracee: Tracee, rest: list[tuple[int, int]]) -> None:
-    calls, sigreturns = map(interpreter.find_in_libc, (processor.CALL_AND_RETURN_CODE, processor.SIGRETURN_CODE))
-    if not (calls and sigreturns):
-        return
-    registers, blocked = tracee.registers, tracee.blocked_signals
-    name, arguments = TRANSFERS[registers.system_call], registers.system_call_arguments
-    finished = registers.returning(registers.result + sum(size for _, size in rest))
-    stack, frame = processor.signal_frame(finished, tracee.extended_state, blocked, sigreturns[0])
-    # Only a handler could overwrite what lies below the frame, and none will run.
-    vectors = b"".join(VECTOR.pack(*buffer) for buffer in rest)
-    message = stack - len(vectors) - MESSAGE.size
-    interpreter.memory.write(message, MESSAGE.pack(message + MESSAGE.size, len(rest)) + vectors + frame)
-    changed = {"sendmsg": (message, arguments[2]), "writev": (message + MESSAGE.size, len(rest))}
-    arguments[1:3] = changed.get(name, rest[0])
-    tracee.registers = registers.repeating_system_call(arguments, calls[0], stack)
-    # A handler would cut the rest short too, which the frame could not tell. So it runs after the write.
-    tracee.blocked_signals = blocked | int(procfs.status(interpreter.pid)["SigCgt"], 16)
+def _write_rest(tracee: Tracee) -> processor.Registers | None:
+    """Returns the registers as the stop left them, or None if a signal came first and the thread has been let go."""
+    cut = tracee.registers
+    descriptor, address, size, *_ = cut.system_call_arguments
+    tracee.registers = cut.repeating_system_call(descriptor, address + cut.result, size - cut.result)
+    tracee.request(Request.SYSTEM_CALL)
+    if (stop := tracee.wait(time.monotonic() + PATIENCE_SECONDS)) == SYSTEM_CALL_STOP:
+        tracee.request(Request.SYSTEM_CALL)
+        return cut
+    tracee.registers = cut
+    tracee.let_go(stop)
+    return None
+
+
+def _see_out(tracee: Tracee, cut: processor.Registers, is_late: bool) -> bool:
+    """Whether the write is over. Whatever ends it, the next stop is at its exit, with any signal still pending."""
+    try:
+        if is_late:
+            tracee.request(Request.INTERRUPT)
+        tracee.wait(time.monotonic() + PATIENCE_SECONDS if is_late else 0)
+        tracee.registers = cut.returning(cut.result + max(tracee.registers.result, 0))
+        tracee.request(Request.DETACH)
+    except TimeoutError:
+        return is_late  # it is stuck in the kernel, which lets go when the tracer's thread ends
+    except ProcessLookupError:
+        pass
+    return True

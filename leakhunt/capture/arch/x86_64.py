@@ -87,7 +87,6 @@ STACK_REGISTER, RETURN_REGISTER = 7, 16
 
 # `mov $15, %rax` or `%eax`, then `syscall`. Every libc has it, for its signal handlers to return to.
 SIGRETURN_CODE = re.compile(rb"(?:\x48\xc7\xc0|\xb8)\x0f\x00\x00\x00\x0f\x05")
-CALL_AND_RETURN_CODE = re.compile(rb"\x0f\x05\xc3")  # `syscall`, then `ret`
 SYSTEM_CALL_LENGTH = 2
 RED_ZONE = 128
 DIRECTION_FLAG = 0x400
@@ -161,10 +160,10 @@ class Registers(ctypes.Structure):
         """At the end of a system call: with another result."""
         return self.changed(rax=result, orig_rax=NO_SYSTEM_CALL)
 
-    def repeating_system_call(self, arguments: list[int], instruction: int, stack: int) -> "Registers":
-        """At the end of a system call: makes it again, with the instruction at this address."""
-        passed = dict(zip(_SYSTEM_CALL_ORDER, arguments, strict=True))
-        return self.changed(rip=instruction, rsp=stack, rax=self.orig_rax, orig_rax=NO_SYSTEM_CALL, **passed)
+    def repeating_system_call(self, *arguments: int) -> "Registers":
+        """At the end of a system call: makes it again, with these as its first arguments."""
+        passed = dict(zip(_SYSTEM_CALL_ORDER, arguments, strict=False))
+        return self.changed(rip=self.rip - SYSTEM_CALL_LENGTH, rax=self.orig_rax, orig_rax=NO_SYSTEM_CALL, **passed)
 
     def postponing_sigreturn(self, sigreturn: int) -> "Registers":
         """At the entry of rt_sigreturn: makes a harmless call instead, and then comes back to make the real one."""

@@ -16,7 +16,7 @@ from leakhunt.capture.cpython.interpreter import Interpreter
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.ptrace import INTERRUPT_STOP, SYSTEM_CALL_STOP, Request, Tracee
 from leakhunt.capture.linux.tracing import as_tracer
-from leakhunt.capture.transfers import finish_if_cut_short
+from leakhunt.capture.transfers import finish_writes, release_all_but_writers
 from leakhunt.errors import LeakhuntError, ProcessGone
 
 PATIENCE_SECONDS = 5.0
@@ -119,9 +119,7 @@ def _try_thread(
             "It is frozen, as by `docker pause`, or stuck in the kernel. Try again when it runs.",
         ) from error
     if stop != INTERRUPT_STOP or not points.is_safe(tracee):
-        if stop == INTERRUPT_STOP:
-            finish_if_cut_short(interpreter, tracee)
-        tracee.let_go(stop)
+        finish_writes(release_all_but_writers(interpreter.pid, {tracee: stop}))
         return None
     seccomp.require_permissive(interpreter.pid, tracee)
     result = work(Borrowed(interpreter, tracee, points.sigreturns[0]))

@@ -6,14 +6,13 @@ context switches shows afterwards whether it did.
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from leakhunt.capture.cpython.interpreter import Interpreter
 from leakhunt.capture.linux import procfs
-from leakhunt.capture.linux.ptrace import INTERRUPT_STOP, Request, Tracee
+from leakhunt.capture.linux.ptrace import Request, Tracee
 from leakhunt.capture.linux.threads import Position, activity_of, has_rested, position_at_rest, position_from
-from leakhunt.capture.transfers import finish_if_cut_short, may_be_cut_short
+from leakhunt.capture.transfers import finish_writes, may_be_cut_short, release_all_but_writers
 
 # A thread needs a core to stop on. One that takes longer has gone into a wait that nothing interrupts.
 STOP_PATIENCE_SECONDS = 0.25
@@ -34,6 +33,7 @@ class Halt:
     resting: dict[int, int] = field(default_factory=dict)  # the context switches of each that was left alone
     stops: dict[Tracee, int] = field(default_factory=dict)  # why each of the others stopped
     since: float | None = None  # when the first was stopped
+    pause: float = 0.0  # from then until they were let go
 
     def has_held(self) -> bool:
         """Whether no thread has run. A new one could only have come from one that did."""
@@ -41,18 +41,18 @@ class Halt:
 
 
 @contextmanager
-def halted(halt: Halt, interpreter: Interpreter, sparing: Sparing) -> Iterator[None]:
+def halted(halt: Halt, sparing: Sparing) -> Iterator[None]:
     """Fills in `halt`. Raises PermissionError if a thread has another tracer, and TimeoutError if one is slow."""
     seen: set[int] = set()
     try:
         while new := procfs.thread_ids(halt.pid) - seen:
             seen |= new
-            _stop(interpreter, halt, [thread for thread in new if not _leave_alone(halt, thread, sparing)])
+            _stop(halt, [thread for thread in new if not _leave_alone(halt, thread, sparing)])
         yield
     finally:
-        for tracee, stop in halt.stops.items():
-            with suppress(ProcessLookupError):  # it has been killed
-                tracee.let_go(stop)
+        writers = release_all_but_writers(halt.pid, halt.stops)
+        halt.pause = time.monotonic() - halt.since if halt.since else 0.0
+        finish_writes(writers)
 
 
 def _leave_alone(halt: Halt, thread: int, sparing: Sparing) -> bool:
@@ -70,7 +70,7 @@ def _leave_alone(halt: Halt, thread: int, sparing: Sparing) -> bool:
     return True
 
 
-def _stop(interpreter: Interpreter, halt: Halt, threads: list[int]) -> None:
+def _stop(halt: Halt, threads: list[int]) -> None:
     """All are interrupted before any is waited for, and each that stops is seen to whatever happens to the others."""
     interrupted = []
     failure: OSError | None = None
@@ -88,10 +88,8 @@ def _stop(interpreter: Interpreter, halt: Halt, threads: list[int]) -> None:
     deadline = time.monotonic() + STOP_PATIENCE_SECONDS
     for tracee in interrupted:
         try:
-            halt.stops[tracee] = stop = tracee.wait(deadline)
+            halt.stops[tracee] = tracee.wait(deadline)
             halt.positions.append(position_from(tracee.registers))
-            if stop == INTERRUPT_STOP:
-                finish_if_cut_short(interpreter, tracee)
         except ProcessLookupError:
             continue
         except TimeoutError as error:

@@ -155,7 +155,7 @@ class _Copier:
         """It runs on a tracer's thread. None means that another look is needed."""
         halt = Halt(self._pid)
         try:
-            with halted(halt, self._interpreter, self._sparing):
+            with halted(halt, self._sparing):
                 instant = judge(self._interpreter, halt.positions)
                 return self._copy(halt, instant) if instant >= worst and halt.has_held() else None
         except OSError as error:
@@ -164,8 +164,7 @@ class _Copier:
                 return None
             raise
         finally:
-            if halt.since:
-                self.longest_pause = max(self.longest_pause, time.monotonic() - halt.since)
+            self.longest_pause = max(self.longest_pause, halt.pause)
 
     def _copy(self, halt: Halt, instant: Instant) -> Taken | None:
         if halt.since:

@@ -5,23 +5,18 @@ for room. Every caller must expect that, and Python's files write the rest, exce
 """
 
 import os
-import re
 import signal
 import stat
 from contextlib import suppress
 
 from leakhunt.capture.linux import procfs
-
-UNBUFFERED_OPTION = re.compile(r"\0-[a-zA-Z]*u[a-zA-Z]*\0")
-UNBUFFERED_VARIABLE = re.compile(r"(^|\0)PYTHONUNBUFFERED=[^\0]")
+from leakhunt.capture.linux.buffering import OUTPUT_DESCRIPTORS, is_unbuffered
 
 
 def may_lose_output(pid: int) -> bool:
     if int(procfs.status(pid)["SigCgt"], 16) >> signal.SIGCHLD - 1 & 1:
         return False  # then tracing changes nothing
-    arguments, environment = procfs.read(pid, "cmdline"), procfs.read(pid, "environ")
-    is_unbuffered = UNBUFFERED_OPTION.search(arguments) or UNBUFFERED_VARIABLE.search(environment)
-    return bool(is_unbuffered) and any(_can_fill_up(pid, descriptor) for descriptor in (1, 2))
+    return is_unbuffered(pid) and any(_can_fill_up(pid, descriptor) for descriptor in OUTPUT_DESCRIPTORS)
 
 
 def _can_fill_up(pid: int, descriptor: int) -> bool:
