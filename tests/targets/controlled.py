@@ -364,6 +364,15 @@ def mark_against_forks():
 
 
 @command
+def reserve_terabytes():
+    no_reserve = 0x4000
+    kept.append(mmap.mmap(-1, 4 << 40, mmap.MAP_PRIVATE | no_reserve, mmap.PROT_READ))
+    kept.append(
+        mmap.mmap(-1, 1 << 40, mmap.MAP_PRIVATE | no_reserve, mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
+    )
+
+
+@command
 def map_without_touching(path):
     """Shared memory, a file and private memory, of 64 MB each."""
     with open(path, "w+b") as file:

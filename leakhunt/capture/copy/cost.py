@@ -4,16 +4,19 @@ import os
 import time
 
 from leakhunt import units
+from leakhunt.capture.copy.replica import has_own_pages
 from leakhunt.capture.copy.room import NoRoom, Room
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.memory_limits import commit_shortage
+from leakhunt.capture.linux.pages import spans_to_scan
+from leakhunt.capture.linux.spans import total_size
 from leakhunt.capture.linux.threads import has_rested, switch_counts
 from leakhunt.capture.walker.reading import WALKER_SHARE_OF_HEAP
 from leakhunt.errors import LeakhuntError
 
 # benchmarks/pauses.py gives half of this on two cores. More have not been measured, and are not counted on.
 CORE_SECONDS_PER_BYTE = 0.34e-9
-SECONDS_PER_MAPPED_BYTE = 0.003e-9  # to find out which pages are resident
+SECONDS_PER_SCANNED_BYTE = 0.003e-9  # to find out which pages are resident
 SECONDS_PER_THREAD = 0.0002
 # A process whose threads all sleep for this long may well sleep through its copy, and so not be paused at all.
 QUIET_SECONDS = 0.05
@@ -27,9 +30,10 @@ class CopyCost:
         self._size = procfs.size_in(self._status, "RssAnon") + procfs.size_in(self._status, "VmSwap")
         self.room = Room(f"process {pid}", pid)
         self.switches = switch_counts(pid)  # the threads that still have so many are quiet
+        scanned = spans_to_scan(pid, list(filter(has_own_pages, procfs.mappings(pid))))
         self.seconds = (
             self._size * CORE_SECONDS_PER_BYTE / min(len(os.sched_getaffinity(0)), 2)
-            + procfs.size_in(self._status, "VmData") * SECONDS_PER_MAPPED_BYTE
+            + total_size(scanned) * SECONDS_PER_SCANNED_BYTE
             + len(self.switches) * SECONDS_PER_THREAD
         )
 

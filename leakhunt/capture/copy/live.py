@@ -172,7 +172,7 @@ class _Copier:
         self._helper.deadline = halt.since + self._max_pause if halt.since else None
         try:
             mappings = self._follow_mappings()
-            exclusive, others = private_pages(self._pid, list(filter(has_own_pages, mappings)))
+            exclusive, others = private_pages(self._pid, list(filter(has_own_pages, mappings)), self._helper.deadline)
             # process_vm_readv pins each page, for which Linux first gives the target its own copy of a shared one.
             self._replica.fill(exclusive, self._source, pid=self._pid)
             self._replica.fill(others, self._source)

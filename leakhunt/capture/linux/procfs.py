@@ -15,7 +15,8 @@ from leakhunt.capture.arch import processor
 from leakhunt.errors import LeakhuntError, NotPermitted, ProcessGone
 
 PAGEMAP_SCAN, PAGE_IS_GUARD = 0xC0606610, 1 << 8  # from linux/fs.h
-GUARDS_PER_SCAN = 512
+PAGE_IS_IN_USE = 1 << 3 | 1 << 4  # present or swapped
+RUNS_PER_SCAN = 512
 YAMA_SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
 
 
@@ -135,18 +136,33 @@ def has_memory_that_forks_lack(pid: int) -> bool:
     return any(" dp " not in flags for flags in marked)
 
 
+def mappings_with_private_pages(pid: int) -> list[Mapping]:
+    entries = re.split(r"\n(?=[0-9a-f]+-)", read(pid, "smaps"))
+    in_use = re.compile(r"^(?:Anonymous|Swap|\w+_Hugetlb): +[1-9]", re.MULTILINE)
+    return [_parse_mapping(entry.partition("\n")[0]) for entry in entries if in_use.search(entry)]
+
+
+def scan_pages(pid: int, start: int, end: int, kinds: int, most_bytes: int = 0) -> tuple[list[tuple[int, int]], int]:
+    """Runs of pages that are of any of these kinds, and the address that the scan reached. Holes cost nothing."""
+    found = (ctypes.c_uint64 * 3 * RUNS_PER_SCAN)()
+    limits = (len(found), most_bytes // processor.PAGE_SIZE)
+    wanted = (0, 0, kinds, kinds)  # the masks: inverted, all of, any of, reported
+    request = bytearray(struct.pack("<12Q", 12 * 8, 0, start, end, 0, ctypes.addressof(found), *limits, *wanted))
+    with open(f"/proc/{pid}/pagemap", "rb", buffering=0) as pagemap:
+        count = fcntl.ioctl(pagemap, PAGEMAP_SCAN, request)
+    # Without a run it has seen all that there is, even of a process that has ended.
+    return [(first, last) for first, last, _ in found[:count]], struct.unpack("<12Q", request)[4] if count else end
+
+
 def guard_pages(pid: int) -> list[range]:
     """Pages that fault although `maps` calls them readable, in order. Linux tells from 6.15."""
     guards: list[range] = []
-    found = (ctypes.c_uint64 * 3 * GUARDS_PER_SCAN)()
-    with suppress(OSError), open(f"/proc/{pid}/pagemap", "rb", buffering=0) as pagemap:
-        count = GUARDS_PER_SCAN
-        while count == GUARDS_PER_SCAN:
-            span = (guards[-1].stop if guards else 0, processor.END_OF_MEMORY)
-            wanted = (0, PAGE_IS_GUARD, 0, PAGE_IS_GUARD)  # the masks: inverted, all of, any of, reported
-            request = struct.pack("<12Q", 12 * 8, 0, *span, 0, ctypes.addressof(found), len(found), 0, *wanted)
-            count = fcntl.ioctl(pagemap, PAGEMAP_SCAN, bytearray(request))
-            guards += [range(start, end) for start, end, _ in found[:count]]
+    with suppress(OSError):
+        count = RUNS_PER_SCAN
+        while count == RUNS_PER_SCAN:
+            runs, _ = scan_pages(pid, guards[-1].stop if guards else 0, processor.END_OF_MEMORY, PAGE_IS_GUARD)
+            guards += [range(*run) for run in runs]
+            count = len(runs)
     return guards
 
 

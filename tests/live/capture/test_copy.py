@@ -1,6 +1,8 @@
 """A copy is the same as a clone, leaves the target alone, and is chosen where it should be."""
 
+import ctypes
 import fcntl
+import mmap
 import os
 import select
 import signal
@@ -8,6 +10,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -43,6 +46,8 @@ from leakhunt.capture.copy import cost, live
 from leakhunt.capture.copy.halting import Halt, Sparing, halted
 from leakhunt.capture.files import snapshot_in
 from leakhunt.capture.linux import procfs
+from leakhunt.capture.linux.pages import private_pages
+from leakhunt.capture.linux.spans import joined
 from leakhunt.capture.linux.tracing import as_tracer
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.verify.live import compare_unreachable
@@ -215,6 +220,32 @@ def test_copy_that_overruns_is_given_up_and_the_target_goes_on(start, monkeypatc
         assert "was given up" in refusal(target.pid, "copy", max_pause=0.005)
         assert procfs.status(target.pid)["TracerPid"] == "0"
     assert [child.pid for child in psutil.Process().children() if child.name().startswith("leakhunt")] == []
+
+
+@pytest.fixture(params=["pagemap_scan", "smaps"])
+def each_way_to_find_holes(request, monkeypatch):
+    if request.param == "smaps":
+        monkeypatch.setattr(procfs, "PAGEMAP_SCAN", 0)  # a request that the kernel does not know
+
+
+def test_reserved_address_space_adds_nothing_to_the_pause(start, each_way_to_find_holes):
+    target = start(sys.executable, CONTROLLED)
+    target.ask("reserve_terabytes")
+    with during(target, "spin"):
+        assert 0 < assert_sees_markers(target.pid, "copy", max_pause=0.5).process.pause_ms < 500
+
+
+def test_scan_finds_each_page_among_holes_and_keeps_to_its_deadline(each_way_to_find_holes):
+    with mmap.mmap(-1, 2 << 30, mmap.MAP_PRIVATE) as memory:
+        memory.madvise(mmap.MADV_NOHUGEPAGE)
+        offsets = [*range(0, 3 * procfs.RUNS_PER_SCAN * 8192, 8192), 1 << 30, len(memory) - 4096]
+        for offset in offsets:
+            memory[offset] = 1
+        address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+        mappings = [procfs.Mapping(address, address + len(memory), "rw-p", 0, 0, "")]
+        assert (joined(*private_pages(os.getpid(), mappings)) - address).tolist() == [[at, at + 4096] for at in offsets]
+        with pytest.raises(TimeoutError):
+            private_pages(os.getpid(), mappings, time.monotonic())
 
 
 def test_copy_needs_ptrace(start):

@@ -45,7 +45,7 @@ def test_100_mb_of_one_kind_moves_that_row_and_no_other(start, plant):
     assert moved == pytest.approx({name: 100 * MB * (name == PLANTS[plant]) for name in moved}, abs=5 * MB)
 
 
-@pytest.mark.parametrize("count", [1, procfs.GUARDS_PER_SCAN + 1])
+@pytest.mark.parametrize("count", [1, procfs.RUNS_PER_SCAN + 1])
 def test_guard_pages_inside_a_mapping_are_not_read(start, count):
     target = start(sys.executable, TARGETS / "fragmented_pools.py")
     before = rows_of(target)
