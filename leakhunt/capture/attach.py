@@ -61,7 +61,7 @@ def capture(
     with ExitStack() as stack:
         with _explaining_failures(pid), traced_memory(pid) as memory:
             if method == "clone" or (method == "auto" and not memory):
-                taken = stack.enter_context(read_by_clone(pid, task, can_be_copied=bool(memory)))
+                taken = stack.enter_context(read_by_clone(pid, task, [], can_be_copied=bool(memory)))
             elif memory:
                 ways = _ways(find_interpreter(pid, memory), task, method, max_pause, announce)
                 taken = _first_that_works(stack, pid, ways)
@@ -76,18 +76,19 @@ def _ways(
     """Best first. Each is worked out only when the one before has failed."""
     pid, cost = interpreter.pid, CopyCost(interpreter.pid)
     hazard = cache(lambda: why_not_clone(interpreter) if method == "auto" else "--method says so")
+    pauses: list[float] = []  # the process felt those of the attempts that failed too
     is_short = cost.seconds < SHORT_PAUSE_SECONDS
     if is_short and (not has_threads_running_at_once(interpreter) or hazard()):
-        yield read_by_copy(interpreter, task, cost, max_pause, has_other_way=lambda: not hazard())
+        yield read_by_copy(interpreter, task, cost, max_pause, pauses, has_other_way=lambda: not hazard())
     if not hazard():
-        yield read_by_clone(pid, task, can_be_copied=True)
+        yield read_by_clone(pid, task, pauses, can_be_copied=True)
     if not (is_short and hazard()):
         if not is_short and cost.seconds <= max_pause:
             reason = hazard() or "it could not be cloned"
             announce(f"Process {pid} is copied, since {reason}. That may pause it for about {cost.seconds:.1f} s.")
-        yield read_by_copy(interpreter, task, cost, max_pause, has_other_way=lambda: False)
+        yield read_by_copy(interpreter, task, cost, max_pause, pauses, has_other_way=lambda: False)
     if hazard() == FILTERED:
-        yield read_by_clone(pid, task, can_be_copied=True)
+        yield read_by_clone(pid, task, pauses, can_be_copied=True)
 
 
 def _first_that_works(stack: ExitStack, pid: int, ways: Iterator[Way]) -> Capture:

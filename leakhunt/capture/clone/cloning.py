@@ -25,8 +25,11 @@ EXPERIMENT_SHARE_OF_HEAP = 2.1
 
 
 @contextmanager
-def read_by_clone(pid: int, task: Task, *, can_be_copied: bool) -> Iterator[Capture]:
-    """Only a process that cannot be copied is cloned without the room for all of its pages to be duplicated."""
+def read_by_clone(pid: int, task: Task, pauses: list[float], *, can_be_copied: bool) -> Iterator[Capture]:
+    """Only a process that cannot be copied is cloned without the room for all of its pages to be duplicated.
+
+    It adds its pause to `pauses`, and reports the longest.
+    """
     with ExitStack() as stack:
         with reach(pid) as access:
             interpreter = find_interpreter(pid, access.memory)
@@ -44,11 +47,11 @@ def read_by_clone(pid: int, task: Task, *, can_be_copied: bool) -> Iterator[Capt
             task = replace(task, stays_for_experiments=stays and commit_shortage(status, clones=2) <= 0)
             with fault_limit(interpreter, headroom) as arm:
                 clone = stack.enter_context(cloned(interpreter, access.lend, arm))
-                taken = read_heap(clone.pipes, _describe(interpreter, clone, heap), task, headroom.watch)
+                taken = read_heap(clone.pipes, _describe(interpreter, clone, heap, pauses), task, headroom.watch)
         yield taken
 
 
-def _describe(interpreter: Interpreter, clone: Clone, heap_before: int) -> Subject:
+def _describe(interpreter: Interpreter, clone: Clone, heap_before: int, pauses: list[float]) -> Subject:
     pid = interpreter.pid
     written, guards = procfs.anonymous_bytes_by_mapping(clone.pid), procfs.guard_pages(clone.pid)
     space = AddressSpace(written, guards, procfs.heap_start(clone.pid), positions_at_rest(pid), mapped_files(pid))
@@ -59,7 +62,8 @@ def _describe(interpreter: Interpreter, clone: Clone, heap_before: int) -> Subje
     resident = max(procfs.size_in(private, "RssAnon"), min(heap_before, procfs.size_in(status, "RssAnon")))
     swapped = procfs.size_in(private, "VmSwap")
     subject = running_subject(interpreter, surveyed, status, resident=resident, swapped=swapped, method="clone")
-    pause_ms = round(1e3 * (_seconds_in_clone(interpreter, clone) + clone.held_seconds), 2)
+    pauses.append(_seconds_in_clone(interpreter, clone) + clone.held_seconds)
+    pause_ms = round(1e3 * max(pauses), 2)
     return replace(subject, process=replace(subject.process, taken=clone.taken, uptime=clone.uptime, pause_ms=pause_ms))
 
 

@@ -62,19 +62,28 @@ class Taken:
 
 @contextmanager
 def read_by_copy(
-    interpreter: Interpreter, task: Task, cost: CopyCost, max_pause: float, has_other_way: Callable[[], bool]
+    interpreter: Interpreter,
+    task: Task,
+    cost: CopyCost,
+    max_pause: float,
+    pauses: list[float],
+    has_other_way: Callable[[], bool],
 ) -> Iterator[Capture]:
-    """Raises Unsettled rather than take a doubtful instant, if there is another way to read the process."""
+    """Raises Unsettled rather than take a doubtful instant, if there is another way to read the process.
+
+    It adds its pauses to `pauses`, even if it fails, and reports the longest.
+    """
     cost.require(max_pause)
     stays = task.stays_for_experiments and cost.allows_experiments()
     task = replace(task, stays_for_experiments=stays, requires_running=True)
-    longest_pause = 0.0
     for number in range(1, COPIES + 1):
         with started_helper(interpreter, procfs.mappings(interpreter.pid)) as helper:
             copier = _Copier(interpreter, helper, cost, max_pause)
-            taken = copier.take(has_other_way)
-            longest_pause = max(longest_pause, copier.longest_pause)
-            subject = _describe(interpreter, taken, longest_pause)
+            try:
+                taken = copier.take(has_other_way)
+            finally:
+                pauses.append(copier.longest_pause)
+            subject = _describe(interpreter, taken, max(pauses))
             is_last = number == COPIES or taken.instant == Instant.WHOLE or not copier.longest_pause
             job = as_thread(replace(task, tolerates_damage=is_last), *taken.thread_to_be, subject.survey)
             try:

@@ -222,6 +222,19 @@ def test_copy_that_overruns_is_given_up_and_the_target_goes_on(start, monkeypatc
     assert [child.pid for child in psutil.Process().children() if child.name().startswith("leakhunt")] == []
 
 
+def test_pause_of_a_copy_that_was_given_up_is_reported(start, monkeypatch):
+    def overrun(interpreter):
+        time.sleep(0.3)
+        raise TimeoutError
+
+    monkeypatch.setattr(live, "thread_to_be", overrun)
+    monkeypatch.setattr(attach, "why_not_clone", lambda _: None)
+    target = start(sys.executable, CONTROLLED)
+    with during(target, "spin"):
+        process = assert_sees_markers(target.pid, max_pause=0.2).process
+    assert process.method == "clone" and process.pause_ms >= 300
+
+
 @pytest.fixture(params=["pagemap_scan", "smaps"])
 def each_way_to_find_holes(request, monkeypatch):
     if request.param == "smaps":
