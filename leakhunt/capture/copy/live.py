@@ -41,6 +41,7 @@ PATIENCE_SECONDS = 5.0
 SPOILT_COPIES = 5
 # A copy that was taken halfway through an instruction is torn about once in a hundred, and is then taken again.
 COPIES = 3
+TORN = "Some objects were unreadable, or half made or freed, so what they hold may be missing or pass for garbage."
 
 
 class Unsettled(LeakhuntError):
@@ -92,9 +93,13 @@ def read_by_copy(
                 if is_last:
                     raise
                 continue
-            if is_last or not _is_torn(read.snapshot):
-                yield read
-                return
+            if _is_torn(snapshot := read.snapshot):
+                if not is_last:
+                    continue
+                doubt = " ".join(filter(None, [snapshot.process.doubt, TORN]))
+                snapshot.process = replace(snapshot.process, doubt=doubt)
+            yield read
+            return
 
 
 def _is_torn(snapshot: Snapshot) -> bool:

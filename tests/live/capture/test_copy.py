@@ -108,6 +108,13 @@ def test_copy_with_an_object_that_is_half_freed_is_taken_again(start, monkeypatc
     assert len(copies) > 1 and not Heap(snapshot).unreachable[snapshot.of_types("__main__.Marker")].any()
 
 
+def test_last_copy_has_a_warning_if_it_is_torn(start, monkeypatch):
+    monkeypatch.setattr(live, "_is_torn", lambda _: True)
+    target = start(sys.executable, CONTROLLED)
+    with during(target, "spin"):
+        assert "half made or freed" in assert_sees_markers(target.pid, "copy").process.doubt
+
+
 def test_sleeping_process_is_not_touched(start, tmp_path):
     """A stop would end its epoll_wait with EINTR, and a read of what it has mapped would bring that in."""
     target = start(sys.executable, CONTROLLED)
