@@ -6,6 +6,7 @@
 #include <Python.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -23,6 +24,7 @@ static int meddle(visitproc visit, void *arg) {
         syscall(SYS_socket, AF_UNIX, SOCK_STREAM, 0, 0, 0, KEY),
         syscall(SYS_write, 1, "!", 1, 0, 0, KEY),
         syscall(SYS_setsid, 0, 0, 0, 0, 0, KEY),
+        syscall(SYS_mmap, 0, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0),
     };
     for (size_t i = 0; i < sizeof results / sizeof *results; i++)
         if (results[i] < 0) Py_VISIT(Py_None);

@@ -295,7 +295,7 @@ def test_helper_is_shut_in_before_the_targets_code_runs(start, tmp_path):
     assert (int(status["CapPrm"], 16), status["NoNewPrivs"], status["Seccomp"]) == (0, "1", "2")
     for snapshot in (taken.snapshot, snapshot_in(gcore(target.pid, tmp_path))):
         (meddler,) = snapshot.of_types("meddling.Meddler").nonzero()[0]
-        assert len(snapshot.edges(meddler)) == 6  # one for each attempt that failed
+        assert len(snapshot.edges(meddler)) == 7  # one for each attempt that failed
     assert not (tmp_path / "written").exists()
     assert victim.ask("ping") == "pong"
 

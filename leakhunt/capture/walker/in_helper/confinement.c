@@ -54,6 +54,9 @@ static void on_trapped_call(int signal, const int *details, unsigned long *conte
 /* Unlike the clone's filter, this one has no key that the target's code could read and pass. */
 static bool forbid_system_calls(void) {
     struct sock_filter rules[] = {
+        /* Shared memory does not count as the helper's own, so it would escape the bound on that. */
+        LOAD(nr), IF_EQUAL(__NR_mmap, 3), LOAD(args[3]), BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, MAP_SHARED, 0, 1),
+        RETURN(SECCOMP_RET_ERRNO | EPERM),
         RULES_FOR_ANY_CODE, ALLOW(rt_sigreturn), ALLOW(alarm), ALLOW(mincore), ALLOW(clock_gettime),
         ALLOW_IF(read, 0, JOB_READER), ALLOW_IF(write, 0, DATA_WRITER),
         IF_EQUAL(__NR_brk, 1), RETURN(SECCOMP_RET_TRAP),
