@@ -312,6 +312,36 @@ with capture({start(sys.executable, CONTROLLED).pid}, method="copy", for_experim
     wait_until(lambda: not procfs.is_running(helper.pid))
 
 
+ENDLESS_FINALIZER = """
+import gc
+gc.disable()
+class Endless:
+    def __del__(self):
+        while True: pass
+cycle = Endless()
+cycle.itself = cycle
+del cycle
+print("ready", flush=True)
+input()"""
+
+
+def test_fork_of_the_helper_ends_with_leakhunt(start):
+    target = start(sys.executable, "-c", ENDLESS_FINALIZER)
+    script = f"""
+from leakhunt.capture.attach import capture
+with capture({target.pid}, method="copy", for_experiments=True) as taken:
+    print("ready", flush=True)
+    taken.experiments.free_by_cutting([])"""
+    hunter = start(sys.executable, "-c", script)
+    (helper,) = psutil.Process(hunter.pid).children()
+    wait_until(lambda: any(child.cpu_times().user > 0.1 for child in helper.children()))
+    (fork,), killed = helper.children(), time.monotonic()
+    hunter.process.kill()
+    wait_until(lambda: not procfs.is_running(fork.pid))
+    target.process.kill()
+    assert time.monotonic() - killed < 5  # its own alarm takes 20 s
+
+
 @pytest.mark.parametrize("method", ["clone", "copy"])
 def test_no_unbuffered_output_is_cut_short(start, monkeypatch, method):
     """It goes on until stops have landed within writes. The target checks the counts, and `uniq` the lines."""

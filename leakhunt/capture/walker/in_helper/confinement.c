@@ -63,6 +63,9 @@ static bool forbid_system_calls(void) {
         /* A helper that will make no experiments, as one with a core never does, stops reading here. */
         BPF_JUMP(BPF_JMP | BPF_JA, job.stays_for_experiments, 0, 0), RETURN(SECCOMP_RET_ERRNO | EPERM),
         ALLOW_IF(clone, 0, 0), ALLOW(wait4), ALLOW(poll), ALLOW(pipe2), ALLOW(close), ALLOW_IF(read, 0, SPARE_READER),
+        /* A fork may ask to be killed with the helper, and cannot take that back. */
+        IF_EQUAL(__NR_prctl, 5), LOAD(args[0]), IF_EQUAL(PR_SET_PDEATHSIG, 3), LOAD(args[1]), IF_EQUAL(SIGKILL, 1),
+        RETURN(SECCOMP_RET_ALLOW),
         RETURN(SECCOMP_RET_ERRNO | EPERM),
     };
     return install_filter(rules, COUNT(rules));

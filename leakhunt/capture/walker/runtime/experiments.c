@@ -1,6 +1,7 @@
 #include "experiments.h"
 
 #include <linux/poll.h>
+#include <linux/prctl.h>
 #include <linux/wait.h>
 
 #include "allocators/residence.h"
@@ -227,6 +228,13 @@ static bool wait_for(long fork) {
     return status == 0;
 }
 
+/* A fork does not inherit this. If leakhunt was gone before it was set, the pipe of requests shows that. */
+static void end_with_helper(void) {
+    struct pollfd requests = {JOB_READER, POLLIN, 0};
+    system_call(prctl, PR_SET_PDEATHSIG, SIGKILL);
+    if (system_call(poll, &requests, 1, 0) > 0) end_clone(1);
+}
+
 void serve_experiments(address thread) {
     interpreter = WORD(thread, L.thread_interpreter);
     collector = interpreter + L.interpreter_gc;
@@ -236,6 +244,7 @@ void serve_experiments(address thread) {
         system_call(alarm, 0);
         long fork = system_call(clone, 0);
         if (fork == 0) {
+            if (job.thread_state) end_with_helper(); /* a clone outlives leakhunt, and kills its fork itself */
             system_call(alarm, EXPERIMENT_SECONDS);
             bool answered = guarded(answer, thread);
             flush(COLUMN_ANSWER);
