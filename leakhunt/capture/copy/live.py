@@ -41,6 +41,7 @@ PATIENCE_SECONDS = 5.0
 SPOILT_COPIES = 5
 # A copy that was taken halfway through an instruction is torn about once in a hundred, and is then taken again.
 COPIES = 3
+TORN = "Some objects were unreadable, or half made or freed, so what they hold may be missing or pass for garbage."
 
 
 class Unsettled(LeakhuntError):
@@ -62,19 +63,28 @@ class Taken:
 
 @contextmanager
 def read_by_copy(
-    interpreter: Interpreter, task: Task, cost: CopyCost, max_pause: float, has_other_way: Callable[[], bool]
+    interpreter: Interpreter,
+    task: Task,
+    cost: CopyCost,
+    max_pause: float,
+    pauses: list[float],
+    has_other_way: Callable[[], bool],
 ) -> Iterator[Capture]:
-    """Raises Unsettled rather than take a doubtful instant, if there is another way to read the process."""
+    """Raises Unsettled rather than take a doubtful instant, if there is another way to read the process.
+
+    It adds its pauses to `pauses`, even if it fails, and reports the longest.
+    """
     cost.require(max_pause)
     stays = task.stays_for_experiments and cost.allows_experiments()
     task = replace(task, stays_for_experiments=stays, requires_running=True)
-    longest_pause = 0.0
     for number in range(1, COPIES + 1):
         with started_helper(interpreter, procfs.mappings(interpreter.pid)) as helper:
             copier = _Copier(interpreter, helper, cost, max_pause)
-            taken = copier.take(has_other_way)
-            longest_pause = max(longest_pause, copier.longest_pause)
-            subject = _describe(interpreter, taken, longest_pause)
+            try:
+                taken = copier.take(has_other_way)
+            finally:
+                pauses.append(copier.longest_pause)
+            subject = _describe(interpreter, taken, max(pauses))
             is_last = number == COPIES or taken.instant == Instant.WHOLE or not copier.longest_pause
             job = as_thread(replace(task, tolerates_damage=is_last), *taken.thread_to_be, subject.survey)
             try:
@@ -83,9 +93,13 @@ def read_by_copy(
                 if is_last:
                     raise
                 continue
-            if is_last or not _is_torn(read.snapshot):
-                yield read
-                return
+            if _is_torn(snapshot := read.snapshot):
+                if not is_last:
+                    continue
+                doubt = " ".join(filter(None, [snapshot.process.doubt, TORN]))
+                snapshot.process = replace(snapshot.process, doubt=doubt)
+            yield read
+            return
 
 
 def _is_torn(snapshot: Snapshot) -> bool:
@@ -155,7 +169,7 @@ class _Copier:
         """It runs on a tracer's thread. None means that another look is needed."""
         halt = Halt(self._pid)
         try:
-            with halted(halt, self._interpreter, self._sparing):
+            with halted(halt, self._sparing):
                 instant = judge(self._interpreter, halt.positions)
                 return self._copy(halt, instant) if instant >= worst and halt.has_held() else None
         except OSError as error:
@@ -164,8 +178,7 @@ class _Copier:
                 return None
             raise
         finally:
-            if halt.since:
-                self.longest_pause = max(self.longest_pause, time.monotonic() - halt.since)
+            self.longest_pause = max(self.longest_pause, halt.pause)
 
     def _copy(self, halt: Halt, instant: Instant) -> Taken | None:
         if halt.since:
@@ -173,7 +186,7 @@ class _Copier:
         self._helper.deadline = halt.since + self._max_pause if halt.since else None
         try:
             mappings = self._follow_mappings()
-            exclusive, others = private_pages(self._pid, list(filter(has_own_pages, mappings)))
+            exclusive, others = private_pages(self._pid, list(filter(has_own_pages, mappings)), self._helper.deadline)
             # process_vm_readv pins each page, for which Linux first gives the target its own copy of a shared one.
             self._replica.fill(exclusive, self._source, pid=self._pid)
             self._replica.fill(others, self._source)

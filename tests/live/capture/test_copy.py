@@ -1,11 +1,16 @@
 """A copy is the same as a clone, leaves the target alone, and is chosen where it should be."""
 
+import ctypes
+import fcntl
+import mmap
 import os
+import select
 import signal
 import socket
 import subprocess
 import sys
 import threading
+import time
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -38,8 +43,12 @@ from other_tools import missing
 from leakhunt.capture import attach, transfers
 from leakhunt.capture.attach import capture, take_snapshot
 from leakhunt.capture.copy import cost, live
+from leakhunt.capture.copy.halting import Halt, Sparing, halted
 from leakhunt.capture.files import snapshot_in
 from leakhunt.capture.linux import procfs
+from leakhunt.capture.linux.pages import private_pages
+from leakhunt.capture.linux.spans import joined
+from leakhunt.capture.linux.tracing import as_tracer
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.verify.live import compare_unreachable
 
@@ -97,6 +106,13 @@ def test_copy_with_an_object_that_is_half_freed_is_taken_again(start, monkeypatc
     with during(target, "spin"):
         snapshot = assert_sees_markers(target.pid, "copy")
     assert len(copies) > 1 and not Heap(snapshot).unreachable[snapshot.of_types("__main__.Marker")].any()
+
+
+def test_last_copy_has_a_warning_if_it_is_torn(start, monkeypatch):
+    monkeypatch.setattr(live, "_is_torn", lambda _: True)
+    target = start(sys.executable, CONTROLLED)
+    with during(target, "spin"):
+        assert "half made or freed" in assert_sees_markers(target.pid, "copy").process.doubt
 
 
 def test_sleeping_process_is_not_touched(start, tmp_path):
@@ -213,6 +229,45 @@ def test_copy_that_overruns_is_given_up_and_the_target_goes_on(start, monkeypatc
     assert [child.pid for child in psutil.Process().children() if child.name().startswith("leakhunt")] == []
 
 
+def test_pause_of_a_copy_that_was_given_up_is_reported(start, monkeypatch):
+    def overrun(interpreter):
+        time.sleep(0.3)
+        raise TimeoutError
+
+    monkeypatch.setattr(live, "thread_to_be", overrun)
+    monkeypatch.setattr(attach, "why_not_clone", lambda _: None)
+    target = start(sys.executable, CONTROLLED)
+    with during(target, "spin"):
+        process = assert_sees_markers(target.pid, max_pause=0.2).process
+    assert process.method == "clone" and process.pause_ms >= 300
+
+
+@pytest.fixture(params=["pagemap_scan", "smaps"])
+def each_way_to_find_holes(request, monkeypatch):
+    if request.param == "smaps":
+        monkeypatch.setattr(procfs, "PAGEMAP_SCAN", 0)  # a request that the kernel does not know
+
+
+def test_reserved_address_space_adds_nothing_to_the_pause(start, each_way_to_find_holes):
+    target = start(sys.executable, CONTROLLED)
+    target.ask("reserve_terabytes")
+    with during(target, "spin"):
+        assert 0 < assert_sees_markers(target.pid, "copy", max_pause=0.5).process.pause_ms < 500
+
+
+def test_scan_finds_each_page_among_holes_and_keeps_to_its_deadline(each_way_to_find_holes):
+    with mmap.mmap(-1, 2 << 30, mmap.MAP_PRIVATE) as memory:
+        memory.madvise(mmap.MADV_NOHUGEPAGE)
+        offsets = [*range(0, 3 * procfs.RUNS_PER_SCAN * 8192, 8192), 1 << 30, len(memory) - 4096]
+        for offset in offsets:
+            memory[offset] = 1
+        address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+        mappings = [procfs.Mapping(address, address + len(memory), "rw-p", 0, 0, "")]
+        assert (joined(*private_pages(os.getpid(), mappings)) - address).tolist() == [[at, at + 4096] for at in offsets]
+        with pytest.raises(TimeoutError):
+            private_pages(os.getpid(), mappings, time.monotonic())
+
+
 def test_copy_needs_ptrace(start):
     target = start(sys.executable, CONTROLLED, "listen")
     done = run_leakhunt(confined("ptrace=kill"), "top", "--method", "copy", target.pid)
@@ -240,7 +295,7 @@ def test_helper_is_shut_in_before_the_targets_code_runs(start, tmp_path):
     assert (int(status["CapPrm"], 16), status["NoNewPrivs"], status["Seccomp"]) == (0, "1", "2")
     for snapshot in (taken.snapshot, snapshot_in(gcore(target.pid, tmp_path))):
         (meddler,) = snapshot.of_types("meddling.Meddler").nonzero()[0]
-        assert len(snapshot.edges(meddler)) == 6  # one for each attempt that failed
+        assert len(snapshot.edges(meddler)) == 7  # one for each attempt that failed
     assert not (tmp_path / "written").exists()
     assert victim.ask("ping") == "pong"
 
@@ -257,20 +312,48 @@ with capture({start(sys.executable, CONTROLLED).pid}, method="copy", for_experim
     wait_until(lambda: not procfs.is_running(helper.pid))
 
 
-@pytest.mark.parametrize(
-    ("method", "call"), [("clone", "write"), *(("copy", call) for call in ("write", "writev", "send", "sendmsg"))]
-)
-def test_no_write_is_cut_short(start, monkeypatch, method, call):
+ENDLESS_FINALIZER = """
+import gc
+gc.disable()
+class Endless:
+    def __del__(self):
+        while True: pass
+cycle = Endless()
+cycle.itself = cycle
+del cycle
+print("ready", flush=True)
+input()"""
+
+
+def test_fork_of_the_helper_ends_with_leakhunt(start):
+    target = start(sys.executable, "-c", ENDLESS_FINALIZER)
+    script = f"""
+from leakhunt.capture.attach import capture
+with capture({target.pid}, method="copy", for_experiments=True) as taken:
+    print("ready", flush=True)
+    taken.experiments.free_by_cutting([])"""
+    hunter = start(sys.executable, "-c", script)
+    (helper,) = psutil.Process(hunter.pid).children()
+    wait_until(lambda: any(child.cpu_times().user > 0.1 for child in helper.children()))
+    (fork,), killed = helper.children(), time.monotonic()
+    hunter.process.kill()
+    wait_until(lambda: not procfs.is_running(fork.pid))
+    target.process.kill()
+    assert time.monotonic() - killed < 5  # its own alarm takes 20 s
+
+
+@pytest.mark.parametrize("method", ["clone", "copy"])
+def test_no_unbuffered_output_is_cut_short(start, monkeypatch, method):
     """It goes on until stops have landed within writes. The target checks the counts, and `uniq` the lines."""
-    ours, theirs = (each.detach() for each in socket.socketpair()) if call.startswith("send") else os.pipe()
+    ours, theirs = os.pipe()
     with subprocess.Popen(["uniq"], stdin=ours, stdout=subprocess.PIPE) as reader:
-        target = start(sys.executable, TARGETS / "long_writes.py", call, theirs, pass_fds=[theirs])
+        target = start(sys.executable, "-u", TARGETS / "long_writes.py", theirs, pass_fds=[theirs])
         os.close(ours)
         os.close(theirs)
-        lines, finished, redirect = [], [], transfers._redirect
+        lines, finished, write_rest = [], [], transfers._write_rest
         collector = threading.Thread(target=lambda: lines.extend(reader.stdout))
         collector.start()
-        monkeypatch.setattr(transfers, "_redirect", lambda *arguments: finished.append(redirect(*arguments)))
+        monkeypatch.setattr(transfers, "_write_rest", lambda tracee: finished.append(tracee) or write_rest(tracee))
         try:
             wait_until(lambda: take_snapshot(target.pid, method=method) and len(finished) >= 3)
             assert target.is_alive
@@ -279,6 +362,59 @@ def test_no_write_is_cut_short(start, monkeypatch, method, call):
         collector.join()
     assert lines[0] == b"a" * 150_000 + b"b" * 150_000 + b"c" * 150_000 + b"\n"
     assert len(lines) <= 2  # the kill may have cut the last
+
+
+ONE_LONG_WRITE = """
+import os, signal, sys
+signal.signal(signal.SIGUSR1, lambda *_: None)
+pipe, descriptor = int(sys.argv[1]), int(sys.argv[2])
+print("ready", flush=True)
+os.dup2(pipe, descriptor)
+os.write(pipe, b"%d" % os.write(descriptor, bytes(1_000_000)))"""
+
+
+@pytest.mark.parametrize(
+    ("option", "descriptor", "meanwhile", "is_continued"),
+    [
+        ("-u", 1, "stall", True),
+        ("-u", 2, "SIGUSR1", True),
+        ("-u", 1, "SIGSTOP", True),
+        ("-u", 50, "stall", False),
+        ("-E", 1, "stall", False),
+    ],
+)
+def test_write_that_stays_short_returns_what_was_written(
+    start, monkeypatch, option, descriptor, meanwhile, is_continued
+):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    ours, theirs = os.pipe()
+    target = start(sys.executable, option, "-c", ONE_LONG_WRITE, theirs, descriptor, pass_fds=[theirs])
+    os.close(theirs)
+    wait_until_asleep(target.pid)
+    room, see_out, taken = fcntl.fcntl(ours, fcntl.F_GETPIPE_SZ), transfers._see_out, []
+
+    def read_some_first(*arguments):
+        if not taken:
+            taken.append(os.read(ours, room))
+            select.select([ours], [], [], 10)
+            assert int(procfs.status(target.pid)["SigBlk"], 16) == 0
+            if meanwhile != "stall":
+                target.process.send_signal(signal.Signals[meanwhile])
+        return see_out(*arguments)
+
+    def stop_and_go():
+        with halted(Halt(target.pid), Sparing({}, writers=False)):
+            pass
+
+    monkeypatch.setattr(transfers, "_see_out", read_some_first)
+    as_tracer(stop_and_go, 1)
+    if meanwhile == "SIGSTOP":
+        wait_until(lambda: procfs.status(target.pid)["State"].startswith("T"))
+        target.process.send_signal(signal.SIGCONT)
+    with open(ours, "rb") as pipe:
+        written, _, count = b"".join([*taken, pipe.read()]).rpartition(b"\0")
+    assert int(count) == len(written) + 1 < 1_000_000
+    assert (int(count) > room) == is_continued
 
 
 def test_uwsgi_without_threads_gets_a_whole_hunt(tmp_path):
