@@ -31,8 +31,6 @@ SHOWN = 3
 
 def blame(loaded: LoadedCode, situation: Situation, holders: Array) -> tuple[Source | None, list[Evidence]]:
     """The line, and where else to look."""
-    if function := cached_function(situation):
-        return situation.definition(function), []
     sites = _special_sites(loaded, situation)
     if sites is None:
         sites = list(filter(loaded.may_have_run, _writers(loaded, situation, holders)))
@@ -59,6 +57,8 @@ def _special_sites(loaded: LoadedCode, situation: Situation) -> list[Site] | Non
     for rule in provided("leakhunt.blame"):
         if (found := rule(loaded, situation)) is not None:
             return list(found)
+    if function := cached_function(situation):
+        return _after_import(loaded, loaded.callers_of(situation.function_name(function)))
     if situation.hops[0].name in (roots.ATEXIT_CALLBACKS, "atexit"):
         sites = [site for site in loaded.callers_of("register") if site.statement.target.name in ("atexit", "register")]
         return _after_import(loaded, sites)

@@ -5,7 +5,7 @@ import numpy as np
 from leakhunt.diagnose.blame.inference import blame
 from leakhunt.diagnose.blame.loaded_code import LoadedCode
 from leakhunt.diagnose.blame.removal import removing_sites
-from leakhunt.diagnose.causes.rules import advise
+from leakhunt.diagnose.causes.rules import advise, cached_function
 from leakhunt.diagnose.causes.threads import crowd_of, where_they_wait
 from leakhunt.diagnose.finding import Advice, Evidence, Finding, fingerprint_of
 from leakhunt.diagnose.kinds.pile import Pile
@@ -16,6 +16,8 @@ from leakhunt.heap.labels import Flag, Kind
 def finding(pile: Pile, loaded: LoadedCode) -> Finding:
     cause, fix = advise(pile.situation)
     source, pointers = blame(loaded, pile.situation, pile.holders)
+    if definition := pile.situation.definition(cached_function(pile.situation)):
+        pointers.append(Evidence("measured", "cache at", str(definition)))
     removers = removing_sites(loaded, pile.holders) if pile.is_growing else []
     # The line that puts a larger object in the holder's place takes nothing out.
     removers = [site for site in removers if site.source != source or site.statement.action != "assign"]

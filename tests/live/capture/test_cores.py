@@ -7,6 +7,7 @@ import shutil
 import signal
 import stat
 import struct
+import subprocess
 import sys
 from pathlib import Path
 
@@ -123,13 +124,16 @@ def test_core_that_was_cut_short_gives_what_is_left_and_says_so(python, tmp_path
     with path.open("rb") as file:
         segments = parse_core(file.fileno()).segments
     whole, counts = python_graph(before), []
-    for size in (segments[-1].offset, *(int(share * segments[-1].offset) for share in (0.95, 0.9, 0.8))):
+    # A shared libpython has the interpreter's state after the heap, so any cut into the heap loses that first.
+    is_shared = b"libpython" in subprocess.check_output(["ldd", python])
+    for size in (int(share * segments[-1].offset) for share in ([1] if is_shared else [1, 0.95, 0.9, 0.8])):
         os.truncate(path, size)
         snapshot = snapshot_in(path)
         assert "The core was cut short, and lacks" in snapshot.process.doubt
         assert set(snapshot.address[snapshot.is_object].tolist()) <= whole.keys()
         counts.append(snapshot.object_count)
-    assert counts[0] > 0.99 * len(whole) > counts[-1] > 1000
+    assert counts[0] > 0.99 * len(whole)
+    assert is_shared or 0.99 * len(whole) > counts[-1] > 1000
     assert "cut short" in leakhunt("why", path, "dict").stderr
     os.truncate(path, segments[0].offset + 8192)
     assert "interpreter's own state" in problem_with(path)

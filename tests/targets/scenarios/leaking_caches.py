@@ -10,7 +10,7 @@ class Store:
     def __init__(self):
         self.items = []
 
-    @functools.lru_cache(maxsize=None)  # noqa: B019, UP033  # cached_method
+    @functools.lru_cache(maxsize=None)  # noqa: B019, UP033
     def look_up(self, key):
         return key
 
@@ -22,28 +22,28 @@ def unbounded_cache():
     cache[next(serial)] = payload()  # unbounded_cache
 
 
-@functools.cache  # cached_function
+@functools.cache
 def render(key):
     return payload()
 
 
 def cached_function():
-    render(next(serial))
+    render(next(serial))  # cached_function
 
 
 def cached_method():
     instance = Store()
     instance.items.append(payload())
-    instance.look_up(1)
+    instance.look_up(1)  # cached_method
 
 
-@functools.lru_cache(maxsize=100_000)  # large_bound
+@functools.lru_cache(maxsize=100_000)
 def large(key):
     return payload()
 
 
 def large_bound():
-    large(next(serial))
+    large(next(serial))  # large_bound
 
 
 roomy = Cache(1000)
