@@ -15,17 +15,19 @@ SECONDS_A_ROUND = 1.5
 def measure(pid, leaks=1, hits=5):
     """The findings, once there are that many which each have so many hits."""
     investigation, deadline = Investigation(), time.monotonic() + PATIENCE_SECONDS
+
+    def has_enough(finding):
+        return bool(finding.stacks) and finding.stacks[0].out_of >= hits
+
     with Watchpoints() as watchpoints:
-        watching = Watching(watchpoints, investigation.is_ignored)
+        watching = Watching(watchpoints, is_ignored=has_enough)
         while True:
             watchpoints.stop(pid)
             assert not (trouble := watchpoints.refusals | watchpoints.setbacks), trouble
             watchpoints.fill_in(snapshot := take_snapshot(pid))
             history = investigation.add(snapshot)
             if len(history.censuses) >= 3:
-                measured = [
-                    each for each in unchecked_findings(history) if each.stacks and each.stacks[0].out_of >= hits
-                ]
+                measured = list(filter(has_enough, unchecked_findings(history)))
                 if len(measured) >= leaks or time.monotonic() > deadline:
                     return with_origins(investigation.conclude()).findings
                 watching.resume([history])

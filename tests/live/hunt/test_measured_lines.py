@@ -5,11 +5,13 @@ import sys
 
 import pytest
 from harness import TARGETS, line_marked
+from interpreters import FREE_THREADED, ONE_OF_EACH
 from watching import measure
 
 from leakhunt.heap.stacks import Act
 
 WATCHED = TARGETS / "watched.py"
+WITH_GIL = {name: python for name, python in ONE_OF_EACH.items() if name not in FREE_THREADED}
 # Each leak, and a part of its path.
 ADDED = {
     "helpers": "by_route",
@@ -47,8 +49,8 @@ def assert_measured(findings, leaks, act):
     return by_leak
 
 
-def test_the_line_that_adds_to_a_container(start, any_python):
-    target = start(any_python, WATCHED, *ADDED)
+def test_the_line_that_adds_to_a_container(start, each_release):
+    target = start(each_release, WATCHED, *ADDED)
     found = assert_measured(measure(target.pid, len(ADDED), hits=20), ADDED, Act.ADDED)
     assert [frame.function for frame in found["helpers"].stacks[0].frames] == ["put", "helpers", "<module>"]
     often, seldom = found["threads"].stacks
@@ -60,12 +62,15 @@ def test_the_line_that_adds_to_a_container(start, any_python):
     assert min(found[name].stacks[0].share for name in ("what_stays", "what_stays_listed")) > 0.6
 
 
-def test_the_line_that_replaces_a_value(start, any_python):
-    assert_measured(measure(start(any_python, WATCHED, *REPLACED).pid, len(REPLACED)), REPLACED, Act.REPLACED)
+def test_the_line_that_replaces_a_value(start, each_release):
+    assert_measured(measure(start(each_release, WATCHED, *REPLACED).pid, len(REPLACED)), REPLACED, Act.REPLACED)
 
 
-def test_the_line_for_each_leak_of_an_extension(start, extension, python):
-    findings = measure(start(python, WATCHED, *OF_EXTENSION, env=extension(python)).pid, len(OF_EXTENSION), hits=3)
+@pytest.mark.parametrize("interpreter", WITH_GIL.values(), ids=list(WITH_GIL))
+def test_the_line_for_each_leak_of_an_extension(start, extension, interpreter):
+    findings = measure(
+        start(interpreter, WATCHED, *OF_EXTENSION, env=extension(interpreter)).pid, len(OF_EXTENSION), hits=3
+    )
     by_line = {str(each.stacks[0].source): each for each in findings if each.stacks}
     assert by_line.keys() == {line_marked(WATCHED, name) for name in OF_EXTENSION}
     for name, (kind, act, function) in OF_EXTENSION.items():
