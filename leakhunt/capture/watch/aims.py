@@ -117,7 +117,7 @@ def _sizes_to_watch(sizes: Array) -> tuple[frozenset[int], range]:
     # The next block may have any size near one that is rare, or that is in whole pages. A lone buffer will double.
     is_exact = (counts[chosen] >= COMMON_SIZE) & (values[chosen] < MAPPED_FROM)
     rough = values[chosen[~is_exact]].tolist()
-    others = range(min(rough) // 2 - CHUNK_UNIT, max(rough) * 4) if rough else range(0)
+    others = range(min(rough) // 2 - 2 * CHUNK_UNIT, max(rough) * 4) if rough else range(0)
     # malloc may give 16 bytes more than it was asked for.
     exact = values[chosen[is_exact]].tolist()
     return frozenset(chunk_size(size - slack) for size in exact for slack in (0, CHUNK_UNIT)), others

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from contextlib import closing, suppress
 
+from leakhunt.capture.clone.access import traced_memory
 from leakhunt.capture.cpython.interpreter import find_interpreter
 from leakhunt.capture.linux.procfs import Memory
 from leakhunt.capture.watch.aims import Suspect, aims_at
@@ -52,13 +53,10 @@ class Watchpoints:
 
     def _aims(self, heap: Heap, suspects: list[Suspect]) -> list[Aim]:
         pid = heap.snapshot.process.pid
-        try:
-            with closing(Memory.of(pid)) as memory:
+        with suppress(OSError, LeakhuntError), traced_memory(pid) as memory:  # it may have ended
+            if memory:
                 return aims_at(find_interpreter(pid, memory), heap, suspects)
-        except PermissionError:
             self.refusals[pid] = NO_PTRACE
-        except (OSError, LeakhuntError):  # it has ended
-            pass
         return []
 
     def stop(self, pid: int) -> None:

@@ -68,7 +68,7 @@ def findings(history: History, loaded: LoadedCode) -> list[Finding]:
         advice = Advice(f"{cycle.advice.cause} {_why_it_waits(heap, group, cycle, is_off)}", cycle.advice.fix)
         if is_leak or cycle.is_collectable:
             kind: FindingKind = "cycle" if cycle.is_collectable else "uncollectable"
-            former = [_spelled(heap.snapshot, *_loop(heap, part, as_released=True))[0] for part in parts[:CYCLE_LIMIT]]
+            former = [_released_path(heap, part) for part in parts[:CYCLE_LIMIT]]
             finding = Finding(
                 kind=kind,
                 former_fingerprints=[fingerprint_of(kind, path) for path in former[1:]],
@@ -129,7 +129,7 @@ def _hiding(snapshot: Snapshot, group: DeadCycles) -> int | None:
 
 def describe(heap: Heap, loaded: LoadedCode, group: DeadCycles) -> Cycle:
     snapshot = heap.snapshot
-    if snapshot.process.is_free_threaded and not snapshot.refcount[group.sample].any():
+    if _is_deferred(snapshot, group):
         return _deferred(heap, group)
     start, edges, cuts = _loop(heap, group)
     path, legs = _spelled(snapshot, start, edges, cuts)
@@ -142,6 +142,16 @@ def describe(heap: Heap, loaded: LoadedCode, group: DeadCycles) -> Cycle:
     is_collectable = heap.is_collectable(group)
     advice = _if_a_librarys(heap, group, advice, weaken, is_collectable)
     return Cycle(path, weaken, advice, source, group.count, len(group.members), group.bytes, is_collectable)
+
+
+def _is_deferred(snapshot: Snapshot, group: DeadCycles) -> bool:
+    return snapshot.process.is_free_threaded and not snapshot.refcount[group.sample].any()
+
+
+def _released_path(heap: Heap, group: DeadCycles) -> str:
+    if _is_deferred(heap.snapshot, group):
+        return _deferred(heap, group).path
+    return _spelled(heap.snapshot, *_loop(heap, group, as_released=True))[0]
 
 
 def _loop(heap: Heap, group: DeadCycles, as_released: bool = False) -> tuple[int, list[int], list[int]]:
