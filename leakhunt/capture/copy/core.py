@@ -28,6 +28,7 @@ from leakhunt.capture.walker.pipes import SIGNS_OF_AN_EARLY_END
 from leakhunt.capture.walker.reading import WALKER_SHARE_OF_HEAP, Subject, Unreadable, read_heap
 from leakhunt.capture.walker.regions import AddressSpace, survey
 from leakhunt.errors import LeakhuntError, NotPython
+from leakhunt.heap.dump import dumped_process
 from leakhunt.heap.snapshot import Process, Snapshot
 
 AT_PHDR, AT_RANDOM = 3, 25  # these point into the executable, and into the main thread's stack
@@ -126,21 +127,10 @@ def _find_interpreter(path: Path, core: CoreFile, memory: CoreMemory) -> Interpr
 def _process(core: CoreFile, interpreter: Interpreter, written: float) -> Process:
     """A core has no time in it. The addresses that the kernel chose at random tell its process from any other."""
     places = b"".join(struct.pack("<Q", address) for address in core.auxiliary.values())
-    return Process(
-        pid=core.pid,
-        started=0.0,
-        boot=f"core {hashlib.sha256(places).hexdigest()[:16]}",
-        name=core.name,
+    return replace(
+        dumped_process(f"core {hashlib.sha256(places).hexdigest()[:16]}", core.name, written, core.pid),
+        runtime=None,
         python=interpreter.version,
-        taken=written,
-        uptime=written,
-        rss=0,
-        anonymous=0,
-        pause_ms=0.0,
-        unreadable_objects=0,
-        malloc="unknown",
-        memory_limit=None,
-        memory_room=0,
         is_free_threaded=interpreter.is_free_threaded,
         method="core",
     )
