@@ -63,6 +63,8 @@ def _likely_app(snapshot: Snapshot, loaded: list[Distribution]) -> set[str]:
 
     Of several, it is the one that was started, or else the one that requires most of what is loaded.
     """
+    if not loaded:  # finding the entry point reads every code object
+        return set()
     names = {normalised(each.name) for each in loaded}
     required = {name for each in loaded for name in each.requires - {normalised(each.name)}}
     servers = set(map(normalised, provided("leakhunt.servers")))
