@@ -1,9 +1,9 @@
 """Builds the C parts: the graph extension, the stub that walks a heap, and the program that a helper starts as."""
 
 import os
-import platform
 import shlex
 import subprocess
+import sysconfig
 from pathlib import Path
 
 from setuptools import Extension, find_packages, setup
@@ -14,29 +14,44 @@ WALKER = Path("leakhunt/capture/walker")
 LOADER = Path("leakhunt/capture/copy/loader.c")
 GRAPH = Path("leakhunt/heap/graph/c")
 RECORDERS = Path("leakhunt/capture/recorders")
-CAN_CAPTURE = platform.system() == "Linux" and Path(f"leakhunt/capture/arch/{platform.machine()}.h").exists()
+# For a cross-build, _PYTHON_HOST_PLATFORM sets these, and CC names the compiler.
+SYSTEM, _, MACHINE = sysconfig.get_platform().partition("-")
+PROCESSOR_FLAGS = {
+    "x86_64": ["-fcf-protection=none", "-Wl,-z,max-page-size=4096"],
+    # A kernel's pages may be this large. Atomics are inlined, since their other form is in a library.
+    "aarch64": ["-mbranch-protection=none", "-Wl,-z,max-page-size=65536", "-mno-outline-atomics"],
+}
+CAN_CAPTURE = SYSTEM == "linux" and MACHINE in PROCESSOR_FLAGS
+COMPILER = shlex.split(os.environ.get("CC", "cc"))
 WARNINGS = ["-Wall", "-Wextra", *(["-Werror"] if os.environ.get("LEAKHUNT_WERROR") else [])]
 # The stub runs with no loader and no libc, at any address, so it takes none of the flags that Python was built with.
 STUB_FLAGS = [
     *("-O2", "-std=gnu11", "-fPIE", "-ffreestanding", "-fno-strict-aliasing", "-fno-stack-protector"),
-    *("-fcf-protection=none", "-fno-asynchronous-unwind-tables", "-U_FORTIFY_SOURCE"),
+    *("-fsigned-char", "-fno-asynchronous-unwind-tables", "-U_FORTIFY_SOURCE", *PROCESSOR_FLAGS.get(MACHINE, [])),
     *("-nostdlib", "-static", f"-I{WALKER}", f"-I{WALKER.parent}"),
 ]
-FLAT_IMAGE = ["-Wl,--oformat=binary,--build-id=none", f"-Wl,-T,{WALKER / 'in_target/stub.ld'}"]
+STUB_LAYOUT = ["-Wl,--build-id=none", f"-Wl,-T,{WALKER / 'in_target/stub.ld'}"]
 
 
 class BuildWithStub(build_ext):
     def run(self) -> None:
         super().run()
         if CAN_CAPTURE:
-            self.build_without_libc("leakhunt.capture.walker.stub", [*FLAT_IMAGE, *sorted(WALKER.glob("*/*.c"))])
+            sources = sorted(WALKER.glob("*/*.c"))
+            flatten(self.build_without_libc("leakhunt.capture.walker.stub", [*STUB_LAYOUT, *sources]))
             self.build_without_libc("leakhunt.capture.copy.loader", [LOADER])
 
-    def build_without_libc(self, name: str, arguments: list[str | Path]) -> None:
+    def build_without_libc(self, name: str, arguments: list[str | Path]) -> Path:
         output = Path(self.get_ext_fullpath(name)).with_name(f"{name.rpartition('.')[2]}.bin")
         output.parent.mkdir(parents=True, exist_ok=True)
-        compiler = shlex.split(os.environ.get("CC", "cc"))
-        subprocess.run([*compiler, *STUB_FLAGS, *WARNINGS, *arguments, "-o", output], check=True)
+        subprocess.run([*COMPILER, *STUB_FLAGS, *WARNINGS, *arguments, "-o", output], check=True)
+        return output
+
+
+def flatten(program: Path) -> None:
+    """Leaves only the bytes that would be loaded. The linker for aarch64 cannot write them so itself."""
+    objcopy = subprocess.check_output([*COMPILER, "-print-prog-name=objcopy"], text=True).strip()
+    subprocess.run([objcopy, "--output-target=binary", program], check=True)
 
 
 class WheelForAnyPython(bdist_wheel):

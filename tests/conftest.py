@@ -65,13 +65,13 @@ def extension(tmp_path_factory):
     """Builds fixtures/leaky.c for an interpreter, and returns an environment in which that can import it."""
 
     @functools.cache
-    def build(python):
+    def build(python, *more_flags):
         folder = tmp_path_factory.mktemp("extension")
         headers = subprocess.check_output([python, "-c", "import sysconfig; print(sysconfig.get_path('include'))"])
         if not (os.path.exists(headers.strip() + b"/Python.h") or os.environ.get("LEAKHUNT_TEST_ALL")):
             pytest.skip(f"{python} has no C headers")
         flags = ["-shared", "-fPIC", "-O1", "-Wall", "-Werror", b"-I" + headers.strip()]
-        subprocess.run(["cc", *flags, FIXTURES / "leaky.c", "-o", folder / "leaky.so"], check=True)
+        subprocess.run(["cc", *flags, *more_flags, FIXTURES / "leaky.c", "-o", folder / "leaky.so"], check=True)
         return os.environ | {"PYTHONPATH": str(folder)}
 
     return build

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from leakhunt.capture import recipes
-from leakhunt.capture.arch import x86_64
+from leakhunt.capture.arch import aarch64, x86_64
 from leakhunt.capture.recorders import collector_trace
 from leakhunt.capture.walker import protocol
 from leakhunt.heap import labels, roots, snapshot
@@ -33,6 +33,7 @@ PREAMBLE = """\
 def headers() -> dict[Path, str]:
     parts = {
         "capture/arch/x86_64_constants.h": [constants(x86_64, "PAGE_SIZE ADDRESS_BITS END_OF_MEMORY")],
+        "capture/arch/aarch64_constants.h": [constants(aarch64, "ADDRESS_BITS")],
         "capture/walker/runtime/protocol.h": [
             enum(protocol.Descriptor, "descriptor"),
             enum(protocol.Action, "action", "ACTION_"),

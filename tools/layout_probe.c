@@ -283,7 +283,8 @@ static void probe_interpreter(void) {
 #define FROM_HOLDER(field) \
     (offsetof(struct _gil_runtime_state, field) - offsetof(struct _gil_runtime_state, last_holder))
 _Static_assert(FROM_HOLDER(locked) == 8 && FROM_HOLDER(switch_number) == 16 && FROM_HOLDER(cond) == 24 &&
-                   FROM_HOLDER(mutex) == 72 && FROM_HOLDER(switch_cond) == 112 && FROM_HOLDER(switch_mutex) == 160,
+                   FROM_HOLDER(mutex) == 72 && FROM_HOLDER(switch_cond) == 72 + sizeof(pthread_mutex_t) &&
+                   FROM_HOLDER(switch_mutex) == 120 + sizeof(pthread_mutex_t),
                "struct gil");
 #if MINOR >= 13
 _Static_assert(_PY_GIL_DROP_REQUEST_BIT == 1, "DROP_REQUEST_BIT");

@@ -20,6 +20,8 @@ FILTERED = "it is under a seccomp filter"
 
 def why_not_clone(interpreter: Interpreter) -> str | None:
     """A clause. A filter comes last, as it is the one hazard that a clone can still check and rule out."""
+    if not processor.CAN_BORROW_THREADS:
+        return f"ptrace cannot clone a process on {processor.MACHINE}"
     pid = interpreter.pid
     status = procfs.status(pid)
     if status["State"].startswith("T") or is_frozen(pid):

@@ -8,9 +8,13 @@ import os
 import socket
 import stat
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from leakhunt.capture.arch import processor
+from leakhunt.capture.arch.thread import Caller
+from leakhunt.capture.cpython.elf import loaded_images
+from leakhunt.capture.cpython.interpreter import LIBC
+from leakhunt.capture.cpython.unwind import Unwinder
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.buffering import OUTPUT_DESCRIPTORS, is_unbuffered
 from leakhunt.capture.linux.ptrace import INTERRUPT_STOP, SYSTEM_CALL_STOP, Request, Tracee
@@ -19,6 +23,8 @@ from leakhunt.capture.linux.ptrace import INTERRUPT_STOP, SYSTEM_CALL_STOP, Requ
 PATIENCE_SECONDS = 2.0
 # A thread that has written the rest stands until it is seen, so this is a pause.
 POLL_SECONDS = 0.0002
+# In bytes: well over the stack that write() uses, and over the code that passes it three arguments and calls it.
+STACK_OF_LIBC, CODE_OF_CALL = 1024, 32
 # For each call that can be cut short, which of its arguments has the flags of a socket.
 FLAGS_ARGUMENT = {"write": None, "writev": None, "sendto": 3, "sendmsg": 2, "recvfrom": 3}
 TRANSFERS = {processor.SYSTEM_CALLS[name]: name for name in FLAGS_ARGUMENT}
@@ -39,19 +45,34 @@ def release_all_but_writers(pid: int, stops: dict[Tracee, int]) -> list[Tracee]:
     writers = []
     for tracee, stop in stops.items():
         with suppress(ProcessLookupError):  # it has been killed
-            if stop == INTERRUPT_STOP and _would_drop_output(pid, tracee.registers):
+            if stop == INTERRUPT_STOP and _would_drop_output(pid, tracee):
                 writers.append(tracee)
             else:
                 tracee.let_go(stop)
     return writers
 
 
-def _would_drop_output(pid: int, registers: processor.Registers) -> bool:
-    descriptor, _, size, *_ = registers.system_call_arguments
-    is_output = registers.system_call == processor.SYSTEM_CALLS["write"] and descriptor in OUTPUT_DESCRIPTORS
+def _would_drop_output(pid: int, tracee: Tracee) -> bool:
+    registers = tracee.registers
+    size = registers.system_call_arguments[2]
+    if registers.system_call != processor.SYSTEM_CALLS["write"] or not 0 < registers.result < size:
+        return False
     with suppress(OSError):  # another thread has closed the descriptor
-        return is_output and 0 < registers.result < size and _blocks(pid, descriptor) and is_unbuffered(pid)
+        descriptor = _descriptor_written(pid, registers) if is_unbuffered(pid) else None
+        return descriptor in OUTPUT_DESCRIPTORS and _blocks(pid, descriptor)
     return False
+
+
+def _descriptor_written(pid: int, registers: processor.Registers) -> int | None:
+    def find_caller() -> Caller | None:
+        with suppress(OSError), closing(procfs.Memory.of(pid)) as memory:
+            unwinder = Unwinder(memory, list(loaded_images(pid, memory)))
+            for call in unwinder.calls(registers.numbered, memory.read_up_to(registers.stack, STACK_OF_LIBC)):
+                if not LIBC.match(os.path.basename(call.image.path)):
+                    return Caller(memory.read(call.instruction + 1 - CODE_OF_CALL, CODE_OF_CALL), call.registers)
+        return None
+
+    return processor.descriptor_written(registers, find_caller)
 
 
 def _blocks(pid: int, descriptor: int) -> bool:
@@ -75,9 +96,12 @@ def finish_writes(writers: list[Tracee]) -> None:
 
 
 def _write_rest(tracee: Tracee) -> processor.Registers | None:
-    """Returns the registers as the stop left them, or None if a signal came first and the thread has been let go."""
+    """Returns the registers as the stop left them, or None if the thread has been let go, as when a signal came first."""
     cut = tracee.registers
-    descriptor, address, size, *_ = cut.system_call_arguments
+    _, address, size, *_ = cut.system_call_arguments
+    if (descriptor := _descriptor_written(tracee.thread, cut)) is None:
+        tracee.let_go(INTERRUPT_STOP)
+        return None
     tracee.registers = cut.repeating_system_call(descriptor, address + cut.result, size - cut.result)
     tracee.request(Request.SYSTEM_CALL)
     if (stop := tracee.wait(time.monotonic() + PATIENCE_SECONDS)) == SYSTEM_CALL_STOP:

@@ -3,13 +3,26 @@
 import time
 
 from leakhunt.capture.attach import take_snapshot
+from leakhunt.capture.linux import procfs
 from leakhunt.capture.watch.watchpoints import Watchpoints
 from leakhunt.diagnose.verdict import Investigation, unchecked_findings
 from leakhunt.hunt.origins import with_origins
-from leakhunt.hunt.watching import Watching
+from leakhunt.hunt.watching import Watching, suspect_of
 
 PATIENCE_SECONDS = 60
 SECONDS_A_ROUND = 1.5
+
+
+def is_traced(pid):
+    return procfs.status(pid)["TracerPid"] != "0"
+
+
+def suspects_in(pid):
+    """What to start watching with: a heap, and its first finding as a suspect."""
+    investigation = Investigation()
+    while len((history := investigation.add(take_snapshot(pid))).censuses) < 3 or not unchecked_findings(history):
+        time.sleep(0.2)
+    return history.heap, [suspect_of(history, unchecked_findings(history)[0])]
 
 
 def measure(pid, leaks=1, hits=5):

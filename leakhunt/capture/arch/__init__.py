@@ -1,16 +1,23 @@
 """All that knows a processor. The rest of leakhunt uses `processor`, and the stub includes processor.h.
 
-Each processor has a module and a header here, named as `platform.machine()` names it. A second one would copy the
-names in x86_64.py and x86_64.h, and be chosen below and in processor.h. setup.py builds the stub wherever it finds
-such a header.
+Each processor has a module and a header here, named as `platform.machine()` names it, and all give the same names.
+Only x86_64.py can also borrow a thread, so the code that does that imports it by name.
 """
 
 import platform
+from typing import TYPE_CHECKING
 
-from leakhunt.capture.arch import x86_64
+from leakhunt.capture.arch import aarch64, x86_64
 from leakhunt.errors import LeakhuntError
 
-processor = x86_64
+PROCESSORS = (x86_64, aarch64)
+PROCESSOR_NAMES = "x86-64 or aarch64"
+
+# mypy cannot follow a choice between modules. A unit test holds the others to the names that are used of this one.
+if TYPE_CHECKING or platform.machine() != aarch64.MACHINE:  # noqa: SIM108
+    processor = x86_64
+else:
+    processor = aarch64
 
 
 def can_capture() -> bool:
@@ -19,4 +26,6 @@ def can_capture() -> bool:
 
 def require_platform() -> None:
     if not can_capture():
-        raise LeakhuntError("Attaching needs Linux on x86-64.", "Take snapshots there; they can be read anywhere.")
+        raise LeakhuntError(
+            f"Attaching needs Linux on {PROCESSOR_NAMES}.", "Take snapshots there; they can be read anywhere."
+        )

@@ -3,6 +3,8 @@
 
 #if defined(__x86_64__)
 #include "x86_64.h"
+#elif defined(__aarch64__)
+#include "aarch64.h"
 #else
 #error "capture/arch has no header for this processor"
 #endif

@@ -1,4 +1,4 @@
-/* All that the stub knows about the processor. */
+/* All that the stub knows about x86-64. */
 #pragma once
 #include <asm/unistd.h>
 #include <linux/audit.h>
@@ -6,15 +6,13 @@
 #include "x86_64_constants.h"
 
 #define SECCOMP_ARCHITECTURE AUDIT_ARCH_X86_64
+#define MUTEX_SIZE 40 /* of a pthread_mutex_t */
 
-/* The kernel's own struct, which is not libc's. */
-struct signal_action {
-    void (*handler)(int);
-    unsigned long flags;
-    void (*restorer)(void);
-    unsigned long mask;
-};
-#define SIGNAL_HAS_RESTORER 0x04000000
+/* Newer processors lack these two system calls. The wait is of under a second. */
+#define ALARM_CALL __NR_alarm
+#define POLL_CALL __NR_poll
+#define set_alarm(seconds) system_call(alarm, seconds)
+#define poll_one(wanted, milliseconds) system_call(poll, wanted, 1, milliseconds)
 
 /* The sixth argument's register is cleared afterwards, so that no later call passes the sandbox's key by chance. */
 static inline long raw_system_call(long number, long a, long b, long c, long d, long e, long f) {
@@ -23,6 +21,14 @@ static inline long raw_system_call(long number, long a, long b, long c, long d, 
                      : "rcx", "r11", "memory", "cc");
     return number;
 }
+
+/* The first is true if `work` returns, and false if it ends in the second. `place` has room for five words. */
+#define call_with_way_back(place, work, argument) (__builtin_setjmp(place) ? 0 : ((work)(argument), 1))
+#define take_way_back(place) __builtin_longjmp(place, 1)
+
+/* The code that a signal handler returns to. */
+__attribute__((naked, unused)) static void return_from_handler(void) { __asm__("mov $15, %eax; syscall"); }
+static inline void *signal_restorer(void) { return return_from_handler; }
 
 /* The rest is for the helper that holds a copy. */
 
@@ -48,8 +54,6 @@ static inline void set_thread_pointer(unsigned long pointer) {
     enum { ARCH_SET_FS = 0x1002 };
     raw_system_call(__NR_arch_prctl, ARCH_SET_FS, pointer, 0, 0, 0, 0);
 }
-
-__attribute__((naked, unused)) static void return_from_handler(void) { __asm__("mov $15, %eax; syscall"); }
 
 /* In the ucontext that a handler of SIGSYS is given: the first argument of the call, and the place for its result. */
 static inline unsigned long trapped_argument(const unsigned long *context) { return context[13]; }

@@ -1,9 +1,12 @@
-"""All that leakhunt knows about the processor: its memory, its registers, the signal frame and system calls."""
+"""All that leakhunt knows about x86-64: its memory, its registers, the signal frame and system calls."""
 
 import ctypes
+import errno
 import re
 import struct
 from collections.abc import Callable
+
+from leakhunt.capture.arch.thread import GENERAL_REGISTERS, Caller, StoppedThread
 
 MACHINE = "x86_64"
 PAGE_SIZE = 4096
@@ -13,6 +16,8 @@ HUGE_PAGE_SIZE = 2 << 20
 
 ELF_MACHINE = 62  # EM_X86_64
 SECCOMP_ARCHITECTURE = 0xC000003E  # AUDIT_ARCH_X86_64
+CAN_BORROW_THREADS = True  # and so clone a process through ptrace
+LAYOUTS_HOLD_FOR_MUSL = True  # they are taken from builds for glibc
 EXTENDED_STATE_NOTE = 0x202  # NT_X86_XSTATE
 EXTENDED_STATE_LIMIT = 16384
 # Some virtual processors have no XSAVE. Their state is the start of its layout, without the header that follows.
@@ -78,12 +83,14 @@ SYSTEM_CALLS = {
     "close_range": 436,
     "epoll_pwait2": 441,
 }
+ALARM_CALL, POLL_CALL = "alarm", "poll"  # the stub's own choices, in x86_64.h
 
 # Only leakhunt and its watcher make these calls, and a C library may have no function for them.
 WATCHER_CALLS = {"timer_create": 222, "timer_settime": 223, "timer_delete": 226, "perf_event_open": 298}
 WATCHPOINTS = 4  # for each thread
-# The numbers that unwind tables give the stack pointer and the return address: see `Registers.numbered`.
-STACK_REGISTER, RETURN_REGISTER = 7, 16
+WATCHPOINTS_FIRE_EARLY = False  # before the write, rather than after it
+# The numbers that unwind tables give the stack pointer, the return address and the instruction: see `numbered`.
+STACK_REGISTER, RETURN_REGISTER, INSTRUCTION_REGISTER = 7, 16, 16
 
 # `mov $15, %rax` or `%eax`, then `syscall`. Every libc has it, for its signal handlers to return to.
 SIGRETURN_CODE = re.compile(rb"(?:\x48\xc7\xc0|\xb8)\x0f\x00\x00\x00\x0f\x05")
@@ -105,6 +112,16 @@ _SYSTEM_CALL_ORDER = ("rdi", "rsi", "rdx", "r10", "r8", "r9")
 
 class Registers(ctypes.Structure):
     _fields_ = [(name, ctypes.c_int64) for name in _PTRACE_ORDER.split()]
+    is_stepping = False  # whether Linux is about to step the thread over a watchpoint that has fired early
+
+    @classmethod
+    def of(cls, thread: StoppedThread) -> "Registers":
+        return cls.from_buffer_copy(thread.register_set(GENERAL_REGISTERS, ctypes.sizeof(cls)))
+
+    @property
+    def general(self) -> bytes:
+        """As ptrace sets them."""
+        return bytes(self)
 
     @property
     def instruction(self) -> int:
@@ -116,7 +133,14 @@ class Registers(ctypes.Structure):
 
     @property
     def system_call(self) -> int:
+        """The one that the thread has just left."""
         return int(self.orig_rax)
+
+    @property
+    def waits_in(self) -> int | None:
+        """The system call that the thread was blocked in when it was stopped."""
+        is_interrupted = self.system_call != NO_SYSTEM_CALL and self.result in (*RESTART_RESULTS, -errno.EINTR)
+        return self.system_call if is_interrupted else None
 
     @property
     def system_call_arguments(self) -> list[int]:
@@ -133,7 +157,7 @@ class Registers(ctypes.Structure):
 
     @property
     def thread_pointer(self) -> int:
-        """What pthread_self() returns."""
+        """By this the thread finds its thread-local variables."""
         return int(self.fs_base)
 
     @property
@@ -170,9 +194,29 @@ class Registers(ctypes.Structure):
         return self.changed(orig_rax=SYSTEM_CALLS["getpid"], rip=sigreturn)
 
 
-def thread_pointer_of(pthread: int) -> int:
-    """Takes what pthread_self() gives, which for both glibc and musl is the thread pointer itself."""
-    return pthread
+def descriptor_written(registers: Registers, find_caller: Callable[[], Caller | None]) -> int | None:
+    """At the end of a `write`: its first argument, or None if that cannot be told."""
+    return registers.system_call_arguments[0]
+
+
+def place_after_write(thread: StoppedThread, registers: Registers) -> int | None:
+    """Where the thread is once the write that fired a watchpoint is done. Here it is there already."""
+    return registers.instruction
+
+
+def code_address(pointer: int) -> int:
+    """Takes a return address as it is kept on the stack."""
+    return pointer
+
+
+def is_tagged(pointer: int) -> bool:
+    """Whether it has a tag in bits that the processor ignores. No malloc gives such pointers here."""
+    return False
+
+
+def thread_pointer_offset(code_of: Callable[[str], bytes]) -> int | None:
+    """From a thread's pthread_t to its thread pointer; None if the C library's code does not tell."""
+    return 0  # in both glibc and musl
 
 
 def has_shadow_stack(status: dict[str, str]) -> bool:

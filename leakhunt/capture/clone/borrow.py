@@ -2,6 +2,7 @@
 
 The call returns into rt_sigreturn, with a signal frame that holds the thread's state. That is only the way back for a
 dead tracer, because it restarts timeouts. Normally the state is put back from outside, just before.
+Only x86-64 has this way in.
 """
 
 import signal
@@ -9,7 +10,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from leakhunt.capture.arch import processor
+from leakhunt.capture.arch import processor, x86_64
 from leakhunt.capture.clone import seccomp
 from leakhunt.capture.clone.safepoints import SafePoints
 from leakhunt.capture.cpython.interpreter import Interpreter
@@ -31,15 +32,14 @@ class Borrowed:
     def __init__(self, interpreter: Interpreter, tracee: Tracee, sigreturn: int) -> None:
         self._memory, self._tracee, self._sigreturn = interpreter.memory, tracee, sigreturn
         self._registers, self._state, self._blocked = tracee.registers, tracee.extended_state, tracee.blocked_signals
-        self.scratch = processor.scratch_address(self._registers)
-        is_musl = any("musl" in image.path for image in interpreter.libc)
-        let_through = (*FAULTS, *(MUSL_SIGNALS if is_musl else GLIBC_SIGNALS))
+        self.scratch = x86_64.scratch_address(self._registers)
+        let_through = (*FAULTS, *(MUSL_SIGNALS if interpreter.is_on_musl else GLIBC_SIGNALS))
         self._blocked_in_call = 2**64 - 1 - sum(1 << number - 1 for number in let_through)  # a new thread inherits it
 
     def call(self, function: int, *arguments: int) -> int:
         """Returns the result of the last system call that the function made."""
         tracee = self._tracee
-        stack, frame = processor.signal_frame(self._registers, self._state, self._blocked, self._sigreturn)
+        stack, frame = x86_64.signal_frame(self._registers, self._state, self._blocked, self._sigreturn)
         self._memory.write(stack, frame)
         # The thread is whole if leakhunt dies after any of these lines. Their order matters.
         tracee.registers = self._registers.calling(function, arguments, stack)
@@ -65,7 +65,7 @@ class Borrowed:
             if stop == SYSTEM_CALL_STOP:
                 registers = tracee.registers
                 # Deeper in the stack, this would be the end of a handler for one of libc's own signals.
-                if registers.system_call == processor.SYSTEM_CALLS["rt_sigreturn"] and registers.stack > stack:
+                if registers.system_call == x86_64.SYSTEM_CALLS["rt_sigreturn"] and registers.stack > stack:
                     break
                 result = registers.result
         tracee.registers = registers.postponing_sigreturn(self._sigreturn)
@@ -76,6 +76,11 @@ class Borrowed:
 
 
 def require_traceable(pid: int) -> None:
+    if not processor.CAN_BORROW_THREADS:
+        raise LeakhuntError(
+            f"On {processor.MACHINE}, only a process that listens can be cloned, and process {pid} does not.",
+            "Use `--method copy`, or call leakhunt.listen() in the program.",
+        )
     procfs.require_untraced(pid)
     status = procfs.status(pid)
     if status.get("Seccomp") == "1":

@@ -1,9 +1,8 @@
 """Tells whether a thread is at a point where it can call pthread_create: inside none of libc's own work."""
 
-import errno
 import struct
 
-from leakhunt.capture.arch import processor
+from leakhunt.capture.arch import x86_64
 from leakhunt.capture.cpython.interpreter import Interpreter
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.ptrace import Tracee
@@ -19,7 +18,7 @@ INTERRUPTED = (
     *("read", "readv", "accept", "accept4", "recvfrom", "recvmsg"),
     *("epoll_wait", "epoll_pwait", "epoll_pwait2", "rt_sigtimedwait"),
 )
-WAITS = {processor.SYSTEM_CALLS[name]: name for name in RESUMED + INTERRUPTED}
+WAITS = {x86_64.SYSTEM_CALLS[name]: name for name in RESUMED + INTERRUPTED}
 FUTEX_COMMAND, FUTEX_WAIT, FUTEX_WAIT_BITSET, MSG_WAITALL = 0x7F, 0, 9, 0x100
 # What a semaphore of glibc or musl holds while it is waited for. Their own locks never do.
 EMPTY_SEMAPHORES = (0, 2**31, 2**32 - 1)
@@ -30,7 +29,7 @@ HANDLER_DEPTH = 2 << 10
 class SafePoints:
     def __init__(self, interpreter: Interpreter) -> None:
         self._interpreter = interpreter
-        self.sigreturns = interpreter.find_in_libc(processor.SIGRETURN_CODE)
+        self.sigreturns = interpreter.find_in_libc(x86_64.SIGRETURN_CODE)
         if not self.sigreturns:
             raise LeakhuntError(
                 f"Process {interpreter.pid} has no C library that leakhunt knows.", "It needs glibc or musl."
@@ -58,7 +57,7 @@ class SafePoints:
         registers = tracee.registers
         in_python = self._may_be_running and self._interpreter.python.runs(registers.instruction)
         # A call that has just finished was no wait: malloc and the loader read files under their locks.
-        was_waiting = registers.result in (*processor.RESTART_RESULTS, -errno.EINTR) and self._is_wait(
+        was_waiting = registers.waits_in is not None and self._is_wait(
             registers.system_call, registers.system_call_arguments, registers.instruction
         )
         has_room = has_stack_room(self._mappings, registers.stack)
@@ -75,7 +74,7 @@ class SafePoints:
         # Stopping this one would cut its read short.
         return not (name in ("recvfrom", "recvmsg") and arguments[3 if name == "recvfrom" else 2] & MSG_WAITALL)
 
-    def _in_handler(self, tracee: Tracee, registers: processor.Registers) -> bool:
+    def _in_handler(self, tracee: Tracee, registers: x86_64.Registers) -> bool:
         """CPython's signal handler is the interpreter's own code, but it may have interrupted malloc.
 
         A handler runs with its signal blocked, and has the way back to the kernel near the top of its stack.

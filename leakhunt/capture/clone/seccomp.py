@@ -37,13 +37,13 @@ MUST_SUCCEED: list[tuple[str, tuple[int, ...]]] = [
     ("mprotect", (0, 4096, mmap.PROT_READ | mmap.PROT_WRITE)),
     *(("clone", (flags,)) for flags in (GLIBC_THREAD, MUSL_THREAD, CLONE_FILES, 0)),
     *(("prctl", (option,)) for option in (SET_DUMPABLE, SET_NAME, SET_SECCOMP, SET_NO_NEW_PRIVILEGES)),
-    *((name, ()) for name in ("alarm", "mremap", "restart_syscall", "getrusage")),
+    *((name, ()) for name in (processor.ALARM_CALL, "mremap", "restart_syscall", "getrusage")),
     ("kill", (2, signal.SIGALRM)),
     ("madvise", (0, 4096, DROP_PAGES)),
 ]
 MAY_FAIL = (
-    *("clone3", "close_range", "brk", "sched_getaffinity", "set_robust_list", "rseq", "mincore", "poll", "openat"),
-    *("membarrier", "getrlimit"),
+    *("clone3", "close_range", "brk", "sched_getaffinity", "set_robust_list", "rseq", "mincore", "openat"),
+    *(processor.POLL_CALL, "membarrier", "getrlimit"),
 )
 REHEARSAL = """
 import sys

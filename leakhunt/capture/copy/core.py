@@ -12,7 +12,7 @@ import numpy as np
 
 from leakhunt import units
 from leakhunt.capture.arch import processor, require_platform
-from leakhunt.capture.copy.core_file import CoreFile, parse_core
+from leakhunt.capture.copy.core_file import AT_PHDR, AT_RANDOM, CoreFile, parse_core
 from leakhunt.capture.copy.core_memory import CoreMemory
 from leakhunt.capture.copy.helper import Helper, started_helper
 from leakhunt.capture.copy.instant import as_thread, judge, thread_to_be
@@ -31,7 +31,6 @@ from leakhunt.errors import LeakhuntError, NotPython
 from leakhunt.heap.dump import dumped_process
 from leakhunt.heap.snapshot import Process, Snapshot
 
-AT_PHDR, AT_RANDOM = 3, 25  # these point into the executable, and into the main thread's stack
 NAMES_SHOWN = 5
 # A core's code may be anyone's. It gets some twenty times the time that a walk takes, and this much memory in all.
 WALK_SECONDS, WALK_SECONDS_PER_BYTE, LOOK_EVERY_SECONDS = 10.0, 60e-9, 0.02
@@ -64,7 +63,7 @@ def read_core(path: Path, root: Path, *, with_values: bool, with_buffers: bool) 
         has_gaps = bool(core.lost_bytes or memory.missing_binaries())
         task = Task(with_values, with_buffers, stays_for_experiments=False, tolerates_damage=True, has_gaps=has_gaps)
         thread = (0, 0)
-        with suppress(OSError):
+        with suppress(OSError, LeakhuntError):  # the threads' states may be lost, or the C library
             thread = thread_to_be(interpreter)
         mappings = [region.mapping for region in subject.survey.regions]
         with started_helper(interpreter, mappings) as helper:
@@ -143,7 +142,7 @@ def _describe(opened: _Opened, pages: Spans) -> Subject:
     heap = _program_break(interpreter, memory.mappings)
     stack = _mapping_at(memory.mappings, core.auxiliary.get(AT_RANDOM, 0))
     named = {_named(each, heap, stack, size): size if _is_written(each) else 0 for each, size in written.items()}
-    surveyed = survey(interpreter, AddressSpace(named, [], heap.start, core.threads, memory.open_file))
+    surveyed = survey(interpreter, AddressSpace(named, [], heap.start, memory.positions, memory.open_file))
     size = sum(named.values())
     process = replace(opened.process, rss=size, anonymous=size, malloc=surveyed.malloc, doubt=_account(opened))
     return Subject(interpreter, surveyed, process)
@@ -194,8 +193,8 @@ def _account(opened: _Opened) -> str | None:
         sentences.append(
             f"Not found: {_some_of(missing)}. Objects of their types lack names or references; --root can supply them."
         )
-    with suppress(OSError):
-        sentences.append(judge(opened.interpreter, opened.core.threads).doubt(opened.interpreter) or "")
+    with suppress(OSError, LeakhuntError):
+        sentences.append(judge(opened.interpreter, opened.memory.positions).doubt(opened.interpreter) or "")
     return " ".join(sentences).strip() or None
 
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from itertools import islice, pairwise
 from typing import NamedTuple
 
-from leakhunt.capture.arch import processor
+from leakhunt.capture.arch import PROCESSORS, processor
+from leakhunt.capture.arch.thread import GENERAL_REGISTERS
 from leakhunt.capture.cpython.elf import MAGIC, PF_EXECUTE, PF_WRITE, PT_LOAD
-from leakhunt.capture.linux.threads import Position, position_from
+from leakhunt.errors import LeakhuntError
 
 HEADER = struct.Struct("<16xHH12xQQ8xH6x")  # type, machine, program headers, section headers, how many of the first
 PROGRAM_HEADER = struct.Struct("<IIQQ8xQQ8x")  # type, flags, offset, address, size in the file, size in memory
@@ -17,9 +18,13 @@ ET_CORE, PT_NOTE, PF_READ = 4, 4, 4
 COUNT_IS_IN_FIRST_SECTION = 0xFFFF  # PN_XNUM
 NT_PRSTATUS, NT_PRPSINFO, NT_GNU_BUILD_ID, NT_AUXV, NT_FILE = 1, 3, 3, 6, 0x46494C45
 REGISTERS_IN_STATUS = 112
+AT_PHDR, AT_RANDOM = 3, 25  # these point into the executable, and into the main thread's stack
+AT_PAGESZ = 6
 # Four times the mappings that Linux allows by default, and the notes of some 20,000 threads.
 SEGMENT_LIMIT = NOTE_LIMIT = 1 << 18
 NOTES_SIZE_LIMIT = 256 << 20
+# In bytes. Larger sets have the vector registers, which nothing here reads.
+LARGEST_REGISTER_SET = 64
 
 
 class Segment(NamedTuple):
@@ -40,10 +45,10 @@ class MappedFile(NamedTuple):
 
 @dataclass
 class CoreFile:
-    segments: list[Segment]
+    segments: list[Segment] = field(default_factory=list)
     pid: int = 0
     name: str = ""
-    threads: list[Position] = field(default_factory=list)
+    threads: list[dict[int, bytes]] = field(default_factory=list)  # the sets of registers of each, by type of note
     auxiliary: dict[int, int] = field(default_factory=dict)  # what the kernel told the program as it started
     files: list[MappedFile] = field(default_factory=list)
 
@@ -64,24 +69,44 @@ def parse_core(descriptor: int) -> CoreFile:
     if not header.startswith(MAGIC) or kind != ET_CORE:
         raise ValueError("it is not the core of a 64-bit process")
     if machine != processor.ELF_MACHINE:
-        raise ValueError(f"it is from another processor than this machine's {processor.MACHINE}")
+        theirs = next((each.MACHINE for each in PROCESSORS if machine == each.ELF_MACHINE), "another processor")
+        raise _foreign(theirs, processor.MACHINE)
     if count == COUNT_IS_IN_FIRST_SECTION:
         (count,) = struct.unpack("<44xI", read(sections, 48, "section headers"))
     _require(count <= SEGMENT_LIMIT, "it has too many segments")
     headers = list(PROGRAM_HEADER.iter_unpack(read(table, count * PROGRAM_HEADER.size, "program headers")))
-    loaded = [each[1:] for each in headers if each[0] == PT_LOAD and each[3] < processor.END_OF_MEMORY]
-    core = CoreFile(sorted(_segment(size, *each) for each in loaded))
+    core = CoreFile()
     offset, length = next(((each[2], each[4]) for each in headers if each[0] == PT_NOTE), (0, 0))
     _require(length <= NOTES_SIZE_LIMIT, "its notes are too large")
     for owner, kind, content in notes_in(read(offset, length, "notes")):
         if owner == b"CORE":
             _take_note(core, kind, content)
+        elif owner == b"LINUX" and core.threads and len(content) <= LARGEST_REGISTER_SET:
+            core.threads[-1][kind] = content
+    loaded = [each[1:] for each in headers if each[0] == PT_LOAD and each[3] < processor.END_OF_MEMORY]
+    core.segments = sorted(_segment(size, *each) for each in loaded)
     _require(bool(core.files and core.auxiliary), "it has no notes on the files that were loaded")
     _require_apart([each[:2] for each in core.segments])
     _require_apart([each[:2] for each in core.files])
     # Otherwise a small file could stand for any amount of memory.
     _require_apart(sorted((each.offset, each.offset + each.stored) for each in core.segments if each.stored))
     return core
+
+
+def _require_like_kernel(auxiliary: dict[int, int]) -> None:
+    """The helper must be able to map each page where the process had it."""
+    if (size := auxiliary.get(AT_PAGESZ, processor.PAGE_SIZE)) != processor.PAGE_SIZE:
+        raise _foreign(f"a kernel with pages of {size >> 10} kB", f"pages of {processor.PAGE_SIZE >> 10} kB")
+    bits = (processor.END_OF_MEMORY - 1).bit_length()
+    if (wanted := auxiliary.get(AT_RANDOM, 0).bit_length()) > bits:
+        raise _foreign(f"a kernel with addresses of {wanted} bits", f"addresses of {bits} bits")
+
+
+def _foreign(theirs: str, ours: str) -> LeakhuntError:
+    return LeakhuntError(
+        f"The core is from {theirs}, and this machine has {ours}.",
+        "Run `leakhunt snapshot CORE -o FILE` on a machine like the one that it is from. That file opens anywhere.",
+    )
 
 
 def _segment(file_size: int, flags: int, offset: int, start: int, dumped: int, size: int) -> Segment:
@@ -110,13 +135,14 @@ def notes_in(data: bytes) -> Iterator[tuple[bytes, int, bytes]]:
 def _take_note(core: CoreFile, kind: int, content: bytes) -> None:
     try:
         if kind == NT_PRSTATUS:
-            core.threads.append(position_from(processor.Registers.from_buffer_copy(content, REGISTERS_IN_STATUS)))
+            core.threads.append({GENERAL_REGISTERS: content[REGISTERS_IN_STATUS:]})
         elif kind == NT_PRPSINFO:
             # The arguments follow, and may hold secrets.
             core.pid, name = struct.unpack_from("<24xI12x16s", content)
             core.name = name.split(b"\0")[0].decode(errors="replace")
         elif kind == NT_AUXV and not core.auxiliary:
             core.auxiliary = dict(struct.iter_unpack("<QQ", content[: processor.PAGE_SIZE]))
+            _require_like_kernel(core.auxiliary)
         elif kind == NT_FILE and not core.files:
             core.files = _mapped_files(content)
     except (struct.error, ValueError) as error:

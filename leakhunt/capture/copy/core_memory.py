@@ -5,6 +5,8 @@ import struct
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,6 +18,7 @@ from leakhunt.capture.cpython.elf import MAGIC
 from leakhunt.capture.linux.procfs import Mapping, Memory
 from leakhunt.capture.linux.spans import Spans, joined, runs_in, size_within, spans_of
 from leakhunt.capture.linux.target_files import FileView
+from leakhunt.capture.linux.threads import Position, position_from
 
 PAGE = processor.PAGE_SIZE
 BYTES_PER_READ = 4 << 20
@@ -40,6 +43,10 @@ class CoreMemory(Memory):
             if file.offset == 0 and len(self._first_pages) < BINARY_LIMIT:
                 page = self._stored(file.start, PAGE)
                 self._first_pages |= {file.path: page} if page.startswith(MAGIC) else {}
+
+    @cached_property
+    def positions(self) -> list[Position]:
+        return [position_from(processor.Registers.of(_DumpedThread(self, sets))) for sets in self._core.threads]
 
     def open_file(self, mapping: Mapping) -> BinaryIO:
         """Never one that is no binary: the core's code would get to read it."""
@@ -108,6 +115,18 @@ class CoreMemory(Memory):
             if (within := (found - segment.offset) // PAGE * PAGE) < segment.stored:
                 yield within, self._stored(segment.start + within, BYTES_PER_READ)
             within += BYTES_PER_READ
+
+
+@dataclass(frozen=True)
+class _DumpedThread:
+    memory: Memory
+    sets: dict[int, bytes]
+
+    def register_set(self, note: int, size: int) -> bytes:
+        return self.sets.get(note, b"")[:size].ljust(size, b"\0")
+
+    def peek(self, address: int) -> int:
+        return int.from_bytes(self.memory.read_up_to(address, 8), "little")
 
 
 def _mappings(core: CoreFile) -> list[Mapping]:

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from enum import IntEnum, auto
 
-from leakhunt.capture.arch import processor
 from leakhunt.capture.cpython.gil import attached_threads, thread_states
 from leakhunt.capture.cpython.interpreter import Interpreter
 from leakhunt.capture.linux.threads import Position
@@ -67,4 +66,4 @@ def as_thread(task: Task, state: int, pointer: int, survey: Survey) -> Task:
 
 
 def _thread_pointer(interpreter: Interpreter, state: int) -> int:
-    return processor.thread_pointer_of(interpreter.memory.word(state + interpreter.layout["thread_ident"]))
+    return interpreter.memory.word(state + interpreter.layout["thread_ident"]) + interpreter.thread_pointer_offset

@@ -17,7 +17,7 @@ from leakhunt.capture.walker.protocol import Action
 from leakhunt.heap.snapshot import Array
 
 # Workers take one piece at a time. Smaller ones would cost more system calls, and larger ones balance worse.
-PIECE_SIZE = 2 * processor.HUGE_PAGE_SIZE
+PIECE_SIZE = 4 << 20
 # The main thread's stack grows as it is used, and experiments may run on it.
 ROOM_FOR_MAIN_STACK = 8 << 20
 PROTECTIONS = {"r": mmap.PROT_READ, "w": mmap.PROT_WRITE, "x": mmap.PROT_EXEC}

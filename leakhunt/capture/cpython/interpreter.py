@@ -3,7 +3,9 @@
 import os
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
+from leakhunt.capture.arch import processor
 from leakhunt.capture.cpython.elf import Image, load_image
 from leakhunt.capture.cpython.layouts import ABSENT, Layout, layout_for, supported_range
 from leakhunt.capture.linux import procfs
@@ -45,6 +47,20 @@ class Interpreter:
         """The addresses of some instructions."""
         spans = [(image, span) for image in self.libc for span in image.code]
         return [span.start + found.start() for image, span in spans for found in code.finditer(image.read(span))]
+
+    @cached_property
+    def thread_pointer_offset(self) -> int:
+        """From what pthread_self() returns, which is how Python knows a thread, to its thread pointer."""
+        if (offset := processor.thread_pointer_offset(self._code_in_libc)) is None:
+            raise LeakhuntError(f"Process {self.pid} has no C library that leakhunt knows.", "It needs glibc.")
+        return offset
+
+    def _code_in_libc(self, function: str) -> bytes:
+        return next((image.read(extent) for image in self.libc if (extent := image.extent_of(function))), b"")
+
+    @property
+    def is_on_musl(self) -> bool:
+        return any("musl" in image.path for image in self.libc)
 
     @property
     def is_free_threaded(self) -> bool:
@@ -108,8 +124,14 @@ def _identify(pid: int, python: Image, memory: Memory) -> tuple[str, Layout]:
 def validate(interpreter: Interpreter, *, has_gaps: bool = False) -> None:
     """With `has_gaps`, as in a core that was cut short, the objects that the state points to may be missing."""
     pid, layout, word = interpreter.pid, interpreter.layout, interpreter.memory.word
+    if interpreter.is_on_musl and not processor.LAYOUTS_HOLD_FOR_MUSL:
+        raise LeakhuntError(
+            f"Process {pid} runs on musl, whose structs leakhunt does not know on {processor.MACHINE}.",
+            "Run the program on glibc, as in a Debian image rather than an Alpine one.",
+        )
     try:
         state = interpreter.state
+        _require_untagged(pid, state)
         if (
             not state
             or not word(state + layout["interpreter_modules"])
@@ -117,6 +139,8 @@ def validate(interpreter: Interpreter, *, has_gaps: bool = False) -> None:
         ):
             raise not_started(pid)
         matches = _layout_matches(interpreter, state, has_gaps)
+        if matches and not has_gaps:  # the keys of `sys` are too large for pymalloc
+            _require_untagged(pid, word(word(state + layout["interpreter_sysdict"]) + layout["dict_keys"]))
     except OSError:
         matches = False
     if not matches:
@@ -126,6 +150,15 @@ def validate(interpreter: Interpreter, *, has_gaps: bool = False) -> None:
         )
     if word(interpreter.find("_PyRuntime") + layout["runtime_interpreters"]) != state:
         raise LeakhuntError(f"Process {pid} has subinterpreters.", "leakhunt cannot see into them yet.")
+
+
+def _require_untagged(pid: int, from_malloc: int) -> None:
+    """To the walk, a pointer with a tag in its top byte would lead nowhere."""
+    if processor.is_tagged(from_malloc):
+        raise LeakhuntError(
+            f"The malloc of process {pid} tags its pointers, which leakhunt cannot follow.",
+            "Restart it without memory tagging: take glibc.mem.tagging out of GLIBC_TUNABLES.",
+        )
 
 
 def _layout_matches(interpreter: Interpreter, state: int, has_gaps: bool) -> bool:

@@ -4,15 +4,18 @@ import json
 from functools import cache
 from pathlib import Path
 
+from leakhunt.capture.arch import processor
+
 Layout = dict[str, int]  # the fields of walker/runtime/layout.h, in its order
 ABSENT = -1
+TABLE = f"layouts_{processor.MACHINE}.json"
 
 
 @cache
 def _releases(is_free_threaded: bool) -> dict[tuple[int, ...], Layout]:
     layout: Layout = {}
     releases = {}
-    for version, changes in json.loads(Path(__file__).with_name("layouts.json").read_text()).items():
+    for version, changes in json.loads(Path(__file__).with_name(TABLE).read_text()).items():
         layout = layout | changes
         if layout["is_free_threaded"] == is_free_threaded:
             releases[tuple(map(int, version.removesuffix("t").split(".")))] = layout

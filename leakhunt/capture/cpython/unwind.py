@@ -27,6 +27,7 @@ class NativeCall(NamedTuple):
     function: int  # where the function begins
     image: Image
     frame_end: int  # the stack pointer before the call
+    registers: dict[int, int]  # as the function has them; they change when the next call is asked for
 
 
 @dataclass
@@ -46,20 +47,22 @@ class Unwinder:
     def calls(self, registers: list[int], stack: bytes) -> Iterator[NativeCall]:
         """Innermost first, for as far as the tables and the copy reach. `stack` begins at the stack pointer."""
         values, top = dict(enumerate(registers)), registers[processor.STACK_REGISTER]
-        instruction = values[processor.RETURN_REGISTER]
+        instruction, is_innermost = values[processor.INSTRUCTION_REGISTER], True
         with suppress(OSError, ValueError, LookupError, struct.error):
             while True:
                 image, function, rule = self._rule_at(instruction)
                 end = values[rule.base] + rule.offset
-                if end <= values[processor.STACK_REGISTER]:
+                # Where a call leaves its return address in a register, the innermost function may have no frame.
+                size = end - values[processor.STACK_REGISTER]
+                if size < 0 or (size == 0 and not is_innermost):
                     return
-                yield NativeCall(instruction, function, image, end)
+                yield NativeCall(instruction, function, image, end, values)
                 for register, offset in rule.saved.items():
                     if end + offset >= top:  # otherwise the function has taken it back already
                         (values[register],) = struct.unpack_from("<Q", stack, end + offset - top)
                 values[processor.STACK_REGISTER] = end
                 # A call can be a function's last instruction, and then its return address is in the next one.
-                instruction = values[processor.RETURN_REGISTER] - 1
+                instruction, is_innermost = processor.code_address(values[processor.RETURN_REGISTER]) - 1, False
 
     def _find_rule(self, instruction: int) -> tuple[Image, int, _Rule]:
         image = next((image for image in self._images if image.runs(instruction)), None)
@@ -117,6 +120,11 @@ class _Program:
                 rule.saved[operand] = _unsigned(code) * self._data_unit
             case 0xC0:  # restore
                 rule.saved.pop(operand, None)
+            case 0x05:  # offset_extended
+                register = _unsigned(code)
+                rule.saved[register] = _unsigned(code) * self._data_unit
+            case 0x06:  # restore_extended
+                rule.saved.pop(_unsigned(code), None)
             case 0x0A:  # remember_state
                 self._remembered.append(_copy(rule))
             case 0x0B:  # restore_state
@@ -129,7 +137,7 @@ class _Program:
                 rule.offset = _unsigned(code)
             case 0x2E:  # GNU_args_size
                 _unsigned(code)
-            case 0x00:  # nop
+            case 0x00 | 0x2D:  # nop, and negate_ra_state: every return address is stripped of its signature
                 pass
             case _:
                 raise ValueError("the frame is described in a way that needs a debugger")

@@ -10,7 +10,8 @@ import time
 from enum import IntEnum
 from functools import cache
 
-from leakhunt.capture.arch import processor
+from leakhunt.capture.arch import processor, x86_64
+from leakhunt.capture.arch.thread import GENERAL_REGISTERS
 
 SYSTEM_CALL_STOP = signal.SIGTRAP | 0x80
 INTERRUPT_STOP = signal.SIGTRAP | 128 << 8
@@ -25,9 +26,9 @@ _libc.ptrace.restype = ctypes.c_long
 
 
 class Request(IntEnum):
+    PEEK = 2
     CONTINUE = 7
-    GET_REGISTERS = 12
-    SET_REGISTERS = 13
+    STEP = 9
     DETACH = 17
     SYSTEM_CALL = 24
     GET_SIGNAL_INFO = 0x4202
@@ -100,21 +101,41 @@ class Tracee:
 
     def let_go(self, stop: int) -> None:
         """`stop` is what `wait` returned. If that is a signal, the thread gets it now."""
-        self.request(Request.DETACH, data=stop if stop < signal.NSIG else 0)
+        # Detaching would cancel the step. The kernel keeps it when it lets go, as the tracer's thread ends.
+        if not self._is_stepping():
+            self.request(Request.DETACH, data=stop if stop < signal.NSIG else 0)
+
+    def go_on(self, signal_number: int = 0) -> None:
+        """Linux steps a thread over a watchpoint that has fired early, and only then switches its watchpoints back on.
+
+        A plain continuation would cancel that step, and leave them off for good. A request for a step keeps it, and
+        Linux takes the step for its own: no SIGTRAP follows, which could outlive the tracer.
+        """
+        self.request(Request.STEP if self._is_stepping() else Request.CONTINUE, data=signal_number)
+
+    def _is_stepping(self) -> bool:
+        return processor.WATCHPOINTS_FIRE_EARLY and self.registers.is_stepping
+
+    def peek(self, address: int) -> int:
+        ctypes.set_errno(0)
+        word = int(_libc.ptrace(Request.PEEK, self.thread, address, 0))
+        return 0 if ctypes.get_errno() else word % 2**64
+
+    def register_set(self, note: int, size: int) -> bytes:
+        return self._transfer(Request.GET_REGISTER_SET, note, bytes(size)).ljust(size, b"\0")
 
     @property
     def registers(self) -> processor.Registers:
-        registers = processor.Registers()
-        self.request(Request.GET_REGISTERS, data=ctypes.addressof(registers))
-        return registers
+        return processor.Registers.of(self)
 
     @registers.setter
     def registers(self, registers: processor.Registers) -> None:
-        self.request(Request.SET_REGISTERS, data=ctypes.addressof(registers))
+        self._transfer(Request.SET_REGISTER_SET, GENERAL_REGISTERS, registers.general)
 
     @property
     def extended_state(self) -> bytes:
-        return self._transfer_state(Request.GET_REGISTER_SET, bytes(processor.EXTENDED_STATE_LIMIT))
+        """Only a borrowed thread needs it."""
+        return self._transfer_state(Request.GET_REGISTER_SET, bytes(x86_64.EXTENDED_STATE_LIMIT))
 
     @extended_state.setter
     def extended_state(self, state: bytes) -> None:
@@ -122,13 +143,13 @@ class Tracee:
 
     def _transfer_state(self, request: Request, state: bytes) -> bytes:
         try:
-            return self._transfer(request, processor.EXTENDED_STATE_NOTE, state)
+            return self._transfer(request, x86_64.EXTENDED_STATE_NOTE, state)
         except OSError as error:
             if error.errno != errno.ENODEV:
                 raise
         # This processor has only the basic state.
-        basic = self._transfer(request, processor.BASIC_STATE_NOTE, state[: processor.BASIC_STATE_SIZE])
-        return basic + processor.EMPTY_STATE_HEADER
+        basic = self._transfer(request, x86_64.BASIC_STATE_NOTE, state[: x86_64.BASIC_STATE_SIZE])
+        return basic + x86_64.EMPTY_STATE_HEADER
 
     def _transfer(self, request: Request, note: int, state: bytes) -> bytes:
         buffer = ctypes.create_string_buffer(state, len(state))

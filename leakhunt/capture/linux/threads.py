@@ -1,6 +1,5 @@
 """Where a thread is, from its registers or from what /proc tells of one that does not run."""
 
-import errno
 from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
@@ -28,11 +27,8 @@ class Activity(NamedTuple):
 
 
 def position_from(registers: processor.Registers) -> Position:
-    is_in_call = registers.system_call != processor.NO_SYSTEM_CALL
-    was_waiting = is_in_call and registers.result in (*processor.RESTART_RESULTS, -errno.EINTR)
-    waits_in = registers.system_call if was_waiting else None
     words = [word % 2**64 for word in registers.numbered]
-    return Position(registers.instruction, registers.stack, words, waits_in, registers.thread_pointer)
+    return Position(registers.instruction, registers.stack, words, registers.waits_in, registers.thread_pointer)
 
 
 def position_at_rest(pid: int, thread: int) -> Position | None:

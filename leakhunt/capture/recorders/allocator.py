@@ -7,6 +7,7 @@ import tempfile
 from array import array
 from pathlib import Path
 
+from leakhunt.capture.arch import PROCESSOR_NAMES
 from leakhunt.errors import LeakhuntError
 from leakhunt.model.pymalloc import AllocatorTrace, geometry_for, parse_debugmallocstats
 
@@ -32,7 +33,7 @@ def record(python: str | Path, seed: int = 0, calls: int = 1_000_000) -> Allocat
     if not 0 < calls <= MAX_CALLS:
         raise LeakhuntError(f"Cannot record {calls:,} allocator calls.", f"Ask for 1 to {MAX_CALLS:,}.")
     if not LIBRARY.exists():
-        raise LeakhuntError("This leakhunt was built without its recorder.", "Install it on x86-64 Linux.")
+        raise LeakhuntError("This leakhunt was built without its recorder.", f"Install it on {PROCESSOR_NAMES} Linux.")
     executable, version = _identify(python)
     with tempfile.TemporaryFile() as output, LIBRARY.open("rb") as library:
         # By descriptor, because LD_PRELOAD cannot spell a path that has a space or a colon in it.

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import psutil
 
+from leakhunt.capture.arch import PROCESSOR_NAMES
 from leakhunt.capture.cpython.layouts import Layout, layout_for, supported_range
 from leakhunt.capture.recorders.collector import generation_offsets
 from leakhunt.capture.recorders.collector_trace import CollectorLayout, Ending, Recording, TimedRun, read_trace
@@ -48,7 +49,7 @@ class Launch:
 def record(launch: Launch, limit: int) -> Recording:
     """After `limit` events the recording ends and the program goes on."""
     if not LIBRARY.exists():
-        raise LeakhuntError("This installation has no recorder.", "tune needs Linux on x86-64.")
+        raise LeakhuntError("This installation has no recorder.", f"tune needs Linux on {PROCESSOR_NAMES}.")
     with tempfile.TemporaryDirectory(prefix="leakhunt-") as directory:
         notes, ending = _run(launch, Path(directory), {"record": (str(LIBRARY), limit)})
         if not (path := Path(directory, "trace")).exists() or not path.stat().st_size:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from leakhunt.capture.arch import processor
 from leakhunt.capture.cpython.interpreter import Interpreter
 
 IMAGE = Path(__file__).with_name("stub.bin")
@@ -29,6 +30,8 @@ def stub_for(interpreter: Interpreter, find: Callable[[str], int]) -> Stub:
         *map(find, always),
         *(find(name) if interpreter.is_free_threaded else 0 for name in free_threaded),
         *(interpreter.layout[name] for name in fields),
+        processor.PAGE_SIZE,
+        processor.END_OF_MEMORY,
     ]
     struct.pack_into(f"<{len(words)}q", code, imports, *words)
     return Stub(bytes(code), launch, run_helper, fault_limit, size)

@@ -17,7 +17,9 @@ from leakhunt.heap.snapshot import Array, Collector
 
 COLUMN_NAMES = list(SENT)
 HEADER_SIZE = ctypes.sizeof(ChunkHeader)
-HUGE_PAGE = processor.HUGE_PAGE_SIZE
+HUGE_PAGE = 2 << 20
+# With larger pages, a huge one is 32 MB or more, and most columns would fill only a little of it.
+WANTS_HUGE_PAGES = processor.HUGE_PAGE_SIZE == HUGE_PAGE
 
 
 class Buffer:
@@ -30,8 +32,9 @@ class Buffer:
     def _grow_to(self, size: int) -> None:
         while size > len(self._memory):
             self._memory.resize(4 * len(self._memory))
-            with suppress(OSError):
-                self._memory.madvise(mmap.MADV_HUGEPAGE)
+            if WANTS_HUGE_PAGES:
+                with suppress(OSError):
+                    self._memory.madvise(mmap.MADV_HUGEPAGE)
 
     def touch_ahead(self) -> bool:
         """Has the kernel clear a page that will soon be needed, if this is a large column that has none ready."""

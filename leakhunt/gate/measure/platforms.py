@@ -2,10 +2,10 @@
 
 import sys
 
-from leakhunt.capture.arch import can_capture
+from leakhunt.capture.arch import PROCESSOR_NAMES, can_capture
 from leakhunt.errors import LeakhuntError
 
-NEEDS = "64-bit CPython on Linux x86-64"
+NEEDS = f"64-bit CPython on Linux {PROCESSOR_NAMES}"
 
 
 def can_check() -> bool:

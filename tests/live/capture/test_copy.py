@@ -256,14 +256,15 @@ def test_reserved_address_space_adds_nothing_to_the_pause(start, each_way_to_fin
 
 
 def test_scan_finds_each_page_among_holes_and_keeps_to_its_deadline(each_way_to_find_holes):
+    page = mmap.PAGESIZE
     with mmap.mmap(-1, 2 << 30, mmap.MAP_PRIVATE) as memory:
         memory.madvise(mmap.MADV_NOHUGEPAGE)
-        offsets = [*range(0, 3 * procfs.RUNS_PER_SCAN * 8192, 8192), 1 << 30, len(memory) - 4096]
+        offsets = [*range(0, 3 * procfs.RUNS_PER_SCAN * 2 * page, 2 * page), 1 << 30, len(memory) - page]
         for offset in offsets:
             memory[offset] = 1
         address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
         mappings = [procfs.Mapping(address, address + len(memory), "rw-p", 0, 0, "")]
-        assert (joined(*private_pages(os.getpid(), mappings)) - address).tolist() == [[at, at + 4096] for at in offsets]
+        assert (joined(*private_pages(os.getpid(), mappings)) - address).tolist() == [[at, at + page] for at in offsets]
         with pytest.raises(TimeoutError):
             private_pages(os.getpid(), mappings, time.monotonic())
 

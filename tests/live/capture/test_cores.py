@@ -18,10 +18,11 @@ from attaching import CONTROLLED, build_meddling, gcore, python_graph, wait_unti
 from harness import Target, leakhunt, leakhunt_json
 from other_tools import program
 
+from leakhunt.capture.arch import PROCESSORS, processor
 from leakhunt.capture.attach import take_snapshot
 from leakhunt.capture.copy import core as reading
 from leakhunt.capture.copy import unpacking
-from leakhunt.capture.copy.core_file import parse_core
+from leakhunt.capture.copy.core_file import AT_PAGESZ, parse_core
 from leakhunt.capture.files import snapshot_in
 from leakhunt.capture.linux import procfs
 from leakhunt.errors import LeakhuntError
@@ -188,6 +189,15 @@ def test_other_files_and_programs_are_refused(start, tmp_path):
     assert "not the core of a running CPython" in problem_with(
         gcore(start("sh", "-c", "echo ready; read a").pid, tmp_path)
     )
+
+
+def test_core_of_another_processor_or_size_of_page_is_refused_by_name(core, tmp_path):
+    whole, other = core.read_bytes(), next(each for each in PROCESSORS if each is not processor)
+    (path := tmp_path / "foreign").write_bytes(whole[:18] + struct.pack("<H", other.ELF_MACHINE) + whole[20:])
+    assert f"The core is from {other.MACHINE}, and this machine has {processor.MACHINE}" in problem_with(path)
+    size, larger = (struct.pack("<QQ", AT_PAGESZ, each) for each in (processor.PAGE_SIZE, 256 << 10))
+    path.write_bytes(whole.replace(size, larger))
+    assert "a kernel with pages of 256 kB" in problem_with(path)
 
 
 def test_damaged_cores_are_read_or_refused(core, tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ import psutil
 import pytest
 from attaching import CONTROLLED, allowing, assert_carries_on, wait_until
 
-from leakhunt.capture.arch.x86_64 import END_OF_MEMORY
+from leakhunt.capture.arch import processor
 from leakhunt.capture.clone import stub
 from leakhunt.capture.clone.access import reach
 from leakhunt.capture.cpython.interpreter import find_interpreter
@@ -60,7 +60,9 @@ def test_clone_offers_itself_to_the_oom_killer(start):
     target = start(sys.executable, CONTROLLED)
     with unattended_clone(target, is_tight=True) as clone:
         assert procfs.read(clone, "oom_score_adj") == "1000\n"
-        assert highest_mapping(clone).permissions == "rw-s" or highest_mapping(target.pid).end == END_OF_MEMORY
+        assert (
+            highest_mapping(clone).permissions == "rw-s" or highest_mapping(target.pid).end == processor.END_OF_MEMORY
+        )
         os.kill(clone, signal.SIGALRM)
     assert highest_mapping(target.pid).permissions != "rw-s"
 

@@ -9,24 +9,15 @@ import time
 import pytest
 from attaching import SOAK, confined, wait_until
 from harness import QUICKLY, TARGETS, leakhunt, leakhunt_json, line_marked
+from watching import is_traced, suspects_in
 
-from leakhunt.capture.attach import take_snapshot
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.watch.watcher import budget
 from leakhunt.capture.watch.watchpoints import Watchpoints
-from leakhunt.diagnose.verdict import Investigation, unchecked_findings
-from leakhunt.hunt.watching import suspect_of
-
-
-def is_traced(pid):
-    return procfs.status(pid)["TracerPid"] != "0"
 
 
 def start_watching(watchpoints, pid):
-    investigation = Investigation()
-    while len((history := investigation.add(take_snapshot(pid))).censuses) < 3 or not unchecked_findings(history):
-        time.sleep(0.2)
-    watchpoints.start(history.heap, [suspect_of(history, unchecked_findings(history)[0])])
+    watchpoints.start(*suspects_in(pid))
 
 
 @pytest.fixture

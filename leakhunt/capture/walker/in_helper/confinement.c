@@ -57,12 +57,13 @@ static bool forbid_system_calls(void) {
         /* Shared memory does not count as the helper's own, so it would escape the bound on that. */
         LOAD(nr), IF_EQUAL(__NR_mmap, 3), LOAD(args[3]), BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, MAP_SHARED, 0, 1),
         RETURN(SECCOMP_RET_ERRNO | EPERM),
-        RULES_FOR_ANY_CODE, ALLOW(rt_sigreturn), ALLOW(alarm), ALLOW(mincore), ALLOW(clock_gettime),
+        RULES_FOR_ANY_CODE, ALLOW(rt_sigreturn), ALLOW_NUMBER(ALARM_CALL), ALLOW(mincore), ALLOW(clock_gettime),
         ALLOW_IF(read, 0, JOB_READER), ALLOW_IF(write, 0, DATA_WRITER),
         IF_EQUAL(__NR_brk, 1), RETURN(SECCOMP_RET_TRAP),
         /* A helper that will make no experiments, as one with a core never does, stops reading here. */
         BPF_JUMP(BPF_JMP | BPF_JA, job.stays_for_experiments, 0, 0), RETURN(SECCOMP_RET_ERRNO | EPERM),
-        ALLOW_IF(clone, 0, 0), ALLOW(wait4), ALLOW(poll), ALLOW(pipe2), ALLOW(close), ALLOW_IF(read, 0, SPARE_READER),
+        ALLOW_IF(clone, 0, 0), ALLOW(wait4), ALLOW_NUMBER(POLL_CALL), ALLOW(pipe2), ALLOW(close),
+        ALLOW_IF(read, 0, SPARE_READER),
         /* A fork may ask to be killed with the helper, and cannot take that back. */
         IF_EQUAL(__NR_prctl, 5), LOAD(args[0]), IF_EQUAL(PR_SET_PDEATHSIG, 3), LOAD(args[1]), IF_EQUAL(SIGKILL, 1),
         RETURN(SECCOMP_RET_ALLOW),

@@ -68,7 +68,7 @@ static void fill(const struct span *span) {
     for (address at = span->start; at < span->end;) {
         long got = read_from(at, span);
         if (got <= 0) __atomic_fetch_add(&report.unread_bytes, PAGE_SIZE, __ATOMIC_RELAXED);
-        at += got > 0 ? got : PAGE_SIZE;
+        at += got > 0 ? (size_t)got : PAGE_SIZE;
     }
 }
 

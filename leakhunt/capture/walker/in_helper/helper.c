@@ -48,7 +48,7 @@ void run_helper(const struct home *given) {
     receive_job();
     set_thread_pointer(usable_thread_pointer());
     if (!shut_in()) give_up(OUTCOME_NO_SANDBOX);
-    system_call(alarm, PATIENCE_SECONDS);
+    set_alarm(PATIENCE_SECONDS);
     if (job.requires_running && !target.Py_IsInitialized()) give_up(OUTCOME_NOT_RUNNING);
     take_place_of_thread();
     do_job(0);

@@ -7,7 +7,7 @@ struct gil {
     volatile address holder;
     volatile int is_locked;
     volatile uint64_t switches;
-    char released[48], mutex[40], switched[48], switch_mutex[40];
+    char released[48], mutex[MUTEX_SIZE], switched[48], switch_mutex[MUTEX_SIZE];
 };
 
 #define DROP_REQUEST_BIT 1ul

@@ -10,10 +10,10 @@ SECTIONS {
         QUAD(0)
     }
     /* Globals are read-only zeroes in the target. Only the clone makes its copy of them writable. */
-    . = ALIGN(4096);
+    . = ALIGN(CONSTANT(MAXPAGESIZE));
     globals_start = .;
     .bss (NOLOAD) : { *(.bss .bss.* COMMON) }
-    . = ALIGN(4096);
+    . = ALIGN(CONSTANT(MAXPAGESIZE));
     globals_end = .;
     .data : { *(.data .data.* .got .got.*) }
     ASSERT(SIZEOF(.data) == 0, "the stub can have no initialised globals and no tables of pointers")

@@ -23,7 +23,9 @@ static void *scratch_malloc(void *context __attribute__((unused)), size_t size) 
 static void *refuse(void) { return NULL; }
 
 void replace_allocator(address unused __attribute__((unused))) {
-    struct allocator pretence = {NULL, scratch_malloc, refuse, refuse, (void *)refuse};
+    /* From constants alone, a compiler may make a table of pointers, which the stub cannot have. */
+    void *volatile give = scratch_malloc, *volatile deny = refuse;
+    struct allocator pretence = {NULL, give, deny, deny, deny};
     target.PyMem_GetAllocator(DOMAIN_OBJECT, &real_allocator);
     target.PyMem_SetAllocator(DOMAIN_OBJECT, &pretence);
 }

@@ -7,11 +7,10 @@
 
 /* A label packs an edge's kind, its flags and the address of its name. */
 typedef uint64_t label;
-#define FLAGS_SHIFT 48
-#define KIND_SHIFT 51
 #define NAME_IS_C_STRING (1ul << ADDRESS_BITS)
 #define NAME_MASK (NAME_IS_C_STRING - 1)
-_Static_assert(ADDRESS_BITS < FLAGS_SHIFT, "the address of a name must fit below the flags");
+#define FLAGS_SHIFT (ADDRESS_BITS + 1)
+#define KIND_SHIFT (FLAGS_SHIFT + 3)
 
 static inline label unnamed(enum edge_kind kind) { return (label)kind << KIND_SHIFT; }
 static inline label named(enum edge_kind kind, address str) { return unnamed(kind) | str; }

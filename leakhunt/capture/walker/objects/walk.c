@@ -65,10 +65,13 @@ static bool points_into_heap(address start, int64_t size) {
     return false;
 }
 
+/* Looking through a longer one for pointers is left to the walk, which passes over pages that are not resident. */
+#define LONGEST_BYTES_SCANNED 8192
+
 /* A bytes object is a leaf unless it may hold a pointer. */
 static bool is_leaf(address object, const struct plan *plan) {
     if (plan->form != FORM_BYTES) return plan->is_leaf;
-    return plan->is_leaf && length_of(object) <= 2 * PAGE_SIZE &&
+    return plan->is_leaf && length_of(object) <= LONGEST_BYTES_SCANNED &&
            !points_into_heap(object + L.bytes_data, length_of(object));
 }
 

@@ -220,7 +220,7 @@ static bool wait_for(long fork) {
     int status = 1;
     struct pollfd requests = {JOB_READER, POLLIN, 0};
     while (system_call(wait4, fork, &status, WNOHANG | __WCLONE) == 0) {
-        if (system_call(poll, &requests, 1, POLL_MILLISECONDS) == 0) continue;
+        if (poll_one(&requests, POLL_MILLISECONDS) == 0) continue;
         system_call(kill, fork, SIGKILL);
         system_call(wait4, fork, NULL, __WCLONE);
         end_clone(0);
@@ -232,7 +232,7 @@ static bool wait_for(long fork) {
 static void end_with_helper(void) {
     struct pollfd requests = {JOB_READER, POLLIN, 0};
     system_call(prctl, PR_SET_PDEATHSIG, SIGKILL);
-    if (system_call(poll, &requests, 1, 0) > 0) end_clone(1);
+    if (poll_one(&requests, 0) > 0) end_clone(1);
 }
 
 void serve_experiments(address thread) {
@@ -241,11 +241,11 @@ void serve_experiments(address thread) {
     for (;;) {
         receive(&request, sizeof request);
         receive(details = allocate(request.size), request.size);
-        system_call(alarm, 0);
+        set_alarm(0);
         long fork = system_call(clone, 0);
         if (fork == 0) {
             if (job.thread_state) end_with_helper(); /* a clone outlives leakhunt, and kills its fork itself */
-            system_call(alarm, EXPERIMENT_SECONDS);
+            set_alarm(EXPERIMENT_SECONDS);
             bool answered = guarded(answer, thread);
             flush(COLUMN_ANSWER);
             end_clone(!answered);

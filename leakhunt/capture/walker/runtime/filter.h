@@ -12,7 +12,8 @@ enum { EPERM = 1, FUTEX_COMMAND = 0x7f };
 #define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
 #define IF_EQUAL(value, skip_otherwise) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, skip_otherwise)
 #define RETURN(action) BPF_STMT(BPF_RET | BPF_K, action)
-#define ALLOW(name) IF_EQUAL(__NR_##name, 1), RETURN(SECCOMP_RET_ALLOW)
+#define ALLOW_NUMBER(number) IF_EQUAL(number, 1), RETURN(SECCOMP_RET_ALLOW)
+#define ALLOW(name) ALLOW_NUMBER(__NR_##name)
 #define ALLOW_IF(name, argument, value) \
     IF_EQUAL(__NR_##name, 3), LOAD(args[argument]), IF_EQUAL(value, 1), RETURN(SECCOMP_RET_ALLOW), LOAD(nr)
 

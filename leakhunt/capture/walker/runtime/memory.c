@@ -5,6 +5,7 @@
 #include "ending.h"
 
 #define SLAB_SIZE (64 << 10)
+#define FIRST_TABLE_CAPACITY 4096
 
 uint8_t **regions;
 static char *slab;
@@ -67,7 +68,7 @@ void vector_grow(struct vector *vector) {
 
 static void table_grow(struct table *table) {
     struct table old = *table;
-    table->capacity = old.capacity ? 2 * old.capacity : PAGE_SIZE;
+    table->capacity = old.capacity ? 2 * old.capacity : FIRST_TABLE_CAPACITY;
     table->entries = map_pages(table->capacity * sizeof *table->entries);
     for (size_t i = 0; i < old.capacity; i++)
         if (old.entries[i].key) *table_slot(table, old.entries[i].key) = old.entries[i];

@@ -19,7 +19,7 @@ void flush(enum column column) {
         done += written;
     }
     chunk->header.size = 0;
-    system_call(alarm, PATIENCE_SECONDS);
+    set_alarm(PATIENCE_SECONDS);
 }
 
 void put_bytes(enum column column, address start, size_t count) {

@@ -7,7 +7,7 @@
 #include "output.h"
 #include "roots/roots.h"
 
-enum { SIG_SETMASK = 2, RLIMIT_NOFILE = 7 };
+enum { SIG_SETMASK = 2, RLIMIT_NOFILE = 7, SA_RESTORER = 0x04000000 };
 
 extern char globals_start[], globals_end[];
 struct layout layout;
@@ -21,13 +21,9 @@ bool guarded(void (*work)(address), address argument) {
     void *here[5];
     void **outer = way_back;
     way_back = here;
-    if (__builtin_setjmp(here)) {
-        way_back = outer;
-        return false;
-    }
-    work(argument);
+    bool has_returned = call_with_way_back(here, work, argument);
     way_back = outer;
-    return true;
+    return has_returned;
 }
 
 void despite_damage(void (*work)(address), address argument) {
@@ -37,16 +33,22 @@ void despite_damage(void (*work)(address), address argument) {
 
 void on_fault(int signal) {
     if (!way_back) end_clone(signal);
-    __builtin_longjmp(way_back, 1);
+    take_way_back(way_back);
 }
 
 void handle(int signal, void (*handler)(int), unsigned long flags) {
-    struct signal_action action = {handler, flags | SIGNAL_HAS_RESTORER, return_from_handler, 0};
+    /* This is the kernel's own struct, which is not libc's. */
+    struct {
+        void (*handler)(int);
+        unsigned long flags;
+        void *restorer;
+        unsigned long mask;
+    } action = {handler, flags | SA_RESTORER, signal_restorer(), 0};
     system_call(rt_sigaction, signal, &action, NULL, sizeof action.mask);
 }
 
 void take_over_signals(void) {
-    const int faults[] = {SIGILL, SIGBUS, SIGFPE, SIGSEGV, SIGSYS};
+    const int faults[] = {SIGILL, SIGTRAP, SIGBUS, SIGFPE, SIGSEGV, SIGSYS};
     unsigned long blocked = ~(1ul << (SIGALRM - 1));
     handle(SIGALRM, end_clone, 0);
     for (size_t i = 0; i < COUNT(faults); i++) {
@@ -118,8 +120,8 @@ static bool forbid_system_calls(void) {
     struct sock_filter rules[] = {
         RULES_FOR_ANY_CODE, ALLOW(brk),
         LOAD(args[5]), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SANDBOX_KEY, 1, 0), RETURN(SECCOMP_RET_ERRNO | EPERM),
-        LOAD(nr), ALLOW(read), ALLOW(write), ALLOW(alarm), ALLOW(mincore), ALLOW(clone), ALLOW(wait4), ALLOW(poll),
-        ALLOW(kill), ALLOW(pipe2), ALLOW(close), RETURN(SECCOMP_RET_ERRNO | EPERM),
+        LOAD(nr), ALLOW(read), ALLOW(write), ALLOW_NUMBER(ALARM_CALL), ALLOW(mincore), ALLOW(clone), ALLOW(wait4),
+        ALLOW_NUMBER(POLL_CALL), ALLOW(kill), ALLOW(pipe2), ALLOW(close), RETURN(SECCOMP_RET_ERRNO | EPERM),
     };
     return install_filter(rules, COUNT(rules));
 }
@@ -138,15 +140,15 @@ void run_clone(char *name, address pause, bool is_tight) {
     open_output();
     PUT(COLUMN_PAUSE_ADDRESS, pause);
     flush(COLUMN_PAUSE_ADDRESS);
-    system_call(alarm, GREETING_PATIENCE_SECONDS);
+    set_alarm(GREETING_PATIENCE_SECONDS);
     /* The new name tells leakhunt that the descriptors are now the pipes, and no longer the target's. */
     name[8] = '=';
     system_call(prctl, PR_SET_NAME, name);
 
     wait_for_leakhunt();
-    system_call(alarm, PATIENCE_SECONDS);
+    set_alarm(PATIENCE_SECONDS);
     receive_job();
-    system_call(alarm, PATIENCE_SECONDS);
+    set_alarm(PATIENCE_SECONDS);
     /* A core dump would hold every secret of the target. */
     system_call(prctl, PR_SET_DUMPABLE, 0);
     if (!protect_shared_mappings() || !forbid_system_calls()) give_up(OUTCOME_NO_SANDBOX);

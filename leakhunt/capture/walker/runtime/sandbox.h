@@ -4,7 +4,8 @@
 
 #define STANDARD_ERROR 2
 
-enum { SIGILL = 4, SIGBUS = 7, SIGFPE = 8, SIGKILL = 9, SIGSEGV = 11, SIGSYS = 31, SA_NODEFER = 0x40000000 };
+enum { SIGILL = 4, SIGTRAP = 5, SIGBUS = 7, SIGFPE = 8, SIGKILL = 9, SIGSEGV = 11, SIGSYS = 31 };
+enum { SA_NODEFER = 0x40000000 };
 
 /* How long the clone may wait to be found, and then go without reading or writing, before its alarm ends it. */
 #define GREETING_PATIENCE_SECONDS 3

@@ -84,6 +84,7 @@ struct imports {
 #define DECLARE(name) int64_t name;
     IMPORTED_FIELDS(DECLARE)
 #undef DECLARE
+    uint64_t page_size, end_of_memory; /* use PAGE_SIZE and END_OF_MEMORY, which are constants where they can be */
 };
 extern const struct imports target;
 

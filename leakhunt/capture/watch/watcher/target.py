@@ -42,7 +42,7 @@ class Target:
         return self.word(obj + self.interpreter.layout["object_type"])
 
     def python_stack(self, registers: processor.Registers) -> PythonStack:
-        return self._reader.read(registers.thread_pointer)
+        return self._reader.read(registers.thread_pointer - self.interpreter.thread_pointer_offset)
 
     def stacks(self, registers: processor.Registers, is_brief: bool = False) -> Stacks:
         copy = self._memory.read_up_to(registers.stack, BRIEF_COPY if is_brief else STACK_COPIED)

@@ -20,6 +20,7 @@ from leakhunt.capture.watch.watcher.budget import PER_SILENT_HIT, Budget
 from leakhunt.capture.watch.watcher.children import has_children
 from leakhunt.capture.watch.watcher.dead_man import DeadMansSwitch
 from leakhunt.capture.watch.watcher.probe import Probe
+from leakhunt.capture.watch.watcher.thread_points import CannotFollow, ThreadPoints
 from leakhunt.capture.watch.watcher.threads import threads_to_watch
 
 # In seconds. A thread has one tracer at a time, and another leakhunt waits a second for its turn.
@@ -36,7 +37,7 @@ class Window:
     def __init__(self, pid: int, probe: Probe, signal_number: int, budget: Budget, switch: DeadMansSwitch) -> None:
         self._pid, self._probe, self._signal, self._budget, self._switch = pid, probe, signal_number, budget, switch
         self._tracees: dict[int, Tracee] = {}
-        self._descriptors: dict[int, list[int]] = {}  # for each thread, in the order of the points
+        self._points: dict[int, ThreadPoints] = {}
         self._files = ExitStack()
         self._is_over, self._ends_at_a_fork = False, False
         self._hits_paid_for = 0
@@ -64,7 +65,7 @@ class Window:
         self._switch.press()
         failures += filter(None, (_failure(self._seize, thread) for thread in threads))
         # Another leakhunt may have its turn.
-        if failures and not (self._descriptors and (self._tracees or _has_a_tracer(self._pid))):
+        if failures and not (self._points and (self._tracees or _has_a_tracer(self._pid))):
             raise failures[0]
         if self._ends_at_a_fork and has_children(self._pid):  # it has forked just now
             return
@@ -79,11 +80,7 @@ class Window:
             perf.switch_watchpoints(is_on=False)
 
     def _set_watchpoints(self, thread: int) -> None:
-        descriptors = []
-        for point in self._probe.points:
-            descriptors.append(perf.open_watchpoint(thread, point, self._signal))
-            self._files.callback(os.close, descriptors[-1])
-        self._descriptors[thread] = descriptors
+        self._points[thread] = ThreadPoints(thread, self._probe.points, self._signal, self._files)
 
     def _seize(self, thread: int) -> None:
         self._tracees[thread] = Tracee(thread, TRACE_CLONES | TRACE_FORKS * self._ends_at_a_fork)
@@ -111,7 +108,7 @@ class Window:
 
     def _pay_for_silent_hits(self) -> None:
         """A thread that has blocked the signal does not stop at a hit, but each one still costs it a trap."""
-        hits = sum(perf.count_hits(each) for descriptors in self._descriptors.values() for each in descriptors)
+        hits = sum(perf.count_hits(each) for points in self._points.values() for each in points.descriptors)
         self._budget.spend(max(hits - self._hits_paid_for, 0) * PER_SILENT_HIT)
         self._hits_paid_for = max(hits, self._hits_paid_for)
 
@@ -131,13 +128,13 @@ class Window:
         elif thread not in self._tracees:
             self._welcome(thread)
         elif reason in (STARTS_A_THREAD, NEW_THREAD):
-            self._tracees[thread].request(Request.CONTINUE)
+            self._tracees[thread].go_on()
         elif reason >= signal.NSIG:  # it forks, or it has been stopped and stays so when the kernel lets go of it
             self._is_over = True
         elif reason == self._signal:
             self._answer_signal(self._tracees[thread])
         else:
-            self._tracees[thread].request(Request.CONTINUE, data=reason)
+            self._tracees[thread].go_on(reason)
 
     def _welcome(self, thread: int) -> None:
         """A new thread waits at its first instruction, as does a new process, which ends the window."""
@@ -147,23 +144,24 @@ class Window:
         tracee = self._tracees[thread] = Tracee(thread, options=None)
         if not _failure(self._set_watchpoints, thread):
             perf.switch_watchpoints(is_on=True)
-        tracee.request(Request.CONTINUE)
+        tracee.go_on()
 
     def _answer_signal(self, tracee: Tracee) -> None:
         info = ctypes.create_string_buffer(SIGNAL_INFO_SIZE)
         tracee.request(Request.GET_SIGNAL_INFO, data=ctypes.addressof(info))
         source, descriptor = SIGNAL_INFO.unpack_from(info)
-        descriptors = self._descriptors.get(tracee.thread, [])
-        is_hit = source == FROM_DESCRIPTOR and descriptor in descriptors
+        points = self._points.get(tracee.thread)
+        if not (points and source == FROM_DESCRIPTOR and descriptor in points.descriptors):
+            tracee.go_on(self._signal)
+            return
+        self._hits_paid_for += 1
         try:
-            if not is_hit:
-                return
-            self._hits_paid_for += 1
-            moves = self._probe.note_hit(tracee.thread, descriptors.index(descriptor), tracee.registers)
-            for number, point in (moves or {}).items():
-                perf.move_watchpoint(descriptors[number], point)
+            points.answer_hit(tracee, descriptor, self._probe)
+        except CannotFollow:
+            self._is_over = True
         finally:
-            tracee.request(Request.CONTINUE, data=0 if is_hit else self._signal)
+            if not self._is_over:
+                tracee.go_on()
 
 
 def _failure(act: Callable[[int], None], thread: int) -> OSError | None:

@@ -3,12 +3,13 @@
 
 #ifdef __linux__
 #include <sys/mman.h>
+#include <unistd.h>
 #endif
 
 void *allocate_zeroed(size_t count, size_t size) {
     char *memory = calloc(count + 1, size);
 #ifdef MADV_HUGEPAGE
-    size_t page = 4096, skipped = -(uintptr_t)memory % page;
+    size_t page = sysconf(_SC_PAGESIZE), skipped = -(uintptr_t)memory % page;
     if (memory && count * size > 4 << 20)
         madvise(memory + skipped, (count * size - skipped) / page * page, MADV_HUGEPAGE);
 #endif
