@@ -30,11 +30,16 @@ unpack_debian() {
     mv "$root.part" "$root"
 }
 
+# Into the new folder $1. It takes no folder as a whole, since a build for this machine may be writing to them.
+copy_sources() {
+    mkdir "$1"
+    find "${@:2}" -ignore_readdir_race \( -name __pycache__ -o -name node_modules \) -prune \
+        -o -type f ! -name '*.so' ! -name '*.bin' -exec cp --parents --target-directory "$1" {} +
+}
+
 # It builds in a copy, so that the two processors' files never mix.
 build_wheel() {
-    mkdir "$work/source"
-    cp -r leakhunt plugins setup.py pyproject.toml README.md "$work/source"
-    find "$work/source" \( -name '*.so' -o -name '*.bin' \) -delete
+    copy_sources "$work/source" leakhunt plugins setup.py pyproject.toml README.md
     /usr/bin/python3 -m venv "$work/venv"
     CC=aarch64-linux-gnu-gcc _PYTHON_HOST_PLATFORM=linux-aarch64 LEAKHUNT_WERROR=1 \
         "$work/venv/bin/pip" wheel -q --no-deps --wheel-dir "$work" "$work/source"
@@ -47,8 +52,7 @@ install_leakhunt() {
     rm -rf "$site" "$root/project"
     "$work/venv/bin/pip" install -q --no-compile --target "$site" --python-version "${python#python}" --only-binary :all: \
         --platform={linux,manylinux2014,manylinux_2_28}_aarch64 "$work"/*.whl "$@"
-    mkdir "$root/project"
-    tar --create --exclude={node_modules,__pycache__} tests fixtures benchmarks tools pyproject.toml | tar --extract -C "$root/project"
+    copy_sources "$root/project" tests fixtures benchmarks tools pyproject.toml
     # Bytecode is the same on any processor, and the guest would take ten times as long to make it.
     if [[ -x /usr/bin/$python ]]; then
         "/usr/bin/$python" -m compileall -qq -j0 -x '/tests?/' -s "$root" -p / "$root/usr/lib/$python" "$site"

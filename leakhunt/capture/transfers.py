@@ -96,7 +96,7 @@ def finish_writes(writers: list[Tracee]) -> None:
 
 
 def _write_rest(tracee: Tracee) -> processor.Registers | None:
-    """Returns the registers as the stop left them, or None if the thread has been let go, as when a signal came first."""
+    """Returns the registers as the stop left them, or None if the thread has been let go, as after a signal."""
     cut = tracee.registers
     _, address, size, *_ = cut.system_call_arguments
     if (descriptor := _descriptor_written(tracee.thread, cut)) is None:
