@@ -16,7 +16,11 @@ class ProcessGone(LeakhuntError):
 
 
 class NotPython(LeakhuntError):
-    """The process has no running CPython in it, or not yet."""
+    """The process has no running CPython in it."""
+
+
+class NotStarted(NotPython):
+    """It may have one in a moment, or had one a moment ago."""
 
 
 class NotPermitted(LeakhuntError):

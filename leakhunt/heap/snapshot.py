@@ -72,6 +72,7 @@ class Process:
     app: list[str] = field(default_factory=list, hash=False)  # installed packages that are the user's own code
     method: str = "clone"  # how it was read: copy, clone, core, or dump for another runtime's
     doubt: str | None = None  # sentences on what may be wrong in the snapshot, or is missing from it
+    peak_rss: int = 0  # the highest that RSS has been, or 0 if that is not known
 
     @property
     def was_running(self) -> bool:
@@ -133,6 +134,7 @@ class Snapshot:
     modules: Array = table("object name_text file_text")
     slack: Array = table("object bytes")  # the part of its size that a buffer has not used yet
     bounds: Array = table("object length limit")  # of a deque, an lru_cache or an array; -1 is no limit
+    calls: Array = table("object offset")  # of a thread's frame: the byte of its bytecode that it has reached
     values: Array = table("object text")  # only with --values
     codes: Array = table(
         "object name_text qualname_text file_text first_line argument_count local_count free_count"

@@ -20,7 +20,7 @@ from leakhunt.capture.watch.start_up import wait_for_imports
 from leakhunt.capture.watch.watchpoints import Watchpoints
 from leakhunt.diagnose.kinds.survey import fastest_growing
 from leakhunt.diagnose.verdict import ENOUGH_SNAPSHOTS, Diagnosis, Investigation
-from leakhunt.errors import LeakhuntError, NotPython, ProcessGone
+from leakhunt.errors import LeakhuntError, NotPython, NotStarted, ProcessGone
 from leakhunt.files import require_writable
 from leakhunt.heap import file
 from leakhunt.hunt.installed import notes_on_app, record_app, record_packages
@@ -72,6 +72,7 @@ class Hunt:
         self._watchpoints = Watchpoints()
         self._watching = Watching(self._watchpoints, self._investigation.is_ignored)
         self._not_python: LeakhuntError = ProcessGone(family.root)
+        self._other_programs: set[int] = set()
         self._rests: dict[int, float] = {}
 
     def run(self) -> Diagnosis:
@@ -153,10 +154,7 @@ class Hunt:
                     )
                 )
             except (NotPython, ProcessGone) as error:
-                self._not_python = error if pid == self._family.root else self._not_python
-                # It is too late to see whether it was Python, but a forked worker has its master's name.
-                if name in {history.censuses[-1].process.name for history in self._investigation.histories.values()}:
-                    self._investigation.missed.add(pid)
+                self._pass_over(pid, name, error)
                 return
             except LeakhuntError as error:
                 self._investigation.failures[pid] = error
@@ -183,6 +181,17 @@ class Hunt:
         self._progress.round_done(
             due.title, history.censuses, fastest_growing(history, GROWERS_SHOWN) if shows_suspects else None
         )
+
+    def _pass_over(self, pid: int, name: str | None, error: LeakhuntError) -> None:
+        """Notes a worker that was missed. A launcher such as PyInstaller's has a worker's name, but is none."""
+        if pid == self._family.root:
+            self._not_python = error
+        if not isinstance(error, (NotStarted, ProcessGone)):
+            self._other_programs.add(pid)
+        # It is too late to see whether it was Python, but a forked worker has its master's name.
+        workers = {history.censuses[-1].process.name for history in self._investigation.histories.values()}
+        if name in workers and pid not in self._other_programs:
+            self._investigation.missed.add(pid)
 
     def _announce(self, sentence: str) -> None:
         """Only before the first long copy."""

@@ -4,6 +4,7 @@
 Arguments are commands to carry out first.
 """
 
+import contextlib
 import faulthandler
 import gc
 import mmap
@@ -416,6 +417,22 @@ def collect_for_ever():
     ready()
     while True:
         gc.collect()
+
+
+@command
+def stay_in_a_finalizer():
+    class Endless:
+        def __del__(self):
+            with contextlib.suppress(Enough):
+                ready()
+                while True:
+                    mistakes.copy()
+
+    cycle = Endless()
+    cycle.itself = cycle
+    del cycle
+    gc.collect()
+    raise Enough
 
 
 @command

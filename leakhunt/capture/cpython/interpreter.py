@@ -8,7 +8,7 @@ from leakhunt.capture.cpython.elf import Image, load_image
 from leakhunt.capture.cpython.layouts import ABSENT, Layout, layout_for, supported_range
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.procfs import Memory
-from leakhunt.errors import LeakhuntError, NotPython
+from leakhunt.errors import LeakhuntError, NotPython, NotStarted
 
 LIBC = re.compile(r"libc\.so|libc-\d|libpthread|ld-musl|libc\.musl")
 # What Py_GetVersion() leaves in its static buffer at start-up.
@@ -57,8 +57,15 @@ class Interpreter:
 
 
 def find_interpreter(pid: int, memory: Memory) -> Interpreter:
-    interpreter = identify_interpreter(pid, memory, procfs.mappings(pid), os.readlink(f"/proc/{pid}/exe"))
-    validate(interpreter)
+    mappings, executable = procfs.mappings(pid), os.readlink(f"/proc/{pid}/exe")
+    try:
+        interpreter = identify_interpreter(pid, memory, mappings, executable)
+        validate(interpreter)
+    except (OSError, LeakhuntError) as error:
+        # A library cannot be read while the loader is mapping it, nor can anything once the process has called exec.
+        if isinstance(error, OSError) or memory.is_gone():
+            raise not_started(pid) from error
+        raise
     return interpreter
 
 
@@ -78,8 +85,8 @@ def identify_interpreter(pid: int, memory: Memory, mappings: list[procfs.Mapping
     return Interpreter(pid, version, layout, python, libc, images.get(executable_path), memory)
 
 
-def not_started(pid: int) -> NotPython:
-    return NotPython(f"Python is starting or stopping in process {pid}.", "Try again when it is running.")
+def not_started(pid: int) -> NotStarted:
+    return NotStarted(f"Python is starting or stopping in process {pid}.", "Try again when it is running.")
 
 
 def _identify(pid: int, python: Image, memory: Memory) -> tuple[str, Layout]:

@@ -198,6 +198,12 @@ class Memory:
     def close(self) -> None:
         os.close(self._descriptor)
 
+    def is_gone(self) -> bool:
+        """After exec or exit it reads as empty. Until then, an address that is not mapped gives an error."""
+        with suppress(OSError):
+            return not self.read_up_to(0, 1)
+        return False
+
     def read_up_to(self, address: int, size: int) -> bytes:
         return os.pread(self._descriptor, size, address) if 0 <= address < 2**63 - size else b""
 

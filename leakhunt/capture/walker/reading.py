@@ -77,6 +77,7 @@ def running_subject(
         local_user=local_user(pid),
         is_free_threaded=interpreter.is_free_threaded,
         method=method,
+        peak_rss=procfs.size_in(status, "VmHWM"),
     )
     return Subject(interpreter, survey, process, of_files, shared)
 

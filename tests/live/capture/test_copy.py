@@ -159,10 +159,20 @@ def test_thread_in_a_long_regular_expression_is_read(start, python):
     assert_carries_on(target)
 
 
-def test_process_that_never_leaves_the_collector_is_read_with_a_warning(start, monkeypatch):
+def test_process_that_hardly_leaves_the_collector_is_read(start, monkeypatch):
     monkeypatch.setattr(live, "PATIENCE_SECONDS", 0.2)
     target = start(sys.executable, CONTROLLED)
     with during(target, "collect_for_ever"):
+        assert_sees_markers(target.pid, "copy")
+
+
+def test_process_that_never_leaves_the_collector_is_read_with_a_warning(start, monkeypatch):
+    monkeypatch.setattr(live, "PATIENCE_SECONDS", 0.2)
+    target = start(sys.executable, CONTROLLED)
+    with during(target, "stay_in_a_finalizer"):
+        # Until it has run on, it may still be in the write that said it was ready.
+        used = procfs.cpu_microseconds(target.pid)
+        wait_until(lambda: procfs.cpu_microseconds(target.pid) > used + 10_000)
         assert "middle of a collection" in assert_sees_markers(target.pid, "copy").process.doubt
 
 

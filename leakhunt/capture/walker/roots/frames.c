@@ -148,8 +148,21 @@ static void refer_from_running_frame(address frame) {
     scan(slots, slots + 8 * INT(code, L.code_stack_size), 0);
 }
 
+/* Before 3.11 a frame counts its way through the bytecode, 3.9 in bytes. Later ones point into it. */
+static int64_t bytecode_offset(address frame) {
+    if (L.minor < 11) return INT(frame, L.frame_instruction) * (L.minor == 9 ? 1 : 2);
+    address code = frame_code(frame), bytecode = code + L.sizeof_code;
+    /* A free-threaded build gives each thread a copy. */
+    if (L.frame_copy_index != ABSENT)
+        bytecode = WORD(WORD(code, L.code_copies), L.copies_items + 8 * INT(frame, L.frame_copy_index));
+    return WORD(frame, L.frame_instruction) - bytecode;
+}
+
+static void send_call(address frame) { PUT(COLUMN_CALLS, L.minor < 11 ? frame : pseudo(frame), bytecode_offset(frame)); }
+
 void send_listed_frames(void) {
     static uint32_t type;
+    for (size_t i = 0; i < stack.count; i++) guarded(send_call, stack.items[i]);
     if (L.minor < 11) return;
     if (!type) type = send_pseudo_type(NAME_RUNNING_FRAME);
     for (size_t i = 0; i < stack.count; i++) {

@@ -310,6 +310,7 @@ enum column {
     COLUMN_MODULES,
     COLUMN_SLACK,
     COLUMN_BOUNDS,
+    COLUMN_CALLS,
     COLUMN_VALUES,
     COLUMN_CODES,
     COLUMN_BUFFERS,
@@ -342,6 +343,7 @@ typedef int64_t COLUMN_TYPES_ROW[6];
 typedef int64_t COLUMN_MODULES_ROW[3];
 typedef int64_t COLUMN_SLACK_ROW[2];
 typedef int64_t COLUMN_BOUNDS_ROW[3];
+typedef int64_t COLUMN_CALLS_ROW[2];
 typedef int64_t COLUMN_VALUES_ROW[2];
 typedef int64_t COLUMN_CODES_ROW[15];
 typedef int64_t COLUMN_BUFFERS_ROW[2];
