@@ -13,6 +13,13 @@ from leakhunt.errors import LeakhuntError
 DRAFT_PREFIX = ".leakhunt-"
 
 
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise LeakhuntError(f"Cannot make {path}: {error.strerror}.", "Give --save another folder.") from error
+
+
 def require_writable(path: Path) -> None:
     """For use before the work whose result goes there."""
     with explaining_failures(path):

@@ -12,7 +12,8 @@ import numpy as np
 
 from leakhunt import units
 from leakhunt.capture.attach import take_snapshot
-from leakhunt.explain.referrers import Group, explain, select
+from leakhunt.explain.referrers import Group, explain
+from leakhunt.explain.selection import select
 from leakhunt.gate.measure.isolation import isolated
 from leakhunt.heap import file
 from leakhunt.heap.graph import kernels
@@ -138,7 +139,7 @@ def holders_of_boxed(box: list[object]) -> Holders:
         heap = own_heap()
     gc.collect(0)
     with isolated():
-        obj = int(select(heap.snapshot, hex(address))[0])
+        obj = int(select(heap, hex(address)).objects[0])
         return Holders(heap.snapshot.type_name(obj), _paths_to(heap, obj))
 
 

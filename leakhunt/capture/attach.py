@@ -16,7 +16,7 @@ from leakhunt.capture.copy.live import Unsettled, read_by_copy
 from leakhunt.capture.cpython.interpreter import Interpreter, find_interpreter
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.methods import MAX_PAUSE_SECONDS, SHORT_PAUSE_SECONDS, Method
-from leakhunt.capture.walker.job import Task
+from leakhunt.capture.walker.job import Hold, Task
 from leakhunt.capture.walker.pipes import SIGNS_OF_AN_EARLY_END
 from leakhunt.capture.walker.reading import Capture
 from leakhunt.errors import LeakhuntError, NotPython, ProcessGone
@@ -53,17 +53,19 @@ def capture(
     for_experiments: bool = False,
     method: Method = "auto",
     max_pause: float = MAX_PAUSE_SECONDS,
+    short_pause: float = SHORT_PAUSE_SECONDS,
     announce: Callable[[str], None] = lambda _: None,
+    hold: Hold | None = None,
 ) -> Iterator[Capture]:
-    """`announce` is given a sentence before a copy that is not short."""
+    """A copy is preferred if it would take under `short_pause`. `announce` is given a sentence before a longer one."""
     require_platform()
-    task = Task(with_values, with_buffers, for_experiments)
+    task = Task(with_values, with_buffers, for_experiments, hold=hold)
     with ExitStack() as stack:
         with _explaining_failures(pid), traced_memory(pid) as memory:
             if method == "clone" or (method == "auto" and not memory):
                 taken = stack.enter_context(read_by_clone(pid, task, [], can_be_copied=bool(memory)))
             elif memory:
-                ways = _ways(find_interpreter(pid, memory), task, method, max_pause, announce)
+                ways = _ways(find_interpreter(pid, memory), task, method, max_pause, short_pause, announce)
                 taken = _first_that_works(stack, pid, ways)
             else:
                 raise PermissionError
@@ -71,13 +73,18 @@ def capture(
 
 
 def _ways(
-    interpreter: Interpreter, task: Task, method: Method, max_pause: float, announce: Callable[[str], None]
+    interpreter: Interpreter,
+    task: Task,
+    method: Method,
+    max_pause: float,
+    short_pause: float,
+    announce: Callable[[str], None],
 ) -> Iterator[Way]:
     """Best first. Each is worked out only when the one before has failed."""
     pid, cost = interpreter.pid, CopyCost(interpreter.pid)
     hazard = cache(lambda: why_not_clone(interpreter) if method == "auto" else "--method says so")
     pauses: list[float] = []  # the process felt those of the attempts that failed too
-    is_short = cost.seconds < SHORT_PAUSE_SECONDS
+    is_short = cost.seconds < short_pause
     if is_short and (not has_threads_running_at_once(interpreter) or hazard()):
         yield read_by_copy(interpreter, task, cost, max_pause, pauses, has_other_way=lambda: not hazard())
     if not hazard():

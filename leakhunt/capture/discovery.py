@@ -66,19 +66,30 @@ def _program(process: psutil.Process) -> str:
     return process.name()
 
 
+def require_python(family: Family) -> None:
+    """Raises an error unless one of them is a Python that leakhunt may read."""
+    errors: list[LeakhuntError] = []
+    for pid in family.running():
+        try:
+            with procfs.explaining_failures(pid), reach(pid) as access:
+                find_interpreter(pid, access.memory)
+            return
+        except LeakhuntError as error:
+            errors.append(error)
+    refusals = [error for error in errors if not isinstance(error, (NotPython, ProcessGone))]
+    raise next(iter(refusals + errors), ProcessGone(family.root))
+
+
 def wait_for_python(family: Family) -> None:
     """A launcher such as a shell script may take its time to start Python, and that to start listening."""
     refused_since = None
-    while pids := family.running():
-        for pid in pids:
-            try:
-                with procfs.explaining_failures(pid), reach(pid) as access:
-                    find_interpreter(pid, access.memory)
-                return
-            except (NotPython, ProcessGone):
-                continue
-            except NotPermitted:
-                refused_since = refused_since or time.monotonic()
-                if time.monotonic() - refused_since > LISTENER_START_SECONDS:
-                    raise
+    while family.running():
+        try:
+            return require_python(family)
+        except (NotPython, ProcessGone):
+            pass
+        except NotPermitted:
+            refused_since = refused_since or time.monotonic()
+            if time.monotonic() - refused_since > LISTENER_START_SECONDS:
+                raise
         time.sleep(POLL_SECONDS)

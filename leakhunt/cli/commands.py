@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from leakhunt import __version__
-from leakhunt.cli import check, export, hunt, inspect, tune, verify
+from leakhunt.cli import check, export, hunt, inspect, peak, tune, verify
 from leakhunt.cli.failures import WRONG_USAGE, explain, holding_interrupts
 
 BLAS_THREADS = "OPENBLAS_NUM_THREADS"
@@ -35,6 +35,8 @@ class Commands(click.Group):
         hunt.report,
         inspect.top,
         inspect.why,
+        inspect.diff,
+        peak.peak,
         inspect.gc,
         inspect.memory,
         verify.verify,

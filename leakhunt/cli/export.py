@@ -7,7 +7,6 @@ from typing import Any
 
 import click
 
-from leakhunt.cli.inspect import open_heap
 from leakhunt.cli.options import SOURCE, source_options
 from leakhunt.errors import LeakhuntError
 
@@ -31,6 +30,7 @@ def export(source: int | Path, format_: str, output: Path, **how: Any) -> None:
     folded        for flamegraph.pl and speedscope
     parquet       objects.parquet and edges.parquet, for DuckDB and Spark
     """
+    from leakhunt.cli.sources import open_heap
     from leakhunt.files import require_writable
     from leakhunt.report.terminal import say
 

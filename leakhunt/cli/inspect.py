@@ -1,25 +1,25 @@
-"""The commands that look at one instant."""
+"""The commands that look at one instant, or compare two."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from leakhunt.cli.options import SOURCE, json_option, source_options, values_option
+from leakhunt.cli.options import (
+    DEFAULT_LIMIT,
+    SOURCE,
+    alone_option,
+    html_option,
+    json_option,
+    limit_option,
+    source_options,
+    values_option,
+)
 from leakhunt.errors import LeakhuntError
 
 if TYPE_CHECKING:
     from leakhunt.heap.graph.analysis import Heap
-    from leakhunt.heap.snapshot import Snapshot
 
-limit_option = click.option(
-    "-n",
-    "--limit",
-    type=click.IntRange(min=1),
-    metavar="N",
-    help="How many rows to show. [default: 10; all types in JSON]",
-)
-DEFAULT_LIMIT = 10
 PICTURES = (".svg", ".png", ".pdf", ".dot")
 
 
@@ -27,35 +27,6 @@ def _picture_name(ctx: click.Context, param: click.Parameter, path: Path | None)
     if path and path.suffix.lower() not in PICTURES:
         raise click.BadParameter(f"Give a name that ends in one of {', '.join(PICTURES)}.")
     return path
-
-
-def open_heap(
-    source: int | Path, with_values: bool = False, with_buffers: bool = True, *, root: Path, **how: Any
-) -> "Heap":
-    """`root` and `how` are the values of `source_options`."""
-    from leakhunt.capture.files import snapshot_in
-
-    if isinstance(source, Path):
-        return _heap_of(snapshot_in(source, root, with_values=with_values, with_buffers=with_buffers))
-    from leakhunt.capture.attach import take_snapshot
-    from leakhunt.capture.linux.memory_limits import volunteer_for_oom_killer
-    from leakhunt.report.progress import Progress
-
-    volunteer_for_oom_killer()
-    with Progress() as progress:
-        progress.doing(f"Reading process {source}")
-        taken = take_snapshot(source, with_values=with_values, with_buffers=with_buffers, announce=progress.done, **how)
-    return _heap_of(taken)
-
-
-def _heap_of(snapshot: "Snapshot") -> "Heap":
-    """Whatever is then shown of it, the user first hears what may be wrong with it."""
-    from leakhunt.heap.graph.analysis import Heap
-    from leakhunt.report.terminal import say
-
-    if snapshot.process.doubt:
-        say(snapshot.process.doubt, "yellow", stderr=True)
-    return Heap(snapshot)
 
 
 @click.command()
@@ -82,6 +53,7 @@ def snapshot(source: int | Path, output: Path, with_values: bool, as_json: bool,
     SOURCE is a process id or a core file.
     """
     from leakhunt.capture.files import is_core
+    from leakhunt.cli.sources import open_heap
     from leakhunt.diagnose.limits.record import record_declared_limits
     from leakhunt.files import require_writable
     from leakhunt.heap import file
@@ -93,7 +65,7 @@ def snapshot(source: int | Path, output: Path, with_values: bool, as_json: bool,
         raise click.UsageError(f"{source} is neither a process id nor a core file that can be read.")
     if isinstance(source, Path) and output.exists() and output.samefile(source):
         raise LeakhuntError(f"{output} is the core itself.", "Give -o another name.")
-    taken = open_heap(source, with_values, **how).snapshot
+    taken = open_heap(source, with_values=with_values, **how).snapshot
     record_declared_limits(taken)
     record_packages(taken)
     file.save(taken, output)
@@ -102,29 +74,68 @@ def snapshot(source: int | Path, output: Path, with_values: bool, as_json: bool,
 
 @click.command()
 @click.argument("source", type=SOURCE)
+@click.argument("path", required=False)
+@limit_option
+@alone_option
+@values_option
+@source_options
+@html_option
+@json_option
+def top(source: int | Path, path: str | None, limit: int | None, html: Path | None, as_json: bool, **how: Any) -> None:
+    """Show what is in memory now, and who holds it. With PATH, show what is inside that holder.
+
+    SOURCE is a process id, which covers its Python descendants too, a snapshot file or a core file. PATH is a path
+    that any command has printed, or an ending of one, in quotes. It may also be an address or a type.
+    """
+    from leakhunt.cli.sources import Source
+    from leakhunt.cli.top import top_of
+    from leakhunt.report.tables import print_sheet
+    from leakhunt.report.terminal import print_json
+
+    heaps: list[Heap] | None = [] if html else None
+    report = top_of(Source(source, with_buffers=False, **how), path, limit or DEFAULT_LIMIT, heaps)
+    if as_json:
+        print_json(report.document(limit))
+    else:
+        print_sheet(report.sheet(limit or DEFAULT_LIMIT))
+
+
+@click.command()
+@click.argument("before", metavar="A", type=SOURCE)
+@click.argument("after", metavar="B", type=SOURCE)
 @limit_option
 @values_option
 @source_options
+@html_option
 @json_option
-def top(source: int | Path, limit: int | None, with_values: bool, as_json: bool, **how: Any) -> None:
-    """Show what is in memory now, and who holds it.
+def diff(
+    before: int | Path, after: int | Path, limit: int | None, html: Path | None, as_json: bool, **how: Any
+) -> None:
+    """Show what grew and shrank from A to B, by holder and by type.
 
-    SOURCE is a process id, a snapshot file or a core file.
+    Each is a process id, a snapshot file or a core file. They may be of different processes.
     """
-    from concurrent.futures import ThreadPoolExecutor
+    from leakhunt.cli.sources import open_heap
+    from leakhunt.explain.difference import difference
+    from leakhunt.report.difference import difference_document, difference_sheet
+    from leakhunt.report.tables import print_sheet
+    from leakhunt.report.terminal import print_json
 
-    from leakhunt.heap.graph.holders import largest_holders, type_totals
-    from leakhunt.report.listings import print_top
-
-    heap = open_heap(source, with_values, with_buffers=False, **how)
-    with ThreadPoolExecutor(1) as pool:
-        types, holders = pool.submit(type_totals, heap.snapshot), largest_holders(heap, limit or DEFAULT_LIMIT)
-    print_top(heap.snapshot, types.result()[: limit or (None if as_json else DEFAULT_LIMIT)], holders, as_json)
+    # A file that cannot be read is found out before any process is paused.
+    sources = before, after
+    heaps = {
+        side: open_heap(sources[side], **how) for side in sorted((0, 1), key=lambda at: isinstance(sources[at], int))
+    }
+    found = difference(heaps[0], heaps[1], limit or DEFAULT_LIMIT)
+    if as_json:
+        print_json(difference_document(found, limit))
+    else:
+        print_sheet(difference_sheet(found, limit or DEFAULT_LIMIT))
 
 
 @click.command()
 @click.argument("source", type=SOURCE)
-@click.argument("what", metavar="TYPE-OR-ADDRESS")
+@click.argument("what", metavar="TYPE-ADDRESS-OR-PATH")
 @click.option(
     "--graph",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -132,26 +143,25 @@ def top(source: int | Path, limit: int | None, with_values: bool, as_json: bool,
     help="Also draw the paths, in a .svg, .png, .pdf or .dot file.",
 )
 @limit_option
+@alone_option
 @values_option
 @source_options
 @json_option
-def why(
-    source: int | Path, what: str, graph: Path | None, limit: int | None, with_values: bool, as_json: bool, **how: Any
-) -> None:
+def why(source: int | Path, what: str, graph: Path | None, limit: int | None, as_json: bool, **how: Any) -> None:
     """Show the paths that keep objects alive.
 
-    SOURCE is a process id, a snapshot file or a core file. Name a type (Order, shop.models.Order), or
-    give one object's id().
+    SOURCE is a process id, a snapshot file or a core file. Name a type (Order, shop.models.Order), give one
+    object's id(), or paste a path in quotes. Of a master and its workers, the largest that has such objects is shown.
     """
+    from leakhunt.cli.sources import Source
+    from leakhunt.cli.why import explained
     from leakhunt.explain.referrer_graph import referrer_graph
-    from leakhunt.explain.referrers import explain
     from leakhunt.report.graph import require_drawable, write_graph
     from leakhunt.report.listings import print_why
 
     if graph:
         require_drawable(graph)
-    heap = open_heap(source, with_values, with_buffers=False, **how)
-    explanation = explain(heap, what, limit or DEFAULT_LIMIT)
+    heap, explanation = explained(Source(source, with_buffers=False, **how), what, limit or DEFAULT_LIMIT)
     if graph:
         write_graph(referrer_graph(heap, explanation), graph)
     print_why(explanation, as_json)
@@ -166,6 +176,7 @@ def gc(source: int | Path, as_json: bool, **how: Any) -> None:
 
     SOURCE is a process id, a snapshot file or a core file.
     """
+    from leakhunt.cli.sources import open_heap
     from leakhunt.explain.collector import describe_collector
     from leakhunt.report.collector import print_collector
 
@@ -180,32 +191,15 @@ def gc(source: int | Path, as_json: bool, **how: Any) -> None:
 
 @click.command()
 @click.argument("source", type=SOURCE)
+@alone_option
 @source_options
 @json_option
-def memory(source: int | Path, as_json: bool, root: Path, **how: Any) -> None:
+def memory(source: int | Path, as_json: bool, **how: Any) -> None:
     """Show where every resident byte is.
 
-    SOURCE is a process id, a snapshot file or a core file.
+    SOURCE is a process id, which covers its Python descendants too, a snapshot file or a core file.
     """
-    from leakhunt.capture.arch import require_platform
-    from leakhunt.capture.attach import capture
-    from leakhunt.capture.linux import procfs
-    from leakhunt.capture.linux.memory_limits import volunteer_for_oom_killer
-    from leakhunt.explain.memory import describe_memory
-    from leakhunt.heap.dump import Dump
-    from leakhunt.report.memory import LiveFigures, print_memory, print_pages
-    from leakhunt.report.progress import Progress
+    from leakhunt.cli.memory import show_memory
+    from leakhunt.cli.sources import Source
 
-    if isinstance(source, Path):
-        heap = open_heap(source, root=root)
-        if isinstance(heap.snapshot, Dump):
-            return print_pages(heap.snapshot, as_json)
-        return print_memory(describe_memory(heap), LiveFigures(), as_json)
-    require_platform()
-    with procfs.explaining_failures(source):
-        shared = procfs.shared_bytes(source)
-    volunteer_for_oom_killer()
-    with capture(source, for_experiments=True, announce=Progress(animated=False).done, **how) as taken:
-        clone = taken.experiments
-        live = LiveFigures(shared, clone.trimmed_bytes(), clone.allocator_total()) if clone else LiveFigures(shared)
-    print_memory(describe_memory(_heap_of(taken.snapshot)), live, as_json)
+    show_memory(Source(source, for_experiments=True, **how), as_json)

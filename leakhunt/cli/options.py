@@ -65,6 +65,15 @@ class SourceArgument(click.ParamType):  # type: ignore[type-arg]
 
 DURATION, PID, SOURCE = Duration(), ProcessId(), SourceArgument()
 
+DEFAULT_LIMIT = 10
+limit_option = click.option(
+    "-n",
+    "--limit",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="How many rows to show. [default: 10; all types in JSON]",
+)
+alone_option = click.option("--alone", is_flag=True, help="Leave out the process's descendants.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
 

@@ -21,6 +21,8 @@ DOMINANT_SHARE, DOMINANT_BYTES = 0.3, 10_000_000
 LITTLE_WORK = 0.001
 # A command that would settle a doubt watches this many times as long.
 LONGER = 5
+# RSS had a peak if it was this many times as high as it is, and higher by more bytes than its imports need in passing.
+PEAK_FACTOR, PEAK_BYTES = 1.5, 50_000_000
 
 
 def on_coverage(
@@ -81,6 +83,18 @@ def on_idleness(judged: list[History]) -> list[str]:
         return []
     pid = judged[0].censuses[-1].process.hunted_with or judged[0].pid
     return [f"The process was idle, so no leak could show. Send it work, and run `leakhunt hunt {pid}` again."]
+
+
+def on_peak(histories: list[History], later_peaks: dict[int, int]) -> list[str]:
+    """A peak is no leak, but a process dies of it all the same. `later_peaks` were seen after the last snapshots."""
+    latest = [history.censuses[-1].process for history in histories]
+    peaks = [(max(each.peak_rss, later_peaks.get(each.pid, 0)), each.rss, each.pid) for each in latest]
+    return [
+        f"RSS of process {pid} peaked at {units.size(peak)}, against {units.size(rss)} in its last snapshot."
+        " `leakhunt peak` shows who holds the memory at such a peak."
+        for peak, rss, pid in sorted(peaks, reverse=True)
+        if peak >= max(PEAK_FACTOR * rss, rss + PEAK_BYTES)
+    ][:1]
 
 
 def on_suspects(suspects: list[Finding]) -> list[str]:

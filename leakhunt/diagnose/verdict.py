@@ -63,6 +63,7 @@ class Investigation:
     failures: dict[int, LeakhuntError] = field(default_factory=dict)
     missed: set[int] = field(default_factory=set)  # Python processes that ended before they could be read
     notes: list[str] = field(default_factory=list)
+    peaks: dict[int, int] = field(default_factory=dict)  # each pid's highest RSS, which a hunt reads between snapshots
 
     _examined: dict[History, list[Finding]] = field(default_factory=dict)
 
@@ -73,13 +74,13 @@ class Investigation:
             history.add(snapshot)
         else:
             history = History(snapshot, self.smallest_leak, self.surely_grows)
-            self.histories[_identity(snapshot.process)] = history
+            self.histories[snapshot.process.identity] = history
         if clone and not proof.needs_more_time(history):
             self._examined[history] = _findings(history, clone)
         return history
 
     def history_of(self, process: Process) -> History | None:
-        return self.histories.get(_identity(process))
+        return self.histories.get(process.identity)
 
     def forget_ended(self, running: Collection[int]) -> None:
         """Bounds the memory of a long hunt in which workers come and go. Those that were watched longest are kept."""
@@ -106,7 +107,7 @@ class Investigation:
         rss_rate = sum(history.rss.rate for history in judged if history.rss.standing >= Standing.DOUBTFUL)
         explained = sum(books.resident_rate(history, each) for history, each in weighed if not each.is_suspect)
         unread, remarks = notes.on_coverage(judged, brief, self.failures, self.missed, still_running)
-        remarks += notes.on_ignored(merged(ignored))
+        remarks += notes.on_ignored(merged(ignored)) + notes.on_peak(histories, self.peaks)
 
         left_out = sum(map(survey.count_left_out, judged))
 
@@ -179,10 +180,6 @@ class Investigation:
                 each for history in brief if len(history.censuses) == longest for each in self._findings_of(history)
             ]
         return [finding for finding in found if not self.is_ignored(finding)]
-
-
-def _identity(process: Process) -> tuple[str, int, float]:
-    return process.boot, process.pid, process.started
 
 
 @per_snapshot

@@ -1,18 +1,16 @@
 """Why objects are alive: their paths, grouped by shape."""
 
-import difflib
-import re
 from dataclasses import dataclass
 
 import numpy as np
 
-from leakhunt.errors import LeakhuntError
+from leakhunt.explain.selection import select
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.dominators import holding_labels
 from leakhunt.heap.graph.spelling import spell_edge, spell_path
 from leakhunt.heap.labels import Kind
-from leakhunt.heap.snapshot import ROOT, Array, Place, Snapshot
+from leakhunt.heap.snapshot import ROOT, Array
 
 OTHERS_SHOWN = 3
 # Looking for other referrers of every object of a large group would tell no more than a sample does.
@@ -41,7 +39,7 @@ class Explanation:
 
 def explain(heap: Heap, what: str, limit: int) -> Explanation:
     snapshot, shapes = heap.snapshot, heap.shapes
-    objects = select(snapshot, what.strip())
+    objects = select(heap, what).objects
     counts, sizes = kernels.count_and_sum(shapes.of[objects], _retained_once(heap, objects), len(shapes.table))
     ranked = sorted(np.flatnonzero(counts).tolist(), key=lambda shape: (-sizes[shape], -counts[shape]))
     groups = []
@@ -65,27 +63,6 @@ def explain(heap: Heap, what: str, limit: int) -> Explanation:
         )
     names = sorted({snapshot.type_names[number] for number in np.unique(snapshot.type[objects]).tolist()})
     return Explanation(names, len(objects), groups, len(ranked) - len(groups))
-
-
-def select(snapshot: Snapshot, what: str) -> Array:
-    """The objects that a type's name or an address stands for."""
-    is_real = snapshot.place != Place.PSEUDO
-    if re.fullmatch(r"(?i)0x[0-9a-f]{1,16}|[0-9]{1,19}", what):
-        address = int(what, 16 if what[:2].lower() == "0x" else 10)
-        if not len(found := np.flatnonzero((snapshot.address == np.uint64(address)) & is_real)):
-            raise LeakhuntError(
-                f"There is no object at {address:#x}.", "It may have been freed. Try the name of its type."
-            )
-        return found
-    what = what.removeprefix("builtins.")
-    known = set(snapshot.type_names)
-    names = {what} & known or {name for name in known if name.endswith((f".{what}", f":{what}"))}
-    if not names:
-        short = {name.rpartition(".")[2].lower(): name for name in sorted(known)}
-        close = [short[name] for name in difflib.get_close_matches(what.rpartition(".")[2].lower(), short)]
-        hint = f"Did you mean {' or '.join(close)}?" if close else "`leakhunt top` lists the types."
-        raise LeakhuntError(f"The process has no type called {what}.", hint)
-    return np.flatnonzero(snapshot.of_types(*names) & is_real)
 
 
 def _retained_once(heap: Heap, objects: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from leakhunt.diagnose.growth.history import History
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.paths import GARBAGE
-from leakhunt.heap.graph.spelling import spell_hops, spell_path
+from leakhunt.heap.graph.spelling import ALL_GARBAGE, spell_hops, spell_path
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import ROOT, Array
 
@@ -43,7 +43,7 @@ def last_step(heap: Heap, obj: int) -> str:
     """What an object adds to the path of its holder."""
     edge, holder = int(heap.paths.parent_edge[obj]), int(heap.paths.parent[obj])
     if holder == ROOT:
-        return "<garbage>" if edge == GARBAGE else spell_path(heap.paths, obj)
+        return ALL_GARBAGE if edge == GARBAGE else spell_path(heap.paths, obj)
     return step(heap, holder, edge)
 
 
@@ -97,10 +97,11 @@ def trends(history: History, limit: int) -> list[Trend]:
         else:
             found.append(shape)
     return [
-        Trend(_path(heap, int(table["first_object"][shape])), sizes[:, shape].tolist())
+        Trend(path_of_shape(heap, shape), sizes[:, shape].tolist())
         for shape in sorted(found, key=lambda shape: -swing[shape])[:limit]
     ]
 
 
-def _path(heap: Heap, obj: int) -> str:
+def path_of_shape(heap: Heap, shape: int) -> str:
+    obj = int(heap.shapes.table["first_object"][shape])
     return last_step(heap, obj) if heap.paths.parent[obj] == ROOT else spell_path(heap.paths, obj)

@@ -75,6 +75,10 @@ class Process:
     peak_rss: int = 0  # the highest that RSS has been, or 0 if that is not known
 
     @property
+    def identity(self) -> tuple[str, int, float]:
+        return self.boot, self.pid, self.started
+
+    @property
     def was_running(self) -> bool:
         """A dump or a core tells neither the process's age nor how much memory it had left."""
         return not self.runtime and self.method != "core"

@@ -21,7 +21,7 @@ from leakhunt.capture.watch.watchpoints import Watchpoints
 from leakhunt.diagnose.kinds.survey import fastest_growing
 from leakhunt.diagnose.verdict import ENOUGH_SNAPSHOTS, Diagnosis, Investigation
 from leakhunt.errors import LeakhuntError, NotPython, NotStarted, ProcessGone
-from leakhunt.files import require_writable
+from leakhunt.files import make_folder, require_writable
 from leakhunt.heap import file
 from leakhunt.hunt.installed import notes_on_app, record_app, record_packages
 from leakhunt.hunt.saved import SUFFIX
@@ -50,13 +50,9 @@ class HuntOptions:
     max_pause: float = MAX_PAUSE_SECONDS
 
     def __post_init__(self) -> None:
-        if not self.save:
-            return
-        try:
-            self.save.mkdir(0o700, parents=True, exist_ok=True)
-        except OSError as error:
-            raise LeakhuntError(f"Cannot make {self.save}: {error.strerror}.", "Give --save another folder.") from error
-        require_writable(self.save / f"*{SUFFIX}")
+        if self.save:
+            make_folder(self.save)
+            require_writable(self.save / f"*{SUFFIX}")
 
     @property
     def planned_seconds(self) -> float:
@@ -66,9 +62,9 @@ class HuntOptions:
 class Hunt:
     def __init__(self, family: Family, options: HuntOptions, program: LaunchedProgram | None = None) -> None:
         self._family, self._options, self._program = family, options, program
-        self._investigation = Investigation(ignored=options.ignored)
         self._progress = Progress(animated=not program)
         self._sampler = Sampler(min(options.every, (options.seconds or math.inf) / FIRST_WAITS) / SLOTS)
+        self._investigation = Investigation(ignored=options.ignored, peaks=self._sampler.peaks)
         self._watchpoints = Watchpoints()
         self._watching = Watching(self._watchpoints, self._investigation.is_ignored)
         self._not_python: LeakhuntError = ProcessGone(family.root)

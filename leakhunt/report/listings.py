@@ -1,14 +1,14 @@
-"""The output of ps, snapshot, top and why."""
+"""The output of ps, snapshot and why."""
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from leakhunt import units
 from leakhunt.explain.referrers import Explanation
-from leakhunt.heap.graph.holders import Holder, TypeTotal
 from leakhunt.heap.listed import ListedProcess
-from leakhunt.heap.snapshot import Snapshot
+from leakhunt.heap.snapshot import Array, Process, Snapshot
+from leakhunt.report.family import how_read
 from leakhunt.report.terminal import print_json, say, say_labelled, show, table
 
 
@@ -33,62 +33,53 @@ def print_processes(processes: list[ListedProcess], as_json: bool) -> None:
         say("No Python process is running.")
 
 
-def _totals(snapshot: Snapshot) -> dict[str, Any]:
-    process = snapshot.process
-    return {
-        "pid": process.pid,
-        "python": None if process.runtime else process.python,
-        "runtime": process.interpreter,
-        "objects": snapshot.object_count,
-        "bytes": snapshot.object_bytes,
-        "rss": process.rss,
-        "pause_ms": process.pause_ms,
-        "method": process.method,
-        "doubt": process.doubt,
-        "unreadable_objects": process.unreadable_objects,
-    }
+class Totals(NamedTuple):
+    """What is said of a snapshot as a whole."""
 
+    process: Process
+    objects: int
+    bytes: int
 
-def _describe(snapshot: Snapshot) -> str:
-    process = snapshot.process
-    if process.runtime:
-        live = units.counted(snapshot.object_count, "live object")
-        return f"{process.name}, {process.runtime}: {live}, {units.size(snapshot.object_bytes)}"
-    how = "from a core" if process.method == "core" else f"by {process.method}, paused {process.pause_ms:.0f} ms"
-    unreadable = f", {process.unreadable_objects:,} of them unreadable" if process.unreadable_objects else ""
-    return (
-        f"{process.name} {process.pid}, {process.interpreter}: {snapshot.object_count:,} objects{unreadable},"
-        f" {units.size(snapshot.object_bytes)} of RSS {units.size(process.rss)}, {how}"
-    )
+    @classmethod
+    def of(cls, snapshot: Snapshot, left_out: Array | None = None) -> "Totals":
+        if left_out is None:
+            return cls(snapshot.process, snapshot.object_count, snapshot.object_bytes)
+        sizes = snapshot.size[snapshot.is_object & ~left_out]
+        return cls(snapshot.process, len(sizes), int(sizes.sum()))
+
+    def document(self) -> dict[str, Any]:
+        process = self.process
+        return {
+            "pid": process.pid,
+            "python": None if process.runtime else process.python,
+            "runtime": process.interpreter,
+            "objects": self.objects,
+            "bytes": self.bytes,
+            "rss": process.rss,
+            "pause_ms": process.pause_ms,
+            "method": process.method,
+            "doubt": process.doubt,
+            "unreadable_objects": process.unreadable_objects,
+        }
+
+    def __str__(self) -> str:
+        process = self.process
+        if process.runtime:
+            live = units.counted(self.objects, "live object")
+            return f"{process.name}, {process.runtime}: {live}, {units.size(self.bytes)}"
+        unreadable = f", {process.unreadable_objects:,} of them unreadable" if process.unreadable_objects else ""
+        return (
+            f"{process.name} {process.pid}, {process.interpreter}: {self.objects:,} objects{unreadable},"
+            f" {units.size(self.bytes)} of RSS {units.size(process.rss)}, {how_read(process)}"
+        )
 
 
 def print_saved(snapshot: Snapshot, path: Path, as_json: bool) -> None:
     if as_json:
-        print_json({"file": str(path), **_totals(snapshot)})
+        print_json({"file": str(path), **Totals.of(snapshot).document()})
     else:
-        say(_describe(snapshot))
+        say(str(Totals.of(snapshot)))
         say(f"Saved to {path} ({units.size(path.stat().st_size)}).")
-
-
-def print_top(snapshot: Snapshot, types: list[TypeTotal], holders: list[Holder], as_json: bool) -> None:
-    if as_json:
-        listed = [{"name": name, "count": count, "bytes": size} for name, count, size in types]
-        return print_json(
-            {**_totals(snapshot), "types": listed, "holders": [_without(holder, "obj") for holder in holders]}
-        )
-    say(_describe(snapshot), "bold")
-    say()
-    rows = [
-        (units.size(each.bytes), units.size(each.shared_bytes) if each.shared_bytes else "", each.path, each.type)
-        for each in holders
-    ]
-    show(table(("RETAINS", "SHARES", "HOLDER", "TYPE"), rows, numeric=(0, 1)))
-    say()
-    return show(
-        table(
-            ("SIZE", "COUNT", "TYPE"), ((units.size(size), f"{count:,}", name) for name, count, size in types), (0, 1)
-        )
-    )
 
 
 def _without(record: Any, *fields: str) -> dict[str, Any]:

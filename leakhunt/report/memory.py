@@ -27,7 +27,7 @@ class LiveFigures:
 def print_memory(report: MemoryReport, live: LiveFigures, as_json: bool) -> None:
     process, footprint = report.process, report.footprint
     if as_json:
-        return print_json(_document(report, live))
+        return print_json(memory_document(report, live))
     limit = (
         f", of a limit of {units.size(process.memory_limit)} with {units.size(process.memory_room)} left"
         if process.memory_limit
@@ -129,7 +129,7 @@ def _print_pymalloc(report: MemoryReport) -> None:
         show(table(("OBJECTS", "POOLS", "ARENAS", "HOLDER"), pins, numeric=range(3)))
 
 
-def _document(report: MemoryReport, live: LiveFigures) -> dict[str, object]:
+def memory_document(report: MemoryReport, live: LiveFigures) -> dict[str, object]:
     process, footprint = report.process, report.footprint
     return {
         "pid": process.pid,

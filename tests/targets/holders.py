@@ -1,81 +1,141 @@
-"""Keeps objects in the ways that a picture has to cope with. Each line of input adds more.
+"""Holds memory in every way that a path can spell. It answers commands as answering.py says."""
 
-holders.py [ORDERS]
-"""
-
+import collections
+import contextvars
 import ctypes
+import functools
 import gc
-import sys
-import weakref
+import os
+import threading
+
+from answering import answer
+
+commands = {}
+
+
+def command(function):
+    commands[function.__name__] = function
+    return function
 
 
 class Order:
-    __slots__ = ("__weakref__", "body")
-
-    def __init__(self):
-        self.body = bytes(100)
+    def __init__(self, size=1000):
+        self.receipt = bytes(size)
 
 
-class Shop:
-    def __init__(self):
-        self.orders = []
+class Slotted:
+    __slots__ = ("cargo",)
+
+
+class Registry:
+    entries = [Order() for _ in range(3)]  # noqa: RUF012
 
 
 class Link:
     def __init__(self, previous):
-        self.previous = previous
+        self.previous, self.payload = previous, bytes(100)
 
 
-class Shared:
-    pass
+class Parent:
+    def __init__(self):
+        self.children = [Child(self)]
 
 
-class Deep:
-    pass
+class Child:
+    def __init__(self, parent):
+        self.parent = parent
 
 
-class Dead:
-    pass
+def make_listener(body):
+    def on_paid():
+        return body
+
+    return on_paid
 
 
-class Lost:
-    pass
+def remember(order, seen=[]):  # noqa: B006
+    seen.append(order)
 
 
-class Extinct:
-    pass
+@functools.cache
+def render(number):
+    return Order()
 
 
-def bury(treasure, depth):
-    for level in range(depth):
-        box = type(f"Box{level}", (), {})()
-        box.inside = treasure
-        treasure = box
-    return treasure
+def produce():
+    backlog = [Order(), Order()]
+    while True:
+        yield len(backlog)
 
 
-def work():
-    global head
-    shop.orders.extend(Order() for _ in range(int(sys.argv[1]) if sys.argv[1:] else 1000))
-    for _ in range(500):
-        head = Link(head)
+def fail():
+    evidence = Order()
+    raise ValueError(len(evidence.receipt))
+
+
+def work(started):
+    history = [Order(400_000)]
+    started.release()  # has started
+    threading.Event().wait()  # waits
+    return history
+
+
+def chain(length, make):
+    return functools.reduce(lambda previous, _: make(previous), range(length), None)
+
+
+def lose_a_reference():
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(Order()))
 
 
 gc.disable()
-shop, head = Shop(), None
-by_position = [Shared() for _ in range(100)]
-by_name = dict(enumerate(by_position))
-buried = bury(Deep(), 20)
-ballast = bytes(1_000_000)
-password = "hunter" + str(2 * 21)
-for _ in range(7):
-    dead = Dead()
-    dead.itself = dead
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(Lost()))
-del dead
-work()
-watcher = weakref.ref(shop.orders[0])
-print("ready", flush=True)
-for _ in sys.stdin:
-    work()
-    print("ready", flush=True)
+KEYS = ["plain", "two words", "it's", 'say "hi"', "a x 3", "...", "]", "line\nbreak", "naïve ☃", b"\xff", -7, 12]
+BY_KEY = {key: [Order(2000 + 100 * number)] for number, key in enumerate(KEYS)}
+AUDIT = [Order() for _ in range(50)]
+ALIAS = AUDIT
+listeners = [make_listener(Order()) for _ in range(5)]
+head, nested, mixed = chain(300, Link), chain(40, lambda inner: [inner]), chain(50, lambda inner: Link([inner]))
+ways = iter(str(3**130))
+winding = chain(60, lambda inner: [Link(inner), [inner], {"step": inner}][int(next(ways)) % 3])
+slotted, queue, as_keys = Slotted(), collections.deque([Order()]), {Order(): 1}
+slotted.cargo = functools.partial(print, Order())
+generator, variable = produce(), contextvars.ContextVar("variable")
+next(generator), variable.set(Order()), remember(Order()), render(1), render(2), lose_a_reference(), Parent(), Parent()
+for number in range(40):
+    globals()[f"_out{number}"] = bytes(300_000 if number < 30 else 3000)
+try:
+    fail()
+except ValueError as raised:
+    error = raised
+started = threading.Semaphore(0)
+for _ in range(3):
+    threading.Thread(target=work, args=[started], daemon=True).start()
+    started.acquire()
+
+
+@command
+def add_orders(count):
+    AUDIT.extend(Order() for _ in range(int(count)))
+    return True
+
+
+@command
+def fork_workers():
+    """Each has 40 MB of its own, and shares the master's 60 MB. It ends when the master does."""
+    global PRELOADED, PRIVATE
+    PRELOADED = [os.urandom(1_000_000) for _ in range(60)]
+    (lifeline, kept), (done, told), pids = os.pipe(), os.pipe(), []
+    for _ in range(2):
+        if not (pid := os.fork()):
+            os.close(kept)
+            PRIVATE = [os.urandom(1_000_000) for _ in range(40)]
+            os.write(told, b"!")
+            os.read(lifeline, 1)
+            os._exit(0)
+        os.read(done, 1)
+        pids.append(pid)
+    return pids
+
+
+PRELOADED = PRIVATE = None
+answer(commands)

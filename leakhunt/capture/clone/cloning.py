@@ -34,7 +34,8 @@ def read_by_clone(pid: int, task: Task, pauses: list[float], *, can_be_copied: b
         with reach(pid) as access:
             interpreter = find_interpreter(pid, access.memory)
             access.require_ready(pid)
-            wait_for_other_captures(interpreter)
+            if not task.hold:  # a held clone stays until the next has been made
+                wait_for_other_captures(interpreter)
             status = procfs.status(pid)
             require_room_under_limits(pid, status)
             headroom = Headroom(pid, status)

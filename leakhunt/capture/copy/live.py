@@ -85,7 +85,8 @@ def read_by_copy(
             finally:
                 pauses.append(copier.longest_pause)
             subject = _describe(interpreter, taken, max(pauses))
-            is_last = number == COPIES or taken.instant == Instant.WHOLE or not copier.longest_pause
+            # Where the instant is held, no later one would do in its place.
+            is_last = number == COPIES or taken.instant == Instant.WHOLE or not copier.longest_pause or bool(task.hold)
             job = as_thread(replace(task, tolerates_damage=is_last), *taken.thread_to_be, subject.survey)
             try:
                 read = read_heap(helper.pipes, subject, job, cost.room.watch)

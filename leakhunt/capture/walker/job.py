@@ -1,6 +1,7 @@
 """Packs the job that the walker waits for. protocol.py has the structs."""
 
 from array import array
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 
 from leakhunt.capture.cpython.layouts import Layout
@@ -9,13 +10,17 @@ from leakhunt.capture.walker import protocol
 from leakhunt.capture.walker.protocol import FIELD_LIMIT, FIELD_NAME_SIZE, TYPE_NAME_SIZE, Role, c_string
 from leakhunt.capture.walker.regions import Region, Survey
 from leakhunt.errors import LeakhuntError
+from leakhunt.heap.snapshot import Process
 from leakhunt.model.pymalloc import geometry_for
 from leakhunt.plugins import provided
+
+# Once the instant is taken, the walk waits while this returns True, which it must do slowly. It may also raise.
+Hold = Callable[[Process], bool]
 
 
 @dataclass(frozen=True)
 class Task:
-    """The fields of protocol.Job that neither the layout nor the survey gives."""
+    """The fields of protocol.Job that neither the layout nor the survey gives, and when to send it."""
 
     with_values: bool
     with_buffers: bool
@@ -26,6 +31,7 @@ class Task:
     thread_state: int = 0
     thread_pointer: int = 0
     thread_stack: int = 0
+    hold: Hold | None = None
 
 
 def pack_job(layout: Layout, survey: Survey, task: Task) -> bytes:
@@ -44,7 +50,7 @@ def pack_job(layout: Layout, survey: Survey, task: Task) -> bytes:
         if each.role in (Role.ANONYMOUS, Role.STACK) and each.mapping.path != "[stack]"
     ]
     job = protocol.Job(
-        **asdict(task),
+        **{name: value for name, value in vars(task).items() if name != "hold"},
         pool_size=geometry.pool_size,
         arena_size=geometry.arena_size,
         has_glibc_malloc=survey.malloc == "glibc",

@@ -85,6 +85,8 @@ def running_subject(
 def read_heap(pipes: Pipes, subject: Subject, task: Task, watch: Watch) -> Capture:
     interpreter, survey = subject.interpreter, subject.survey
     traceback = interpreter.python.find(TRACEBACK_FUNCTION)
+    while task.hold and task.hold(subject.process):
+        watch(0)
     pipes.send(pack_job(interpreter.layout, survey, task))
     incoming = Stream(pipes.data)
     with closing(AddressIndex()) as index:

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from leakhunt.capture.clone.access import reach
 from leakhunt.capture.cpython.interpreter import find_interpreter
 from leakhunt.capture.cpython.layouts import Layout
+from leakhunt.capture.linux import procfs
 from leakhunt.capture.watch.containers import containers_to_sample
 from leakhunt.capture.watch.gauge import Gauge
 from leakhunt.errors import LeakhuntError
@@ -27,6 +28,7 @@ class Sampler:
     def __init__(self, shortest_slot: float) -> None:
         self._shortest_slot = max(shortest_slot, SHORTEST_SLOT_SECONDS)
         self._gauges: dict[int, tuple[Gauge, Layout, ExitStack]] = {}
+        self.peaks: dict[int, int] = {}  # the highest RSS of each process, also of those that have ended
         self._being_captured: int | None = None
         self._lock, self._done = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._keep_reading, daemon=True)
@@ -84,7 +86,11 @@ class Sampler:
                     next_sweep = now + max(REST * took, 2 * self._shortest_slot, SLOT_SHARE * (now - began) / 10)
                 if now >= slot_ends:
                     self._for_each(lambda _, gauge: gauge.end_slot())
+                    self._for_each(lambda pid, _: self._note_peak(pid))
                     slot_ends = now + max(self._shortest_slot, SLOT_SHARE * (now - began))
+
+    def _note_peak(self, pid: int) -> None:
+        self.peaks[pid] = max(self.peaks.get(pid, 0), procfs.size_in(procfs.status(pid), "VmHWM"))
 
     def _for_each(self, act: Callable[[int, Gauge], None]) -> float:
         """Returns the CPU seconds that it took."""

@@ -1,5 +1,7 @@
 """Retained sizes: what would be freed along with each object."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from leakhunt.heap.graph import kernels
@@ -24,24 +26,27 @@ class Dominators:
         self.retained = kernels.subtree_sums(self.order, self.dominator, snapshot.size)
 
 
-def retained_by(paths: Paths, holders: list[int]) -> Array:
-    """The retained sizes of a few objects, none on the path of another, in a fraction of the time that all take.
+def retained_by(paths: Paths, holders: Sequence[int | Array], size: Array | None = None) -> tuple[Array, Array]:
+    """The bytes that a few holders retain, and the bytes below them, in a fraction of the time that all take.
 
-    An object dominates what is below it in the tree of paths, but for what can be reached there by a side entrance.
+    A holder is one object, or many that are dropped together. It dominates what is below it in the tree of paths, but
+    for what can be reached there by a side entrance. What is below two holders counts for the nearer.
     """
     snapshot, holding = paths.snapshot, holding_labels(paths.snapshot)
-    group = np.zeros(len(snapshot), np.uint32)
-    group[holders] = np.arange(1, len(holders) + 1)
-    group = kernels.inherit(paths.order, paths.parent, group)
-    inside = group != 0
-    inside[holders] = False
+    size = snapshot.size if size is None else size
+    members = np.zeros(len(snapshot), np.uint32)
+    for number, holder in enumerate(holders, 1):
+        members[holder] = number
+    group = kernels.inherit(paths.order, paths.parent, members)
+    below = kernels.count_and_sum(group, size, len(holders) + 1)[1][1:]
+    inside = group != members
     shared = kernels.entered_from_outside(snapshot, holding, group) & inside
     count = 0
     while np.count_nonzero(shared) > count:
         count = int(np.count_nonzero(shared))
         shared = _spread(paths, holding, shared, inside)
     group[shared] = 0
-    return kernels.count_and_sum(group, snapshot.size, len(holders) + 1)[1][1:]
+    return kernels.count_and_sum(group, size, len(holders) + 1)[1][1:], below
 
 
 def _spread(paths: Paths, holding: Array, marked: Array, within: Array) -> Array:

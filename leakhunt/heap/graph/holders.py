@@ -57,31 +57,37 @@ def type_totals(snapshot: Snapshot, objects: Array | None = None) -> list[TypeTo
 
 
 def largest_holders(heap: Heap, limit: int) -> list[Holder]:
-    snapshot, totals = heap.snapshot, _disjoint_holders(heap, limit)
+    snapshot = heap.snapshot
+    objects = disjoint_holders(heap, bytes_below(heap, snapshot.size))[:limit]
+    retained, below = (each.tolist() for each in retained_by(heap.paths, objects))
     return [
         Holder(
             obj,
             spell_path(heap.paths, obj, keys=True),
             snapshot.type_name(obj),
             int(snapshot.address[obj]),
-            retained,
-            totals[obj] - retained,
+            own,
+            total - own,
         )
-        for obj, retained in zip(totals, retained_by(heap.paths, list(totals)).tolist(), strict=True)
+        for obj, own, total in zip(objects, retained, below, strict=True)
     ]
 
 
-def _disjoint_holders(heap: Heap, limit: int) -> dict[int, int]:
-    """The largest holders, none of which is under another, each with the bytes under it.
+def bytes_below(heap: Heap, size: Array) -> Array:
+    """Each object's size, with that of all below it in the tree of paths."""
+    with ThreadPoolExecutor(1) as pool:
+        # Fresh memory for this copy can take as long as the search for paths.
+        sums, paths = pool.submit(size.astype, np.int64), heap.paths
+    return kernels.add_to_ancestors(paths.order, paths.parent, sums.result())
+
+
+def disjoint_holders(heap: Heap, under: Array) -> list[int]:
+    """The holders that have most `under` them, largest first. None is under another.
 
     A container is listed, rather than the module that has it or each of its items.
     """
-    snapshot = heap.snapshot
-    with ThreadPoolExecutor(1) as pool:
-        # Fresh memory for this copy can take as long as the search for paths.
-        sizes, paths = pool.submit(snapshot.size.astype, np.int64), heap.paths
-    under = kernels.add_to_ancestors(paths.order, paths.parent, sizes.result())
-    large = np.flatnonzero(under >= under[ROOT] * WORTH_LISTING)[1:]
+    snapshot, paths = heap.snapshot, heap.paths
+    large = np.flatnonzero(under >= max(under[ROOT] * WORTH_LISTING, 1))[1:]
     large = large[np.argsort(paths.parent[large], kind="stable")]
     parents = paths.parent[large]
     found: list[int] = []
@@ -98,7 +104,7 @@ def _disjoint_holders(heap: Heap, limit: int) -> dict[int, int]:
             waiting += [(part, taken if obj == ROOT else taken | {_hop_to(heap, part)}) for part in parts]
         elif snapshot.place[obj] < Place.PSEUDO or under[obj] >= WORTH_LISTING_IN_C:
             found.append(obj)
-    return {obj: int(under[obj]) for obj in sorted(found, key=lambda obj: -under[obj])[:limit]}
+    return sorted(found, key=lambda obj: -under[obj])
 
 
 def _hop_to(heap: Heap, obj: int) -> Hop:

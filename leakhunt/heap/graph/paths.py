@@ -82,7 +82,8 @@ class Paths:
         self.parent_edge = self._reserved_edges()
         is_passing = np.zeros(len(snapshot.edge_target), bool)
         is_passing[self.passing] = True
-        tiers, unexplained = self._tiers(), unexplained_references(snapshot)
+        tiers = self.tiers = self._tiers()  # of each label
+        unexplained = unexplained_references(snapshot)
         traits = kernels.find_traits(snapshot, unexplained, snapshot.labels_with(Flag.POSSIBLE))
         self._reserve_shared_blocks(tiers, unexplained)
         self.parent, self.order = kernels.find_paths(snapshot, tiers, traits, is_passing, self.parent_edge)

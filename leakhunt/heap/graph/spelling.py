@@ -15,6 +15,9 @@ LONGEST_PERIOD = 8
 FOLD_FROM = 3
 HOP_LIMIT, ENDING = 24, 6
 LRU_CACHE = "functools._lru_cache_wrapper"
+FRAMES_OF_GENERATORS = ("gi_frame", "cr_frame", "ag_frame")
+FIXED_HOPS = {Kind.CLASS: ".__class__", Kind.CODE: ".__code__"}
+ALL_GARBAGE = "<garbage>"
 
 
 class Style(NamedTuple):
@@ -52,7 +55,7 @@ def spell_way(snapshot: Snapshot, start: int, edges: Array) -> str:
 
 
 def _spell(snapshot: Snapshot, start: int, edges: Array, style: Style) -> str:
-    path = _start(snapshot, start, int(edges[0])) + _spell_hops(snapshot, start, edges[1:], style)
+    path = spell_start(snapshot, start, int(edges[0])) + _spell_hops(snapshot, start, edges[1:], style)
     return path.removeprefix(f"{roots.STATIC_DATA} -> ")
 
 
@@ -80,7 +83,7 @@ def short_name(type_name: str) -> str:
     return type_name.rpartition(".")[2]
 
 
-def _start(snapshot: Snapshot, obj: int, edge: int) -> str:
+def spell_start(snapshot: Snapshot, obj: int, edge: int) -> str:
     if edge not in (UNOWNED, GARBAGE):
         return snapshot.label(edge).name or "?"
     owner = "no known owner" if edge == UNOWNED else "garbage"
@@ -90,6 +93,12 @@ def _start(snapshot: Snapshot, obj: int, edge: int) -> str:
 def spell_hops(snapshot: Snapshot, start: int, edges: Array, keys: bool = False, counts: bool = True) -> str:
     """What follows `start` on a path that takes these edges."""
     return _spell_hops(snapshot, start, edges, Style(keys, counts, names=counts))
+
+
+def spell_hop(snapshot: Snapshot, edge: int, previous: Kind, *, keys: bool, names: bool = True) -> str:
+    """What one edge adds to a path whose last edge is of the kind `previous`."""
+    holder = int(snapshot.holder_of(np.array(edge)))
+    return (_hop_with_names if names else _hop)(snapshot, holder, edge, previous, keys)
 
 
 def _spell_hops(snapshot: Snapshot, start: int, edges: Array, style: Style) -> str:
@@ -151,14 +160,12 @@ def _hop(snapshot: Snapshot, holder: int, edge: int, previous: Kind, keys: bool)
             return "[*]"
         case Kind.KEY:
             return ".keys()[*]"
-        case Kind.ATTRIBUTE if name in ("gi_frame", "cr_frame", "ag_frame"):
+        case Kind.ATTRIBUTE if name in FRAMES_OF_GENERATORS:
             return ""
         case Kind.ATTRIBUTE:
             return f".{name or '*'}"
-        case Kind.CLASS:
-            return ".__class__"
-        case Kind.CODE:
-            return ".__code__"
+        case Kind.CLASS | Kind.CODE:
+            return FIXED_HOPS[kind]
         case Kind.LOCAL:
             return f" -> {_function_name(snapshot, holder)}() -> local {name!r}"
         case Kind.CELL:

@@ -76,7 +76,7 @@ def test_an_object_retains_what_is_unreachable_without_it(graph):
     dominated = {obj: everything - reached(edges, [0], without=obj) for obj in range(1, count)}
     for obj, below in dominated.items():
         assert heap.dominators.retained[obj] == sum(below)
-        assert retained_by(heap.paths, [obj]).tolist() == [sum(below)]
+        assert retained_by(heap.paths, [obj])[0].tolist() == [sum(below)]
         above = [other for other in dominated if obj in dominated[other] and other != obj]
         assert heap.dominators.dominator[obj] == min(above, key=lambda other: len(dominated[other]), default=0)
 

@@ -1,0 +1,1 @@
+"""Follows RSS, and keeps a snapshot of its highest point."""
