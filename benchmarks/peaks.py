@@ -2,7 +2,7 @@
 
     python benchmarks/peaks.py [--runs 3] [--gigabytes 2] [--memray PATH] [JOB...]
 
-Each job times itself, from its first allocation to its last, and frees everything the moment that it is at its peak.
+Each job frees everything the moment that it is at its peak. It times itself, and that includes the freeing.
 """
 
 import argparse
@@ -18,9 +18,8 @@ import time
 def records(gigabytes):
     """Small objects, which the collector keeps writing to. That is the worst for a clone."""
     kept = []
-    for number in range(int(gigabytes * 3_700_000)):
+    for number in range(int(gigabytes * 2_200_000)):
         kept.append({"id": number, "name": f"customer {number}", "tags": [number % 7, str(number)]})
-    return kept
 
 
 def documents(gigabytes):
@@ -29,7 +28,6 @@ def documents(gigabytes):
     kept = []
     for _ in range(int(gigabytes * 4700)):
         kept.append(json.loads(text))
-    return kept
 
 
 def buffers(gigabytes):
@@ -38,7 +36,6 @@ def buffers(gigabytes):
     for number in range(int(gigabytes * 1000)):
         kept.append(bytes([number % 256]) * 1_000_000)
         hashlib.sha256(kept[-1])
-    return kept
 
 
 JOBS = {job.__name__: job for job in (records, documents, buffers)}
@@ -92,10 +89,9 @@ def main():
             compare(job, options)
             continue
         began = time.perf_counter()
-        kept = JOBS[job](options.gigabytes)
+        JOBS[job](options.gigabytes)
         with open(options.timed_in, "w") as file:
             print(time.perf_counter() - began, file=file)
-        del kept
 
 
 if __name__ == "__main__":

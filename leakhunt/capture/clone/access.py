@@ -10,6 +10,7 @@ import socket
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 from leakhunt import listener
@@ -45,6 +46,10 @@ class Access:
         require_thawed(pid)
         if self.lend is with_borrowed_thread:
             require_traceable(pid)
+
+    def lend_within(self, seconds: float) -> Lend:
+        """Only a thread that is borrowed must first be caught at a safe point."""
+        return partial(with_borrowed_thread, patience=seconds) if self.lend is with_borrowed_thread else self.lend
 
 
 @contextmanager

@@ -84,11 +84,13 @@ def require_traceable(pid: int) -> None:
         raise LeakhuntError(f"Process {pid} has a shadow stack.", "Restart it without glibc.cpu.hwcaps=SHSTK.")
 
 
-def with_borrowed_thread(interpreter: Interpreter, work: Callable[[Borrowed], int]) -> tuple[int, float]:
+def with_borrowed_thread(
+    interpreter: Interpreter, work: Callable[[Borrowed], int], patience: float = PATIENCE_SECONDS
+) -> tuple[int, float]:
     """Returns the result of `work`, and for how many seconds the thread was held."""
     pid, points = interpreter.pid, SafePoints(interpreter)
     seccomp.rehearse(pid)
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + patience
     while time.monotonic() < deadline:
         for thread in points.candidates():
             if outcome := as_tracer(partial(_try_thread, interpreter, points, thread, work), PATIENCE_SECONDS):
@@ -98,7 +100,7 @@ def with_borrowed_thread(interpreter: Interpreter, work: Callable[[Borrowed], in
         procfs.require_awake(pid)
         time.sleep(0.002)
     raise LeakhuntError(
-        f"No thread of process {pid} came to a point where it is safe to stop in {PATIENCE_SECONDS:g} s.",
+        f"No thread of process {pid} came to a point where it is safe to stop in {patience:g} s.",
         "They are busy in native code, blocked in a write, or held by a debugger. Try again.",
     )
 

@@ -22,6 +22,8 @@ from leakhunt.capture.walker.stream import Stream
 
 # At worst the target copies every page while the clone stays, and an experiment does so too.
 EXPERIMENT_SHARE_OF_HEAP = 2.1
+# An instant that is to be held is wanted now. A process that stays in native code for so long is copied instead.
+HURRY_SECONDS = 0.25
 
 
 @contextmanager
@@ -47,7 +49,8 @@ def read_by_clone(pid: int, task: Task, pauses: list[float], *, can_be_copied: b
             stays = task.stays_for_experiments and not headroom.is_tight and headroom.allows(for_experiment, 2 * heap)
             task = replace(task, stays_for_experiments=stays and commit_shortage(status, clones=2) <= 0)
             with fault_limit(interpreter, headroom) as arm:
-                clone = stack.enter_context(cloned(interpreter, access.lend, arm))
+                lend = access.lend_within(HURRY_SECONDS) if task.hold and can_be_copied else access.lend
+                clone = stack.enter_context(cloned(interpreter, lend, arm))
                 taken = read_heap(clone.pipes, _describe(interpreter, clone, heap, pauses), task, headroom.watch)
         yield taken
 

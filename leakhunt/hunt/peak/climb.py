@@ -14,7 +14,7 @@ from leakhunt.hunt.peak.threshold import Limits
 
 # While RSS climbs, an instant is taken each time it has risen so much. The last then has 87% of even a sharp peak.
 STEP = 1.15
-# RSS stands still if it has moved by less than so many bytes in so many seconds. A smaller gain is then worth an instant.
+# RSS stands still if it has moved by less than so many bytes in so many seconds. A smaller gain then gets an instant.
 STILL_BYTES, STILL_SECONDS, SMALL_STEP = 500_000, 0.1, 1.03
 # Instants may take this share of the program's time, and those for a small gain half of it.
 BUDGET = 0.1
@@ -22,8 +22,8 @@ BUDGET = 0.1
 LARGE_STEP = 2.0
 # A copy pauses the program ten times as long as a clone, and here there are many. So only a brief one is preferred.
 SHORT_PAUSE_SECONDS = 0.01
-# A held instant keeps alive what the program frees. It is walked when RSS has fallen to this share, or after so long.
-FALLEN, HOLD_SECONDS = 0.9, 5.0
+# A held instant keeps alive what the program frees. It is walked when RSS stands still or falls, or after so long.
+HOLD_SECONDS = 5.0
 
 
 class Climb:
@@ -51,13 +51,14 @@ class Climb:
         self._advance()
         if abs((height := max(rss.values(), default=0)) - self._level) > STILL_BYTES:
             self._level, self._level_since = height, time.monotonic()
-        if (held := self._held) and not self._walking and self._is_due(held, rss.get(held.pid, 0)):
-            self._walk_held()
         candidates = {pid: size for pid, size in rss.items() if size > STEP * self._tried.get(pid, 0)}
         if may_take and candidates and not self._taking:
             pid = max(candidates, key=candidates.__getitem__)
             if self._is_worth_an_instant(candidates[pid]):
                 self._take(pid, candidates[pid])
+        if (held := self._held) and not self._walking and self._is_due(held, rss.get(held.pid, 0)):
+            self._walking, self._held = held, None
+            held.walk()
 
     def finish(self) -> None:
         """Walks what is still held, and waits for that."""
@@ -89,13 +90,9 @@ class Climb:
 
     def _is_due(self, held: HeldCapture, rss: int) -> bool:
         assert held.instant
-        is_past = rss < FALLEN * held.instant.rss or time.monotonic() - held.held_since > HOLD_SECONDS
-        return self._is_eager or is_past or not self._limits.is_roomy(rss)
-
-    def _walk_held(self) -> None:
-        self._walking, self._held = self._held, None
-        assert self._walking
-        self._walking.walk()
+        is_past = rss < held.instant.rss / SMALL_STEP or (self._is_still and not self._taking)
+        is_stale = time.monotonic() - held.held_since > HOLD_SECONDS
+        return self._is_eager or is_past or is_stale or not self._limits.is_roomy(rss)
 
     def _advance(self) -> None:
         if (taking := self._taking) and (instant := taking.instant):

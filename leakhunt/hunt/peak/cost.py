@@ -8,6 +8,8 @@ from leakhunt.heap.snapshot import Process
 
 # After a clone, the program faults once on each page that it writes to, and the kernel copies that page.
 SECONDS_PER_COPIED_BYTE = 0.6e-9
+# The program also waits while its mappings are checked before a clone. That makes its loss this many times the pause.
+LOSS_PER_PAUSE = 2
 
 
 class Cost:
@@ -16,7 +18,7 @@ class Cost:
         self._cloned: tuple[Process, int] | None = None  # the latest, with its surplus of faults at that time
 
     def add(self, instant: Process) -> None:
-        self._settled = self.seconds() + instant.pause_ms / 1000
+        self._settled = self.seconds() + LOSS_PER_PAUSE * instant.pause_ms / 1000
         self._copying, self._cloned = 0.0, None
         if instant.method == "clone":
             with suppress(OSError):

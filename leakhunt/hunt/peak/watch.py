@@ -47,10 +47,11 @@ class PeakWatch:
         with procfs.explaining_failures(family.root):
             self._limits = Limits(family.root)
         is_eager = bool(options.save or options.above)
-        self._climb = Climb(self._limits, self._keep, is_eager, **options.how)
+        self._climb = Climb(self._limits, self._keep, is_eager, announce=self._announce, **options.how)
         self._deadline = time.monotonic() + (options.seconds or float("inf"))
         self._highest: Snapshot | None = None
         self._saved: Path | None = None
+        self._has_announced = False
         self._notes: list[str] = []
 
     def run(self) -> Peak:
@@ -153,6 +154,12 @@ class PeakWatch:
         self._progress.done(
             f"Process {snapshot.process.pid}: a snapshot at RSS {units.size(snapshot.process.rss)}{saved}"
         )
+
+    def _announce(self, sentence: str) -> None:
+        """Only before the first long copy."""
+        if not self._has_announced:
+            self._has_announced = True
+            self._progress.done(sentence)
 
     def _nothing_taken(self) -> LeakhuntError:
         refusal, above = self._climb.refusal, self._options.above
