@@ -20,8 +20,8 @@ from leakhunt.capture.watch.start_up import wait_for_imports
 from leakhunt.capture.watch.watchpoints import Watchpoints
 from leakhunt.diagnose.kinds.survey import fastest_growing
 from leakhunt.diagnose.verdict import ENOUGH_SNAPSHOTS, Diagnosis, Investigation
-from leakhunt.errors import LeakhuntError, NotPython, ProcessGone
-from leakhunt.files import require_writable
+from leakhunt.errors import LeakhuntError, NotPython, NotStarted, ProcessGone
+from leakhunt.files import make_folder, require_writable
 from leakhunt.heap import file
 from leakhunt.hunt.installed import notes_on_app, record_app, record_packages
 from leakhunt.hunt.saved import SUFFIX
@@ -50,13 +50,9 @@ class HuntOptions:
     max_pause: float = MAX_PAUSE_SECONDS
 
     def __post_init__(self) -> None:
-        if not self.save:
-            return
-        try:
-            self.save.mkdir(0o700, parents=True, exist_ok=True)
-        except OSError as error:
-            raise LeakhuntError(f"Cannot make {self.save}: {error.strerror}.", "Give --save another folder.") from error
-        require_writable(self.save / f"*{SUFFIX}")
+        if self.save:
+            make_folder(self.save)
+            require_writable(self.save / f"*{SUFFIX}")
 
     @property
     def planned_seconds(self) -> float:
@@ -66,12 +62,13 @@ class HuntOptions:
 class Hunt:
     def __init__(self, family: Family, options: HuntOptions, program: LaunchedProgram | None = None) -> None:
         self._family, self._options, self._program = family, options, program
-        self._investigation = Investigation(ignored=options.ignored)
         self._progress = Progress(animated=not program)
         self._sampler = Sampler(min(options.every, (options.seconds or math.inf) / FIRST_WAITS) / SLOTS)
+        self._investigation = Investigation(ignored=options.ignored, peaks=self._sampler.peaks)
         self._watchpoints = Watchpoints()
         self._watching = Watching(self._watchpoints, self._investigation.is_ignored)
         self._not_python: LeakhuntError = ProcessGone(family.root)
+        self._other_programs: set[int] = set()
         self._rests: dict[int, float] = {}
 
     def run(self) -> Diagnosis:
@@ -153,10 +150,7 @@ class Hunt:
                     )
                 )
             except (NotPython, ProcessGone) as error:
-                self._not_python = error if pid == self._family.root else self._not_python
-                # It is too late to see whether it was Python, but a forked worker has its master's name.
-                if name in {history.censuses[-1].process.name for history in self._investigation.histories.values()}:
-                    self._investigation.missed.add(pid)
+                self._pass_over(pid, name, error)
                 return
             except LeakhuntError as error:
                 self._investigation.failures[pid] = error
@@ -183,6 +177,17 @@ class Hunt:
         self._progress.round_done(
             due.title, history.censuses, fastest_growing(history, GROWERS_SHOWN) if shows_suspects else None
         )
+
+    def _pass_over(self, pid: int, name: str | None, error: LeakhuntError) -> None:
+        """Notes a worker that was missed. A launcher such as PyInstaller's has a worker's name, but is none."""
+        if pid == self._family.root:
+            self._not_python = error
+        if not isinstance(error, (NotStarted, ProcessGone)):
+            self._other_programs.add(pid)
+        # It is too late to see whether it was Python, but a forked worker has its master's name.
+        workers = {history.censuses[-1].process.name for history in self._investigation.histories.values()}
+        if name in workers and pid not in self._other_programs:
+            self._investigation.missed.add(pid)
 
     def _announce(self, sentence: str) -> None:
         """Only before the first long copy."""
