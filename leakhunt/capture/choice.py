@@ -1,6 +1,7 @@
 """Says why a clone of a process is not known to be safe. Such a process is copied, even if that takes longer."""
 
 from leakhunt.capture.arch import processor
+from leakhunt.capture.clone.access import is_listening
 from leakhunt.capture.clone.headroom import Headroom
 from leakhunt.capture.clone.limits import require_room_under_limits
 from leakhunt.capture.clone.seccomp import is_filtered
@@ -20,8 +21,6 @@ FILTERED = "it is under a seccomp filter"
 
 def why_not_clone(interpreter: Interpreter) -> str | None:
     """A clause. A filter comes last, as it is the one hazard that a clone can still check and rule out."""
-    if not processor.CAN_BORROW_THREADS:
-        return f"ptrace cannot clone a process on {processor.MACHINE}"
     pid = interpreter.pid
     status = procfs.status(pid)
     if status["State"].startswith("T") or is_frozen(pid):
@@ -38,6 +37,8 @@ def why_not_clone(interpreter: Interpreter) -> str | None:
         return "it has a shadow stack"
     if is_gil_kept(interpreter, KEPT_GIL_SECONDS):
         return "one of its threads keeps the GIL"
+    if not (processor.CAN_BORROW_THREADS or is_listening(pid)):
+        return f"on {processor.MACHINE} only a process that listens can be cloned"
     if procfs.has_memory_that_forks_lack(pid):
         return "a clone would lack some of its memory"
     return FILTERED if is_filtered(pid) else None

@@ -75,6 +75,11 @@ def traced_memory(pid: int) -> Iterator[Memory | None]:
         yield memory
 
 
+def is_listening(pid: int) -> bool:
+    with reach(pid) as access:
+        return access.lend is _with_listening_thread
+
+
 def _require_process(pid: int) -> None:
     if (process := procfs.status(pid)["Tgid"]) != str(pid):
         raise LeakhuntError(f"{pid} is a thread.", f"Give the id of its process, {process}.")

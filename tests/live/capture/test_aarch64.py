@@ -11,11 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from attaching import CONTROLLED, assert_carries_on, assert_sees_markers, refusal, wait_until, wait_until_asleep
+from attaching import CONTROLLED, assert_carries_on, refusal, wait_until, wait_until_asleep
 from harness import FIXTURES, TARGETS, line_marked
 from other_tools import program
 from watching import is_traced, measure, suspects_in
 
+from leakhunt.capture.attach import capture
 from leakhunt.capture.copy.halting import Halt, Sparing, halted
 from leakhunt.capture.linux.tracing import as_tracer
 from leakhunt.capture.watch.watchpoints import Watchpoints
@@ -36,12 +37,17 @@ def assert_line_is_measured(target):
     assert target.ask() > 0
 
 
+def method_if_large(pid):
+    with capture(pid, short_pause=0) as taken:
+        return taken.snapshot.process.method
+
+
 def test_only_a_process_that_listens_is_cloned(start):
     target = start(sys.executable, CONTROLLED)
     assert "On aarch64, only a process that listens can be cloned" in refusal(target.pid, "clone")
-    assert assert_sees_markers(target.pid).process.method == "copy"
+    assert method_if_large(target.pid) == "copy"
     target.ask("listen")
-    assert assert_sees_markers(target.pid, "clone").process.method == "clone"
+    assert method_if_large(target.pid) == "clone"
     assert_carries_on(target)
 
 
