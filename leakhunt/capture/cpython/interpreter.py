@@ -2,7 +2,8 @@
 
 import os
 import re
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from leakhunt.capture.arch import processor
@@ -98,7 +99,18 @@ def identify_interpreter(pid: int, memory: Memory, mappings: list[procfs.Mapping
         raise NotPython(f"Process {pid} is not CPython.", "`leakhunt ps` lists the processes that are.")
     version, layout = _identify(pid, python, memory)
     libc = [image for path, image in images.items() if LIBC.match(os.path.basename(path))]
-    return Interpreter(pid, version, layout, python, libc, images.get(executable_path), memory)
+    return _allowing_for_debian(Interpreter(pid, version, layout, python, libc, images.get(executable_path), memory))
+
+
+def _allowing_for_debian(interpreter: Interpreter) -> Interpreter:
+    """Debian 13 aligns the collector's lists to 4 bytes, so they start that much earlier. A later pointer tells."""
+    layout = interpreter.layout
+    earlier = layout["gc_generations"] - 4
+    with suppress(OSError):
+        collector = interpreter.state + layout["interpreter_gc"]
+        if interpreter.memory.word(collector + layout["gc_permanent"] - 8) == collector + earlier:
+            return replace(interpreter, layout=layout | {"gc_generations": earlier})
+    return interpreter
 
 
 def not_started(pid: int) -> NotStarted:
@@ -189,6 +201,10 @@ def _layout_matches(interpreter: Interpreter, state: int, has_gaps: bool) -> boo
         all(word(find(name) + layout["type_basicsize"]) == layout[size] for name, size in SIZES_OF_TYPES.items())
         and all(not word(field) or word(word(field) + layout["object_type"]) == find(kind) for field, kind in typed)
         and interpreter.memory.unpack("<i", collector + layout["gc_enabled"])[0] in (0, 1)
+        # A list's head, if it is read a few bytes off, is half of one pointer and half of the next.
+        and (
+            interpreter.is_free_threaded or word(collector + layout["gc_generations"]) % 2**56 < processor.END_OF_MEMORY
+        )
         # The state ends in a thread's, heaps and all, and a free-threaded build notes the size of the whole.
         and (
             not interpreter.is_free_threaded

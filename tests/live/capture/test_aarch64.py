@@ -103,6 +103,8 @@ def test_a_stack_with_signed_return_addresses_is_unwound(start, extension):
 
 def test_a_process_whose_malloc_tags_its_pointers_is_refused(start):
     need_feature("mte")
-    target = start(sys.executable, CONTROLLED, env=os.environ | {"GLIBC_TUNABLES": "glibc.mem.tagging=1"})
+    # With pymalloc, CPython itself does not survive tagging.
+    environment = os.environ | {"GLIBC_TUNABLES": "glibc.mem.tagging=1", "PYTHONMALLOC": "malloc"}
+    target = start(sys.executable, "-Suc", "print('ready'); print(input())", env=environment)
     assert "tags its pointers" in refusal(target.pid)
-    assert_carries_on(target)
+    assert target.ask("7") == 7
