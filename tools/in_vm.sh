@@ -46,8 +46,7 @@ set -e
 /bin/busybox --install -s /bin
 mkdir /proc /host /changes /new
 mount -t proc proc /proc
-depmod
-modprobe -a virtio_pci 9pnet_virtio 9p overlay || true # some kernels have them built in
+depmod && modprobe -a virtio_pci 9pnet_virtio 9p overlay || true # some kernels have them built in
 mount -t 9p -o ro,trans=virtio,cache=loose,msize=512000 host /host
 mount -t tmpfs tmpfs /changes
 mkdir /changes/upper /changes/work

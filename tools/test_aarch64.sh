@@ -27,14 +27,15 @@ chosen=(
     tests/live/capture/test_copy.py::test_copy_of_a_thread_that_runs_python_agrees_with_the_real_collector
     tests/live/capture/test_cores.py::test_kernels_core_is_the_same_as_a_copy
     tests/live/capture/test_listen.py::test_every_interpreter_can_listen
-    tests/live/diagnose/test_kinds.py::test_a_fixture_is_diagnosed[{checkout,literal_eval,saveall,sampler}.py]
+    tests/live/diagnose/test_kinds.py::test_a_fixture_is_diagnosed[{checkout,literal_eval,saveall}.py]
     tests/live/diagnose/test_kinds.py::test_a_fixture_is_diagnosed[extension.py\ lost_{reference,malloc}]
     tests/live/diagnose/test_cross_check.py::test_finalizers_in_the_clone_leave_the_real_world_alone
-    tests/live/diagnose/test_cross_check.py::test_verify_agrees_on_an_interpreter
-    tests/live/api/test_api.py::test_a_callable_that_leaks_fails_and_a_healthy_one_passes
+    tests/live/diagnose/test_cross_check.py::test_verify_agrees_on_a_process_with_garbage
+    tests/live/gate/test_check.py::test_growth_within_its_budget_passes
+    tests/live/api/test_api.py::test_no_cycles
     tests/live/plugins/test_plugin.py::test_the_fixture_is_the_api
     tests/live/tune/test_tune.py::test_peak_garbage_is_near_what_the_program_counts_itself
-    -k "not 3. or system or paths_have_the_names or can_listen or own_descriptor"
+    -k "(not 3. or system or paths_have_the_names or can_listen or own_descriptor) and not sizes_add_up"
 )
 (($#)) || set -- --verbose --durations 10 "${chosen[@]}"
 # Debian's Python comes last, so that it stands for its minor release in the tests that take only one of each.

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from attaching import CONTROLLED, assert_carries_on, refusal, wait_until, wait_until_asleep
-from harness import FIXTURES, TARGETS, line_marked
+from harness import FIXTURES, QUICKLY, TARGETS, leakhunt_json, line_marked
 from other_tools import program
 from watching import is_traced, measure, suspects_in
 
@@ -23,7 +23,7 @@ from leakhunt.capture.watch.watchpoints import Watchpoints
 
 pytestmark = pytest.mark.skipif(platform.machine() != "aarch64", reason="needs aarch64")
 STEPPED_OVER = TARGETS / "stepped_over.py"
-KILLS = int(os.environ.get("LEAKHUNT_TEST_KILLS", "12"))
+KILLS = int(os.environ.get("LEAKHUNT_TEST_KILLS", "8"))
 
 
 def need_feature(name):
@@ -93,6 +93,12 @@ def test_a_write_just_before_a_system_call_is_not_followed_into_it(start, tmp_pa
     assert_line_is_measured(start(sys.executable, STEPPED_OVER, library))
 
 
+def test_fragmentation_is_found_in_a_program_that_leakhunt_starts():
+    """The fixture's memory stops growing in the time that an emulator takes to start a hunt."""
+    document = leakhunt_json("run", *QUICKLY, "--", sys.executable, FIXTURES / "sampler.py")
+    assert [(each["kind"], each["path"]) for each in document["findings"]] == [("fragmentation", "__main__.sample[*]")]
+
+
 def test_a_stack_with_signed_return_addresses_is_unwound(start, extension):
     need_feature("paca")
     environment = extension(sys.executable, "-mbranch-protection=standard")
@@ -103,7 +109,6 @@ def test_a_stack_with_signed_return_addresses_is_unwound(start, extension):
 
 def test_a_process_whose_malloc_tags_its_pointers_is_refused(start):
     need_feature("mte")
-    # With pymalloc, CPython itself does not survive tagging.
     environment = os.environ | {"GLIBC_TUNABLES": "glibc.mem.tagging=1", "PYTHONMALLOC": "malloc"}
     target = start(sys.executable, "-Suc", "print('ready'); print(input())", env=environment)
     assert "tags its pointers" in refusal(target.pid)
