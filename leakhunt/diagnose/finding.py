@@ -105,6 +105,7 @@ class Finding:
     packages: list[Package] = field(default_factory=list)  # the most responsible first
     evidence: list[Evidence] = field(default_factory=list)
     other_pids: list[int] = field(default_factory=list)
+    shape_key: int | None = None  # of the shape that its path ends at, by which a picture finds it in any process
     members: Array | None = None  # its objects in the latest snapshot
     holders: Array | None = None  # the objects whose references keep them
     cuts: list[Cut] | None = None  # what would free them; None where the question does not arise
@@ -117,6 +118,10 @@ class Finding:
     @property
     def fingerprint(self) -> str:
         return fingerprint_of(self.kind, self.identity)
+
+    @property
+    def pids(self) -> list[int]:
+        return [self.pid, *self.other_pids]
 
     @property
     def spellings(self) -> list[str]:

@@ -7,7 +7,7 @@ from leakhunt.diagnose import proof
 from leakhunt.diagnose.finding import Finding
 from leakhunt.diagnose.growth.bounds import basis_of_limit
 from leakhunt.diagnose.growth.history import History
-from leakhunt.diagnose.growth.search import find_filling, find_levelled
+from leakhunt.diagnose.growth.search import find_filling, find_levelled, size_when_full
 from leakhunt.diagnose.kinds.pile import fullest
 from leakhunt.errors import LeakhuntError
 from leakhunt.heap.graph.holders import largest_holders
@@ -94,6 +94,12 @@ def on_ignored(ignored: list[Finding]) -> list[str]:
     return [f"Ignored: {each.path or each.identity}, +{units.rate(each.bytes_per_second)}." for each in ignored]
 
 
+def when_full(history: History, shape: int) -> str:
+    """The rest of a sentence about a bounded holder, and the basis of its limit if that is inferred."""
+    size = units.size(size_when_full(history, shape) or 0)
+    return f"will hold about {size}.{basis_of_limit(history.heap.shapes, shape)}"
+
+
 def on_clean_processes(judged: list[History]) -> list[str]:
     """Workers are much alike, so this is about the largest."""
     history = max(judged, key=lambda each: each.censuses[-1].bytes)
@@ -103,9 +109,7 @@ def on_clean_processes(judged: list[History]) -> list[str]:
         return spell_path(heap.paths, int(fullest(heap, shape)[0]), counts=False)
 
     remarks = [
-        f"{path_of(growth.holder)} is still filling."
-        f" It is bounded, and will hold about {units.size(growth.size_when_full or 0)}."
-        + basis_of_limit(heap.shapes, growth.holder)
+        f"{path_of(growth.holder)} is still filling. It is bounded, and {when_full(history, growth.holder)}"
         for growth in find_filling(history)[:SHOWN]
     ]
     remarks += [

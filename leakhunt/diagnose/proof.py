@@ -50,7 +50,7 @@ def is_warm_up_of_a_young_worker(history: History, finding: Finding, family: lis
     """Whether a much older worker has at least as much in the same holder, and that has stopped growing."""
     if finding.holders is None or not len(finding.holders):
         return False
-    key = history.heap.shapes.table["key"][history.heap.shapes.of[finding.holders[0]]]
+    key = history.heap.shapes.key_of(finding.holders[0])
     for other in family:
         is_master = other.pid == other.censuses[-1].process.hunted_with
         if not is_master and other.age >= MUCH_OLDER * history.age and (sizes := other.sizes_of(key)) is not None:

@@ -36,6 +36,7 @@ class CollectorState:
     garbage_advice: Advice | None
     unreachable: int
     unreachable_bytes: int  # with the untracked objects that they pin
+    uncollectable_bytes: int  # in dead cycles that the collector cannot see through
     cycles: list[cycle.Cycle]
 
 
@@ -45,6 +46,7 @@ def describe_collector(heap: Heap) -> CollectorState:
     names = ["generation 0", "generation 1", "generation 2", "frozen", "untracked"]
     immortal = snapshot.flags & IMMORTAL != 0
     garbage = len(_items(snapshot, roots.GC_GARBAGE))
+    collectable = sum(group.bytes for group in heap.garbage.cycles if heap.is_collectable(group))
     return CollectorState(
         collector=snapshot.collector,
         debug_flags=[name for bit, name in DEBUG_FLAGS.items() if snapshot.collector.debug & bit],
@@ -60,7 +62,8 @@ def describe_collector(heap: Heap) -> CollectorState:
         garbage=garbage,
         garbage_advice=garbage_list_advice(snapshot) if garbage else None,
         unreachable=int(np.count_nonzero(heap.unreachable)),
-        unreachable_bytes=sum(group.bytes for group in heap.garbage.cycles if heap.is_collectable(group)),
+        unreachable_bytes=collectable,
+        uncollectable_bytes=sum(group.bytes for group in heap.garbage.cycles) - collectable,
         cycles=[cycle.describe(heap, loaded, group) for group in heap.garbage.cycles[:CYCLES_SHOWN]],
     )
 

@@ -1,21 +1,15 @@
 """The heap as a tree of holders, for flame graphs. Each object counts once, under the shape of its best path."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from leakhunt.diagnose.growth.history import History
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.paths import GARBAGE
 from leakhunt.heap.graph.spelling import spell_hops, spell_path
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import ROOT, Array
-
-WORTH_FOLLOWING = 0.02
-NEARLY_ALL = 0.8
-# A few objects, such as running frames, come and go anywhere. More are the items of a holder.
-A_FEW = 10
 
 
 class Branch(NamedTuple):
@@ -28,11 +22,6 @@ class Branch(NamedTuple):
     def title(self) -> str:
         name = bare(self.step)
         return name if name.endswith(self.type) or name.startswith("<") else f"{name}: {self.type}".removeprefix(": ")
-
-
-class Trend(NamedTuple):
-    path: str
-    sizes: list[int]  # in each snapshot
 
 
 def bare(spelled: str) -> str:
@@ -71,36 +60,18 @@ def branches(heap: Heap, shapes: Array) -> Iterator[Branch]:
         yield Branch(shape, parent, last_step(heap, first), ", ".join(names))
 
 
-def weightiest(heap: Heap, weights: Array, limit: int) -> Array:
-    """The shapes with most weight in and below them, each after its parent. The root is left out."""
+def weightiest(heap: Heap, weights: Array, limit: int, always: Iterable[int] = ()) -> Array:
+    """The shapes with most weight in and below them, and those on the way to each of `always`.
+
+    Each comes after its parent, and the root is left out.
+    """
     totals = heap.shapes.totals(weights)
     # A parent weighs no less than its child and comes before it, so none is dropped before its children are.
     ranked = np.argsort(-totals, kind="stable")[1 : limit + 1]
-    return np.sort(ranked[totals[ranked] > 0])
+    wanted = [each for shape in always for each in heap.shapes.lineage(shape)]
+    return np.union1d(ranked[totals[ranked] > 0], np.array(wanted, int))
 
 
-def trends(history: History, limit: int) -> list[Trend]:
-    """The holders whose size changed most. None is inside another."""
-    heap, measures = history.heap, history.by_shape()
-    table = heap.shapes.table
-    sizes = np.stack([heap.shapes.totals(row) for row in measures["used"]])
-    swing, multiplies = np.ptp(sizes, axis=0), np.ptp(measures["entries"], axis=0) > A_FEW
-    moving = np.flatnonzero(swing > WORTH_FOLLOWING * swing.max())
-    moving = moving[moving != ROOT]
-    found, waiting = [], moving[table["parent"][moving] == ROOT].tolist()
-    while waiting:
-        shape = waiting.pop()
-        below = moving[table["parent"][moving] == shape]
-        parts = below[~multiplies[below]]
-        if not multiplies[shape] and swing[parts].sum() >= NEARLY_ALL * swing[shape]:
-            waiting += parts.tolist()
-        else:
-            found.append(shape)
-    return [
-        Trend(_path(heap, int(table["first_object"][shape])), sizes[:, shape].tolist())
-        for shape in sorted(found, key=lambda shape: -swing[shape])[:limit]
-    ]
-
-
-def _path(heap: Heap, obj: int) -> str:
+def path_of_shape(heap: Heap, shape: int) -> str:
+    obj = int(heap.shapes.table["first_object"][shape])
     return last_step(heap, obj) if heap.paths.parent[obj] == ROOT else spell_path(heap.paths, obj)

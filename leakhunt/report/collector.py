@@ -6,6 +6,7 @@ from leakhunt import units
 from leakhunt.diagnose.kinds.cycle import Cycle
 from leakhunt.explain.collector import CollectorState
 from leakhunt.model.collector.schedule import Forecast
+from leakhunt.report import health
 from leakhunt.report.terminal import print_json, say, say_labelled, show, table
 
 
@@ -35,14 +36,16 @@ def print_collector(state: CollectorState, as_json: bool) -> None:
     if state.garbage_advice:
         say_labelled("cause", state.garbage_advice.cause)
         say_labelled("fix", state.garbage_advice.fix)
-    say(
-        f"A full collection would find {units.counted(state.unreachable, 'object')},"
-        f" which pin {units.size(state.unreachable_bytes)}.",
-        "bold",
-    )
+    say(full_collection(state), "bold")
+    say(str(health.of_collector(state)))
     for cycle in state.cycles:
         _print_cycle(cycle)
     return None
+
+
+def full_collection(state: CollectorState) -> str:
+    found = units.counted(state.unreachable, "object")
+    return f"A full collection would find {found}, which pin {units.size(state.unreachable_bytes)}."
 
 
 def _next_collection(forecast: Forecast) -> str:

@@ -78,7 +78,7 @@ def finding_document(finding: Finding) -> dict[str, Any]:
     return {
         "kind": finding.kind,
         "pid": finding.pid,
-        "pids": sorted([finding.pid, *finding.other_pids]),
+        "pids": sorted(finding.pids),
         "path": finding.path,
         "types": [total.name for total in finding.types[:TYPES_IN_JSON]],
         "by_type": [total._asdict() for total in finding.types[:TYPES_IN_JSON]],
@@ -125,12 +125,15 @@ def _print_finding(diagnosis: Diagnosis, finding: Finding) -> None:
     say()
 
 
+def word_for(finding: Finding) -> str:
+    return "SUSPECT" if finding.is_suspect else "LEAK" if finding.is_leak else "WASTE"
+
+
 def heading(diagnosis: Diagnosis, finding: Finding) -> tuple[str, str]:
-    word = "SUSPECT" if finding.is_suspect else "LEAK" if finding.is_leak else "WASTE"
     process = diagnosis.process(finding.pid)
-    pids = ",".join(f" {pid}" for pid in (finding.pid, *finding.other_pids) if pid)
+    pids = ",".join(f" {pid}" for pid in finding.pids if pid)
     speed = f"+{units.rate(finding.bytes_per_second)}, " if finding.bytes_per_second else ""
-    return word, f"{speed}{finding.trend}    {finding.kind} in {process.name}{pids}, {process.interpreter}"
+    return word_for(finding), f"{speed}{finding.trend}    {finding.kind} in {process.name}{pids}, {process.interpreter}"
 
 
 def details(finding: Finding) -> list[tuple[str, str]]:
@@ -158,7 +161,12 @@ def _shown_evidence(finding: Finding) -> list[Evidence]:
 
 
 def _size_with(finding: Finding, types: str) -> str:
-    return units.size(finding.bytes) + (f": {types}" if types else "")
+    return units.size(finding.bytes) + _across(len(finding.pids)) + (f": {types}" if types else "")
+
+
+def _across(processes: int) -> str:
+    """What follows a figure that is a sum."""
+    return f" in {processes} processes" if processes > 1 else ""
 
 
 def contents(finding: Finding) -> str:
@@ -166,7 +174,8 @@ def contents(finding: Finding) -> str:
     others = finding.objects - sum(objects for _, objects in foremost(finding))
     listed = ", ".join(shown + ([f"{others:,} more"] if others and shown else []))
     if finding.kind == "fragmentation":
-        return f"{units.size(finding.bytes)} free" + (f", pinned by {listed}" if listed else "")
+        free = f"{units.size(finding.bytes)} free{_across(len(finding.pids))}"
+        return free + (f", pinned by {listed}" if listed else "")
     return _size_with(finding, listed)
 
 
@@ -185,10 +194,12 @@ def summary(diagnosis: Diagnosis) -> Iterator[str]:
     latest = {census.process.pid: census.footprint for census in diagnosis.censuses}.values()
     parts = {name: sum(each[row] for each in latest for row in rows) for name, rows in groups.items()}
     parts["unexplained"] = sum(each.unexplained for each in latest)
-    listed = ", ".join(f"{name} {size / 1e6:,.0f}" for name, size in parts.items() if abs(size) > SMALLEST_IN_SUMMARY)
+    listed = ", ".join(
+        f"{name} {size / 1e6:,.0f} MB" for name, size in parts.items() if abs(size) > SMALLEST_IN_SUMMARY
+    )
     is_measured = not processes[-1].runtime
     if is_measured:
-        yield f"RSS {sum(each.rss for each in latest) / 1e6:,.0f} MB: {listed}"
+        yield f"RSS {sum(each.rss for each in latest) / 1e6:,.0f} MB{_across(len(latest))}: {listed}"
     if diagnosis.explained_share is not None and diagnosis.findings:
         yield f"RSS grows by {units.rate(diagnosis.rss_rate)}, of which this explains {diagnosis.explained_share:.0%}."
     elif diagnosis.rss_rate > 0:

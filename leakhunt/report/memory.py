@@ -3,10 +3,12 @@
 from dataclasses import asdict, dataclass
 
 from leakhunt import units
+from leakhunt.diagnose.footprint import PYMALLOC_FREE
 from leakhunt.explain.memory import MemoryReport
 from leakhunt.explain.pages import page_rows
 from leakhunt.heap.dump import Dump
 from leakhunt.heap.graph.holders import TypeTotal
+from leakhunt.report import health, meanings
 from leakhunt.report.terminal import print_json, say, show, table
 
 # Less than this is what any interpreter has, so the text leaves it out.
@@ -36,11 +38,12 @@ def print_memory(report: MemoryReport, live: LiveFigures, as_json: bool) -> None
     say(f"{process.name} {process.pid}, {process.interpreter}: RSS {units.size(footprint.rss)}{limit}", "bold")
     say()
     rows = [
-        (units.size(size), f"{abs(size) / max(footprint.rss, 1):.0%}", name)
-        for name, size in (*footprint.rows, ("unexplained", footprint.unexplained))
+        (units.size(size), f"{abs(size) / max(footprint.rss, 1):.0%}", name, meanings.OF_MEMORY[name])
+        for name, size in (*footprint.rows, (meanings.UNEXPLAINED, footprint.unexplained))
     ]
-    show(table(("SIZE", "SHARE", "WHAT"), rows, numeric=(0, 1)))
+    show(table(("SIZE", "SHARE", "WHAT", "MEANING"), rows, numeric=(0, 1)))
     say()
+    say(str(health.of_rss(footprint)))
     if footprint.not_walked:
         say(footprint.not_walked)
     if live.allocator_total is not None:
@@ -87,7 +90,8 @@ def print_pages(dump: Dump, as_json: bool) -> None:
         )
     say(f"{dump.process.name}, {dump.process.runtime}: {units.size(sum(row.bytes for row in rows))}", "bold")
     say()
-    show(table(("SIZE", "WHAT"), ((units.size(size), name) for name, size in rows), numeric=(0,)))
+    listed = [(units.size(size), name, meanings.OF_MEMORY[name]) for name, size in rows]
+    show(table(("SIZE", "WHAT", "MEANING"), listed, numeric=(0,)))
     say()
     counts = [(f"{slot} B", f"{page:,} B", *(f"{count:,}" for count in rest)) for slot, page, *rest in dump.pages]
     show(table(("SLOT", "PAGE", "PAGES", "LIVE SLOTS", "GARBAGE", "FREE"), counts, numeric=range(6)))
@@ -122,6 +126,8 @@ def _print_pymalloc(report: MemoryReport) -> None:
         for each in emptiest
     ]
     show(table(("BLOCK", "POOLS", "FULL", "FREE"), rows, numeric=range(4)))
+    used = sum(each.blocks_in_use * each.block_size for each in report.size_classes)
+    say(str(health.of_arenas(used, report.footprint[PYMALLOC_FREE])))
     if pinning := [each for each in report.survivors if each.pools >= POOLS_WORTH_SHOWING]:
         say()
         say("Survivors that pin nearly empty pools and arenas", "bold")

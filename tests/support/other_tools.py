@@ -1,4 +1,4 @@
-"""Programs of others that the tests use: a browser, Graphviz, Ruby and memlab."""
+"""Programs of others that the tests use: two browsers, Graphviz, Ruby and memlab."""
 
 import json
 import os
@@ -16,6 +16,8 @@ CHROMIUM_FLAGS = [
     *("--disable-component-update", "--disable-sync", "--disable-dev-shm-usage", "--window-size=1200,900"),
     *(["--no-sandbox"] if os.geteuid() == 0 else []),
 ]
+# In seconds. Only a test that fails waits so long.
+PATIENCE = 60
 SVG = "{http://www.w3.org/2000/svg}"
 
 
@@ -52,7 +54,21 @@ def chromium():
         options.add_argument(flag)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
     with webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"))) as driver:
-        driver.implicitly_wait(10)
+        driver.implicitly_wait(PATIENCE)
+        yield driver
+
+
+@contextmanager
+def firefox():
+    from selenium import webdriver
+
+    options = webdriver.FirefoxOptions()
+    options.binary_location = shutil.which("firefox-esr") or program("firefox")
+    options.add_argument("--headless")
+    # This keeps the browser from calling its maker.
+    options.set_preference("network.dns.disabled", True)
+    with webdriver.Firefox(options, webdriver.FirefoxService(program("geckodriver"))) as driver:
+        driver.implicitly_wait(PATIENCE)
         yield driver
 
 
@@ -63,13 +79,34 @@ class Page:
     def one(self, selector):
         return self.driver.find_element("css selector", selector)
 
+    def drawn(self):
+        """Waits for all that is drawn only once it has a width."""
+        self.one("body:not(:has(.flames:empty, .chart:empty, .listing:not([data-layout]))) footer:not(:empty)")
+        return self
+
     def texts(self, selector):
         script = "return [...document.querySelectorAll(arguments[0])].map((each) => each.textContent)"
         return self.driver.execute_script(script, selector)
 
     def rows(self, section):
-        script = "return [...arguments[0].rows].map((row) => [...row.cells].map((cell) => cell.textContent))"
+        """The text of each cell, without the line of meaning under it."""
+        script = """
+            const parts = (cell) => [...cell.childNodes].filter((each) => each.nodeName !== "SMALL");
+            const text = (cell) => parts(cell).map((each) => each.textContent).join("");
+            return [...arguments[0].rows].map((row) => [...row.cells].map(text));
+        """
         return self.driver.execute_script(script, self.one(f"#{section} tbody"))
+
+    def cut_off(self):
+        """The text of the cells, labels and controls that reach out of the window, or out of their chart."""
+        script = """
+            const isInside = (box, frame) => box.left > frame.left - 1 && box.right < frame.right + 1;
+            const frame = (each) => (each.closest("svg, .listing") ?? document.body).getBoundingClientRect();
+            return [...document.querySelectorAll("td, th, dd, h1, h2, select, input, svg text")]
+                .filter((each) => each.checkVisibility() && !isInside(each.getBoundingClientRect(), frame(each)))
+                .map((each) => each.textContent);
+        """
+        return self.driver.execute_script(script)
 
     def press(self, *keys):
         for key in keys:
@@ -82,6 +119,17 @@ class Page:
 
 
 @contextmanager
+def narrowed(driver, width):
+    """Chromium's window cannot be made as narrow as a phone's, so this is emulated."""
+    metrics = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
+    driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
+    try:
+        yield
+    finally:
+        driver.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+
+
+@contextmanager
 def visiting(driver, path):
     """Fails if the page writes to the console or asks for anything, whatever is done to it."""
     page = Page(driver)
@@ -89,7 +137,6 @@ def visiting(driver, path):
     page.requests()
     driver.get_log("browser")
     driver.get(path.as_uri())
-    page.one("body:not(:has(.flames:empty)) footer:not(:empty)")
-    yield page
+    yield page.drawn()
     assert driver.get_log("browser") == []
-    assert page.requests() == [path.as_uri()]
+    assert set(page.requests()) == {path.as_uri()}

@@ -207,9 +207,9 @@ class History:
 
     def sizes_of(self, key: int) -> Array | None:
         """The bytes in and under the shape with this key, in each snapshot."""
-        for shape in np.flatnonzero(self.heap.shapes.table["key"] == key)[:1].tolist():
-            return np.asarray(self.by_shape()["used"][:, self.heap.shapes.below([shape])].sum(axis=1))
-        return None
+        if (shape := self.heap.shapes.with_key(key)) is None:
+            return None
+        return np.asarray(self.by_shape()["used"][:, self.heap.shapes.below([shape])].sum(axis=1))
 
     def is_replaced(self, obj: int) -> bool:
         """Whether it is the only object of its shape, and another had its place in an earlier snapshot."""

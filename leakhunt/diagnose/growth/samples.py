@@ -31,6 +31,8 @@ class Lengths:
     latest: int
     added: int  # at least: what comes and goes between two readings is not seen
     removed: int
+    times: Array  # of each slot since the sampling of it began, in seconds of uptime
+    least: Array  # the least length in each of those slots
 
 
 class Samples:
@@ -124,6 +126,8 @@ class Samples:
                 latest=int(lengths[-1, column]),
                 added=sum(int(rows["added"].sum()) for rows in tracks[shape]),
                 removed=sum(int(rows["removed"].sum()) for rows in tracks[shape]),
+                times=self.times[start:],
+                least=lengths[:, column],
             )
             for column, shape in enumerate(shapes)
         }

@@ -76,6 +76,11 @@ def find_levelled(history: History) -> list[tuple[int, int]]:
     return sorted((each for each in gains if each[1] >= SMALLEST_DOUBT), key=lambda each: -each[1])
 
 
+def size_when_full(history: History, shape: int) -> int | None:
+    """In bytes, if the shape's growth is that of a bounded container which is filling up."""
+    return _search(history).bounds.size_when_full(shape)
+
+
 def may_yet_grow(history: History) -> bool:
     """Whether a holder has risen by too little, or too seldom, to tell so far."""
     search, least = _search(history), history.smallest_leak

@@ -78,6 +78,7 @@ def findings(history: History, loaded: LoadedCode) -> list[Finding]:
                 is_leak=is_leak,
                 source=cycle.source,
                 evidence=[sizes(series)],
+                shape_key=heap.shapes.key_of(heap.paths.ancestry(group.members[0])[0]),
                 members=group.members,
                 cuts=[] if cycle.is_collectable else None,  # with no cuts, the cross-check only collects
                 **measured(history, series, group.members),

@@ -100,6 +100,7 @@ def _in_pymalloc(history: History, series: Array, free: int) -> Finding:
     return Finding(
         kind="fragmentation",
         path=survivors.path,
+        shape_key=history.heap.shapes.key_of(members[-1]),
         identity="pymalloc",
         advice=advice,
         is_leak=False,

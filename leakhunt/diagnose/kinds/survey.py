@@ -48,8 +48,8 @@ def _finding_of(pile: Pile, loaded: LoadedCode) -> Finding:
     else:
         found = retained.finding(pile, loaded)
     if looped := hidden_cycle.finding(pile, loaded):
-        return replace(looped, former_path=found.former_path, former_fingerprints=[found.fingerprint])
-    return found
+        found = replace(looped, former_path=found.former_path, former_fingerprints=[found.fingerprint])
+    return replace(found, shape_key=pile.situation.heap.shapes.key_of(pile.situation.example))
 
 
 def _of_growth(history: History, loaded: LoadedCode) -> list[Finding]:

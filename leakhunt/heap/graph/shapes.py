@@ -12,7 +12,7 @@ from leakhunt.heap import roots
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.paths import Paths
 from leakhunt.heap.labels import Flag, Kind
-from leakhunt.heap.snapshot import NO_TEXT, Array, Snapshot
+from leakhunt.heap.snapshot import NO_TEXT, ROOT, Array, Snapshot
 
 ITEM_KINDS = (Kind.ITEM, Kind.VALUE, Kind.OPAQUE)
 SAME_SHAPE = 0
@@ -90,6 +90,21 @@ class Shapes:
         mask = np.zeros(len(self.table), bool)
         mask[shapes] = True
         return kernels.inherit(self._order, self.table["parent"], mask).astype(bool)
+
+    def key_of(self, obj: int) -> int:
+        """The key of an object's shape, which is the same in other snapshots and in other processes."""
+        return int(self.table["key"][self.of[obj]])
+
+    def with_key(self, key: int | None) -> int | None:
+        return None if key is None else next(iter(np.flatnonzero(self.table["key"] == np.uint64(key)).tolist()), None)
+
+    def lineage(self, shape: int) -> list[int]:
+        """A shape and those above it, without the root."""
+        found = []
+        while shape != ROOT:
+            found.append(shape)
+            shape = int(self.table["parent"][shape])
+        return found
 
     def heaviest_below(self, shape: int, weights: Array, at_least: float) -> int:
         """Goes down from a shape for as long as one child has that much of the weight."""

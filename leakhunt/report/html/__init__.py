@@ -1,29 +1,55 @@
-"""A diagnosis as one web page that needs nothing else. The scripts build it from JSON, and set names only as text."""
+"""Reports as one web page that needs nothing else. The scripts build it from JSON, and set names only as text."""
 
 import base64
 import hashlib
 import json
+from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 from string import Template
+from typing import Any
 
+from leakhunt import __version__
 from leakhunt.diagnose.verdict import Diagnosis
 from leakhunt.files import replacing
 from leakhunt.report.html.content import content
+from leakhunt.report.html.overview import Count, LabelledHeap, RssCurve, Size, Table, overview
 
-SCRIPTS = ("common.js", "growth.js", "flame.js", "memory.js", "arenas.js", "types.js", "page.js")
+__all__ = ["Count", "LabelledHeap", "RssCurve", "Size", "Table", "content", "write_html", "write_overview"]
+
+SCRIPTS = (
+    *("common.js", "charts.js", "growth.js", "search.js", "flame.js", "memory.js", "arenas.js", "types.js"),
+    *("opening.js", "page.js"),
+)
 # With none of these in it, nothing in the JSON can end its element or start a comment.
 JSON_ESCAPES = {ord(each): f"\\u{ord(each):04x}" for each in "<>&"}
 
 
 def write_html(diagnosis: Diagnosis, path: Path) -> None:
+    _write(content(diagnosis), path)
+
+
+def write_overview(
+    path: Path,
+    title: str,
+    lead: Sequence[str],
+    tables: Sequence[Table],
+    heaps: Sequence[LabelledHeap],
+    rss: RssCurve | None = None,
+) -> None:
+    """A page with no verdict. In the sentences of `lead`, what is between backticks is shown as code."""
+    _write(overview(title, lead, tables, heaps, rss), path)
+
+
+def _write(shown: dict[str, Any], path: Path) -> None:
     style, script = _asset("page.css"), "\n".join(map(_asset, SCRIPTS))
+    document = json.dumps({"version": __version__, **shown}, separators=(",", ":"), ensure_ascii=False)
     page = Template(_asset("page.html")).substitute(
         style=style,
         style_hash=_hash(style),
         script=script,
         script_hash=_hash(script),
-        content=json.dumps(content(diagnosis), separators=(",", ":"), ensure_ascii=False).translate(JSON_ESCAPES),
+        content=document.translate(JSON_ESCAPES),
     )
     with replacing(path) as file:
         file.write(page.encode(errors="replace"))

@@ -8,24 +8,41 @@ function poolColour(tenths) {
   return tenths ? "var(--pool-sparse)" : "var(--steady)";
 }
 
+// Each kind of pool, by the tenths of it that are in use.
+const POOL_KINDS = [
+  { from: 0, to: 0, name: "free", means: "It can take objects of any small size." },
+  {
+    from: 1,
+    to: NEARLY_EMPTY,
+    name: `up to ${percent(NEARLY_EMPTY / 10)} full`,
+    means: "A few objects keep it, and its arena, from being freed. Many such pools are fragmentation.",
+  },
+  { from: NEARLY_EMPTY + 1, to: 9, name: "partly full", means: "Its free blocks can take only objects of its own size." },
+  { from: 10, to: 10, name: "over 90% full", means: "Next to nothing is wasted." },
+];
+
 function arenasSection({ arenas, pages }) {
   const title = "Arenas and pools";
   if (!arenas) return pages ? null : section("arenas", title, note("This process does not use pymalloc."));
-  const { count, arenaSize, poolSize, used, shown } = arenas;
-  const key = [[0, "free"], [NEARLY_EMPTY, `up to ${percent(NEARLY_EMPTY / 10)} full`], [5, "half full"], [10, "over 90% full"]];
-  const legend = key.map(([tenths, text]) => element("span", {}, swatch(poolColour(tenths)), text));
+  const { count, arenaSize, poolSize, largestBlock, poolsByTenths, health, shown } = arenas;
+  const rows = POOL_KINDS.map(({ from, to, name, means }) => {
+    const pools = sum(poolsByTenths.slice(from, to + 1));
+    return [[swatch(poolColour((from + to) / 2)), name, meaning(means)], number(pools), percent(pools / sum(poolsByTenths))];
+  });
   const map = new ArenaMap(arenas);
   return section(
     "arenas",
     title,
+    healthLine(health),
     note(
-      `${counted(count, "arena")} of ${number(arenaSize / 1024)} KiB, ${percent(used / (count * arenaSize))} in use. `,
-      `Each cell is a pool of ${poolSize / 1024} KiB. An arena goes back to the system only when all its pools are free. `,
+      `Python keeps objects of up to ${largestBlock} B in arenas, and has ${number(count)} of ${number(arenaSize / 1024)} KiB. `,
+      `Each square is an arena, and each cell a pool of ${poolSize / 1024} KiB for objects of one size. `,
+      "An arena goes back to the system only when all its pools are free. ",
       shown.length < count ? `The map has an even sample of ${number(shown.length)}.` : null,
     ),
-    element("div", { class: "controls" }, legend),
     map.area,
     map.readout,
+    table(["Pool", "Pools", "Share"], rows),
   );
 }
 
@@ -91,7 +108,7 @@ class ArenaMap {
     const pools = new Map();
     blockSizes.forEach((bytes, pool) => tenths[pool] && pools.set(bytes, (pools.get(bytes) ?? 0) + 1));
     const listed = [...pools].sort((a, b) => b[1] - a[1]).map(([bytes, count]) => `${count}\u00a0of\u00a0${bytes}\u00a0B`);
-    const inUse = `${percent(share)} in use, in ${counted(sum([...pools.values()]), "pool")}`;
+    const inUse = `${percent(share)} in use, in ${sum([...pools.values()])} of its ${tenths.length} pools`;
     this.readout.replaceChildren("Arena at ", code(address), `: ${inUse}. By block size: ${listed.join(", ") || "none"}.`);
   }
 

@@ -23,18 +23,47 @@ const code = (text) => element("code", {}, text);
 const note = (...parts) => element("p", { class: "note" }, ...parts);
 const swatch = (background) => element("span", { class: "swatch", style: { background } });
 const bar = (share) => element("div", { class: "bar", style: { width: `${Math.max(100 * share, 0)}%` } });
-const tableRow = (cells) => element("tr", {}, cells.map((cell) => element("td", {}, cell)));
+const meaning = (...parts) => element("small", {}, ...parts);
+const byId = (id) => document.getElementById(id);
 const sum = (numbers) => numbers.reduce((total, each) => total + each, 0);
+
+/** leakhunt's own sentences put code between backticks. */
+function prose(text) {
+  return text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? code(part) : part));
+}
+
+function healthLine(health) {
+  if (!health) return null;
+  const [state, reason] = health;
+  const tone = { Healthy: "clean", "Worth a look": "waste" }[state] ?? "";
+  return element("p", { class: `health ${tone}` }, element("b", {}, `${state}.`), " ", prose(reason));
+}
 
 function section(id, title, ...children) {
   return element("section", { id }, element("h2", {}, title), ...children);
 }
 
-/** A heading is a text, or a whole `th`. */
-function table(headings, rows) {
+/** A heading is a text, or a whole `th`. `isText` marks the columns that are not of numbers. */
+function table(headings, rows, isText = [true]) {
   const cells = headings.map((each) => (each instanceof Node ? each : element("th", { scope: "col" }, each)));
-  const parts = [element("thead", {}, element("tr", {}, cells)), element("tbody", {}, rows.map(tableRow))];
-  return element("div", { class: "scrolls" }, element("table", {}, parts));
+  cells.forEach((cell, column) => cell.classList.toggle("text", Boolean(isText[column])));
+  const listing = element("div", { class: "listing" }, element("table", {}, element("thead", {}, element("tr", {}, cells)), element("tbody")));
+  setRows(listing, rows);
+  whenSized(listing, () => fit(listing));
+  return listing;
+}
+
+function setRows(listing, rows) {
+  const headings = listing.querySelectorAll("th");
+  const cell = (content, column) => element("td", { class: headings[column].className, "data-heading": headings[column].textContent }, content);
+  listing.querySelector("tbody").replaceChildren(...rows.map((row) => element("tr", {}, row.map(cell))));
+  if (listing.isConnected) fit(listing);
+}
+
+/** A table that is too wide is not cut off. Each row becomes a few lines, with the headings beside the numbers. */
+function fit(listing) {
+  listing.dataset.layout = "columns";
+  if (listing.scrollWidth > listing.clientWidth) listing.dataset.layout = "stacked";
 }
 
 /** Calls `draw` with the node's width once it has one, and again whenever that changes. */

@@ -3,14 +3,9 @@
 const FLAME = { rowHeight: 24, narrowest: 3, narrowestNamed: 28 };
 const growthColour = (share) => `color-mix(in srgb, var(${share < 0 ? "--shrank" : "--grew"}) ${percent(Math.abs(share))}, var(--steady))`;
 
-function flameSection({ tree, seconds }) {
-  const flames = new Flames(tree);
-  const search = element("input", {
-    type: "search",
-    placeholder: "Highlight a name",
-    "aria-label": "Highlight a name",
-    oninput: () => flames.search(search.value),
-  });
+function flameSection({ flames: { rows, named, isCompared, isPruned } }) {
+  const flames = new Flames(rows);
+  const search = new FlameSearch(flames, named, isPruned);
   const widths = element(
     "select",
     { onchange: () => flames.weighBy(widths.value) },
@@ -18,15 +13,18 @@ function flameSection({ tree, seconds }) {
     flames.root.gains ? element("option", { value: "gains" }, "growth") : null,
   );
   const key = [[-1, "shrank"], [0, "steady"], [0.25, "a little is new"], [1, "all is new"]];
-  const legend = seconds.length < 2 ? [] : key.map(([share, text]) => element("span", {}, swatch(growthColour(share)), text));
-  return section(
+  const legend = isCompared ? key.map(([share, text]) => element("span", {}, swatch(growthColour(share)), text)) : [];
+  const built = section(
     "flame",
     "Retained memory",
     note("Each object counts once, under its best path. Click or Enter zooms in, Escape zooms out, and the arrow keys move."),
-    element("div", { class: "controls" }, search, element("label", {}, "Width by ", widths), flames.reset, legend),
+    element("div", { class: "controls" }, search.input, search.next, search.status),
+    element("div", { class: "controls" }, element("label", {}, "Width by ", widths), flames.reset, legend),
     flames.area,
     flames.readout,
   );
+  flames.area.addEventListener("drawn", () => (widths.value = flames.measure));
+  return fill(built, { onseek: (event) => search.seek(event.detail) }, []);
 }
 
 class Flames {
@@ -40,7 +38,7 @@ class Flames {
     }
     this.root = this.zoomed = this.current = this.nodes[0];
     this.measure = "bytes";
-    this.matches = null;
+    this.matches = this.inside = this.above = new Set();
     this.buttons = new Map();
     this.area = element("div", { class: "flames", role: "group", "aria-label": "Flame graph", onkeydown: (event) => this.press(event) });
     this.readout = element("p", { class: "readout", "aria-live": "polite" });
@@ -54,14 +52,27 @@ class Flames {
     this.draw();
   }
 
-  search(text) {
-    const wanted = text.trim().toLowerCase();
-    const found = this.nodes.filter((node) => node.title.toLowerCase().includes(wanted));
-    this.matches = wanted ? new Set(found) : null;
+  /** Notes the matches, all that is inside them, and all that is on the way to them. */
+  mark(found) {
+    [this.matches, this.inside, this.above] = [new Set(found), new Set(), new Set()];
+    for (const node of this.nodes) if (this.matches.has(node.parent) || this.inside.has(node.parent)) this.inside.add(node);
+    for (const node of [...this.nodes].reverse()) if (this.matches.has(node) || this.above.has(node)) this.above.add(node.parent);
     this.draw();
-    if (!wanted) return;
-    const outermost = found.filter((node) => !lineage(node).slice(0, -1).some((each) => this.matches.has(each)));
-    this.readout.replaceChildren(`Matches: ${number(found.length)}, which hold ${size(sum(outermost.map((node) => node.bytes)))}.`);
+  }
+
+  /** Zooms to a node however narrow it is, and leaves the focus where it was. */
+  reveal(node) {
+    // By growth, nothing inside a steady holder would have a width.
+    if (!node[this.measure]) this.measure = "bytes";
+    this.zoomed = this.current = node;
+    this.draw();
+    this.buttons.get(node).scrollIntoView({ block: "nearest" });
+  }
+
+  roleOf(node) {
+    if (this.matches.has(node)) return "match";
+    if (this.above.has(node)) return "above";
+    return this.matches.size && !this.inside.has(node) ? "faded" : "";
   }
 
   zoom(node) {
@@ -77,11 +88,11 @@ class Flames {
     this.placeChildren(this.zoomed, 0, this.area.clientWidth);
     const depth = Math.max(...[...this.buttons.keys()].map((node) => node.depth));
     this.area.style.height = `${(depth + 1) * FLAME.rowHeight}px`;
-    this.area.classList.toggle("searching", this.matches !== null);
     this.area.replaceChildren(...this.buttons.values());
     this.reset.disabled = this.zoomed === this.root;
     this.select(this.buttons.has(this.current) ? this.current : this.zoomed);
     if (hadFocus) this.buttons.get(this.current).focus({ preventScroll: true });
+    this.area.dispatchEvent(new Event("drawn"));
   }
 
   placeChildren(node, left, width) {
@@ -101,7 +112,7 @@ class Flames {
     const attributes = {
       type: "button",
       tabindex: -1,
-      class: this.matches?.has(node) ? "match" : "",
+      class: this.roleOf(node),
       "aria-label": `${node.title}, ${size(node.bytes)}`,
       style: { left: `${left}px`, width: `${width}px`, top: `${node.depth * FLAME.rowHeight}px`, background },
       onclick: () => this.zoom(node),
@@ -145,5 +156,7 @@ class Flames {
 
 /** From the root down to the node. */
 function lineage(node) {
-  return node ? [...lineage(node.parent), node] : [];
+  const nodes = [];
+  for (let each = node; each; each = each.parent) nodes.push(each);
+  return nodes.reverse();
 }

@@ -1,55 +1,55 @@
-// Growth over time: a line for each holder, from its size in the first snapshot.
+// How holders changed: their sizes in the snapshots, and their lengths as sampled in between.
 
-const CHART = { height: 230, left: 78, right: 24, top: 12, bottom: 26, ticks: 5, dotsUpTo: 40 };
+// Warm colours are only for what is a finding, so that a clean report has no red line.
+const FINDING_MARKS = ["leak", "suspect", "waste"];
 
-function growthSection({ seconds, rss, trends }) {
+/** A function that gives each holder a colour, which is the same in both sections. */
+function palette({ trends, lengths }) {
+  const colours = new Map();
+  const used = { alarm: 0, calm: 0 };
+  for (const { path, mark } of [...trends, ...lengths]) {
+    const family = FINDING_MARKS.includes(mark) ? "alarm" : "calm";
+    if (!colours.has(path)) colours.set(path, `var(--${family}-${used[family]++ % 6})`);
+  }
+  return (trend) => colours.get(trend.path);
+}
+
+const judged = ({ mark, remark }) => meaning(element("b", {}, `${mark[0].toUpperCase()}${mark.slice(1)}.`), ` ${remark}`);
+
+function growthSection(process) {
+  const { seconds, rss, trends } = process;
   const title = "Growth by holder";
+  if (!seconds) return null;
   if (seconds.length < 2) return section("growth", title, note("One snapshot cannot show growth."));
-  const lines = trends.map(([path, sizes], index) => ({ name: code(path), sizes, colour: `var(--series-${index})` }));
-  if (rss) lines.push({ name: "RSS of the whole process (dashed)", sizes: rss, colour: "var(--faint)", dashes: "5 4" });
-  const chart = element("div");
-  whenSized(chart, (width) => chart.replaceChildren(growthChart(seconds, lines, width)));
-  const rows = lines.map(({ name, sizes, colour }) => [
-    [swatch(colour), name],
-    size(sizes[0]),
-    size(sizes.at(-1)),
-    change(sizes.at(-1) - sizes[0]),
+  const colourOf = palette(process);
+  const lines = trends.map((trend) => ({ ...trend, name: [pathLink(trend.path), judged(trend)], colour: colourOf(trend) }));
+  if (rss) lines.push({ name: ["RSS of the whole process (dashed)"], seconds, values: rss, colour: "var(--faint)", dashes: "5 4", mark: "RSS" });
+  const changes = lines.map((line) => ({ ...line, values: line.values.map((each) => each - line.values[0]) }));
+  const rows = lines.map(({ name, values, colour }) => [
+    [swatch(colour), ...name],
+    size(values[0]),
+    size(values.at(-1)),
+    change(values.at(-1) - values[0]),
   ]);
-  const about = trends.length ? "The holders that changed most, since the first snapshot." : "No holder changed in size.";
-  return section("growth", title, note(about), chart, table(["Holder", "First", "Last", "Change"], rows));
+  return section(
+    "growth",
+    title,
+    note(trends.length ? "The holders that changed most, since the first snapshot." : "No holder changed in size."),
+    lines.length ? chart(changes, { height: 240, format: change, label: "Growth over time. The table below has the figures." }) : null,
+    table(["Holder", "First", "Last", "Change"], rows),
+  );
 }
 
-/** Round numbers that span from `low` to `high`. */
-function ticks(low, high) {
-  const rough = (high - low) / CHART.ticks;
-  const power = 10 ** Math.floor(Math.log10(rough));
-  const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
-  const first = Math.floor(low / step);
-  return Array.from({ length: Math.ceil(high / step) - first + 1 }, (_, index) => (first + index) * step);
-}
-
-function growthChart(seconds, lines, width) {
-  const changes = lines.map(({ sizes }) => sizes.map((each) => each - sizes[0]));
-  const levels = ticks(Math.min(0, ...changes.flat()), Math.max(10, ...changes.flat()));
-  const span = Math.max(seconds.at(-1), 0.001);
-  const [unit, scale] = span > 7200 ? ["h", 3600] : span > 120 ? ["min", 60] : ["s", 1];
-  const [right, bottom] = [width - CHART.right, CHART.height - CHART.bottom];
-  const x = (time) => CHART.left + ((right - CHART.left) * time) / span;
-  const y = (bytes) => bottom - ((bottom - CHART.top) * (bytes - levels[0])) / (levels.at(-1) - levels[0]);
-
-  const grid = levels.flatMap((level) => [
-    drawn("line", { x1: CHART.left, x2: right, y1: y(level), y2: y(level) }),
-    drawn("text", { x: CHART.left - 8, y: y(level) + 4, "text-anchor": "end" }, change(level)),
-  ]);
-  const times = ticks(0, span / scale)
-    .filter((time) => time * scale <= span)
-    .map((time) => drawn("text", { x: x(time * scale), y: bottom + 19, "text-anchor": "middle" }, `${+time.toFixed(4)} ${unit}`));
-  const curves = lines.map(({ colour, dashes = "none" }, index) => {
-    const points = changes[index].map((bytes, at) => [x(seconds[at]), y(bytes)]);
-    const dots = points.length > CHART.dotsUpTo ? [] : points.map(([cx, cy]) => drawn("circle", { cx, cy, r: 3 }));
-    const line = drawn("polyline", { points: points.join(" "), "stroke-dasharray": dashes });
-    return drawn("g", { style: { stroke: colour, fill: colour } }, line, dots);
+function lengthsSection(process) {
+  if (!process.lengths?.length) return null;
+  const colourOf = palette(process);
+  const figures = process.lengths.map((trend) => {
+    const { path, values } = trend;
+    const label = `Length from ${number(values[0])} to ${number(values.at(-1))}, and at most ${number(Math.max(...values))}`;
+    const colour = colourOf(trend);
+    const caption = element("figcaption", {}, swatch(colour), pathLink(path), judged(trend));
+    return element("figure", {}, caption, chart([{ ...trend, colour, mark: null }], { height: 150, format: number, label }));
   });
-  const label = "Growth over time. The table below has the figures.";
-  return drawn("svg", { height: CHART.height, role: "img", "aria-label": label }, grid, times, curves.reverse());
+  const about = "How many items each container had between the snapshots. A leak raises the floor. A batch comes back down to it.";
+  return section("lengths", "Sampled lengths", note(about), element("div", { class: "figures" }, figures));
 }

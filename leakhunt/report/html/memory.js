@@ -1,17 +1,17 @@
 // The tables of where the memory is, of the collector's generations, and of another runtime's pages.
 
-function footprintSection({ footprint, notWalked, rss }) {
-  const total = sum(footprint.map(([, bytes]) => bytes));
-  const rows = footprint.map(([name, bytes]) => [name, size(bytes), percent(bytes / total), bar(bytes / total)]);
-  const about = `${size(total)} in the last snapshot. ${notWalked ?? ""}`;
-  return section("memory", rss ? "RSS" : "Memory", note(about), table(["What", "Size", "Share", ""], rows));
+function footprintSection({ footprint: { rows, notWalked, health }, pages }) {
+  const total = sum(rows.map(([, , bytes]) => bytes));
+  const cells = rows.map(([name, means, bytes]) => [[name, meaning(means)], size(bytes), percent(bytes / total), bar(bytes / total)]);
+  const about = pages ? `${size(total)} in all.` : `RSS is the memory that the process has in RAM: ${size(total)}. ${notWalked ?? ""}`;
+  return section("memory", pages ? "Memory" : "RSS", healthLine(health), note(about), table(["What", "Size", "Share", ""], cells));
 }
 
 function generationsSection({ collector }) {
   if (!collector) return null;
-  const { enabled, populations, counters, garbage, unreachable, unreachableBytes } = collector;
-  const rows = populations.map(([name, objects, bytes], index) => [
-    name,
+  const { populations, counters, fullCollection, health } = collector;
+  const rows = populations.map(([name, means, objects, bytes], index) => [
+    [name, meaning(means)],
     number(objects),
     size(bytes),
     ...(counters[index]?.map(number) ?? ["", "", "", ""]),
@@ -19,16 +19,18 @@ function generationsSection({ collector }) {
   return section(
     "generations",
     "Generations",
-    note(
-      `The collector is ${enabled ? "on" : "off"}. gc.garbage has ${counted(garbage, "object")}. `,
-      `A full collection would find ${counted(unreachable, "object")}, which pin ${size(unreachableBytes)}.`,
-    ),
+    healthLine(health),
+    note("Reference counts free most objects. The collector frees those in cycles, and sorts what it tracks by age. ", fullCollection),
     table(["Where", "Objects", "Size", "Count", "Threshold", "Runs", "Freed"], rows),
+    note(
+      "A generation is due for collection when its Count passes its Threshold. Generation 0 counts objects made less those freed, ",
+      "and the others count collections of the one before. Runs and Freed are collections and objects since the process began.",
+    ),
   );
 }
 
 function pagesSection({ pages }) {
   if (!pages) return null;
   const rows = pages.map(([slot, page, ...counts]) => [`${slot} B`, `${number(page)} B`, ...counts.map(number)]);
-  return section("pages", "Slots and pages", table(["Slot", "Page", "Pages", "Live slots", "Garbage", "Free"], rows));
+  return section("pages", "Slots and pages", table(["Slot", "Page", "Pages", "Live slots", "Garbage", "Free"], rows, []));
 }

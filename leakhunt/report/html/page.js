@@ -1,60 +1,69 @@
-// Puts the page together: the verdict and the findings, then the sections of one process.
+// Puts the page together: its opening, the menu of processes, and the sections of the one that is chosen.
 
-const SECTIONS = [growthSection, flameSection, footprintSection, generationsSection, pagesSection, arenasSection, typesSection];
-const byId = (id) => document.getElementById(id);
+const SECTIONS = [growthSection, lengthsSection, flameSection, footprintSection, generationsSection, pagesSection, arenasSection, typesSection];
+const report = JSON.parse(byId("content").textContent);
+const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+// These live in the tab's history. That outlasts a reload, and works where a file is allowed no storage.
+const choices = { process: 0, isDark: null, ...history.state };
+const remember = () => history.replaceState(choices, "");
 
-function showVerdict({ verdict, headline, findings, notes }) {
-  document.title = `leakhunt: ${verdict}`;
-  fill(byId("verdict"), { class: verdict }, [verdict.toUpperCase()]);
-  byId("headline").append(headline || counted(findings.length, "finding"));
-  byId("findings").append(...findings.map(findingCard));
-  byId("notes").append(...notes.map((text) => element("li", {}, text)));
+function choose(changed) {
+  Object.assign(choices, changed);
+  remember();
 }
 
-function findingCard({ word, heading, path, contents, details, stacks }) {
-  return element(
-    "article",
-    { class: word.toLowerCase() },
-    element("h2", {}, element("b", {}, word), heading),
-    path ? code(path) : null,
-    element("p", {}, contents),
-    element("dl", {}, details.flatMap(([label, text]) => [element("dt", {}, label), element("dd", {}, text)])),
-    stacks.map(wholeStack),
-  );
-}
-
-function wholeStack([title, frames]) {
-  const lines = frames.map((frame) => element("li", {}, code(frame)));
-  return element("details", { class: "stack" }, element("summary", {}, `Whole stack, innermost last: ${title}`), element("ol", {}, lines));
-}
-
-function showProcess(process) {
+function showProcess(index) {
+  const process = report.processes[index];
+  choose({ process: index });
   const sections = SECTIONS.map((build) => build(process)).filter(Boolean);
-  byId("process").replaceChildren(...sections);
   byId("links").replaceChildren(...sections.map((each) => element("a", { href: `#${each.id}` }, each.firstChild.textContent)));
+  for (const each of sections) each.firstChild.append(" ", element("span", { class: "whose" }, process.label));
+  byId("process").replaceChildren(...sections);
+  if (byId("menu")) byId("menu").selectedIndex = index;
 }
 
 function showProcesses({ processes, processesLeftOut }) {
-  if (!processes.length) return;
-  const options = processes.map(({ title }) => element("option", {}, title));
-  const chooser = element("select", { "aria-label": "Process", onchange: () => showProcess(processes[chooser.selectedIndex]) }, options);
-  byId("chooser").append(processes.length > 1 ? chooser : processes[0].title);
-  if (processesLeftOut) byId("chooser").append(` and ${processesLeftOut} more, not shown`);
-  showProcess(processes[0]);
+  if (!processes.length) return byId("chooser").parentNode.remove();
+  const entries = processes.map(({ label, interpreter, outcome }) => (outcome ? `${label}: ${outcome}` : `${label}, ${interpreter}`));
+  const onchange = (event) => showProcess(event.target.selectedIndex);
+  const menu = element("select", { id: "menu", autocomplete: "off", onchange }, entries.map((text) => element("option", {}, text)));
+  const only = `${processes[0].label}, ${processes[0].interpreter}`;
+  fill(byId("chooser"), {}, processes.length > 1 ? [element("label", { for: "menu" }, "Process"), menu] : [only]);
+  if (processesLeftOut) byId("chooser").append(element("span", {}, `and ${processesLeftOut} more, not shown`));
+  // The file may have been written again since the choice was made, with fewer processes.
+  showProcess(choices.process in processes ? choices.process : 0);
 }
 
-function setTheme(isDark) {
-  document.documentElement.classList.toggle("dark", isDark);
-  byId("theme").textContent = isDark ? "Light theme" : "Dark theme";
+const printsPath = (process, path) => process.flames.named.some(([each]) => each === path);
+
+/** A path that some process has a bar for is a link to that bar. */
+function pathLink(path) {
+  if (!report.processes.some((process) => printsPath(process, path))) return code(path);
+  function onclick(event) {
+    event.preventDefault();
+    if (!printsPath(report.processes[choices.process], path)) showProcess(report.processes.findIndex((each) => printsPath(each, path)));
+    byId("flame").dispatchEvent(new CustomEvent("seek", { detail: path }));
+  }
+  return element("a", { href: "#flame", class: "path", title: "Show it in the flame graph", onclick }, code(path));
+}
+
+const isDark = () => choices.isDark ?? prefersDark.matches;
+
+function showTheme() {
+  document.documentElement.classList.toggle("dark", isDark());
+  byId("theme").textContent = isDark() ? "Light theme" : "Dark theme";
   document.dispatchEvent(new Event("themechange"));
 }
 
-const report = JSON.parse(byId("content").textContent);
-const prefersDark = matchMedia("(prefers-color-scheme: dark)");
-prefersDark.addEventListener("change", () => setTheme(prefersDark.matches));
-byId("theme").addEventListener("click", () => setTheme(!document.documentElement.classList.contains("dark")));
-setTheme(prefersDark.matches);
-showVerdict(report);
+prefersDark.addEventListener("change", showTheme);
+byId("theme").addEventListener("click", () => {
+  choose({ isDark: !isDark() });
+  showTheme();
+});
+// A link to a section makes a new entry in the history, which starts with no choices.
+addEventListener("popstate", remember);
+showTheme();
+(report.verdict ? showVerdict : showOverview)(report);
 showProcesses(report);
 const taken = report.processes.map((process) => `, ${new Date(1000 * process.taken).toLocaleString()}`)[0] ?? "";
 document.querySelector("footer").append(`leakhunt ${report.version}${taken}`);

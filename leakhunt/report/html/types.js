@@ -21,6 +21,8 @@ function typesSection({ types }) {
   function showAll() {
     limit = Infinity;
     update();
+    // The button is now hidden, so the focus goes to the first of the rows that it brought.
+    fill(listing.querySelector("tbody").rows[TYPES_AT_FIRST], { tabindex: -1 }, []).focus();
   }
 
   function sortBy(column) {
@@ -32,8 +34,7 @@ function typesSection({ types }) {
     const wanted = search.value.trim().toLowerCase();
     const found = types.filter(([name]) => name.toLowerCase().includes(wanted));
     found.sort((a, b) => direction * ((sorted.value(a) > sorted.value(b)) - (sorted.value(a) < sorted.value(b))));
-    const rows = found.slice(0, limit).map((type) => tableRow(TYPE_COLUMNS.map(({ cell }) => cell(type))));
-    listing.querySelector("tbody").replaceChildren(...rows);
+    setRows(listing, found.slice(0, limit).map((type) => TYPE_COLUMNS.map(({ cell }) => cell(type))));
     const order = direction > 0 ? "ascending" : "descending";
     headings.forEach((heading, index) => heading.setAttribute("aria-sort", TYPE_COLUMNS[index] === sorted ? order : "none"));
     const [objects, bytes] = [1, 2].map((index) => sum(found.map((type) => type[index])));

@@ -12,7 +12,11 @@ import duckdb
 import pytest
 from harness import TARGETS, Target, leakhunt, leakhunt_json
 from markdown_it import MarkdownIt
-from other_tools import chromium, drawn, program, read_with_memlab, visiting
+from other_tools import drawn, program, read_with_memlab, visiting
+
+from leakhunt.heap import file
+from leakhunt.heap.graph.analysis import Heap
+from leakhunt.report.html import LabelledHeap, RssCurve, Table, write_overview
 
 PROGRAM = TARGETS / "hostile_names.py"
 NAME = "m." + runpy.run_path(str(PROGRAM))["NAME"]
@@ -53,12 +57,22 @@ def test_in_json(snapshots):
     assert NAME in leakhunt_json("report", *snapshots, status=1)["findings"][0]["types"]
 
 
-def test_in_the_page(snapshots, tmp_path):
+def test_in_the_page(browser, snapshots, tmp_path):
     leakhunt("report", *snapshots, "--html", tmp_path / "report.html", status=1)
-    with chromium() as browser, visiting(browser, tmp_path / "report.html") as page:
+    with visiting(browser, tmp_path / "report.html") as page:
         assert SHOWN in page.texts("article p")[0]
         assert [SHOWN, "4,000"] in [row[:2] for row in page.rows("types")]
         assert any(SHOWN in text for text in page.texts(".flames button"))
+        assert page.texts("img") == []
+        assert len(page.texts("script")) == 2
+
+
+def test_in_a_page_with_no_verdict(browser, snapshots, tmp_path):
+    heaps = [LabelledHeap(NAME, Heap(file.load(snapshots[-1])), {NAME: 1})] * 2
+    table, curve = Table(NAME, [NAME], [[NAME]]), RssCurve([(0, 1), (1, 2)], 1, NAME)
+    write_overview(tmp_path / "page.html", NAME, [NAME], [table], heaps, curve)
+    with visiting(browser, tmp_path / "page.html") as page:
+        assert page.texts("h1, #table-0 :is(h2, th, td), .instant text") == [SHOWN] * 5
         assert page.texts("img") == []
         assert len(page.texts("script")) == 2
 

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from heaps import SECONDS_A_ROUND, Block, Program, blobs, investigate
 
+from leakhunt.diagnose.finding import Advice, CrossCheck, Evidence, Figures
 from leakhunt.diagnose.verdict import ENDED_KEPT
+from leakhunt.diagnose.workers import merged
 from leakhunt.heap.graph.cuts import Freed
 from leakhunt.heap.snapshot import Use
 
@@ -152,3 +154,44 @@ def test_the_same_leak_in_two_workers_is_one_finding_with_their_sum():
     (finding,) = investigate(worker(100, leaks=50), worker(101, leaks=25), worker(102)).conclude().findings
     assert (finding.pid, finding.other_pids) == (100, [101])
     assert finding.types[0] == ("bytes", 600, 600 * 2000)
+    assert finding.cross_check.model.objects == 600
+    assert [each.text for each in finding.evidence if each.topic in ("processes", "history", "checked")] == [
+        "803.3 kB in 100, 401.7 kB in 101",
+        "In process 100: It gained 350 items in 35 s."
+        " At this rate it has been filling since the process began, 40 s ago.",
+        "In process 100: Emptying it frees 803.2 kB: this is the model's figure alone.",
+        "In the 2 processes together, the model frees 1.2 MB.",
+    ]
+
+
+def checked_in(pid, model, real, cause="It grows."):
+    (finding,) = worker(pid, leaks=50).diagnose().findings
+    check = CrossCheck(Figures(1, model, 0), real and Figures(1, real, 0), real and real == model) if model else None
+    evidence = [Evidence("measured", "checked", f"It frees {real}."), Evidence("measured", "also in", "log[*]")]
+    return replace(finding, cross_check=check, evidence=evidence, advice=Advice(cause, "Stop it."))
+
+
+@pytest.mark.parametrize(
+    ("second", "agrees", "texts"),
+    [
+        ((300, 300), True, ["In the 2 processes together, the real collector frees 500 B."]),
+        ((300, None), None, ["In the 2 processes together, the model frees 500 B."]),
+        ((None, None), True, ["In 1 of the 2 processes, the real collector frees 200 B."]),
+        (
+            (300, 7),
+            False,
+            ["In process 101: It frees 7.", "In the 2 processes together, the real collector frees 207 B."],
+        ),
+    ],
+)
+def test_a_merged_check_says_which_processes_it_covers_and_hides_no_doubt(second, agrees, texts):
+    (finding,) = merged([checked_in(100, 200, 200), checked_in(101, *second)])
+    assert finding.cross_check.agrees is agrees
+    own = ["In process 100: It frees 200.", "log[*] in process 100"]
+    assert [each.text for each in finding.evidence[1:]] == own + texts
+
+
+@pytest.mark.parametrize(("cause", "start"), [("It will hold 80.0 MB.", "In process 100: "), ("It grows.", "")])
+def test_a_merged_cause_names_its_process_if_it_has_a_size(cause, start):
+    (finding,) = merged([checked_in(pid, 200, 200, cause) for pid in (100, 101)])
+    assert finding.advice.cause == start + cause

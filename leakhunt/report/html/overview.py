@@ -1,0 +1,103 @@
+"""What a page with no verdict shows, as JSON: a command's own tables, and the sections of each heap."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from leakhunt import units
+from leakhunt.diagnose.growth.history import Census
+from leakhunt.heap.graph.analysis import Heap
+from leakhunt.report.html.sections import LONGEST_PATH, PROCESS_LIMIT, Subject, sections
+from leakhunt.report.names import printable
+
+# A table that is longer says how many rows it leaves out.
+ROW_LIMIT = 1000
+# The curve keeps the lowest and highest reading of this many stretches: about one for every two pixels.
+STRETCH_LIMIT = 500
+
+
+@dataclass(frozen=True)
+class Size:
+    bytes: int
+    is_change: bool = False  # a gain is then written with a plus sign
+
+    def __str__(self) -> str:
+        return ("+" if self.is_change and self.bytes > 0 else "") + units.size(self.bytes)
+
+
+@dataclass(frozen=True)
+class Count:
+    number: int
+    is_change: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.number:+,}" if self.is_change and self.number else f"{self.number:,}"
+
+
+class Table(NamedTuple):
+    """A column with a Size or a Count in it is one of numbers. The others are names, and are shown as code."""
+
+    caption: str
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str | Size | Count]]
+
+
+@dataclass(frozen=True)
+class LabelledHeap:
+    label: str  # what the menu and the sections call it
+    heap: Heap
+    # Paths that the tables print, each with its object's row. They become links, and the flame graph keeps their bars.
+    paths: Mapping[str, int] = field(default_factory=dict)
+    earlier: Heap | None = None  # the flame graph's colours show the change since this one
+
+
+class RssCurve(NamedTuple):
+    readings: Sequence[tuple[float, int]]  # seconds and bytes, in order of time
+    marked: float  # in the same seconds
+    mark: str = "snapshot"  # what happened then
+
+
+def overview(
+    title: str, lead: Sequence[str], tables: Sequence[Table], heaps: Sequence[LabelledHeap], rss: RssCurve | None
+) -> dict[str, Any]:
+    shown = heaps[:PROCESS_LIMIT]
+    return {
+        "title": printable(title),
+        "lead": list(map(printable, lead)),
+        "curve": _curve(rss) if rss and len(rss.readings) else None,
+        "tables": list(map(_table, tables)),
+        "processes": [sections(_subject(each), len(shown)) for each in shown],
+        "processesLeftOut": len(heaps) - len(shown),
+    }
+
+
+def _subject(labelled: LabelledHeap) -> Subject:
+    heap, earlier = labelled.heap, labelled.earlier
+    named = {path: int(heap.shapes.of[obj]) for path, obj in labelled.paths.items()}
+    return Subject(labelled.label, heap, Census(heap), Census(earlier) if earlier else None, named)
+
+
+def _table(table: Table) -> dict[str, Any]:
+    rows = table.rows[:ROW_LIMIT]
+    return {
+        "caption": printable(table.caption),
+        "headings": list(map(printable, table.headings)),
+        "isText": [all(isinstance(cell, str) for cell in column) for column in zip(*rows, strict=True)],
+        "rows": [[printable(str(cell), LONGEST_PATH) for cell in row] for row in rows],
+        "rowsLeftOut": len(table.rows) - len(rows),
+    }
+
+
+def _curve(rss: RssCurve) -> dict[str, Any]:
+    seconds, sizes = np.array(rss.readings, float).T
+    stretches = np.array_split(np.arange(len(sizes)), min(STRETCH_LIMIT, len(sizes)))
+    extremes = [each[pick(sizes[each])] for each in stretches for pick in (np.argmin, np.argmax)]
+    kept = np.unique([0, *extremes, len(sizes) - 1])
+    return {
+        "seconds": (seconds[kept] - seconds[0]).round(3).tolist(),
+        "values": sizes[kept].astype(int).tolist(),
+        "marked": round(rss.marked - seconds[0], 3),
+        "mark": printable(rss.mark),
+    }
