@@ -13,7 +13,7 @@ PROGRAM = "import runpy, sys; sys.path.insert(0, '.'); runpy.run_path('checkout.
 FLAGS = [
     *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
     *("--disable-component-update", "--disable-sync", "--hide-scrollbars", "--virtual-time-budget=2000"),
-    "--window-size=1100,1160",
+    "--window-size=1100,1520",
     *(["--no-sandbox"] if os.geteuid() == 0 else []),
 ]
 LEAK = 1

@@ -6,7 +6,7 @@ from leakhunt import units
 from leakhunt.diagnose.kinds.cycle import Cycle
 from leakhunt.explain.collector import CollectorState
 from leakhunt.model.collector.schedule import Forecast
-from leakhunt.report import health
+from leakhunt.report import health, meanings
 from leakhunt.report.terminal import print_json, say, say_labelled, show, table
 
 
@@ -30,7 +30,7 @@ def print_collector(state: CollectorState, as_json: bool) -> None:
     headings = ("", "OBJECTS", "SIZE", "COUNT", "THRESHOLD", "RUNS", "FREED", "UNCOLLECTABLE", "NEXT RUN (MODELLED)")
     show(table(headings, rows, numeric=range(1, 8)))
     if not state.forecasts:
-        say("A free-threaded build keeps all that it tracks in one generation, and every collection examines it whole.")
+        say(meanings.ONE_GENERATION)
     say()
     say(f"gc.garbage has {units.counted(state.garbage, 'object')}.", "bold")
     if state.garbage_advice:

@@ -1,6 +1,7 @@
 """A line for each row of the tables of memory and of the collector, for a reader who does not have the manual."""
 
 from leakhunt.diagnose import footprint
+from leakhunt.heap.snapshot import Snapshot
 
 UNEXPLAINED = "unexplained"
 OF_MEMORY = {
@@ -22,6 +23,9 @@ OF_MEMORY = {
     "page headers and padding": "The part of each page that is no slot.",
     "live objects' data outside the pages": "The contents of objects that are too large for their slots.",
 }
+ONE_GENERATION = (
+    "A free-threaded build keeps all that it tracks in one generation, and every collection examines it whole."
+)
 OF_POPULATIONS = {
     "generation 0": "New objects that can refer to others. The collector examines them most often.",
     "generation 1": "Objects that have survived a collection.",
@@ -30,11 +34,20 @@ OF_POPULATIONS = {
     "untracked": "Objects that the collector ignores, such as strings. Their reference counts free them.",
     "immortal, among those": "Objects that are never freed, such as None. They count in the rows above too.",
 }
-# These collectors do not age objects from one generation to the next.
-IN_THE_INCREMENTAL_COLLECTOR = dict.fromkeys(
-    ("generation 1", "generation 2"), "One of the two lists of older objects, which are examined a part at a time."
-)
-IN_THE_FREE_THREADED_COLLECTOR = {
-    "generation 0": "A free-threaded build keeps all that it tracks here, and every collection examines it whole.",
-    **dict.fromkeys(("generation 1", "generation 2"), "A free-threaded build does not use it."),
-}
+
+
+def of_populations(snapshot: Snapshot) -> dict[str, str]:
+    """The free-threaded and the incremental collector do not age objects from one generation to the next."""
+    older = ("generation 1", "generation 2")
+    if snapshot.process.is_free_threaded:
+        return OF_POPULATIONS | {"generation 0": ONE_GENERATION} | dict.fromkeys(older, "This build does not use it.")
+    if snapshot.collector.work_to_do is not None:
+        return OF_POPULATIONS | dict.fromkeys(older, "One of two lists of older objects, examined a part at a time.")
+    return OF_POPULATIONS
+
+
+def of_counters(snapshot: Snapshot) -> str:
+    sentences = ["Generation 0 counts objects made less those freed, and is due when that passes its threshold."]
+    if not snapshot.process.is_free_threaded and snapshot.collector.work_to_do is None:
+        sentences.append("The others count collections of the one before. The last also waits to grow by a quarter.")
+    return " ".join([*sentences, "Runs and Freed are collections and objects since the process began."])

@@ -23,7 +23,7 @@ PATHS_IN_MENU, LONGEST_IN_MENU = 2, 50
 PROSE = ("cause", "fix")
 REMARKS: dict[Course, str] = {
     "levelled off": "It grew, and has stopped or nearly so.",
-    "growing": "It is no finding of its own: it is too small, a part of another, or ignored.",
+    "growing": "It has no finding of its own: it may be too small, not yet proved, ignored, or a part of another.",
     "in doubt": "Its growth could not be told from a warm-up, a batch or noise.",
     "rose": "It rose too seldom or too unevenly to count as growth.",
     "no trend": "It changed, but shows no lasting growth.",
@@ -32,7 +32,7 @@ REMARKS: dict[Course, str] = {
 
 
 def content(diagnosis: Diagnosis) -> dict[str, Any]:
-    rank = {pid: position for position, each in reversed(list(enumerate(diagnosis.findings))) for pid in each.pids}
+    rank = {pid: at for at, pid in enumerate(dict.fromkeys(pid for each in diagnosis.findings for pid in each.pids))}
     histories = sorted(
         diagnosis.histories, key=lambda history: (rank.get(history.pid, np.inf), -history.censuses[-1].bytes)
     )

@@ -35,7 +35,7 @@ function growthSection(process) {
     "growth",
     title,
     note(trends.length ? "The holders that changed most, since the first snapshot." : "No holder changed in size."),
-    lines.length ? chart(changes, { height: 240, format: change, label: "Growth over time. The table below has the figures." }) : null,
+    changes.some(({ values }) => values.some(Boolean)) ? chart(changes, { height: 240, format: change, label: "Growth over time. The table below has the figures." }) : null,
     table(["Holder", "First", "Last", "Change"], rows),
   );
 }

@@ -9,7 +9,7 @@ function footprintSection({ footprint: { rows, notWalked, health }, pages }) {
 
 function generationsSection({ collector }) {
   if (!collector) return null;
-  const { populations, counters, fullCollection, health } = collector;
+  const { populations, counters, aboutCounters, fullCollection, health } = collector;
   const rows = populations.map(([name, means, objects, bytes], index) => [
     [name, meaning(means)],
     number(objects),
@@ -20,12 +20,9 @@ function generationsSection({ collector }) {
     "generations",
     "Generations",
     healthLine(health),
-    note("Reference counts free most objects. The collector frees those in cycles, and sorts what it tracks by age. ", fullCollection),
+    note("Reference counts free most objects. The collector frees those in cycles. ", fullCollection),
     table(["Where", "Objects", "Size", "Count", "Threshold", "Runs", "Freed"], rows),
-    note(
-      "A generation is due for collection when its Count passes its Threshold. Generation 0 counts objects made less those freed, ",
-      "and the others count collections of the one before. Runs and Freed are collections and objects since the process began.",
-    ),
+    note(aboutCounters),
   );
 }
 

@@ -107,15 +107,12 @@ def _types(snapshot: Snapshot, limit: int) -> list[tuple[str, int, int]]:
 
 def _collector(subject: Subject) -> dict[str, Any]:
     state = describe_collector(subject.heap)
-    collector, meaning = state.collector, meanings.OF_POPULATIONS
-    if subject.heap.snapshot.process.is_free_threaded:
-        meaning = meaning | meanings.IN_THE_FREE_THREADED_COLLECTOR
-    elif collector.work_to_do is not None:
-        meaning = meaning | meanings.IN_THE_INCREMENTAL_COLLECTOR
+    collector, meaning = state.collector, meanings.of_populations(subject.heap.snapshot)
     counters = zip(collector.counts, collector.thresholds, collector.statistics, strict=True)
     return {
         "populations": [(each.name, meaning[each.name], each.objects, each.bytes) for each in state.populations],
         "counters": [(count, threshold, runs, freed) for count, threshold, (runs, freed, _) in counters],
+        "aboutCounters": meanings.of_counters(subject.heap.snapshot),
         "fullCollection": full_collection(state),
         "health": health.of_collector(state, subject.findings),
     }

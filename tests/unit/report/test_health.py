@@ -9,7 +9,7 @@ from leakhunt.diagnose import footprint as rows
 from leakhunt.diagnose.footprint import Footprint, Row
 from leakhunt.explain.collector import describe_collector
 from leakhunt.heap.snapshot import Use
-from leakhunt.report import health
+from leakhunt.report import health, meanings
 from leakhunt.report.html import content
 
 MB = 1_000_000
@@ -115,6 +115,18 @@ def test_no_section_is_called_healthy_beside_a_finding_about_it(collector, leak,
     own = [replace(leak, kind=kind, identity=identity)]
     found = health.of_rss(footprint(MB), own), health.of_collector(collector, own), health.of_arenas(MB, 0, own)
     assert [each.state for each in found] == states
+
+
+@pytest.mark.parametrize(
+    ("is_free_threaded", "work_to_do", "words"),
+    [(False, None, "Long-lived"), (False, 0, "a part at a time"), (True, None, "does not use it")],
+)
+def test_the_oldest_generation_is_explained_as_its_collector_uses_it(is_free_threaded, work_to_do, words):
+    snapshot = Program().snapshot()
+    snapshot.process = replace(snapshot.process, is_free_threaded=is_free_threaded)
+    snapshot.collector = replace(snapshot.collector, work_to_do=work_to_do)
+    assert words in meanings.of_populations(snapshot)["generation 2"]
+    assert ("by a quarter" in meanings.of_counters(snapshot)) == (words == "Long-lived")
 
 
 def test_a_suspect_is_not_called_a_leak(leak):
