@@ -82,8 +82,7 @@ def peak(
     from leakhunt.hunt.peak.watch import PeakOptions, PeakWatch
     from leakhunt.report.listings import Totals
     from leakhunt.report.peak import peak_document, peak_sheet
-    from leakhunt.report.tables import print_sheet
-    from leakhunt.report.terminal import print_json
+    from leakhunt.report.tables import print_result
     from leakhunt.report.top import TopReport
 
     is_pid = len(words) == 1 and words[0].strip().isdecimal()
@@ -98,10 +97,12 @@ def peak(
     heap, rows = Heap(found.snapshot), limit or DEFAULT_LIMIT
     doubts = [doubt] if (doubt := found.snapshot.process.doubt) else []
     top = TopReport(Listing(heap).whole(rows), [Totals.of(found.snapshot)], thread_stacks(heap), notes=doubts)
-    if as_json:
-        print_json(peak_document(found, top, limit))
-    else:
-        print_sheet(peak_sheet(found, top, rows))
+    sheet = peak_sheet(found, top, rows)
+    print_result(peak_document(found, top, limit) if as_json else sheet)
+    if html:
+        from leakhunt.report.html.commands import write_peak
+
+        write_peak(html, sheet, heap, top.top.holders, found)
 
 
 def _file_for(save: Path) -> Path:

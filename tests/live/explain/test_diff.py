@@ -4,7 +4,7 @@ import sys
 
 from harness import TARGETS, TESTS, leakhunt, leakhunt_json
 
-HOLDERS = TARGETS / "holders.py"
+SPELLINGS = TARGETS / "spellings.py"
 
 
 def count_of(document, name):
@@ -12,7 +12,7 @@ def count_of(document, name):
 
 
 def test_a_file_and_a_process_differ_by_exactly_what_was_added(start, tmp_path):
-    target, before = start(sys.executable, HOLDERS), tmp_path / "before.leakhunt"
+    target, before = start(sys.executable, SPELLINGS), tmp_path / "before.leakhunt"
     leakhunt("snapshot", target.pid, "-o", before)
     target.ask("add_orders 1234")
     grown = leakhunt_json("diff", before, target.pid)
@@ -25,7 +25,7 @@ def test_a_file_and_a_process_differ_by_exactly_what_was_added(start, tmp_path):
 
 
 def test_a_fresh_process_is_compared_with_an_old_one(start):
-    fresh, old = start(sys.executable, HOLDERS), start(sys.executable, HOLDERS)
+    fresh, old = start(sys.executable, SPELLINGS), start(sys.executable, SPELLINGS)
     old.ask("add_orders 500")
     holders, types = leakhunt("diff", fresh.pid, old.pid).stdout.split("By holder")[1].split("By type")
     assert holders.splitlines()[2].endswith("__main__.AUDIT")
@@ -33,6 +33,6 @@ def test_a_fresh_process_is_compared_with_an_old_one(start):
 
 
 def test_a_file_of_the_first_release_is_compared_with_todays(start):
-    released = min((TESTS / "formats" / "snapshot-1").glob("*.leakhunt"))
-    changes = leakhunt_json("diff", released, start(sys.executable, HOLDERS).pid, "-n", 100)
+    released = TESTS / "formats" / "snapshot-1"
+    changes = leakhunt_json("diff", released, start(sys.executable, SPELLINGS).pid, "-n", 100)
     assert "__main__.*" in [each["path"] for each in changes["holders"]]

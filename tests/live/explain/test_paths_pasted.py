@@ -22,11 +22,11 @@ from leakhunt.heap.snapshot import Place
 from leakhunt.report.brevity import HOP, folded
 from leakhunt.report.terminal import plain
 
-HOLDERS = TARGETS / "holders.py"
+SPELLINGS = TARGETS / "spellings.py"
 
 
 def heap_under(python):
-    target = Target([python, HOLDERS])
+    target = Target([python, SPELLINGS])
     try:
         return target.heap(with_values=True)
     finally:

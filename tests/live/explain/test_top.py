@@ -13,7 +13,7 @@ from leakhunt.explain.selection import select
 from leakhunt.explain.threads import thread_stacks
 from leakhunt.explain.top import Listing
 
-HOLDERS = TARGETS / "holders.py"
+SPELLINGS = TARGETS / "spellings.py"
 TENANTS = """
 SESSIONS = {f"tenant{n}": [bytes(60_000 if n == 7 else 2000) for _ in range(100)] for n in range(10)}
 print("ready", flush=True)
@@ -41,7 +41,7 @@ def test_a_holder_is_opened_with_its_keys_only_if_values_are_asked_for(start):
 
 
 def test_like_holders_are_added_up(start):
-    heap = start(sys.executable, HOLDERS).heap()
+    heap = start(sys.executable, SPELLINGS).heap()
     outputs, histories, *_ = Listing(heap).whole(10).holders
     assert (outputs.path, outputs.count) == ("__main__.*", 40)
     assert outputs.bytes == 30 * sys.getsizeof(bytes(300_000)) + 10 * sys.getsizeof(bytes(3000))
@@ -50,7 +50,7 @@ def test_like_holders_are_added_up(start):
 
 
 def test_many_holders_are_opened_by_what_they_hold(start):
-    heap = start(sys.executable, HOLDERS).heap()
+    heap = start(sys.executable, SPELLINGS).heap()
     top = Listing(heap).inside(select(heap, "AUDIT[*]"), 10)
     (receipts,) = top.holders
     assert (receipts.path, receipts.count) == ("__main__.AUDIT[*].receipt", 50)
@@ -58,20 +58,20 @@ def test_many_holders_are_opened_by_what_they_hold(start):
 
 
 def test_each_thread_has_its_function_and_line(start, any_python, method):
-    stacks = thread_stacks(start(any_python, HOLDERS).heap(method=method))
+    stacks = thread_stacks(start(any_python, SPELLINGS).heap(method=method))
     places = {f"{each.users.filename}:{each.users.line}" for each in stacks if each.users.function == "work"}
     # A thread that has said that it has started may not have gone on to wait yet.
-    assert places <= {line_marked(HOLDERS, "waits"), line_marked(HOLDERS, "has started")}
+    assert places <= {line_marked(SPELLINGS, "waits"), line_marked(SPELLINGS, "has started")}
     assert sum(each.threads for each in stacks if each.users.function == "work") == 3
     assert (stacks[0].frames[-1].function, stacks[0].frames[-1].line) == (
         "<module>",
-        len(HOLDERS.read_bytes().splitlines()),
+        len(SPELLINGS.read_bytes().splitlines()),
     )
 
 
 @pytest.fixture
 def family(start):
-    master = start(sys.executable, HOLDERS)
+    master = start(sys.executable, SPELLINGS)
     return master.pid, master.ask("fork_workers")
 
 
