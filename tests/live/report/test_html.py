@@ -118,6 +118,15 @@ def visited(page):
     return page.one("#flame .readout code").text
 
 
+def pasted(page, path):
+    """The path of the first bar that a search finds."""
+    page.one("#flame input").send_keys(Keys.CONTROL, "a")
+    page.driver.execute_cdp_cmd("Input.insertText", {"text": path})
+    page.press(Keys.ENTER)
+    assert page.one("#flame [role=status]").text.startswith("Match 1 of "), path
+    return visited(page)
+
+
 def test_search_highlights_holders(page):
     assert search(page, "BALLAST") == "Matches: 1, holding 1.0 MB. Enter goes to each."
     assert page.texts(".flames .match") == [".ballast: bytes (1.0 MB)"]
@@ -125,9 +134,9 @@ def test_search_highlights_holders(page):
     assert page.texts(".flames :is(.match, .faded)") == []
 
 
-@pytest.mark.parametrize("path", [LEAK, "shop.orders", "p.ord"])
-def test_a_match_by_path_stands_out_and_what_is_inside_it_stays_readable(page, path):
-    assert search(page, path).startswith("Matches: 1, ")
+def test_a_match_by_path_stands_out_and_what_is_inside_it_stays_readable(page):
+    for path in (LEAK, "p.ord", "shop.orders"):
+        assert search(page, path).startswith("Matches: 1, "), path
     (match,) = page.texts(".flames .match")
     assert match.startswith(".orders: list")
     assert bar(page, ".orders").value_of_css_property("background-color") == "rgba(255, 225, 77, 1)"
@@ -141,23 +150,18 @@ def test_every_path_that_the_report_and_top_print_is_found(page, folder):
     paths = [each["path"] for each in findings + holders if each["path"].startswith("__main__")]
     assert any(" x 1,99" in path for path in paths)
     for path in paths:
-        assert search(page, path + Keys.ENTER).startswith("Match 1 of "), path
-        assert visited(page) == re.sub(r" x [\d,]+ ?", "", path)
+        assert pasted(page, path) == re.sub(r" x [\d,]+ ?", "", path)
 
 
-@pytest.mark.parametrize(
-    ("path", "found"),
-    [
-        ("__main__.by_position['a key']", "__main__.by_position[*]"),
-        ("__main__.head.previous x 77", "__main__.head.previous"),
-        ("__main__.buried.inside x 5 .__class__", "__main__.buried" + ".inside" * 5 + ".__class__"),
-        ("__main__ ... 7 more hops ... .orders[*].body", f"{LEAK}[*].body"),
-        ("__main__.shop.__dict__", "__main__.shop"),
-    ],
-)
-def test_keys_chains_and_gaps_in_a_path_lead_to_its_bar(page, path, found):
-    assert search(page, path + Keys.ENTER).startswith("Match 1 of ")
-    assert visited(page) == found
+def test_keys_chains_and_gaps_in_a_path_lead_to_its_bar(page):
+    bars = {
+        "__main__.by_position['a key']": "__main__.by_position[*]",
+        "__main__.head.previous x 77": "__main__.head.previous",
+        "__main__.buried.inside x 5 .__class__": "__main__.buried" + ".inside" * 5 + ".__class__",
+        "__main__ ... 7 more hops ... .orders[*].body": f"{LEAK}[*].body",
+        "__main__.shop.__dict__": "__main__.shop",
+    }
+    assert {path: pasted(page, path) for path in bars} == bars
 
 
 def test_a_path_with_no_bar_leads_to_the_nearest_and_says_so(page):

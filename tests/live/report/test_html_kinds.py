@@ -1,11 +1,13 @@
 """Other kinds of page, in a real browser: of a clean program, of several processes, and with no verdict."""
 
+import json
 import re
 import sys
+from collections import namedtuple
 from dataclasses import replace
 
 import pytest
-from harness import FIXTURES, QUICKLY, TARGETS, Target, leakhunt
+from harness import QUICKLY, TARGETS, Target, leakhunt
 from other_tools import narrowed, visiting
 
 from leakhunt import units
@@ -13,25 +15,16 @@ from leakhunt.capture.attach import capture
 from leakhunt.diagnose.verdict import Investigation
 from leakhunt.heap.graph.holders import largest_holders
 from leakhunt.report.findings import print_diagnosis
-from leakhunt.report.html import (
-    Count,
-    LabelledHeap,
-    RssCurve,
-    Size,
-    Table,
-    content,
-    sections,
-    write_html,
-    write_overview,
-)
+from leakhunt.report.html import Count, LabelledHeap, RssCurve, Size, Table, sections, write_html, write_overview
 
 WARMING = TARGETS / "warming.py"
 ROUNDS = 5
+Family = namedtuple("Family", "investigation diagnosis page")
 
 
 @pytest.fixture(scope="module")
 def family(tmp_path_factory):
-    """The diagnosis and the page of two processes that leak, and one that does not. Rounds stand in for seconds."""
+    """Two processes that leak, and one that does not. Rounds stand in for seconds."""
     investigation = Investigation()
     for mode in ("leaky", "leaky", "healthy"):
         target = Target([sys.executable, WARMING, mode])
@@ -45,7 +38,7 @@ def family(tmp_path_factory):
             target.stop()
     diagnosis, path = investigation.conclude(), tmp_path_factory.mktemp("family") / "report.html"
     write_html(diagnosis, path)
-    return diagnosis, path
+    return Family(investigation, diagnosis, path)
 
 
 def choose(page, position):
@@ -60,10 +53,12 @@ def red_lines(page):
     return [(red, green, blue) for red, green, blue in colours if red > max(green, blue)]
 
 
-def test_a_clean_page_marks_what_is_bounded_or_levelled_off_and_has_no_red_line(browser, start, tmp_path):
-    write_html(start(sys.executable, WARMING).diagnose(ROUNDS), tmp_path / "clean.html")
+def test_a_clean_page_marks_what_is_bounded_or_levelled_off_and_has_no_red_line(browser, family, tmp_path):
+    *_, healthy = family.investigation.histories.items()
+    write_html(Investigation(histories=dict([healthy])).conclude(), tmp_path / "clean.html")
     with visiting(browser, tmp_path / "clean.html") as page:
         assert page.one("h1").text == "CLEAN"
+        assert "would need a longer hunt" in page.one("#headline").text
         assert [row[0] for row in page.rows("growth")[:2]] == ["__main__.render", "__main__.TEMPLATES"]
         bounded, levelled = page.texts("#growth small")
         assert re.fullmatch(r"Bounded\. When full, it will hold about 1\d\.\d MB\.", bounded)
@@ -88,7 +83,7 @@ def test_a_hunt_charts_the_lengths_that_it_sampled(browser, start, tmp_path):
 
 
 def test_each_figure_of_a_merged_finding_is_a_total_or_names_its_process(browser, family, capsys):
-    diagnosis, path = family
+    _, diagnosis, path = family
     (finding,) = diagnosis.findings
     assert finding.cross_check.real.bytes == pytest.approx(finding.bytes, rel=0.01)
     print_diagnosis(diagnosis, as_json=False)
@@ -102,7 +97,7 @@ def test_each_figure_of_a_merged_finding_is_a_total_or_names_its_process(browser
 
 
 def test_the_menu_has_a_label_and_the_findings_and_each_section_names_its_process(browser, family):
-    diagnosis, path = family
+    _, diagnosis, path = family
     *leaky, healthy = (history.pid for history in diagnosis.histories)
     with narrowed(browser, 500), visiting(browser, path) as page:
         assert page.one("#chooser label").is_displayed()
@@ -122,29 +117,28 @@ def test_the_path_of_a_finding_leads_to_its_bar_even_where_there_is_no_room_for_
     browser, family, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(sections, "BRANCH_LIMIT", 0)
-    write_html(family[0], tmp_path / "pruned.html")
+    write_html(family.diagnosis, tmp_path / "pruned.html")
     with visiting(browser, tmp_path / "pruned.html") as page:
         choose(page, 3).one("article > .path").click()
         assert page.one("#menu").get_property("selectedIndex") == 0
         assert page.drawn().one("#flame .readout code").text == "__main__.SEEN[*]"
 
 
-@pytest.mark.parametrize("follows_a_link", [False, True])
-def test_the_process_and_the_theme_outlast_a_reload(browser, family, follows_a_link):
+def test_the_process_and_the_theme_outlast_a_reload(browser, family):
     def chosen():
         theme = page.one("body").value_of_css_property("background-color")
         return theme, page.one("#menu").get_property("selectedIndex"), page.one("#memory h2").text
 
-    with visiting(browser, family[1]) as page:
+    with visiting(browser, family.page) as page:
         at_first = chosen()
         choose(page, 3).one("#theme").click()
-        if follows_a_link:
-            page.one("#links a").click()
         before = chosen()
-        browser.refresh()
-        page.drawn()
-        assert chosen() == before
         assert all(then != now for then, now in zip(at_first, before, strict=True))
+        # The second reload is of the new entry that a link makes in the tab's history.
+        for _ in range(2):
+            browser.refresh()
+            page.drawn().one("#links a").click()
+            assert chosen() == before
 
 
 def test_a_page_with_no_verdict_has_its_tables_its_curve_and_each_heap(browser, start, tmp_path):
@@ -186,14 +180,6 @@ def test_a_page_with_no_verdict_has_its_tables_its_curve_and_each_heap(browser, 
         assert re.fullmatch(rf"{holder.path}\n1 object holding .*; \+\d+\.\d kB since the first snapshot", readout)
 
 
-def test_run_writes_a_page_for_a_clean_program(browser, tmp_path):
-    path = tmp_path / "clean.html"
-    leakhunt("run", *QUICKLY, "--rounds", 3, "--html", path, "--", sys.executable, FIXTURES / "checkout.py", "--fixed")
-    with visiting(browser, path) as page:
-        assert page.one("h1").text == "CLEAN"
-        assert "would need a longer hunt" in page.one("#headline").text
-
-
 def test_a_program_that_ends_at_once_gives_a_page_that_says_so(browser, tmp_path):
     leakhunt("run", "--html", tmp_path / "none.html", "--", sys.executable, "-c", "", status=3)
     with visiting(browser, tmp_path / "none.html") as page:
@@ -217,5 +203,6 @@ sys.stdin.read()
     diagnosis = investigation.conclude()
     write_html(diagnosis, tmp_path / "wide.html")
     assert (tmp_path / "wide.html").stat().st_size < 5_000_000
-    (process,) = content(diagnosis)["processes"]
+    embedded = re.search(r'"application/json">(.*?)</script>', (tmp_path / "wide.html").read_text())[1]
+    (process,) = json.loads(embedded)["processes"]
     assert sum(objects for _, objects, _ in process["types"]) == diagnosis.censuses[0].objects
