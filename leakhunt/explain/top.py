@@ -100,20 +100,24 @@ class Listing:
         for obj, hop in zip(found, last_hops, strict=True):
             # Only those that end alike are worth spelling.
             groups.setdefault(spell_path(paths, obj) if uses[hop] > 1 else obj, []).append(obj)
-        return [
-            np.array(group) if len(group) == 1 else self._with_small_siblings(group, under) for group in groups.values()
-        ]
+        lone = np.array([group[0] for group in groups.values() if len(group) == 1], np.int64)
+        sums = []
+        for group in (each for each in groups.values() if len(each) > 1):
+            sums.append(self._with_siblings(group, lone, under))
+            lone = lone[~np.isin(lone, sums[-1])]
+        return [*sums, *lone[:, None]]
 
-    def _with_small_siblings(self, group: list[int], under: Array) -> Array:
-        """Those that are each too small to be listed may add up to much."""
+    def _with_siblings(self, group: list[int], lone: Array, under: Array) -> Array:
+        """Adds those that are too small to be listed, and the `lone` holders that go by another name, such as `_`."""
         snapshot, paths = self._snapshot, self._heap.paths
         if (own := paths.parent_edge[group]).max() >= GARBAGE:
             return np.array(group)
         edges = snapshot.edges_of(np.unique(paths.parent[group]))
         edges = edges[np.isin(snapshot.edge_label[edges], snapshot.edge_label[own])]
+        edges = edges[np.isin(snapshot.type[snapshot.edge_target[edges]], snapshot.type[group])]
         siblings = snapshot.edge_target[edges]
-        is_like = (paths.parent_edge[siblings] == edges) & np.isin(snapshot.type[siblings], snapshot.type[group])
-        return np.append(group, siblings[is_like & (under[siblings] < under[group].min())])
+        is_small = (paths.parent_edge[siblings] == edges) & (under[siblings] < under[group].min())
+        return np.append(group, np.unique(siblings[is_small | np.isin(siblings, lone)]))
 
     def _exits(self, selection: Selection) -> list[Hops]:
         """One edge to each child. What holds the holder is no child, nor is its class or a module."""

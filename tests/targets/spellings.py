@@ -77,7 +77,7 @@ def work(started):
     history = [Order(400_000)]
     started.release()  # has started
     threading.Event().wait()  # waits
-    return history
+    return history, latest
 
 
 def chain(length, make):
@@ -101,8 +101,9 @@ slotted, queue, as_keys = Slotted(), collections.deque([Order()]), {Order(): 1}
 slotted.cargo = functools.partial(print, Order())
 generator, variable = produce(), contextvars.ContextVar("variable")
 next(generator), variable.set(Order()), remember(Order()), render(1), render(2), lose_a_reference(), Parent(), Parent()
+latest = bytes(300_000)
 for number in range(40):
-    globals()[f"_out{number}"] = bytes(300_000 if number < 30 else 3000)
+    globals()[f"_out{number}"] = bytes(300_000 if number < 30 else 3000) if number else latest
 try:
     fail()
 except ValueError as raised:
