@@ -70,11 +70,12 @@ class Climb:
         gain = height / max(self._highest, 1)
         if gain >= LARGE_STEP or height <= self._highest + STILL_BYTES:
             return gain >= LARGE_STEP
+        # A standstill after a climb is the likeliest peak. And what was still being built at the last instant, as by a
+        # comprehension, has a variable's name by now.
+        if self._is_still and (gain >= STEP or self._was_climbing):
+            return True
         spent = self._cost.seconds() / (time.monotonic() - self._began)
-        # What was still being built at the last instant, as by a comprehension, has a variable's name by now.
-        if gain >= STEP or (self._is_still and self._was_climbing):
-            return spent <= BUDGET
-        return self._is_still and gain >= SMALL_STEP and spent <= BUDGET / 2
+        return spent <= BUDGET if gain >= STEP else self._is_still and gain >= SMALL_STEP and spent <= BUDGET / 2
 
     @property
     def _is_still(self) -> bool:
@@ -98,6 +99,7 @@ class Climb:
         if (taking := self._taking) and (instant := taking.instant):
             self._taking = None
             self._cost.add(instant)
+            self._level_since += instant.pause_ms / 1000  # which is no standstill of its own
             self.instants += 1
             self.longest_pause_ms = max(self.longest_pause_ms, instant.pause_ms)
             if instant.rss > self._highest:

@@ -15,12 +15,8 @@ from leakhunt.capture.attach import capture
 from leakhunt.diagnose.verdict import Investigation
 from leakhunt.heap.graph.holders import largest_holders
 from leakhunt.report.findings import print_diagnosis
-<<<<<<< HEAD
-from leakhunt.report.html import LabelledHeap, RssCurve, content, sections, write_html, write_overview
+from leakhunt.report.html import LabelledHeap, RssCurve, sections, write_html, write_overview
 from leakhunt.report.tables import Count, Sheet, Size, Table
-=======
-from leakhunt.report.html import Count, LabelledHeap, RssCurve, Size, Table, sections, write_html, write_overview
->>>>>>> page
 
 WARMING = TARGETS / "warming.py"
 ROUNDS = 5
