@@ -35,5 +35,5 @@ class Cost:
 
 
 def _refaulted_bytes(pid: int) -> int:
-    """What has been faulted in without adding to RSS."""
-    return procfs.page_faults(pid) * processor.PAGE_SIZE - procfs.anonymous_rss(pid)
+    """What has been faulted in without raising RSS to a new height."""
+    return procfs.page_faults(pid) * processor.PAGE_SIZE - procfs.size_in(procfs.status(pid), "VmHWM")
