@@ -90,7 +90,7 @@ def _ways(
     if not hazard():
         yield read_by_clone(pid, task, pauses, can_be_copied=True)
     if not (is_short and hazard()):
-        if not is_short and cost.seconds <= max_pause:
+        if not is_short and SHORT_PAUSE_SECONDS <= cost.seconds <= max_pause:
             reason = hazard() or "it could not be cloned"
             announce(f"Process {pid} is copied, since {reason}. That may pause it for about {cost.seconds:.1f} s.")
         yield read_by_copy(interpreter, task, cost, max_pause, pauses, has_other_way=lambda: False)

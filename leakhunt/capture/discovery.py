@@ -1,5 +1,6 @@
 """Finding Python processes."""
 
+import math
 import os
 import re
 import time
@@ -80,10 +81,10 @@ def require_python(family: Family) -> None:
     raise next(iter(refusals + errors), ProcessGone(family.root))
 
 
-def wait_for_python(family: Family) -> None:
+def wait_for_python(family: Family, deadline: float = math.inf) -> None:
     """A launcher such as a shell script may take its time to start Python, and that to start listening."""
     refused_since = None
-    while family.running():
+    while family.running() and time.monotonic() < deadline:
         try:
             return require_python(family)
         except (NotPython, ProcessGone):

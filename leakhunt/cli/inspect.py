@@ -1,7 +1,7 @@
 """The commands that look at one instant, or compare two."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -16,9 +16,6 @@ from leakhunt.cli.options import (
     values_option,
 )
 from leakhunt.errors import LeakhuntError
-
-if TYPE_CHECKING:
-    from leakhunt.heap.graph.analysis import Heap
 
 PICTURES = (".svg", ".png", ".pdf", ".dot")
 
@@ -91,11 +88,10 @@ def top(source: int | Path, path: str | None, limit: int | None, html: Path | No
     from leakhunt.cli.top import top_of
     from leakhunt.report.tables import print_result
 
-    heaps: list[Heap] | None = [] if html else None
-    report = top_of(Source(source, with_buffers=bool(html), **how), path, limit or DEFAULT_LIMIT, heaps)
+    report, heaps = top_of(Source(source, with_buffers=bool(html), **how), path, limit or DEFAULT_LIMIT, bool(html))
     sheet = report.sheet(limit or DEFAULT_LIMIT)
     print_result(report.document(limit) if as_json else sheet)
-    if html and heaps:
+    if html:
         from leakhunt.report.html.commands import write_top
 
         write_top(html, sheet, heaps, report.top.holders)

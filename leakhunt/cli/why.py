@@ -2,7 +2,7 @@
 
 from leakhunt.cli.sources import Source
 from leakhunt.explain.referrers import Explanation, explain
-from leakhunt.explain.selection import NotFound
+from leakhunt.explain.selection import NotFound, NotUnique
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.report.terminal import say
 
@@ -15,6 +15,8 @@ def explained(source: Source, what: str, limit: int) -> tuple[Heap, Explanation]
         heap = Heap(snapshot)
         try:
             answer = heap, explain(heap, what, limit)
+        except NotUnique:
+            raise
         except NotFound as error:
             errors.append(error)
         if answer and answer[1].objects:

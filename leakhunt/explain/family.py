@@ -38,7 +38,7 @@ def combined(tops: Sequence[Top], limit: int) -> Top:
         sizes[name] += size
     types = sorted((TypeTotal(name, counts[name], sizes[name]) for name in counts), key=lambda each: -each.bytes)
     holders = _added(top.holders for top in tops)[:limit]
-    return Top(holders, types, next(iter(opened), None), max(top.children for top in tops))
+    return Top(holders, types, next(iter(opened), None), sum(top.children for top in tops))
 
 
 def _added(listings: Iterable[list[Row]]) -> list[Row]:

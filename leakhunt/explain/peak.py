@@ -12,6 +12,7 @@ class Peak:
     rss: int  # the true peak, which may have come between two snapshots
     pid: int  # of the process that had it
     earlier_rss: int  # the highest from before the watch began
+    together: tuple[int, int]  # the highest sum of the RSS of all the processes, and how many they were
     readings: list[tuple[float, int]]  # the time after boot, and the RSS of the largest process
     instants: int  # how often the program was copied or cloned
     longest_pause_ms: float

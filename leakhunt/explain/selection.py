@@ -2,15 +2,17 @@
 
 import difflib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from leakhunt.errors import LeakhuntError
 from leakhunt.heap.graph.analysis import Heap
+from leakhunt.heap.graph.endings import meanings_of
 from leakhunt.heap.graph.hops import Frontier, joined, objects_of
-from leakhunt.heap.graph.lookup import KEY, Lookup, squeezed
+from leakhunt.heap.graph.lookup import Lookup
 from leakhunt.heap.graph.spelling import short_name, spell_path
+from leakhunt.heap.graph.typed_path import KEY, squeezed
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import Array, Place, Snapshot
 
@@ -24,10 +26,17 @@ class NotFound(LeakhuntError):
     pass
 
 
+class NotUnique(NotFound):
+    def __init__(self, ending: str, starts: list[str]) -> None:
+        listed = "; ".join(starts[:MEANINGS_SHOWN]) + (", and others" if len(starts) > MEANINGS_SHOWN else "")
+        super().__init__(f"Several paths end with {ending}, by way of: {listed}.", "Give more of the one you mean.")
+
+
 @dataclass(frozen=True)
 class Selection:
     path: str  # which leads to them, and to what they hold if a hop is added
     frontier: Frontier
+    start: str | None = None  # if only an ending was given, the path through its first hop
 
     @property
     def objects(self) -> Array:
@@ -51,8 +60,11 @@ def select(heap: Heap, what: str, *, prefers_path: bool = False) -> Selection:
             what.removesuffix("()") + "()",
             {Kind.ROOT: np.flatnonzero(snapshot.of_types(*types) & (snapshot.place != Place.PSEUDO))},
         )
-    if frontier := _unique(heap, what, lookup.endings()) or lookup.from_type():
-        return _at_path(heap, what, frontier)
+    meanings = meanings_of(lookup)
+    if len(starts := list(dict.fromkeys(each.start for each in meanings))) > 1:
+        raise NotUnique(what, starts)
+    if frontier := joined(*(each.frontier for each in meanings)) or lookup.from_type():
+        return replace(_at_path(heap, what, frontier), start=next(iter(starts), None))
     raise NotFound(f"The process has no type or path called {what}.", _hint(snapshot, what))
 
 
@@ -74,17 +86,6 @@ def _at_path(heap: Heap, typed: str, frontier: Frontier) -> Selection:
     return Selection(next((each for each in spellings if squeezed(each).endswith(squeezed(typed))), typed), frontier)
 
 
-def _unique(heap: Heap, typed: str, meanings: list[Frontier]) -> Frontier:
-    paths = list(dict.fromkeys(spell_path(heap.paths, int(objects_of(each)[0])) for each in meanings))
-    if len(paths) > 1:
-        others = ", and others" if len(paths) > MEANINGS_SHOWN else ""
-        raise LeakhuntError(
-            f"Several paths end with {typed}: {'; '.join(paths[:MEANINGS_SHOWN])}{others}.",
-            "Give more of the one you mean.",
-        )
-    return joined(*meanings)
-
-
 def _hint(snapshot: Snapshot, what: str) -> str:
     if KEY.search(what) and not len(snapshot.values):
         return "A key is known only in a snapshot that is taken with --values. Without that, write [*] for it."
@@ -96,4 +97,6 @@ def _hint(snapshot: Snapshot, what: str) -> str:
     word = short_name(what)
     alike = difflib.get_close_matches(word, names, cutoff=0.75)
     close = [names[name] for name in [name for name in names if name.lower() == word.lower()] or alike]
-    return f"Did you mean {' or '.join(close)}?" if close else "`leakhunt top` lists the types and the largest holders."
+    if close and word not in close:
+        return f"Did you mean {' or '.join(close)}?"
+    return "`leakhunt top` lists the types and holders. A variable that no loaded code names is `.*` there."

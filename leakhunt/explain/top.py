@@ -10,8 +10,15 @@ from leakhunt.explain.selection import Selection
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.dominators import holding_labels, retained_by
-from leakhunt.heap.graph.holders import TypeTotal, bytes_below, disjoint_holders, type_totals
-from leakhunt.heap.graph.hops import Hops, alike, hops_from
+from leakhunt.heap.graph.holders import (
+    WORTH_LISTING,
+    WORTH_LISTING_IN_C,
+    TypeTotal,
+    bytes_below,
+    disjoint_holders,
+    type_totals,
+)
+from leakhunt.heap.graph.hops import Hops, alike, hops_from, orphans_by_path
 from leakhunt.heap.graph.lookup import DICT, values_of
 from leakhunt.heap.graph.paths import GARBAGE, Tier
 from leakhunt.heap.graph.spelling import spell_hop, spell_path
@@ -74,6 +81,7 @@ class Listing:
         prefix = selection.path.removesuffix(DICT)
         rows = self._rows([prefix + hop for hop, _ in named], [children for _, children in named], under)
         children = np.concatenate([np.empty(0, np.int64), *(snapshot.edge_target[edges] for _, edges in exits)])
+        count = sum(int(np.count_nonzero(under[snapshot.edge_target[edges]])) for _, edges in listed)
         is_inside = np.zeros(len(snapshot), bool)
         is_inside[holders] = is_inside[children] = True
         is_inside = kernels.inherit(paths.order, paths.parent, is_inside).astype(bool)
@@ -82,7 +90,7 @@ class Listing:
             rows,
             self._types(is_inside & (snapshot.place != Place.PSEUDO)),
             opened,
-            sum(len(edges) for _, edges in listed),
+            count,
         )
 
     def _types(self, chosen: Array | None) -> list[TypeTotal]:
@@ -100,20 +108,32 @@ class Listing:
         for obj, hop in zip(found, last_hops, strict=True):
             # Only those that end alike are worth spelling.
             groups.setdefault(spell_path(paths, obj) if uses[hop] > 1 else obj, []).append(obj)
+        orphans = self._orphans(under)
+        for path, group in list(groups.items()):
+            if paths.parent_edge[group[0]] >= GARBAGE:
+                orphans.setdefault(spell_path(paths, group[0]), []).extend(groups.pop(path))
         lone = np.array([group[0] for group in groups.values() if len(group) == 1], np.int64)
-        sums = []
+        sums = [np.array(group) for group in orphans.values()]
         for group in (each for each in groups.values() if len(each) > 1):
             sums.append(self._with_siblings(group, lone, under))
             lone = lone[~np.isin(lone, sums[-1])]
         return [*sums, *lone[:, None]]
 
+    def _orphans(self, under: Array) -> dict[str, list[int]]:
+        """Garbage, and what has no known owner, by path. These are each too small to be listed, but add up to much."""
+        least, found = under[ROOT] * WORTH_LISTING, {}
+        for path, group in orphans_by_path(self._heap.paths):
+            small = group[under[group] < least]
+            is_native = self._snapshot.place[group[0]] == Place.NATIVE
+            if under[small].sum() > max(least, WORTH_LISTING_IN_C * is_native):
+                found[path] = small.tolist()
+        return found
+
     def _with_siblings(self, group: list[int], lone: Array, under: Array) -> Array:
         """Adds those that are too small to be listed, and the `lone` holders that go by another name, such as `_`."""
         snapshot, paths = self._snapshot, self._heap.paths
-        if (own := paths.parent_edge[group]).max() >= GARBAGE:
-            return np.array(group)
         edges = snapshot.edges_of(np.unique(paths.parent[group]))
-        edges = edges[np.isin(snapshot.edge_label[edges], snapshot.edge_label[own])]
+        edges = edges[np.isin(snapshot.edge_label[edges], snapshot.edge_label[paths.parent_edge[group]])]
         edges = edges[np.isin(snapshot.type[snapshot.edge_target[edges]], snapshot.type[group])]
         siblings = snapshot.edge_target[edges]
         is_small = (paths.parent_edge[siblings] == edges) & (under[siblings] < under[group].min())

@@ -319,7 +319,7 @@ class Snapshot:
             text = self.text(number) or ""
             if self.type_name(obj) == "bytes":
                 return repr(text.encode("latin-1", "replace"))
-            return text if self.type_name(obj) == "int" else repr(text)
+            return text if {"int", "bool"} & self.base_names(obj) else repr(text)
         return None
 
 

@@ -9,7 +9,7 @@ from leakhunt.report.top import TopReport
 
 # Below this share of the peak, what the snapshot lacks may be as large as its largest holder.
 NEAR = 0.8
-# An earlier peak is worth a mention if it was this many times as high.
+# An earlier peak, or that of all the processes together, is worth a mention if it was this many times as high.
 HIGHER = 1.1
 
 
@@ -46,6 +46,11 @@ def _notes(peak: Peak) -> list[str]:
         where = "" if peak.pid == peak.snapshot.process.pid else f", in process {peak.pid}"
         missed = units.size(peak.rss - peak.snapshot.process.rss)
         notes.append(f"No snapshot caught the last {missed} of the peak{where}, so its holder may be missing below.")
+    if (together := peak.together[0]) > HIGHER * peak.rss:
+        notes.append(
+            f"That is the largest process. The RSS of {peak.together[1]} together reached {units.size(together)},"
+            " which counts a shared page in each."
+        )
     if peak.earlier_rss > HIGHER * peak.rss:
         notes.append(f"Before this watch began, RSS had been as high as {units.size(peak.earlier_rss)}.")
     return notes

@@ -90,9 +90,12 @@ def lose_a_reference():
 
 gc.disable()
 KEYS = ["plain", "two words", "it's", 'say "hi"', "a x 3", "...", "]", "line\nbreak", "naïve ☃", b"\xff", -7, 12]
+KEYS += ["*", "twowords", "12", True]
 BY_KEY = {key: [Order(2000 + 100 * number)] for number, key in enumerate(KEYS)}
 AUDIT = [Order() for _ in range(50)]
 ALIAS = AUDIT
+HANDLERS = [functools.cache(lambda _: Order())]
+HANDLERS[0](1)
 listeners = [make_listener(Order()) for _ in range(5)]
 head, nested, mixed = chain(300, Link), chain(40, lambda inner: [inner]), chain(50, lambda inner: Link([inner]))
 ways = iter(str(3**130))
@@ -121,6 +124,20 @@ def add_orders(count):
 
 
 @command
+def drop_cycles():
+    for _ in range(20_000):
+        Parent()
+    return True
+
+
+@command
+def build_beside_a_local():
+    """It answers halfway through a comprehension, and stays there."""
+    raw = [bytes(10_000) for _ in range(3000)]
+    return [each + b"!" if number < 2000 else (print("true", flush=True), input()) for number, each in enumerate(raw)]
+
+
+@command
 def fork_workers():
     """Each has 40 MB of its own, and shares the master's 60 MB. It ends when the master does."""
     global PRELOADED, PRIVATE
@@ -129,14 +146,17 @@ def fork_workers():
     for _ in range(2):
         if not (pid := os.fork()):
             os.close(kept)
+            worker.pending = [Order()]
             PRIVATE = [os.urandom(1_000_000) for _ in range(40)]
             os.write(told, b"!")
             os.read(lifeline, 1)
             os._exit(0)
         os.read(done, 1)
         pids.append(pid)
+    master.pending = [Order()]
     return pids
 
 
 PRELOADED = PRIVATE = None
+master, worker = Order(), Order()
 answer(commands)

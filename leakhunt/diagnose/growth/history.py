@@ -88,7 +88,8 @@ class Census:
         shapes = np.flatnonzero((table["entries"] == 1) & (heap.shapes.total_bytes >= WORTH_A_STEADY_PATH) & ~doubted)
         addresses = heap.snapshot.address[table["first_object"][shapes]]
         then = self._measures.take(_Lookup(self._measures["address"][lone], lone).nearest(addresses))
-        is_same = (then["address"] == addresses) & (then["type"] == _type_hashes(heap)[shapes])
+        # A dump's roots have no addresses.
+        is_same = (addresses != 0) & (then["address"] == addresses) & (then["type"] == _type_hashes(heap)[shapes])
         earlier_keys = np.zeros(len(table), np.uint64)
         earlier_keys[shapes[is_same]] = then["key"][is_same]
         return self.measures(kernels.derive_keys(table, earlier_keys))

@@ -116,7 +116,8 @@ def _hop_to(heap: Heap, obj: int) -> Hop:
 def _is_part(heap: Heap, child: int, share: float, taken: frozenset[Hop]) -> bool:
     """Whether the child is a thing of its own, and not one of many items or the next link of a chain."""
     hop = (kind, _, name), _ = _hop_to(heap, child)
-    is_attribute = name or _hop_to(heap, int(heap.paths.parent[child]))[0].kind == Kind.NAMESPACE
+    # What a running call has in hand, such as a list that it is building, has no name but is as good as a variable.
+    is_attribute = name or _hop_to(heap, int(heap.paths.parent[child]))[0].kind in (Kind.NAMESPACE, Kind.FRAME)
     return kind in (Kind.NAMESPACE, Kind.FRAME) or (
         hop not in taken and share >= (A_REAL_PART if is_attribute else NEARLY_ALL)
     )

@@ -7,7 +7,8 @@ import numpy as np
 
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.following import follow
-from leakhunt.heap.graph.spelling import FRAMES_OF_GENERATORS, LRU_CACHE
+from leakhunt.heap.graph.paths import GARBAGE, NO_EDGE, Paths
+from leakhunt.heap.graph.spelling import FRAMES_OF_GENERATORS, LRU_CACHE, spell_start
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import NO_TEXT, ROOT, Array, Place, Snapshot
 
@@ -34,6 +35,26 @@ def objects_of(*frontiers: Frontier) -> Array:
 def ends_of(snapshot: Snapshot, edges: Array) -> Frontier:
     kinds, targets = snapshot.kinds(edges), snapshot.edge_target[edges].astype(np.int64)
     return {Kind(kind): np.unique(targets[kinds == kind]) for kind in np.unique(kinds).tolist()}
+
+
+def kinds_into(paths: Paths, objects: Array) -> Array:
+    """The kind of the last edge of each one's own path."""
+    is_inner = paths.parent[objects] != ROOT
+    return np.where(is_inner, paths.snapshot.kinds(np.where(is_inner, paths.parent_edge[objects], 0)), Kind.ROOT)
+
+
+def split_by(items: Array, sorts: Array) -> list[Array]:
+    order = np.argsort(sorts, kind="stable")
+    return np.split(items[order], np.flatnonzero(np.diff(sorts[order])) + 1) if len(items) else []
+
+
+def orphans_by_path(paths: Paths) -> Iterator[tuple[str, Array]]:
+    """The objects that start a path although no root leads to them: garbage, and what has no known owner."""
+    snapshot, edges = paths.snapshot, paths.parent_edge
+    orphans = np.flatnonzero((edges >= GARBAGE) & (edges != NO_EDGE))
+    sorts = 2 * snapshot.type[orphans].astype(np.int64) + (edges[orphans] == GARBAGE)
+    for group in split_by(orphans, np.where(np.isin(orphans, list(snapshot.class_names)), -orphans, sorts)):
+        yield spell_start(snapshot, int(group[0]), int(edges[group[0]])), group
 
 
 def hops_from(snapshot: Snapshot, frontier: Frontier) -> Iterator[Hops]:

@@ -25,6 +25,7 @@ class Heights:
         self.peak = 0  # the kernel's own high-water mark, which misses no spike between two readings
         self.peak_pid = family.root
         self.earlier_peak = 0
+        self.together = 0, 0  # the highest sum of RSS, and over how many processes
         self.readings: list[tuple[float, int]] = []  # the time after boot, and the height
         self.rest = SHORTEST_REST_SECONDS
 
@@ -40,6 +41,7 @@ class Heights:
                 if "VmRSS" in (status := procfs.status(pid)):  # one that has ended has none
                     self._note(pid, procfs.size_in(status, "VmRSS"), procfs.size_in(status, "VmHWM"), is_first)
         if self.rss:
+            self.together = max(self.together, (sum(self.rss.values()), len(self.rss)))
             self.readings.append((time.clock_gettime(time.CLOCK_BOOTTIME), max(self.rss.values())))
         if len(self.readings) >= READING_LIMIT:
             pairs = zip(self.readings[::2], self.readings[1::2], strict=True)

@@ -56,19 +56,16 @@ class PeakWatch:
 
     def run(self) -> Peak:
         volunteer_for_oom_killer()
-        (wait_for_python if self._program else require_python)(self._family)
+        if self._program:
+            wait_for_python(self._family, self._deadline)
+        else:
+            require_python(self._family)
         with self._progress:
             with self._ending_on_signals():
                 self._watch()
             self._progress.doing("Reading the highest snapshot")
             self._climb.finish()
-        if not self._is_running():
-            ending = (
-                f"The program {self._program.describe_end()}."
-                if self._program
-                else f"Process {self._family.root} has ended."
-            )
-            self._notes.append(ending)
+        self._notes.append(self._ending())
         heights, climb = self._heights, self._climb
         if not self._highest:
             raise self._nothing_taken()
@@ -79,6 +76,7 @@ class PeakWatch:
             rss=max(heights.peak, self._highest.process.rss),
             pid=heights.peak_pid if heights.peak > self._highest.process.rss else self._highest.process.pid,
             earlier_rss=heights.earlier_peak,
+            together=heights.together,
             readings=heights.readings,
             instants=climb.instants,
             longest_pause_ms=climb.longest_pause_ms,
@@ -101,20 +99,35 @@ class PeakWatch:
                 signal.signal(number, handler)
 
     def _watch(self) -> None:
-        if above := self._options.above:
-            self._wait_until_above(above)
-        self._progress.doing("Following RSS. Ctrl-C reports on the highest so far.")
+        above = self._options.above
         while self._goes_on():
-            self._climb.follow(self._heights.rss)
-            if above and not self._program and self._is_over(above):
+            if above:
+                self._wait_until_above(above)
+            self._progress.doing("Following RSS. Ctrl-C reports on the highest so far.")
+            while self._goes_on() and not (above and self._is_over(above)):
+                self._climb.follow(self._heights.rss)
+                time.sleep(self._heights.rest)
+            if self._reports_early:
                 return
-            time.sleep(self._heights.rest)
+
+    @property
+    def _reports_early(self) -> bool:
+        """With a file to write, or a program to see to its end, it goes on and waits for a higher peak."""
+        return not (self._options.save or self._program)
+
+    def _ending(self) -> str:
+        if not self._is_running():
+            program, pid = self._program, self._family.root
+            return f"The program {program.describe_end()}." if program else f"Process {pid} has ended."
+        if time.monotonic() < self._deadline:
+            return "Memory has fallen or levelled off. With --save, the watch would go on until the process ends."
+        return "The watch was ended" + (", and the program was stopped." if self._program else ".")
 
     def _wait_until_above(self, above: Above) -> None:
         waiting = f"Waiting until {self._limits.describe(above)}."
-        self._progress.done(waiting)
         self._progress.doing(waiting)
-        has_spare = False
+        if not (has_spare := bool(self._highest)):
+            self._progress.done(waiting)
         while self._goes_on() and (gap := self._limits.gap_to(above, height := self._height())) > 0:
             last_chance = gap if has_spare else self._limits.gap_to_last_chance(height)
             if last_chance <= 0:
@@ -128,7 +141,7 @@ class PeakWatch:
         if self._climb.is_busy or not (self._highest or self._climb.refusal):
             return False
         is_level = time.monotonic() - self._climb.last_instant > LEVEL_SECONDS
-        return is_level or self._limits.gap_to(above, self._height()) > 0
+        return (is_level and self._reports_early) or self._limits.gap_to(above, self._height()) > 0
 
     def _goes_on(self) -> bool:
         self._heights.read()

@@ -1,6 +1,7 @@
 """Every path that is printed leads back to its objects."""
 
 import random
+import re
 import sys
 
 import numpy as np
@@ -14,6 +15,7 @@ from leakhunt.explain.collector import describe_collector
 from leakhunt.explain.referrers import explain
 from leakhunt.explain.selection import NotFound, select
 from leakhunt.explain.top import Listing
+from leakhunt.heap.graph.endings import meanings_of
 from leakhunt.heap.graph.hops import objects_of
 from leakhunt.heap.graph.lookup import Lookup, values_of
 from leakhunt.heap.graph.spelling import spell_edge, spell_path
@@ -38,6 +40,12 @@ def heap():
     return heap_under(sys.executable)
 
 
+def drawn_object(heap, number):
+    """By the key of its shape, which is the same in every run."""
+    table = heap.shapes.table[1:]
+    return int(table["last_object"][(table["key"] - np.uint64(number * 0x9E3779B97F4A7C15 % 2**64)).argmin()])
+
+
 def leads_to(heap, found, obj):
     """An object that adds nothing to its holder's path, such as a frame or a second native block, goes by that."""
     paths = heap.paths
@@ -57,7 +65,11 @@ def test_the_path_of_any_object_leads_back_to_it(each_release):
     has_edge = heap.paths.parent_edge[table["last_object"]] < len(heap.snapshot.edge_target)
     last = table["last_object"][has_edge]
     firsts = np.unique(heap.snapshot.kinds(heap.paths.parent_edge[last]), return_index=True)[1]
-    objects = [*last[firsts], *chooser.sample(list(table["last_object"][own]), 25), *chooser.sample(list(last), 15)]
+    objects = [
+        *last[firsts],
+        *chooser.sample(list(table["last_object"][own]), 25),
+        *(drawn_object(heap, each) for each in range(15)),
+    ]
     for obj in [*objects, *table["last_object"][~has_edge][:5]]:
         path = plain(spell_path(heap.paths, obj, keys=True)).plain
         assert leads_to(heap, select(heap, path, prefers_path=True).objects, obj), path
@@ -66,14 +78,16 @@ def test_the_path_of_any_object_leads_back_to_it(each_release):
 @settings(max_examples=50)
 @given(data=st.data())
 def test_a_path_in_any_style_leads_back_and_so_does_its_ending(heap, data):
-    obj = int(heap.shapes.table["last_object"][data.draw(st.integers(1, len(heap.shapes.table) - 1))])
+    obj = drawn_object(heap, data.draw(st.integers(0, 10**6)))
     path = spell_path(heap.paths, obj, keys=data.draw(st.booleans()), counts=data.draw(st.booleans()))
-    pasted = data.draw(st.sampled_from([str, folded, lambda text: text.replace("'", ""), " {}\n".format]))(path)
+    pasted = data.draw(
+        st.sampled_from([str, folded, lambda text: re.sub(r"'(\w\D\w*)'", r"\1", text), " {}\n".format])
+    )(path)
     assert leads_to(heap, select(heap, pasted, prefers_path=True).objects, obj), pasted
     hops = list(filter(None, HOP.findall(path)))
     if len(hops) > 2 and "..." not in path and not path.endswith(".__dict__"):
         ending = "".join(hops[data.draw(st.integers(max(len(hops) - 3, 2), len(hops) - 1)) :])
-        meanings = Lookup(heap, ending).endings()
+        meanings = [each.frontier for each in meanings_of(Lookup(heap, ending))]
         assert len(meanings) > 1 or leads_to(heap, objects_of(*meanings), obj), (path, ending)
 
 
@@ -90,7 +104,9 @@ def test_a_way_that_is_not_the_best_one_leads_back_too(heap, data):
 def test_what_top_why_and_gc_print_can_be_opened_in_turn(heap):
     listing = Listing(heap)
     rows = listing.whole(10).holders
-    rows += [child for path in ("__main__", "thread", "Order", "head") for child in opened(heap, path).holders]
+    rows += [
+        child for path in ("__main__", "thread", "Order", "head", "HANDLERS") for child in opened(heap, path).holders
+    ]
     for row in rows:
         assert row.address in heap.snapshot.address[select(heap, row.path, prefers_path=True).objects], row.path
     for group in explain(heap, "Order", 50).groups:
@@ -106,7 +122,7 @@ def opened(heap, path):
 
 def test_each_key_leads_to_its_own_value(heap):
     rows = Listing(heap).inside(select(heap, "BY_KEY"), 20).holders
-    assert len({row.path for row in rows}) == len(rows) == 12
+    assert len({row.path for row in rows}) == len(rows) == 16
     for row in rows:
         assert heap.snapshot.address[select(heap, plain(row.path).plain).objects].tolist() == [row.address]
 
@@ -120,6 +136,7 @@ def test_each_key_leads_to_its_own_value(heap):
         ("local 'history'", "thread -> work() -> local 'history'", 3),
         ("local backlog", "__main__.generator -> produce() -> local 'backlog'", 1),
         ("on_paid -> cell “body”", "on_paid -> cell “body”", 5),
+        ("HANDLERS[*] -> lru_cache of <lambda>", "__main__.HANDLERS[*] -> lru_cache of <lambda>", 1),
         ("head.previous x 7", "head.previous x 7", 300),
     ],
 )
@@ -129,7 +146,7 @@ def test_a_unique_ending_will_do(heap, ending, path, count):
 
 
 def test_an_ending_of_several_paths_is_refused_with_them(heap):
-    with pytest.raises(LeakhuntError, match=r"Several paths end with _cache: .*encodings\._cache"):
+    with pytest.raises(LeakhuntError, match=r"Several paths end with _cache, .*encodings\._cache"):
         select(heap, "_cache")
 
 

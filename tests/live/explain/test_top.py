@@ -49,6 +49,22 @@ def test_like_holders_are_added_up(start):
     assert (histories.count, histories.bytes // 400_000) == (3, 3)
 
 
+def test_small_pieces_of_garbage_are_added_up(start):
+    target = start(sys.executable, SPELLINGS)
+    target.ask("drop_cycles")
+    (garbage,) = [row for row in Listing(target.heap()).whole(10).holders if row.path.endswith("garbage>")]
+    assert garbage.count >= 20_000
+    assert garbage.total > 20_000 * 200
+
+
+def test_a_local_is_named_beside_a_list_that_is_being_built(start, each_release):
+    target = start(each_release, SPELLINGS)
+    target.ask("build_beside_a_local")
+    local, building, *_ = Listing(target.heap()).whole(10).holders
+    assert (local.path, local.total // 10**6) == ("thread -> build_beside_a_local() -> local 'raw'", 30)
+    assert (building.path.startswith("thread -> list in use by"), building.total // 10**6) == (True, 20)
+
+
 def test_many_holders_are_opened_by_what_they_hold(start):
     heap = start(sys.executable, SPELLINGS).heap()
     top = Listing(heap).inside(select(heap, "AUDIT[*]"), 10)
@@ -92,6 +108,7 @@ def test_top_covers_the_workers_and_counts_what_they_inherited_once(family):
     assert top["bytes"] == pytest.approx(alone["bytes"] + 80e6, abs=1e6)
 
     assert leakhunt_json("top", master, "PRIVATE[*]")["opened"]["count"] == 80
+    assert "Several paths end with pending" in leakhunt("top", master, "pending", status=3).stderr
     why = leakhunt("why", master, "__main__.PRIVATE[*]")
     assert "40 x bytes" in why.stdout
     assert any(f"process {pid}" in why.stderr for pid in workers)
