@@ -31,7 +31,9 @@ def meanings_of(lookup: Lookup) -> list[Meaning]:
     # Nearly every object is an item, so the search starts after those hops, and they are compared afterwards.
     items = ITEMS.match(lookup.text)
     ending = _Ending(lookup, lookup.text[items.end() if items else 0 :])
-    found = [each for each in ending.meanings() if not items or items[0] in each.start]
+    if len(found := ending.meanings()) >= MEANINGS_LIMIT:
+        return found  # and there may be more, which lead elsewhere
+    found = [each for each in found if not items or items[0] in each.start]
     kept: list[Meaning] = []
     for each in sorted(found, key=lambda each: -len(objects_of(each.frontier))):
         if not np.isin(objects_of(each.frontier), objects_of(*(one.frontier for one in kept))).all():
