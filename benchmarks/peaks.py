@@ -2,7 +2,7 @@
 
     python benchmarks/peaks.py [--runs 3] [--gigabytes 2] [--memray PATH] [JOB...]
 
-Each job frees everything the moment that it is at its peak. It times itself, and that includes the freeing.
+Each job times itself, freeing included. All but `export` allocate as fast as they can, and free at once.
 """
 
 import argparse
@@ -38,7 +38,16 @@ def buffers(gigabytes):
         hashlib.sha256(kept[-1])
 
 
-JOBS = {job.__name__: job for job in (records, documents, buffers)}
+def export(gigabytes):
+    """Waits for each batch of rows, as from a database, and then takes a second to write them out."""
+    kept = []
+    for batch in range(int(gigabytes * 250)):
+        time.sleep(0.03)
+        kept += [{"id": number, "text": f"{batch:4}" * 940} for number in range(1000)]
+    time.sleep(1)
+
+
+JOBS = {job.__name__: job for job in (export, records, documents, buffers)}
 
 
 def run(prefix, job, gigabytes):
@@ -60,20 +69,15 @@ def compare(job, options):
         rounds = [{name: run(way, job, options.gigabytes) for name, way in ways.items()} for _ in range(options.runs)]
     reports = [json.loads(each["peak"][1]) for each in rounds]
     slowed = {name: [each[name][0] / each["plain"][0] - 1 for each in rounds] for name in ways if name != "plain"}
-    print(
-        f"{job}: {statistics.median(each['plain'][0] for each in rounds):.1f} s to {reports[0]['peak_rss'] / 1e9:.1f} GB;",
-        *(
-            f"{name} {statistics.median(each):+.0%} ({min(each):+.0%} to {max(each):+.0%});"
-            for name, each in slowed.items()
-        ),
-        "share of the peak",
-        *(f"{each['share_of_peak']:.0%}" for each in reports),
-        "in",
-        *(each["snapshots_taken"] for each in reports),
-        "snapshots;",
-        *{each["holders"][0]["path"] for each in reports},
-        flush=True,
-    )
+    plain = statistics.median(each["plain"][0] for each in rounds)
+    print(f"{job}: {plain:.1f} s to {reports[0]['peak_rss'] / 1e9:.1f} GB", flush=True)
+    for name, each in slowed.items():
+        print(f"  {name} slows it by {statistics.median(each):.0%} ({min(each):.0%} to {max(each):.0%})")
+    for each in reports:
+        print(
+            f"  {each['share_of_peak']:.0%} of the peak, {each['snapshots_taken']} snapshots:",
+            each["holders"][0]["path"],
+        )
 
 
 def main():

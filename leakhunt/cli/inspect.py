@@ -1,7 +1,7 @@
 """The commands that look at one instant, or compare two."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -16,9 +16,6 @@ from leakhunt.cli.options import (
     values_option,
 )
 from leakhunt.errors import LeakhuntError
-
-if TYPE_CHECKING:
-    from leakhunt.heap.graph.analysis import Heap
 
 PICTURES = (".svg", ".png", ".pdf", ".dot")
 
@@ -89,22 +86,21 @@ def top(source: int | Path, path: str | None, limit: int | None, html: Path | No
     """
     from leakhunt.cli.sources import Source
     from leakhunt.cli.top import top_of
-    from leakhunt.report.tables import print_sheet
-    from leakhunt.report.terminal import print_json
+    from leakhunt.report.tables import print_result
 
-    heaps: list[Heap] | None = [] if html else None
-    report = top_of(Source(source, with_buffers=False, **how), path, limit or DEFAULT_LIMIT, heaps)
-    if as_json:
-        print_json(report.document(limit))
-    else:
-        print_sheet(report.sheet(limit or DEFAULT_LIMIT))
+    report, heaps = top_of(Source(source, with_buffers=bool(html), **how), path, limit or DEFAULT_LIMIT, bool(html))
+    sheet = report.sheet(limit or DEFAULT_LIMIT)
+    print_result(report.document(limit) if as_json else sheet)
+    if html:
+        from leakhunt.report.html.commands import write_top
+
+        write_top(html, sheet, heaps, report.top.holders)
 
 
 @click.command()
 @click.argument("before", metavar="A", type=SOURCE)
 @click.argument("after", metavar="B", type=SOURCE)
 @limit_option
-@values_option
 @source_options
 @html_option
 @json_option
@@ -118,8 +114,7 @@ def diff(
     from leakhunt.cli.sources import open_heap
     from leakhunt.explain.difference import difference
     from leakhunt.report.difference import difference_document, difference_sheet
-    from leakhunt.report.tables import print_sheet
-    from leakhunt.report.terminal import print_json
+    from leakhunt.report.tables import print_result
 
     # A file that cannot be read is found out before any process is paused.
     sources = before, after
@@ -127,10 +122,12 @@ def diff(
         side: open_heap(sources[side], **how) for side in sorted((0, 1), key=lambda at: isinstance(sources[at], int))
     }
     found = difference(heaps[0], heaps[1], limit or DEFAULT_LIMIT)
-    if as_json:
-        print_json(difference_document(found, limit))
-    else:
-        print_sheet(difference_sheet(found, limit or DEFAULT_LIMIT))
+    sheet = difference_sheet(found, limit or DEFAULT_LIMIT)
+    print_result(difference_document(found, limit) if as_json else sheet)
+    if html:
+        from leakhunt.report.html.commands import write_difference
+
+        write_difference(html, sheet, heaps[0], heaps[1], found)
 
 
 @click.command()

@@ -44,6 +44,7 @@ class Difference:
     holders: list[Change]  # no byte is in two of them
     types: list[Change]
     holders_left_out: int
+    examples: tuple[dict[str, int], dict[str, int]]  # for each heap, an object of each holder that it has
 
 
 def difference(before: Heap, after: Heap, limit: int) -> Difference:
@@ -64,8 +65,10 @@ def difference(before: Heap, after: Heap, limit: int) -> Difference:
         )
         for node in changed[:limit].tolist()
     ]
+    nodes = {holder.name: node for holder, node in zip(holders, changed.tolist(), strict=False)}
+    examples = tree.examples(0, nodes), tree.examples(1, nodes)
     types = _by_type(before.snapshot, after.snapshot)
-    return Difference(before.snapshot, after.snapshot, holders, types, len(changed) - len(holders))
+    return Difference(before.snapshot, after.snapshot, holders, types, len(changed) - len(holders), examples)
 
 
 def _by_type(*snapshots: Snapshot) -> list[Change]:
@@ -101,6 +104,10 @@ class _JointTree:
     def path(self, node: int) -> str:
         side = int(self._shapes[1][node] != ABSENT)
         return path_of_shape(self._heaps[side], int(self._shapes[side][node]))
+
+    def examples(self, side: int, nodes: dict[str, int]) -> dict[str, int]:
+        objects = self.column(side, "first_object")
+        return {path: int(objects[node]) for path, node in nodes.items() if objects[node]}
 
     def holders(self) -> Array:
         """For each node, the one to which its change is charged.

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from leakhunt import units
-from leakhunt.report.terminal import say, show, table
+from leakhunt.report.terminal import print_json, say, show, table
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,13 @@ def table_of(caption: str, columns: Columns) -> Table:
     """A column with nothing in it is left out."""
     kept = {heading: cells for heading, cells in columns.items() if any(cell != "" for cell in cells)}
     return Table(caption, list(kept), list(zip(*kept.values(), strict=True)))
+
+
+def print_result(result: Sheet | dict[str, Any]) -> None:
+    if isinstance(result, Sheet):
+        print_sheet(result)
+    else:
+        print_json(result)
 
 
 def print_sheet(sheet: Sheet) -> None:

@@ -88,7 +88,8 @@ class Census:
         shapes = np.flatnonzero((table["entries"] == 1) & (heap.shapes.total_bytes >= WORTH_A_STEADY_PATH) & ~doubted)
         addresses = heap.snapshot.address[table["first_object"][shapes]]
         then = self._measures.take(_Lookup(self._measures["address"][lone], lone).nearest(addresses))
-        is_same = (then["address"] == addresses) & (then["type"] == _type_hashes(heap)[shapes])
+        # A dump's roots have no addresses.
+        is_same = (addresses != 0) & (then["address"] == addresses) & (then["type"] == _type_hashes(heap)[shapes])
         earlier_keys = np.zeros(len(table), np.uint64)
         earlier_keys[shapes[is_same]] = then["key"][is_same]
         return self.measures(kernels.derive_keys(table, earlier_keys))
@@ -207,9 +208,9 @@ class History:
 
     def sizes_of(self, key: int) -> Array | None:
         """The bytes in and under the shape with this key, in each snapshot."""
-        for shape in np.flatnonzero(self.heap.shapes.table["key"] == key)[:1].tolist():
-            return np.asarray(self.by_shape()["used"][:, self.heap.shapes.below([shape])].sum(axis=1))
-        return None
+        if (shape := self.heap.shapes.with_key(key)) is None:
+            return None
+        return np.asarray(self.by_shape()["used"][:, self.heap.shapes.below([shape])].sum(axis=1))
 
     def is_replaced(self, obj: int) -> bool:
         """Whether it is the only object of its shape, and another had its place in an earlier snapshot."""

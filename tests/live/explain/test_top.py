@@ -13,7 +13,7 @@ from leakhunt.explain.selection import select
 from leakhunt.explain.threads import thread_stacks
 from leakhunt.explain.top import Listing
 
-HOLDERS = TARGETS / "holders.py"
+SPELLINGS = TARGETS / "spellings.py"
 TENANTS = """
 SESSIONS = {f"tenant{n}": [bytes(60_000 if n == 7 else 2000) for _ in range(100)] for n in range(10)}
 print("ready", flush=True)
@@ -41,7 +41,7 @@ def test_a_holder_is_opened_with_its_keys_only_if_values_are_asked_for(start):
 
 
 def test_like_holders_are_added_up(start):
-    heap = start(sys.executable, HOLDERS).heap()
+    heap = start(sys.executable, SPELLINGS).heap()
     outputs, histories, *_ = Listing(heap).whole(10).holders
     assert (outputs.path, outputs.count) == ("__main__.*", 40)
     assert outputs.bytes == 30 * sys.getsizeof(bytes(300_000)) + 10 * sys.getsizeof(bytes(3000))
@@ -49,8 +49,24 @@ def test_like_holders_are_added_up(start):
     assert (histories.count, histories.bytes // 400_000) == (3, 3)
 
 
+def test_small_pieces_of_garbage_are_added_up(start):
+    target = start(sys.executable, SPELLINGS)
+    target.ask("drop_cycles")
+    (garbage,) = [row for row in Listing(target.heap()).whole(10).holders if row.path.endswith("garbage>")]
+    assert garbage.count >= 20_000
+    assert garbage.total > 20_000 * 200
+
+
+def test_a_local_is_named_beside_a_list_that_is_being_built(start, each_release):
+    target = start(each_release, SPELLINGS)
+    target.ask("build_beside_a_local")
+    local, building, *_ = Listing(target.heap()).whole(10).holders
+    assert (local.path, local.total // 10**6) == ("thread -> build_beside_a_local() -> local 'raw'", 30)
+    assert (building.path.startswith("thread -> list in use by"), building.total // 10**6) == (True, 20)
+
+
 def test_many_holders_are_opened_by_what_they_hold(start):
-    heap = start(sys.executable, HOLDERS).heap()
+    heap = start(sys.executable, SPELLINGS).heap()
     top = Listing(heap).inside(select(heap, "AUDIT[*]"), 10)
     (receipts,) = top.holders
     assert (receipts.path, receipts.count) == ("__main__.AUDIT[*].receipt", 50)
@@ -58,20 +74,20 @@ def test_many_holders_are_opened_by_what_they_hold(start):
 
 
 def test_each_thread_has_its_function_and_line(start, any_python, method):
-    stacks = thread_stacks(start(any_python, HOLDERS).heap(method=method))
+    stacks = thread_stacks(start(any_python, SPELLINGS).heap(method=method))
     places = {f"{each.users.filename}:{each.users.line}" for each in stacks if each.users.function == "work"}
     # A thread that has said that it has started may not have gone on to wait yet.
-    assert places <= {line_marked(HOLDERS, "waits"), line_marked(HOLDERS, "has started")}
+    assert places <= {line_marked(SPELLINGS, "waits"), line_marked(SPELLINGS, "has started")}
     assert sum(each.threads for each in stacks if each.users.function == "work") == 3
     assert (stacks[0].frames[-1].function, stacks[0].frames[-1].line) == (
         "<module>",
-        len(HOLDERS.read_bytes().splitlines()),
+        len(SPELLINGS.read_bytes().splitlines()),
     )
 
 
 @pytest.fixture
 def family(start):
-    master = start(sys.executable, HOLDERS)
+    master = start(sys.executable, SPELLINGS)
     return master.pid, master.ask("fork_workers")
 
 
@@ -92,6 +108,7 @@ def test_top_covers_the_workers_and_counts_what_they_inherited_once(family):
     assert top["bytes"] == pytest.approx(alone["bytes"] + 80e6, abs=1e6)
 
     assert leakhunt_json("top", master, "PRIVATE[*]")["opened"]["count"] == 80
+    assert "Several paths end with pending" in leakhunt("top", master, "pending", status=3).stderr
     why = leakhunt("why", master, "__main__.PRIVATE[*]")
     assert "40 x bytes" in why.stdout
     assert any(f"process {pid}" in why.stderr for pid in workers)
