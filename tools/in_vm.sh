@@ -24,7 +24,7 @@ if [[ ${AARCH64_ROOT:-} ]]; then
     take_kernel "$AARCH64_ROOT" "$work"
     files=$AARCH64_ROOT folder=/project console=ttyAMA0 output=ttyS0 status=ttyS1
     # The guest's clock counts its instructions, 2 ns each, so that a busy host does not make it seem slow.
-    machine=(qemu-system-aarch64 -M "virt,mte=${MTE:-off}" -cpu "${CPU:-neoverse-n1}" -icount shift=1
+    machine=(qemu-system-aarch64 -M virt -cpu "${CPU:-neoverse-n1}" -icount shift=1
         -serial chardev:console -device pci-serial,chardev=output -device pci-serial,chardev=status)
 else
     if [[ ! -d $cache ]]; then

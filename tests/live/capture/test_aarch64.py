@@ -26,9 +26,10 @@ STEPPED_OVER = TARGETS / "stepped_over.py"
 KILLS = int(os.environ.get("LEAKHUNT_TEST_KILLS", "8"))
 
 
-def need_feature(name):
-    if name not in Path("/proc/cpuinfo").read_text().split():
-        pytest.skip(f"the processor lacks {name}")
+def built(name, folder):
+    library = folder / f"{name}.so"
+    subprocess.run([program("cc"), "-shared", "-fPIC", "-O1", TARGETS / f"{name}.c", "-o", library], check=True)
+    return library
 
 
 def assert_line_is_measured(target):
@@ -88,9 +89,7 @@ def test_killing_the_watcher_at_any_step_leaves_the_process_running_and_fit_to_b
 
 
 def test_a_write_just_before_a_system_call_is_not_followed_into_it(start, tmp_path):
-    library = tmp_path / "store_then_call.so"
-    subprocess.run([program("cc"), "-shared", "-O1", TARGETS / "store_then_call.c", "-o", library], check=True)
-    assert_line_is_measured(start(sys.executable, STEPPED_OVER, library))
+    assert_line_is_measured(start(sys.executable, STEPPED_OVER, built("store_then_call", tmp_path)))
 
 
 def test_fragmentation_is_found_in_a_program_that_leakhunt_starts():
@@ -100,16 +99,16 @@ def test_fragmentation_is_found_in_a_program_that_leakhunt_starts():
 
 
 def test_a_stack_with_signed_return_addresses_is_unwound(start, extension):
-    need_feature("paca")
+    if "paca" not in Path("/proc/cpuinfo").read_text().split():
+        pytest.skip("the processor lacks pointer authentication")
     environment = extension(sys.executable, "-mbranch-protection=standard")
     target = start(sys.executable, FIXTURES / "extension.py", "lost_malloc", env=environment)
     finding, *_ = measure(target.pid, hits=3)
     assert "checksum" in [frame.function for frame in finding.stacks[0].frames]
 
 
-def test_a_process_whose_malloc_tags_its_pointers_is_refused(start):
-    need_feature("mte")
-    environment = os.environ | {"GLIBC_TUNABLES": "glibc.mem.tagging=1", "PYTHONMALLOC": "malloc"}
+def test_a_process_whose_malloc_tags_its_pointers_is_refused(start, tmp_path):
+    environment = os.environ | {"LD_PRELOAD": str(built("tagging_malloc", tmp_path))}
     target = start(sys.executable, "-Suc", "print('ready'); print(input())", env=environment)
     assert "tags its pointers" in refusal(target.pid)
     assert target.ask("7") == 7
