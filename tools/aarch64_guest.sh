@@ -50,8 +50,8 @@ install_leakhunt() {
     python=$(readlink "$root/usr/bin/python3")
     site=$root/usr/local/lib/$python/dist-packages
     rm -rf "$site" "$root/project"
-    "$work/venv/bin/pip" install -q --no-compile --target "$site" --python-version "${python#python}" --only-binary :all: \
-        --platform={linux,manylinux2014,manylinux_2_28}_aarch64 "$work"/*.whl "$@"
+    "$work/venv/bin/pip" install -q --no-compile --target "$site" --python-version "${python#python}" \
+        --only-binary :all: --platform={linux,manylinux2014,manylinux_2_28}_aarch64 "$work"/*.whl "$@"
     copy_sources "$root/project" tests fixtures benchmarks tools pyproject.toml
     # Bytecode is the same on any processor, and the guest would take ten times as long to make it.
     if [[ -x /usr/bin/$python ]]; then

@@ -3,7 +3,7 @@
 # The guest is emulated and has no network. It gets this machine's files, environment and current folder, and whatever
 # it writes is lost. It needs Debian, cpio and qemu-system-x86.
 # PTRACE_SCOPE sets Yama's scope, and CPU qemu's model.
-# With AARCH64_ROOT, a folder from aarch64_guest.sh, the guest is aarch64. It then has those files, and starts in /project.
+# With AARCH64_ROOT, a folder from aarch64_guest.sh, the guest is aarch64, has those files, and starts in /project.
 set -euo pipefail
 : "${1:?Usage: $0 COMMAND...}"
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/leakhunt-vm
@@ -36,7 +36,8 @@ else
     fi
     cp -r "$cache"/* "$work"
     files=/ folder=$PWD console=ttyS0 output=ttyS1 status=ttyS2
-    machine=(qemu-system-x86_64 -cpu "${CPU:-max}" -serial chardev:console -serial chardev:output -serial chardev:status)
+    machine=(qemu-system-x86_64 -cpu "${CPU:-max}"
+        -serial chardev:console -serial chardev:output -serial chardev:status)
 fi
 
 { export -p; printf 'cd %q && exec' "$folder"; printf ' %q' "$@"; } >"$work/root/command"

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs tests on aarch64, in an emulated guest with a real kernel: `test_aarch64.sh [PYTEST'S ARGUMENTS...]`.
 # With no arguments it runs a choice of them. It needs root on Debian, and installs what else it needs.
-# RELEASES are more interpreters to attach to, which need micromamba. See aarch64_guest.sh and in_vm.sh for other settings.
+# RELEASES are more interpreters to attach to, which need micromamba. aarch64_guest.sh and in_vm.sh have more settings.
 set -euo pipefail -o noglob
 cd "$(dirname "$0")/.."
 export PACKAGES="python3-dev gcc libc6-dev util-linux gdb"

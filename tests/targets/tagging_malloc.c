@@ -1,4 +1,4 @@
-/* For aarch64. Preloaded, it tags the pointers of glibc's malloc in their top byte, which any such processor ignores. */
+/* For aarch64. Preloaded, it tags the pointers of glibc's malloc in their top byte, which the processor ignores. */
 #include <stddef.h>
 #include <sys/prctl.h>
 
