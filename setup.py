@@ -3,6 +3,7 @@
 import os
 import shlex
 import subprocess
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -21,7 +22,8 @@ PROCESSOR_FLAGS = {
     # A kernel's pages may be this large. Atomics are inlined, since their other form is in a library.
     "aarch64": ["-mbranch-protection=none", "-Wl,-z,max-page-size=65536", "-mno-outline-atomics"],
 }
-CAN_CAPTURE = SYSTEM == "linux" and MACHINE in PROCESSOR_FLAGS
+# A 32-bit system on a 64-bit kernel has the same name for its platform.
+CAN_CAPTURE = SYSTEM == "linux" and MACHINE in PROCESSOR_FLAGS and sys.maxsize > 2**32
 COMPILER = shlex.split(os.environ.get("CC", "cc"))
 WARNINGS = ["-Wall", "-Wextra", *(["-Werror"] if os.environ.get("LEAKHUNT_WERROR") else [])]
 # The stub runs with no loader and no libc, at any address, so it takes none of the flags that Python was built with.

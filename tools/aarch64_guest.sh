@@ -14,7 +14,9 @@ trap 'rm -rf "$work"' EXIT
 
 install_tools() {
     local tools=(qemu-system-arm gcc-aarch64-linux-gnu libc6-dev-arm64-cross mmdebstrap cpio python3-venv)
-    dpkg-query --show --showformat '${Status}\n' "${tools[@]}" 2>&1 | grep -qv 'ok installed' || return 0
+    local installed
+    installed=$(dpkg-query --show --showformat '${Status}\n' "${tools[@]}" 2>/dev/null | grep -c 'ok installed' || true)
+    ((installed < ${#tools[@]})) || return 0
     apt-get update -qq
     DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends "${tools[@]}" >/dev/null
 }

@@ -68,8 +68,11 @@ def _descriptor_written(pid: int, registers: processor.Registers) -> int | None:
         with suppress(OSError), closing(procfs.Memory.of(pid)) as memory:
             unwinder = Unwinder(memory, list(loaded_images(pid, memory)))
             for call in unwinder.calls(registers.numbered, memory.read_up_to(registers.stack, STACK_OF_LIBC)):
-                if not LIBC.match(os.path.basename(call.image.path)):
+                if call.image.find("Py_GetVersion"):
                     return Caller(memory.read(call.instruction + 1 - CODE_OF_CALL, CODE_OF_CALL), call.registers)
+                # Only Python's own call is known to be simple enough to read.
+                if not LIBC.match(os.path.basename(call.image.path)):
+                    break
         return None
 
     return processor.descriptor_written(registers, find_caller)

@@ -20,7 +20,8 @@ def _end_of_memory() -> int:
     """A kernel is built for 36 to 48 bits. It starts the main thread's stack just below the end."""
     with suppress(OSError):
         start_of_stack = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[25])
-        return 1 << start_of_stack.bit_length()
+        if start_of_stack:  # gVisor does not tell
+            return 1 << start_of_stack.bit_length()
     return 1 << ADDRESS_BITS
 
 

@@ -18,6 +18,7 @@ ET_CORE, PT_NOTE, PF_READ = 4, 4, 4
 COUNT_IS_IN_FIRST_SECTION = 0xFFFF  # PN_XNUM
 NT_PRSTATUS, NT_PRPSINFO, NT_GNU_BUILD_ID, NT_AUXV, NT_FILE = 1, 3, 3, 6, 0x46494C45
 REGISTERS_IN_STATUS = 112
+SMALLEST_STATUS = 336  # in bytes, as on x86-64
 AT_PHDR, AT_RANDOM = 3, 25  # these point into the executable, and into the main thread's stack
 AT_PAGESZ = 6
 # Four times the mappings that Linux allows by default, and the notes of some 20,000 threads.
@@ -135,6 +136,7 @@ def notes_in(data: bytes) -> Iterator[tuple[bytes, int, bytes]]:
 def _take_note(core: CoreFile, kind: int, content: bytes) -> None:
     try:
         if kind == NT_PRSTATUS:
+            _require(len(content) >= SMALLEST_STATUS, "it is short")
             core.threads.append({GENERAL_REGISTERS: content[REGISTERS_IN_STATUS:]})
         elif kind == NT_PRPSINFO:
             # The arguments follow, and may hold secrets.

@@ -4,7 +4,7 @@ import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from leakhunt.capture.arch import processor
 from leakhunt.capture.cpython.elf import Image, load_image
@@ -52,12 +52,11 @@ class Interpreter:
     @cached_property
     def thread_pointer_offset(self) -> int:
         """From what pthread_self() returns, which is how Python knows a thread, to its thread pointer."""
-        if (offset := processor.thread_pointer_offset(self._code_in_libc)) is None:
-            raise LeakhuntError(f"Process {self.pid} has no C library that leakhunt knows.", "It needs glibc.")
-        return offset
-
-    def _code_in_libc(self, function: str) -> bytes:
-        return next((image.read(extent) for image in self.libc if (extent := image.extent_of(function))), b"")
+        # In an old glibc, libc's own function only calls libpthread's.
+        for image in self.libc or [self.python]:
+            if (offset := processor.thread_pointer_offset(partial(_code_of, image))) is not None:
+                return offset
+        raise LeakhuntError(f"Process {self.pid} has no C library that leakhunt knows.", "It needs glibc.")
 
     @property
     def is_on_musl(self) -> bool:
@@ -71,6 +70,10 @@ class Interpreter:
     def state(self) -> int:
         """The address of the main interpreter's state."""
         return self.memory.word(self.find("_PyRuntime") + self.layout["runtime_main"])
+
+
+def _code_of(image: Image, function: str) -> bytes:
+    return image.read(extent) if (extent := image.extent_of(function)) else b""
 
 
 def find_interpreter(pid: int, memory: Memory) -> Interpreter:

@@ -28,7 +28,8 @@ class Activity(NamedTuple):
 
 def position_from(registers: processor.Registers) -> Position:
     words = [word % 2**64 for word in registers.numbered]
-    return Position(registers.instruction, registers.stack, words, registers.waits_in, registers.thread_pointer)
+    # A core from an old debugger has no thread pointers.
+    return Position(registers.instruction, registers.stack, words, registers.waits_in, registers.thread_pointer or None)
 
 
 def position_at_rest(pid: int, thread: int) -> Position | None:

@@ -55,6 +55,7 @@ def run_programs(python: str, seed: int = 0) -> CollectorRuns:
     request = {
         "has_legacy": has_legacy,
         "count_offsets": generation_offsets(layout, "generation_count"),
+        "threshold_offset": generation_offsets(layout, "generation_threshold")[0],
         "graphs": list(map(vars, graphs)),
         "schedules": list(map(vars, schedules)),
     }
@@ -73,7 +74,7 @@ def generation_offsets(layout: Layout, field: str | None = None) -> list[int]:
 
 
 def _ask(python: str, arguments: list[str], request: str = "") -> Any:
-    remedy = "Give the path of a CPython that has the ctypes module."
+    remedy = "Give the path of an unpatched CPython that has the ctypes module."
     try:
         done = subprocess.run(
             [python, "-I", "-S", *arguments], input=request, capture_output=True, text=True, timeout=TIMEOUT, check=True

@@ -191,12 +191,15 @@ def run_graph(program: dict[str, Any]) -> list[dict[str, list[int]]]:
     return machine.outcomes
 
 
-def run_schedule(program: dict[str, Any], count_offsets: list[int]) -> dict[str, Any]:
-    """All in one frame, since a call could allocate. The counts are read from memory, since gc.get_count() does."""
+def int_in_state(offset: int) -> ctypes.c_int:
     ctypes.pythonapi.PyInterpreterState_Get.argtypes = ()
     ctypes.pythonapi.PyInterpreterState_Get.restype = ctypes.c_void_p
-    state = ctypes.pythonapi.PyInterpreterState_Get()
-    young, middle, old = (ctypes.c_int.from_address(state + offset) for offset in count_offsets)
+    return ctypes.c_int.from_address(ctypes.pythonapi.PyInterpreterState_Get() + offset)
+
+
+def run_schedule(program: dict[str, Any], count_offsets: list[int]) -> dict[str, Any]:
+    """All in one frame, since a call could allocate. The counts are read from memory, since gc.get_count() does."""
+    young, middle, old = (int_in_state(offset) for offset in count_offsets)
     steps = [(step + [0] * 4)[:5] for step in program["steps"]]
     slots: list[Any] = [None] * program["slots"]
     counts = array("i")
@@ -240,6 +243,8 @@ def run_schedule(program: dict[str, Any], count_offsets: list[int]) -> dict[str,
 
 def main() -> None:
     request = json.load(sys.stdin)
+    if int_in_state(request["threshold_offset"]).value != gc.get_threshold()[0]:
+        sys.exit("its collector is not laid out as its release's headers say")
     gc.disable()
     if request["has_legacy"]:
         __import__("_testcapi").with_tp_del(Legacy)
