@@ -13,6 +13,7 @@ from typing import IO
 import numpy as np
 
 from leakhunt.capture.attach import take_snapshot
+from leakhunt.diagnose import footprint
 from leakhunt.diagnose.finding import Finding
 from leakhunt.diagnose.growth.history import History
 from leakhunt.diagnose.growth.search import find_filling
@@ -73,6 +74,9 @@ class Series:
         smallest_leak = math.ceil(SMALLEST_LOSS_PER_RUN * runs / native.NOISE_FACTOR)
         investigation, history = self.investigate(interval * seconds_per_run, smallest_leak)
         diagnosis = investigation.conclude()
+        diagnosis = replace(
+            diagnosis, findings=_with_one_loss(diagnosis.findings, self.counted_per_run / seconds_per_run)
+        )
         if self.counted_per_run and not _shows_growth(diagnosis, history, interval):
             lost = native.counted(history, self.counted_per_run / seconds_per_run)
             return replace(diagnosis, verdict="leak", findings=[lost])
@@ -109,6 +113,26 @@ def write_page(path: Path, result: Result, diagnosis: Diagnosis) -> None:
 
     assert result.verdict != "exempt"
     write_html(replace(diagnosis, verdict=result.verdict, findings=diagnosis.findings if result.leaks else []), path)
+
+
+def _with_one_loss(findings: list[Finding], counted_per_second: float) -> list[Finding]:
+    """Lost blocks and malloc's growth "in no one place" are one leak, and the counters know its size best.
+
+    A lost block still has what its memory held before. Those stale pointers can lend most of the lost blocks to an
+    owner in one snapshot and not in the next, so that they seem to grow far slower or faster than malloc's total.
+    """
+    losses = [each for each in findings if each.kind == "native" and each.identity in (native.LOST, footprint.NATIVE)]
+    others = [each for each in findings if all(each is not loss for loss in losses)]
+    if not losses:
+        return findings
+    rest = counted_per_second - sum(each.bytes_per_second for each in others if each.is_leak)
+    loss = replace(
+        next((each for each in losses if each.identity == native.LOST), losses[0]),
+        identity=native.LOST,
+        bytes_per_second=rest if rest > 0 else max(each.bytes_per_second for each in losses),
+        former_fingerprints=[former for each in losses for former in (each.fingerprint, *each.former_fingerprints)],
+    )
+    return sorted([loss, *others], key=lambda each: -each.bytes_per_second)
 
 
 def _by_runs(finding: Finding) -> Finding:
