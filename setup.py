@@ -55,6 +55,7 @@ def library(name: str, sources: list[Path]) -> Extension:
 libraries = [library("leakhunt.heap.graph._kernels", list(GRAPH.glob("*.c")))]
 if CAN_CAPTURE:
     libraries += [library(f"leakhunt.capture.recorders._{source.stem}", [source]) for source in RECORDERS.glob("*.c")]
+    libraries.append(library("leakhunt.gate.measure._thread_cache", [Path("leakhunt/gate/measure/thread_cache.c")]))
 setup(
     packages=[
         *find_packages(include=["leakhunt*"]),

@@ -18,17 +18,17 @@ from leakhunt.diagnose.kinds import cycle
 from leakhunt.errors import LeakhuntError
 from leakhunt.gate import output
 from leakhunt.gate.function import calling
-from leakhunt.gate.measure.check import SHORTEST_RUN_SECONDS, Check
-from leakhunt.gate.measure.counters import settle
+from leakhunt.gate.measure.background import first_holder
+from leakhunt.gate.measure.check import Check
 from leakhunt.gate.measure.isolation import isolated
-from leakhunt.gate.measure.ownership import Ownership, first_holder
-from leakhunt.gate.measure.series import Series, leaks, recorded_series
+from leakhunt.gate.measure.runs import SHORTEST_RUN_SECONDS
+from leakhunt.gate.measure.series import Judgement, Series, recorded_series
+from leakhunt.gate.measure.tools import Runner
 from leakhunt.gate.policy.sizes import parse_size
 from leakhunt.gate.results import Leak, Result
 from leakhunt.heap import roots
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.snapshot import ROOT, Place
-from leakhunt.hunt.origins import with_origins
 from leakhunt.report.findings import finding_document
 from leakhunt.report.names import printable
 
@@ -63,8 +63,8 @@ def assert_no_leaks(function: Callable[[], object], *, repeats: int | None = Non
     """Calls the function again and again, and raises LeakError if memory grows by over `max_growth` for each call."""
     __tracebackhide__ = True
     name, budget = getattr(function, "__name__", "the callable"), parse_size(max_growth)
-    with calling(function, name) as (call, names):
-        result = Check(name, repeats, names.copy).run(call)
+    with calling(function, name) as (call, runner):
+        result = Check(name, repeats, lambda: runner).run(call)
     _require_within(budget, result)
 
 
@@ -92,13 +92,11 @@ def no_leaks(*, allow: int | str = "16kB") -> Iterator[None]:
     """
     __tracebackhide__ = True
     smallest, imported = parse_size(allow) + 1, set(sys.modules)
-    with recorded_series() as series:
-        settle()
+    with recorded_series(Runner()) as series:
         series.take()
         start = time.perf_counter()
         yield
         seconds = max(time.perf_counter() - start, SHORTEST_RUN_SECONDS)
-        settle()
         series.take()
         kept = _kept_by_block(series, seconds, smallest, new_modules=set(sys.modules) - imported)
     if kept:
@@ -113,13 +111,12 @@ def _kept_by_block(series: Series, seconds: float, smallest: int, new_modules: s
     grown = (int(heap.shapes.entries(growth.holder)[0]) for growth in find_growth(history))
     if not any(_outlives_block(heap, holder, new_modules) for holder in grown):
         return []
-    diagnosis = investigation.conclude()
-    kept = [
-        finding
-        for finding in Ownership(heap, {}, seconds).of_the_code(diagnosis.findings)
+    judgement = Judgement(investigation.conclude(), series.tools, seconds)
+    return [
+        judgement.leak(finding, hits=[]).without_heap()
+        for finding in judgement.claimed
         if finding.kind == "retained" and _outlives_block(heap, first_holder(finding), new_modules)
     ]
-    return leaks(with_origins(replace(diagnosis, findings=kept)), seconds)
 
 
 def _outlives_block(heap: Heap, holder: int, new_modules: set[str]) -> bool:

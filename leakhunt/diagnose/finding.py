@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from leakhunt.heap.snapshot import Array
 
 FindingKind = Literal["retained", "uncollectable", "refcount", "native", "cycle", "fragmentation"]
+# In bytes. A bounded container that will hold more than this is worth a finding all the same.
+HARMLESS_WHEN_FULL = 64_000_000
 
 
 class Source(NamedTuple):
@@ -124,8 +126,8 @@ class Finding:
         return [self.identity, *filter(None, (self.path, self.former_path))]
 
     def without_heap(self) -> Finding:
-        """A copy without its stacks, and the rows of its snapshot, which mean nothing once that is gone."""
-        return replace(self, members=None, holders=None, cuts=None, stacks=[])
+        """A copy without the rows of its snapshot, which mean nothing once that is gone."""
+        return replace(self, members=None, holders=None, cuts=None)
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Finding:
@@ -139,6 +141,7 @@ class Finding:
             "advice": Advice(*data["advice"]),
             "packages": [Package(*each) for each in data["packages"]],
             "evidence": [Evidence(*each) for each in data["evidence"]],
+            "stacks": [_stack_from(*each) for each in data["stacks"]],
         }
         if data["source"]:
             parts["source"] = Source(*data["source"])
@@ -146,6 +149,11 @@ class Finding:
             model, real, agrees = data["cross_check"]
             parts["cross_check"] = CrossCheck(Figures(*model), Figures(*real) if real else None, agrees)
         return cls(**data | parts)
+
+
+def _stack_from(act: int, share: float, out_of: int, source: Any, frames: Any, inside: Any, *texts: str) -> Stack:
+    whole, telling = (tuple(Frame(*each) for each in part) for part in (frames, inside))
+    return Stack(Act(act), share, out_of, source and Source(*source), whole, telling, *texts)
 
 
 def fingerprint_of(kind: FindingKind, identity: str) -> str:

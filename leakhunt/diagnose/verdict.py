@@ -8,7 +8,7 @@ from leakhunt.diagnose import books, notes, proof
 from leakhunt.diagnose.blame.measured import with_measured_lines
 from leakhunt.diagnose.crosscheck import Experiments, cross_checked
 from leakhunt.diagnose.finding import Finding
-from leakhunt.diagnose.growth.history import Census, History, per_snapshot
+from leakhunt.diagnose.growth.history import Bystanders, Census, History, per_snapshot
 from leakhunt.diagnose.growth.search import find_growth
 from leakhunt.diagnose.kinds import survey
 from leakhunt.diagnose.standing import Standing
@@ -58,6 +58,7 @@ class Diagnosis:
 class Investigation:
     smallest_leak: int | None = None  # bytes, over all the snapshots; by default it depends on how long they span
     surely_grows: bool = False  # other evidence shows that something does, and the snapshots only have to say what
+    bystanders: Bystanders | None = None
     ignored: Sequence[str] = ()  # patterns for a finding's path or fingerprint
     histories: dict[tuple[str, int, float], History] = field(default_factory=dict)
     failures: dict[int, LeakhuntError] = field(default_factory=dict)
@@ -72,7 +73,7 @@ class Investigation:
             self._examined.pop(history, None)
             history.add(snapshot)
         else:
-            history = History(snapshot, self.smallest_leak, self.surely_grows)
+            history = History(snapshot, self.smallest_leak, self.surely_grows, self.bystanders)
             self.histories[_identity(snapshot.process)] = history
         if clone and not proof.needs_more_time(history):
             self._examined[history] = _findings(history, clone)

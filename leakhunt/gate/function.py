@@ -18,6 +18,7 @@ from types import ModuleType
 from leakhunt.errors import LeakhuntError
 from leakhunt.gate.measure.check import Check
 from leakhunt.gate.measure.counters import bytes_counted, meter
+from leakhunt.gate.measure.tools import Runner
 from leakhunt.gate.policy.settings import Settings
 from leakhunt.gate.results import Budget, Result
 
@@ -90,8 +91,8 @@ def _import_file(path: Path) -> ModuleType:
 
 
 @contextmanager
-def calling(function: Function, name: str) -> Iterator[tuple[Callable[[], None], dict[int, str]]]:
-    """Yields a way to call it, and the names that a Check needs.
+def calling(function: Function, name: str) -> Iterator[tuple[Callable[[], None], Runner]]:
+    """Yields a way to call it, and what a Check needs to know of that way.
 
     All the calls of an async function share one event loop, as in a server, so tasks left behind show.
     """
@@ -109,7 +110,7 @@ def calling(function: Function, name: str) -> Iterator[tuple[Callable[[], None],
 
     with closing(asyncio.new_event_loop()) as loop:
         try:
-            yield call, {id(function): name, id(loop): "the event loop"}
+            yield call, Runner({id(function): name, id(loop): "the event loop"})
         finally:
             if tasks := asyncio.all_tasks(loop):
                 for task in tasks:
@@ -126,8 +127,8 @@ def _refuse_running_loop(awaitable: Awaitable[object]) -> None:
 
 def check_function(subject: str, function: Function, settings: Settings, html: Path | None = None) -> Result:
     counting = nullcontext() if settings.max_retained is None else bytes_counted()
-    with calling(function, subject) as (call, names), counting:
-        check = Check(subject, settings.repeats, names.copy, html=html)
+    with calling(function, subject) as (call, runner), counting:
+        check = Check(subject, settings.repeats, lambda: runner, html=html)
         before = meter().read().allocated
         budgets = [] if settings.max_peak is None else [Budget("peak", _peak(call), settings.max_peak)]
         result = check.run(call)

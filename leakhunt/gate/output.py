@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 from leakhunt import units
 from leakhunt.gate.results import Budget, Leak, Result
+from leakhunt.gate.summary import HEADINGS, SharedLeak, by_leak
 from leakhunt.report.brevity import folded
 from leakhunt.report.findings import brief_details, finding_document
 from leakhunt.report.names import printable
@@ -79,6 +80,7 @@ def document(result: Result) -> dict[str, Any]:
 
 def _leak_document(leak: Leak) -> dict[str, Any]:
     added = {"holder": leak.holder, "bytes_per_run": leak.bytes_per_run, "status": leak.status}
+    added["fingerprint"] = leak.fingerprint
     return finding_document(leak.finding) | added
 
 
@@ -104,12 +106,8 @@ def junit(results: Sequence[Result]) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(suites, "unicode")}\n'
 
 
-def markdown(results: Sequence[Result]) -> str:
-    leaks = [
-        (leak.status, _code(result.subject), _code(leak.path), units.size(leak.bytes_per_run), *_advice_cells(leak))
-        for result in sorted(results, key=lambda result: not result.fails)
-        for leak in result.leaks
-    ]
+def markdown(results: Sequence[Result], root: Path) -> str:
+    leaks = [_markdown_row(each, root) for each in by_leak(results)]
     budgets = [
         (
             "over" if each.fails else "within",
@@ -126,16 +124,19 @@ def markdown(results: Sequence[Result]) -> str:
     ]
     return (
         f"## leakhunt: {tally(results)}\n\n"
-        + _table("Leaks", ("Status", "Check", "Holder", "Per run", "Line", "Fix"), leaks)
+        + _table("Leaks", (*HEADINGS, "First in", "Fix"), leaks)
         + _table("Budgets", ("Status", "Check", "Memory", "Measured", "Budget"), budgets)
         + _table("Fixed since the baseline", ("Check", "Holder"), fixed)
         + _table("Not checked", ("Check", "Reason"), unchecked)
     )
 
 
-def _advice_cells(leak: Leak) -> tuple[str, str]:
-    fix = re.sub(r"[^\w\s,]|_", lambda mark: f"\\{mark[0]}" if mark[0].isascii() else mark[0], leak.finding.advice.fix)
-    return _code(str(leak.finding.source or "")), printable(fix)
+def _markdown_row(shared: SharedLeak, root: Path) -> tuple[str, ...]:
+    status, holder, line, package, size, count, fingerprint = shared.cells(root)
+    fix = shared.leak.finding.advice.fix
+    fix = re.sub(r"[^\w\s,]|_", lambda mark: f"\\{mark[0]}" if mark[0].isascii() else mark[0], fix)
+    names = map(_code, (holder, line, package))
+    return status, *names, size, count, _code(fingerprint), _code(shared.subjects[0]), printable(fix)
 
 
 def _code(text: str) -> str:

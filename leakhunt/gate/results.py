@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
-from leakhunt.diagnose.finding import Finding
+from leakhunt.diagnose.finding import Finding, fingerprint_of
 
 if TYPE_CHECKING:
     from leakhunt.diagnose.verdict import Verdict
@@ -17,12 +17,13 @@ FAILING = ("leak", "new", "grown")
 
 @dataclass
 class Leak:
-    finding: Finding  # without its heap
+    finding: Finding
     bytes_per_run: int
     address: int | None = None  # of the holder
     status: Status = "leak"
     remark: str = ""  # why it has that status
-    series_needed: int = 1  # it counts once so many series of snapshots in a row have shown it
+    culprit: str | None = None  # for memory with no holder, the package or the function that loses it
+    former_holder: str = ""  # as release 0.1.0 named it, which ignore rules and baselines may have
 
     @property
     def holder(self) -> str:
@@ -34,15 +35,35 @@ class Leak:
 
     @property
     def path(self) -> str:
-        return self.finding.path or f"{self.holder}, with no owner"
+        return self.finding.path or (self.holder if self.culprit else no_owner(self.holder))
 
     @property
     def fingerprint(self) -> str:
-        return self.finding.fingerprint
+        """What one culprit loses is one leak, be it objects or blocks."""
+        return fingerprint_of("native", self.holder) if self.culprit else self.finding.fingerprint
 
     @property
     def fails(self) -> bool:
         return self.status in FAILING
+
+    def without_heap(self) -> Leak:
+        return replace(self, finding=self.finding.without_heap())
+
+
+def no_owner(holder: str) -> str:
+    return f"{holder}, with no owner"
+
+
+def each_once(leaks: list[Leak]) -> list[Leak]:
+    """Two instances of one class may leak in the same attribute, and a baseline has one size for them."""
+    by_fingerprint: dict[str, Leak] = {}
+    for leak in leaks:
+        if earlier := by_fingerprint.get(leak.fingerprint):
+            formers = [*earlier.finding.former_fingerprints, *leak.finding.former_fingerprints]
+            finding = replace(earlier.finding, former_fingerprints=formers)
+            leak = replace(earlier, finding=finding, bytes_per_run=earlier.bytes_per_run + leak.bytes_per_run)
+        by_fingerprint[leak.fingerprint] = leak
+    return list(by_fingerprint.values())
 
 
 @dataclass(frozen=True)
@@ -63,6 +84,7 @@ class Result:
     subject: str
     verdict: Verdict | Literal["exempt"]  # never "waste", since a check reports only leaks
     runs: int = 0
+    seconds: float = 0  # that the check took, where it is one of a suite's
     reason: str = ""  # why it was not checked
     is_error: bool = False  # the check was tried and gave no answer, so the subject must not pass
     leaks: list[Leak] = field(default_factory=list)

@@ -1,9 +1,13 @@
-"""Tells the user's own code from the standard library and from installed packages."""
+"""Tells the user's own code from the standard library and from installed packages. This loads no numpy."""
+
+from __future__ import annotations
 
 import posixpath
 import re
+from typing import TYPE_CHECKING
 
-from leakhunt.heap.snapshot import Snapshot
+if TYPE_CHECKING:
+    from leakhunt.heap.snapshot import Snapshot
 
 INSTALLED = re.compile(r"(.*/(?:site|dist)-packages/)(.*)", re.DOTALL)
 LAUNCHER = re.compile(r"(^|/)bin/[^/]+(?<!\.py)$")

@@ -8,9 +8,7 @@ TOOLS = [
         # These are a fixture's value, a test's class and instance, and its arguments.
         held_for_tests=("cached_result", "_obj", "_instance", "funcargs"),
     ),
-    Tool(packages=("xdist", "execnet")),
-    Tool(packages=("pytest_asyncio",)),
-    Tool(packages=("pytest_cov", "coverage")),
-    Tool(packages=("hypothesis", "_hypothesis_pytestplugin")),
+    # pytest's plugins need no entry, since a run knows its own. These work for a plugin, and also without one.
+    Tool(packages=("execnet", "coverage", "hypothesis")),
     Tool(record_types=("mock.mock._CallList",)),
 ]

@@ -2,30 +2,34 @@
 
 import gc
 import traceback
+from collections.abc import Generator, Iterator
 from contextlib import nullcontext
+from dataclasses import replace
+from math import inf
 from pathlib import Path
+from time import monotonic
 from typing import Any, cast
 
 import pytest
 from _pytest.runner import call_and_report
 
+from leakhunt import units
 from leakhunt.errors import LeakhuntError
 from leakhunt.gate import output
-from leakhunt.gate.measure.check import QUICK_SECONDS, Check
-from leakhunt.gate.measure.earlier_leaks import EarlierLeaks
+from leakhunt.gate.measure.check import Check
+from leakhunt.gate.measure.experience import Experience
 from leakhunt.gate.measure.platforms import NEEDS, can_check, require_platform
 from leakhunt.gate.policy.decision import Policy
 from leakhunt.gate.policy.settings import Settings, load_settings, parse_repeats
-from leakhunt.gate.policy.sizes import parse_size, parse_tolerance
+from leakhunt.gate.policy.sizes import parse_duration, parse_size, parse_tolerance
 from leakhunt.gate.results import Result
-from leakhunt.report.names import printable
 
+from . import neighbours, summary
 from .plugin import MARKERS
 from .repeat import OUTCOMES, Repeater, RepeatFailed
 
-LISTED_WITHOUT_VERBOSE = 20
-# The more tests there are, the quicker one must be to get the most repeats. That keeps a suite under ten plain runs.
-QUICK_SUITE_SECONDS = 0.15
+# In seconds. A suite's tests share this, to look for leaks that not every run has. Two runs of each come on top.
+SPARE_SECONDS = 2.0
 ERROR_ADVICE = "The test passed, but its check for leaks gave no answer. To go without one, mark the test leaks_ok."
 
 
@@ -33,8 +37,15 @@ def _settings(config: pytest.Config) -> Settings:
     def path(text: str) -> Path:
         return config.invocation_params.dir / text
 
-    parsers = {"repeats": parse_repeats, "max_growth": parse_size, "tolerance": parse_tolerance}
-    options: dict[str, Any] = {"update_baseline": config.getoption("leakhunt_update_baseline")}
+    parsers = {
+        "repeats": parse_repeats,
+        "max_growth": parse_size,
+        "tolerance": parse_tolerance,
+        "time_budget": parse_duration,
+    }
+    options: dict[str, Any] = {
+        name: config.getoption(f"leakhunt_{name}") or None for name in ("update_baseline", "strict")
+    }
     for name, parse in {**parsers, **dict.fromkeys(("baseline", "junit", "markdown"), path)}.items():
         if (text := config.getoption(f"leakhunt_{name}")) is not None:
             try:
@@ -66,7 +77,9 @@ class Checks:
             self._policy = Policy(_settings(config))
         except LeakhuntError as error:
             raise pytest.UsageError(str(error)) from error
-        self._earlier_leaks = EarlierLeaks(self._policy.fails_at_any_size)
+        self._experience = Experience(self._policy.fails_at_any_size)
+        self._seconds_spent = 0.0
+        self._tests_to_check = 0
         self._results: list[Result] = []
         self._unchecked: dict[str, Result] = {}
         self._published: list[str] = []
@@ -74,46 +87,61 @@ class Checks:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
-        if not (self._checks_all or item.get_closest_marker("no_leaks")) or item.config.getoption("setuponly"):
+        if not self._is_wanted(item) or item.config.getoption("setuponly"):
             return None
         if unchecked := _left_alone(item):
             self._unchecked[item.nodeid] = unchecked
             return None
-        item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        self._run(cast(pytest.Function, item), nextitem)
-        item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+        function = cast(pytest.Function, item)
+        if not neighbours.run_if_forked(item, nextitem, lambda *_, **__: list(self._run(function, nextitem=None))):
+            item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+            for report in self._run(function, nextitem):
+                item.ihook.pytest_runtest_logreport(report=report)
+            item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
         return True
 
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         _marked_repeats(item)
 
-    def _run(self, item: pytest.Function, nextitem: pytest.Item | None) -> None:
+    def _run(self, item: pytest.Function, nextitem: pytest.Item | None) -> Iterator[pytest.TestReport]:
         """_pytest.runner.runtestprotocol, with the teardown in two parts and the repeats between them."""
-        log = item.ihook.pytest_runtest_logreport
         if not item._request:
             item._initrequest()
-        call = call_and_report(item, "call", log=False) if call_and_report(item, "setup").passed else None
+        yield (setup := call_and_report(item, "setup", log=False))
+        call = call_and_report(item, "call", log=False) if setup.passed else None
         if call and call.passed and not hasattr(call, "wasxfail"):
             teardown = call_and_report(item, "teardown", log=False, nextitem=item.parent)
-            _attach(call, self._check(item) if teardown.passed else _not_checked(item, "its teardown failed"))
-            log(report=call)
-            teardown = _tear_down_the_rest(item, _next(item, nextitem)) or teardown
-            log(report=teardown)
+            start = monotonic()
+            result = self._check(item) if teardown.passed else _not_checked(item, "its teardown failed")
+            self._attach(call, replace(result, seconds=monotonic() - start))
+            yield call
+            yield _tear_down_the_rest(item, _next(item, nextitem)) or teardown
         else:
             if call:
-                log(report=call)
-            call_and_report(item, "teardown", nextitem=_next(item, nextitem))
+                yield call
+            yield call_and_report(item, "teardown", log=False, nextitem=_next(item, nextitem))
         vars(item).update(_request=False, funcargs=None)
 
     def _check(self, item: pytest.Function) -> Result:
-        repeats = _marked_repeats(item) or self._policy.settings.repeats
-        quick = min(QUICK_SUITE_SECONDS / len(item.session.items), QUICK_SECONDS)
+        settings = self._policy.settings
+        deadline = monotonic() + (settings.time_budget or inf) - self._seconds_spent
+
+        def run_within_budget() -> None:
+            if monotonic() > deadline:
+                raise RepeatFailed(f"the time budget of {units.duration(settings.time_budget or 0)} is used up")
+            repeater.run()
+
         # What the test left for the collector is finalized while pytest still listens for warnings.
         gc.collect(1)
         try:
-            with Repeater(item) as repeater:
-                check = Check(item.nodeid, repeats, repeater.fixture_names, self._earlier_leaks, quick, is_hurried=True)
-                result = check.run(repeater.run)
+            with neighbours.without_coverage(), Repeater(item) as repeater:
+                result = Check(
+                    item.nodeid,
+                    repeats=_marked_repeats(item) or settings.repeats,
+                    runner=lambda: neighbours.as_runner(item.config, repeater.fixture_names()),
+                    experience=self._experience,
+                    share_seconds=SPARE_SECONDS / self._count_wanted(item.session),
+                ).run(run_within_budget)
         except RepeatFailed as error:
             return _not_checked(item, str(error))
         except pytest.exit.Exception:
@@ -123,14 +151,31 @@ class Checks:
         self._policy.apply(result)
         return result
 
+    def _count_wanted(self, session: pytest.Session) -> int:
+        self._tests_to_check = self._tests_to_check or max(sum(map(self._is_wanted, session.items)), 1)
+        return self._tests_to_check
+
+    def _is_wanted(self, item: pytest.Item) -> bool:
+        return bool(self._checks_all or item.get_closest_marker("no_leaks"))
+
+    def _attach(self, report: pytest.TestReport, result: Result) -> None:
+        """xdist sends a report's attributes to the controller, if they are plain data."""
+        result.is_error |= self._policy.settings.strict and result.verdict == "inconclusive"
+        vars(report)["leakhunt"] = result.as_dict()
+        if result.fails:
+            report.outcome, report.longrepr = "failed", output.describe(result)
+        elif result.is_error:
+            report.outcome, report.longrepr = "failed", f"{output.describe(result)}\n\n{ERROR_ADVICE}"
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         """It goes first, so that the result is on the report when xdist sends that."""
         if report.when == "call" and report.passed and report.nodeid in self._unchecked:
-            _attach(report, self._unchecked.pop(report.nodeid))
+            self._attach(report, self._unchecked.pop(report.nodeid))
         self._has_marked_tests |= "no_leaks" in report.keywords
         if hasattr(report, "leakhunt"):
             self._results.append(Result.from_dict(report.leakhunt))
+            self._seconds_spent += self._results[-1].seconds
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if hasattr(self._config, "workerinput") or self._config.getoption("collectonly"):
@@ -145,24 +190,16 @@ class Checks:
         except LeakhuntError as error:
             self._published, session.exitstatus = [str(error)], pytest.ExitCode.INTERNAL_ERROR
 
-    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> Generator[None, None, None]:
+        """It wraps pytest's own, so that the table comes after the line that pytest has for each failure."""
+        is_verbose = self._config.getoption("verbose") > 0
+        with nullcontext() if is_verbose else summary.one_failure_a_leak(terminalreporter):
+            yield
         terminalreporter.section("leakhunt")
-        for lines in _listings(self._results):
-            shown = lines if self._config.getoption("verbose") > 0 else lines[:LISTED_WITHOUT_VERBOSE]
-            for line in shown:
-                terminalreporter.line(printable(line))
-            if len(shown) < len(lines):
-                terminalreporter.line(f"and {len(lines) - len(shown)} more, which -v lists")
-        for line in (*self._published, output.tally(self._results)):
+        lines = summary.lines(self._results, self._policy.settings.root, is_verbose)
+        for line in (*lines, *self._published, output.tally(self._results)):
             terminalreporter.line(line)
-
-
-def _listings(results: list[Result]) -> list[list[str]]:
-    return [
-        [f"NOT CHECKED  {each.subject}: {each.reason}" for each in results if each.verdict == "inconclusive"],
-        [f"{output.headline(leak)}  {each.subject}" for each in results for leak in each.leaks if not leak.fails],
-        [f"FIXED  {holder}  {each.subject}" for each in results for holder in each.fixed],
-    ]
 
 
 def _left_alone(item: pytest.Item) -> Result | None:
@@ -190,15 +227,6 @@ def _explain(error: BaseException) -> str:
         return str(error)
     place = traceback.extract_tb(error.__traceback__)[-1]
     return f"the check raised {error!r} at {place.filename}:{place.lineno}"
-
-
-def _attach(report: pytest.TestReport, result: Result) -> None:
-    """xdist sends a report's attributes to the controller, if they are plain data."""
-    vars(report)["leakhunt"] = result.as_dict()
-    if result.fails:
-        report.outcome, report.longrepr = "failed", output.describe(result)
-    elif result.is_error:
-        report.outcome, report.longrepr = "failed", f"{output.describe(result)}\n\n{ERROR_ADVICE}"
 
 
 def _next(item: pytest.Item, nextitem: pytest.Item | None) -> pytest.Item | None:

@@ -23,10 +23,11 @@ TOO_OLD = (
     " Upgrade pytest, or use `leakhunt check` or the functions of `import leakhunt`, which need no plugin."
 )
 VALUE_OPTIONS = {
-    "repeats": ("N", "runs of each test to measure (default: 3 to 30, by its cost)"),
+    "repeats": ("N", "runs of each test to measure (default: as many as leave no doubt)"),
     "max-growth": ("SIZE", "steady growth to allow for each run (default: 0)"),
     "baseline": ("FILE", "fail only on a leak that is not in this file, or has grown"),
     "tolerance": ("AMOUNT", "how much a known leak may grow (default: 25%%)"),
+    "time-budget": ("DURATION", "stop checking after this long in all, such as 5m, and list the tests that are left"),
     "junit": ("FILE", "write the leak checks as JUnit XML"),
     "markdown": ("FILE", "write a Markdown summary"),
 }
@@ -36,6 +37,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add: Callable[..., None] = parser.getgroup("leakhunt", "memory leaks").addoption
     add("--leakhunt", action="store_true", help="repeat each test, and fail it if its memory keeps growing")
     add("--leakhunt-update-baseline", action="store_true", help="check every test, and accept the leaks found")
+    add("--leakhunt-strict", action="store_true", help="fail a test that could not be checked")
     for name, (metavar, explanation) in VALUE_OPTIONS.items():
         add(f"--leakhunt-{name}", metavar=metavar, help=explanation)
 

@@ -16,9 +16,14 @@ import pytest
 from _pytest import tmpdir
 from _pytest.fixtures import FixtureDef
 
+from . import neighbours
+
 OUTCOMES = (Exception, SystemExit, pytest.fail.Exception, pytest.skip.Exception)
 # pytest's own bookkeeping around each phase costs several times as much as a quick test.
-BOOKKEEPERS = {"capturemanager", "logging-plugin", "skipping", "unraisableexception", "threadexception", "assertion"}
+BOOKKEEPERS = {
+    *("capturemanager", "logging-plugin", "skipping", "unraisableexception", "threadexception", "assertion"),
+    "_cov_contexts",  # pytest-cov's, which writes to its database
+}
 IMPORT_CACHES: list[dict[str, Any]] = [sys.path_importer_cache, getattr(zipimport, "_zip_directory_cache", {})]
 # From pytest 7.3 on, tmp_path's teardown reads this entry of the test's stash, and deletes it.
 TMP_PATH_OUTCOMES = getattr(tmpdir, "tmppath_result_key", None)
@@ -63,6 +68,7 @@ class Repeater(ExitStack):
         self._wider_fixtures = [fixture for fixture in fixtures.values() if fixture.cached_result]
         # Each run would add to these.
         self._records: list[list[Any]] = [item._report_sections, item.user_properties, item.own_markers]
+        self._records += neighbours.records(item.config)
         self._lengths = list(map(len, self._records))
         # Assertion rewriting notes the name of every module that is imported.
         self._module_names = getattr(item.config.pluginmanager.rewrite_hook, "_marked_for_rewrite_cache", {})
@@ -77,6 +83,7 @@ class Repeater(ExitStack):
         patch.setitem(vars(session), "gethookproxy", cache(lambda path: _QuietHooks(real_hooks(path))))
         patch.setattr(sys, "unraisablehook", lambda _: None)
         patch.setattr(threading, "excepthook", lambda _: None)
+        neighbours.quieten(session.config, patch)
         # Stands in for pytest's handlers: with none at all, logging.basicConfig() would add one for good.
         logging.root.addHandler(handler := logging.NullHandler())
         self.callback(logging.root.removeHandler, handler)

@@ -28,11 +28,12 @@ def with_measured_lines(heap: Heap, findings: list[Finding]) -> list[Finding]:
     if not (hits := hits_in(heap.snapshot)):
         return findings
     lines = StackLines(heap)
-    measured = []
-    for finding in findings:
-        by_act = _hits_on(heap, finding, hits)
-        measured.append(_with_stacks(lines, finding, [_stacks(lines, act, by_act.get(act, [])) for act in ACTS]))
-    return measured
+    return [with_hits(lines, finding, _hits_on(heap, finding, hits)) for finding in findings]
+
+
+def with_hits(lines: StackLines, finding: Finding, by_act: dict[Act, list[Hit]]) -> Finding:
+    """The hits are those that have added to this finding."""
+    return _with_stacks(lines, finding, [_stacks(lines, act, by_act.get(act, [])) for act in ACTS])
 
 
 def _hits_on(heap: Heap, finding: Finding, hits: list[Hit]) -> dict[Act, list[Hit]]:

@@ -26,6 +26,7 @@ class Growth:
     rate: float  # bytes per second
     lengths: Lengths | None = None  # the holder's samples, if it has any
     size_when_full: int | None = None  # in bytes, if it is in a container that has a limit
+    is_a_bystanders: bool = False  # its holder is, say, a test runner's
     is_enough: bool = True  # to be a leak by itself; less may still be a second holder of another leak's objects
     shared_with: list["Growth"] = field(default_factory=list)  # other holders of the same objects
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -44,6 +44,15 @@ Result = TypeVar("Result")
 class RssTrend(NamedTuple):
     standing: Standing
     rate: float  # bytes per second
+
+
+class Bystanders(Protocol):
+    """Code that shares the process and keeps things of its own, such as a test runner. Its growth is no finding."""
+
+    def edges(self, snapshot: Snapshot) -> list[int]:
+        """Their references, which a path takes only to what no other code holds."""
+
+    def own(self, heap: Heap, holder: int) -> bool: ...
 
 
 class Census:
@@ -101,7 +110,10 @@ class _Lookup:
 
     def nearest(self, wanted: Array) -> Array:
         """The row that has each value, if any has."""
-        return self._rows.take(np.searchsorted(self._values, wanted), mode="clip")
+        # In order, each search finds most of what it reads in the processor's cache.
+        order, places = np.argsort(wanted), np.empty(len(wanted), np.intp)
+        places[order] = np.searchsorted(self._values, wanted[order])
+        return self._rows.take(places, mode="clip")
 
 
 def _type_hashes(heap: Heap) -> Array:
@@ -122,23 +134,35 @@ def per_snapshot(work: Callable[["History"], Result]) -> Callable[["History"], R
 
 
 class History:
-    def __init__(self, snapshot: Snapshot, smallest_leak: int | None = None, surely_grows: bool = False) -> None:
-        self._smallest_leak, self.surely_grows = smallest_leak, surely_grows
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        smallest_leak: int | None = None,
+        surely_grows: bool = False,
+        bystanders: Bystanders | None = None,
+    ) -> None:
+        self._smallest_leak, self.surely_grows, self.bystanders = smallest_leak, surely_grows, bystanders
         self.samples = Samples().with_those_of(snapshot)
-        self.heap = Heap(snapshot)
+        self.heap = Heap(snapshot, bystanders.edges(snapshot) if bystanders else ())
         self.censuses = [Census(self.heap)]
         self.derived: dict[object, Any] = {}  # see `per_snapshot`
+        # Making a finding takes up to seconds, mostly in reading bytecode. A caller that knows more can save that.
+        self.wanted_holders: frozenset[int] | None = None  # the addresses of the only ones to make findings of
+        self.infers_lines = True
 
     def add(self, snapshot: Snapshot) -> None:
-        heap = Heap(snapshot)
-        passing: list[int] = []
+        passing = self.bystanders.edges(snapshot) if self.bystanders else []
+        heap = Heap(snapshot, tuple(passing))
         # Setting one variable aside may bring out another that leads to the same object.
         for _ in range(PASSES):
             if not (found := set(self._passing_edges(heap)) - set(passing)):
                 break
             passing += found
             heap = Heap(snapshot, tuple(passing))
-        record_limits(heap, *(self.censuses[at].measures(heap.shapes.table["key"]) for at in (0, -1)))
+        keys = heap.shapes.table["key"]
+        # What surely grows does so in every interval, and the search for a limit is slow.
+        previous = self.censuses[-1].measures(keys)
+        record_limits(heap, previous if self.surely_grows else self.censuses[0].measures(keys), previous)
         censuses = [*self.censuses, Census(heap)]
         if len(censuses) > CENSUS_LIMIT:
             # Leaving out the one whose neighbours are closest keeps the rest evenly spread over a long hunt.

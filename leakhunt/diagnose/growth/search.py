@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from leakhunt.diagnose.containers import global_objects
+from leakhunt.diagnose.finding import HARMLESS_WHEN_FULL
 from leakhunt.diagnose.growth.bounds import Bounds
 from leakhunt.diagnose.growth.growth import Growth
 from leakhunt.diagnose.growth.history import History, per_snapshot
@@ -19,8 +20,6 @@ from leakhunt.heap.graph.shapes import NAMED
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import ROOT, Array, Place
 
-# In bytes. A bounded container that will hold more than this is worth a finding all the same.
-HARMLESS_WHEN_FULL = 64_000_000
 REFERENCE_SIZE = 8
 MOSTLY, NEARLY_ALL = 0.6, 0.8
 # Growth that no one container shows takes this many bytes to count.
@@ -46,7 +45,7 @@ def find_growth(history: History) -> list[Growth]:
     """What grows, or is in doubt. Fastest first."""
     search = _search(history)
     found = [replace(growth, shared_with=[]) for growth in search.at_holders if not _is_harmless(growth)]
-    found += search.diffuse()
+    found += (growth for growth in search.diffuse() if not growth.is_a_bystanders)
     found.sort(key=lambda growth: (not growth.is_enough, growth.standing < Standing.GROWING, -growth.rate))
     if not found or not found[0].is_enough:
         return []
@@ -60,7 +59,7 @@ def find_small_growth(history: History) -> list[Growth]:
 
 
 def find_filling(history: History) -> list[Growth]:
-    """What find_growth leaves out because it is bounded. Largest first."""
+    """What find_growth leaves out because it is bounded or a bystander's. Largest first."""
     found = [
         replace(each, shared_with=[]) for each in _search(history).at_holders if each.is_enough and _is_harmless(each)
     ]
@@ -95,7 +94,8 @@ def unplaced_bytes(history: History) -> Array:
 
 
 def _is_harmless(growth: Growth) -> bool:
-    return growth.size_when_full is not None and growth.size_when_full < HARMLESS_WHEN_FULL
+    is_small_when_full = growth.size_when_full is not None and growth.size_when_full < HARMLESS_WHEN_FULL
+    return is_small_when_full or growth.is_a_bystanders
 
 
 @per_snapshot
@@ -107,6 +107,7 @@ class _Search:
     def __init__(self, history: History) -> None:
         self.timeline, self.shapes, self.series = history.timeline, history.heap.shapes, history.by_shape()
         self.smallest, self.lengths = history.smallest_leak, history.lengths
+        self.heap, self.bystanders = history.heap, history.bystanders
         # Counted rounds and a check's runs come after a warm-up that the user has chosen.
         is_young = history.planned_seconds > 0 and history.age < YOUNG
         self.first_use_bytes = is_young * FIRST_USE_SHARE * history.censuses[-1].process.rss
@@ -188,8 +189,16 @@ class _Search:
             rate=rate,
             lengths=lengths,
             size_when_full=self.bounds.size_when_full(holder),
+            is_a_bystanders=self._is_a_bystanders(holder),
             is_enough=is_enough,
         )
+
+    def _is_a_bystanders(self, shape: int) -> bool:
+        """The largest object of the shape stands for it."""
+        if not self.bystanders or shape == ROOT:
+            return False
+        objects = self.shapes.entries(shape)
+        return self.bystanders.own(self.heap, int(objects[self.shapes.snapshot.size[objects].argmax()]))
 
     def _item_size(self, holder: int, series: Array, lengths: Lengths) -> float:
         """The bytes that came and went with each item, from one snapshot to another."""
@@ -249,6 +258,7 @@ class _Search:
             standing=standing,
             rate=rate,
             size_when_full=self.bounds.size_when_full(shape),
+            is_a_bystanders=self._is_a_bystanders(shape),
             is_enough=standing >= Standing.GROWING,
         )
 

@@ -13,12 +13,12 @@ from leakhunt.diagnose.situation import Situation
 from leakhunt.heap.labels import Flag, Kind
 
 
-def finding(pile: Pile, loaded: LoadedCode) -> Finding:
+def finding(pile: Pile, loaded: LoadedCode, infers_line: bool = True) -> Finding:
     cause, fix = advise(pile.situation)
-    source, pointers = blame(loaded, pile.situation, pile.holders)
+    source, pointers = blame(loaded, pile.situation, pile.holders) if infers_line else (None, [])
     if definition := pile.situation.definition(cached_function(pile.situation)):
         pointers.append(Evidence("measured", "cache at", str(definition)))
-    removers = removing_sites(loaded, pile.holders) if pile.is_growing else []
+    removers = removing_sites(loaded, pile.holders) if pile.is_growing and infers_line else []
     # The line that puts a larger object in the holder's place takes nothing out.
     removers = [site for site in removers if site.source != source or site.statement.action != "assign"]
     if removers and not pile.has_lost_items and loaded.is_users(removers[0].code):

@@ -7,6 +7,7 @@ import numpy as np
 from leakhunt.diagnose import books
 from leakhunt.diagnose.blame.loaded_code import LoadedCode
 from leakhunt.diagnose.finding import Finding
+from leakhunt.diagnose.growth.growth import Growth
 from leakhunt.diagnose.growth.history import History
 from leakhunt.diagnose.growth.search import find_growth, find_small_growth, may_yet_grow
 from leakhunt.diagnose.kinds import (
@@ -39,14 +40,14 @@ def all_findings(history: History) -> list[Finding]:
     return found + native.unattributed(history, found) + fragmentation.findings(history)
 
 
-def _finding_of(pile: Pile, loaded: LoadedCode) -> Finding:
+def _finding_of(pile: Pile, loaded: LoadedCode, infers_line: bool = True) -> Finding:
     """Where kinds overlap, the first that recognises the pile has it."""
     for kind in (uncollectable, native, refcount):
         if kind.recognises(pile.situation):
             found: Finding = kind.finding(pile)
             break
     else:
-        found = retained.finding(pile, loaded)
+        found = retained.finding(pile, loaded, infers_line)
     if looped := hidden_cycle.finding(pile, loaded):
         return replace(looped, former_path=found.former_path, former_fingerprints=[found.fingerprint])
     return found
@@ -57,12 +58,17 @@ def _of_growth(history: History, loaded: LoadedCode) -> list[Finding]:
     slowest_native = native.smallest_leak(history) / history.timeline.span
     of_the_program: list[companions.Found] = []
     of_the_interpreter: list[companions.Found] = []
-    for growth in find_growth(history)[:FINDING_LIMIT]:
+    for growth in [each for each in find_growth(history) if _is_wanted(history, each)][:FINDING_LIMIT]:
         pile = growing_pile(history, loaded, growth)
-        finding, is_own = _finding_of(pile, loaded), native.is_interpreters_own(pile.situation)
+        finding, is_own = _finding_of(pile, loaded, history.infers_lines), native.is_interpreters_own(pile.situation)
         if finding.bytes_per_second >= slowest_native or not (is_own or finding.kind == "native"):
             (of_the_interpreter if is_own else of_the_program).append((pile, finding))
     return companions.joined(of_the_program or of_the_interpreter)
+
+
+def _is_wanted(history: History, growth: Growth) -> bool:
+    heap, wanted = history.heap, history.wanted_holders
+    return wanted is None or not wanted.isdisjoint(heap.snapshot.address[heap.shapes.of == growth.holder].tolist())
 
 
 def _of_small_handles(history: History, loaded: LoadedCode) -> list[Finding]:

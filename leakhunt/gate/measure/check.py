@@ -1,50 +1,39 @@
-"""Decides how often to run the code: until the counters show that it keeps nothing, or snapshots show what it keeps."""
+"""Decides how often to run the code: until the counters show that it keeps nothing, or it is known what it keeps."""
 
-import time
-from collections.abc import Callable, Generator, Iterator
+from __future__ import annotations
+
+from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import pairwise
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from leakhunt.errors import LeakhuntError
 from leakhunt.gate.measure.counters import (
     Counters,
     bytes_counted,
-    meter,
     only_new_objects_collected,
     open_files,
-    settle,
+    undisturbed_seconds,
 )
-from leakhunt.gate.measure.earlier_leaks import EarlierLeaks
+from leakhunt.gate.measure.doubt import MOST_RUNS_A_READING, Doubt, patience
+from leakhunt.gate.measure.experience import Experience
 from leakhunt.gate.measure.isolation import isolated
-from leakhunt.gate.measure.readings import WINDOWS, Readings
-from leakhunt.gate.results import Result
+from leakhunt.gate.measure.readings import WINDOWS, Readings, show_no_steady_leak
+from leakhunt.gate.measure.runs import Runs
+from leakhunt.gate.measure.tools import Runner
+from leakhunt.gate.measure.tracing import Steps
+from leakhunt.gate.results import Leak, Result, each_once
+
+if TYPE_CHECKING:
+    from leakhunt.gate.measure.examination import Examination
 
 # Ten repeats still show a leak on one call in ten.
 QUICK_REPEATS, MODERATE_REPEATS, SLOW_REPEATS = 30, 10, 3
-# These keep the repeats of quick and moderate code within half a second.
-QUICK_SECONDS, SLOW_SECONDS = 0.01, 0.05
-# For slower code, a second warm-up would add much to the cost of its three repeats.
-SECOND_WARM_UP_UNDER_SECONDS = 0.25
-# A cache that evicts by hand looks like a leak until it is full, so code that grows gets time to level off.
-PATIENCE_RUNS, PATIENCE_SECONDS, PATIENCE_BYTES = 1000, 0.7, 64_000_000
-# This ends the wait for code that gets slower as it leaks.
-DEADLINE_SECONDS = 5.0
-# The diagnosis takes snapshots to be at least this far apart, so a shorter run would give a wrong size per run.
-SHORTEST_RUN_SECONDS = 1e-6
-# Readings double in length up to this, so that a late plateau still has one to itself within PATIENCE_RUNS.
-MOST_RUNS_A_READING = 240
-# A leak on one run in ten is to be found, and shows evenly only if the runs between snapshots are a multiple of ten.
-RAREST_LEAK_RUNS = 10
-# One or two files may be opened once and kept, such as a log.
-FEWEST_LEAKED_FILES = 3
-# With three intervals, the median growth leaves out the one in which a dict was resized.
-SNAPSHOTS = 4
-# More runs between snapshots lift a small leak above the noise. These limit what that costs.
-INTERVAL_RUNS, INTERVAL_SECONDS, INTERVAL_BYTES = 100, 0.1, 16_000_000
-
-Steps = Generator[None, None, None]
+# What those repeats may take, in seconds, to look for a leak that not every run has.
+SPARE_SECONDS = 0.5
+# Once a suite has waited this long in all, snapshots are cheaper: they show the cause to every later check.
+WORTH_SNAPSHOTS_SECONDS = 1.5
 
 
 @dataclass
@@ -53,15 +42,17 @@ class Check:
 
     subject: str
     repeats: int | None = None
-    # Names for objects that the code reaches only through its runner, by their ids.
-    names: Callable[[], dict[int, str]] = dict
-    earlier_leaks: EarlierLeaks = field(default_factory=EarlierLeaks)
-    quick_seconds: float = QUICK_SECONDS
-    is_hurried: bool = False  # whether to stop if the first repeats look clean, as each test of a suite does
+    runner: Callable[[], Runner] = Runner  # it is asked only if snapshots are taken
+    experience: Experience = field(default_factory=Experience)
+    # For one test of many: its share of the suite's spare time. Such a check ends as soon as there is no doubt.
+    share_seconds: float | None = None
     html: Path | None = None  # where to write a report, for which snapshots are taken even without suspicion
     result: Result = field(init=False)
     allocated: int = 0  # bytes in use at the last reading before any snapshot
-    _runs: int = 0
+
+    def __post_init__(self) -> None:
+        self._runs = Runs(self.experience.growers)
+        self._suspects: frozenset[int] = frozenset()
 
     def run(self, function: Callable[[], object]) -> Result:
         with closing(self.steps()) as steps:
@@ -72,105 +63,114 @@ class Check:
     def steps(self) -> Steps:
         if self.repeats is not None and self.repeats < 1:
             raise LeakhuntError(f"repeats is {self.repeats}.", "Make it 1 or more.")
+        self.experience.growers.forget_dropped()
         with only_new_objects_collected(), bytes_counted():
-            cost = yield from self._warm_up()
-            repeats = self.repeats or self._repeats_for(cost)
-            lengths, files = self.earlier_leaks.lengths(), open_files()
-            first = yield from self._take_readings(repeats)
-            # A large buffer grows in rare steps, so code that looks clean goes on for longer if there is time.
-            while not (first.is_suspect or self.is_hurried or self.repeats) and self._runs < _patience(cost) // 2:
-                first = yield from self._take_readings(min(2 * first.runs, MOST_RUNS_A_READING))
-            known = self.earlier_leaks.recall(self.subject, first, lengths) if first.is_suspect else []
-            interval = (yield from self._wait_for_plateau(first, cost, files)) if first.is_suspect and not known else 0
-        self.result = Result(self.subject, "leak" if known else "clean", leaks=known)
-        if interval or self.html:
-            yield from self._investigate(interval or repeats, cost, is_suspect=bool(interval))
-            series = 1
-            while any(leak.series_needed > series for leak in self.result.leaks):
-                yield from self._investigate(interval, cost, is_suspect=True)
-                series += 1
-            self.earlier_leaks.add(self.result, first)
-        self.result.runs = self._runs
+            files, losses = open_files(), None
+            doubt = yield from self._doubt(files)
+            if doubt and (yield from doubt.outlasts(0)):
+                losses = yield from self._known_losses(doubt)
+                if losses is None and (yield from self._finds_harmless_growers()):
+                    doubt = yield from self._doubt(files)
+            if doubt and (losses is not None or not (yield from self._goes_on(doubt))):
+                doubt = None
+            leaks = [] if doubt else (yield from self._known_leaks()) + (losses or [])
+        self.result = Result(self.subject, "leak" if leaks else "clean", leaks=leaks)
+        self.allocated = self._runs.allocated
+        if doubt:
+            yield from self._examine(doubt)
+        elif self.html:
+            examination = self._examination(self._repeats())
+            yield from examination.steps()
+            examination.write_page(self.html, self.result)
+        self.result.runs = self._runs.count
 
-    def _repeats_for(self, cost: float) -> int:
-        if cost <= self.quick_seconds:
-            return QUICK_REPEATS
-        return MODERATE_REPEATS if cost <= SLOW_SECONDS else SLOW_REPEATS
+    def _doubt(self, files: int) -> Generator[None, None, Doubt | None]:
+        first = yield from self._first_readings()
+        return (
+            Doubt(self._runs, first, files) if first and first.is_suspect and not self._has_a_failing_leak() else None
+        )
 
-    def _repeat(self, count: int) -> Iterator[None]:
-        for _ in range(count):
-            self._runs += 1
-            yield
-
-    def _warm_up(self) -> Generator[None, None, float]:
-        """Returns the seconds that a run takes."""
-        costs = []
-        for _ in self._repeat(2):
-            start = time.perf_counter()
-            yield
-            costs.append(time.perf_counter() - start)
-            if costs[0] > SECOND_WARM_UP_UNDER_SECONDS:
+    def _first_readings(self) -> Generator[None, None, Readings | None]:
+        """None where single runs have left no doubt, and there is no time to look for a rarer leak."""
+        runs = self._runs
+        # The first run warms the code up, so it counts only if it leaves nothing at all.
+        is_clean, singles = not any((yield from runs.window(1)).rest), list[Counters]()
+        while not is_clean or self.experience.growers.is_a_leak_unweighed(runs.leaking):
+            singles.append((yield from runs.window(1)).rest)
+            is_clean = show_no_steady_leak(singles)
+            if len(singles) == WINDOWS or self._has_a_failing_leak():
                 break
-        return max(min(costs), SHORTEST_RUN_SECONDS)
+        if self._has_a_failing_leak():
+            return None
+        if self.share_seconds is not None and not self.repeats and self._repeats() == SLOW_REPEATS:
+            return None if is_clean else Readings(len(singles), singles)
+        first = yield from runs.readings(self._repeats())
+        # A large buffer grows in rare steps, so code that looks clean goes on for longer if there is time.
+        has_time = self.share_seconds is None and not self.repeats
+        while has_time and not first.is_suspect and runs.count < patience(runs) // 2:
+            first = yield from runs.readings(min(2 * first.runs, MOST_RUNS_A_READING))
+        return first
 
-    def _take_readings(self, runs: int) -> Generator[None, None, Readings]:
-        windows = min(WINDOWS, runs)
-        # Readings are kept in a buffer, since as objects they would count as growth themselves.
-        readings = memoryview(bytearray(8 * len(Counters._fields) * (windows + 1))).cast("q")
-        for window in range(windows + 1):
-            yield from self._repeat((runs + window - 1) // windows if window else 0)
-            _store(meter().read(), readings[window :: windows + 1])
-        counters = [Counters(*readings[window :: windows + 1]) for window in range(windows + 1)]
-        self.allocated = counters[-1].allocated
-        return Readings(runs, [after.since(before) for before, after in pairwise(counters)])
+    def _repeats(self) -> int:
+        spare = SPARE_SECONDS if self.share_seconds is None else min(self.share_seconds, SPARE_SECONDS)
+        affordable = (count for count in (QUICK_REPEATS, MODERATE_REPEATS) if count * self._runs.cost <= spare)
+        return self.repeats or next(affordable, SLOW_REPEATS)
 
-    def _wait_for_plateau(self, readings: Readings, cost: float, files: int) -> Generator[None, None, int]:
-        """Returns how many runs to put between snapshots, or 0 if the counters stop growing."""
-        # Counted in runs, so that a busy machine is as patient as an idle one. The deadline is a last resort.
-        patience, deadline = _patience(cost), time.perf_counter() + DEADLINE_SECONDS
-        repeats = readings.runs
-        growing, runs, kept = readings.growing, readings.runs, readings.bytes
-        while growing:
-            # Going on for long would use up the memory or the descriptors that other tests need.
-            if kept > PATIENCE_BYTES and readings.is_steady:
-                return min(max(INTERVAL_BYTES * runs // kept, 1), repeats)
-            leaks_files = open_files() - files >= max(runs // RAREST_LEAK_RUNS, FEWEST_LEAKED_FILES)
-            if (kept > PATIENCE_BYTES and runs > repeats) or leaks_files:
-                return min(repeats, RAREST_LEAK_RUNS)
-            if runs > repeats and (runs >= patience or time.perf_counter() > deadline):
-                affordable = min(INTERVAL_RUNS, INTERVAL_SECONDS / cost, INTERVAL_BYTES * runs / max(kept, 1))
-                return max(int(affordable) // RAREST_LEAK_RUNS * RAREST_LEAK_RUNS, repeats)
-            readings = yield from self._take_readings(max(min(runs, MOST_RUNS_A_READING), repeats))
-            growing, runs, kept = growing & readings.growing, runs + readings.runs, kept + readings.bytes
-        return 0
+    def _has_a_failing_leak(self) -> bool:
+        """Whether the subject fails for a known leak, whatever else more runs could find."""
+        leaks = (grower.leak for grower in self._runs.leaking if grower.leak)
+        return any(self.experience.fails(self.subject, leak) for leak in leaks)
 
-    def _investigate(self, interval: int, cost: float, is_suspect: bool) -> Steps:
-        # This loads numpy, which a run with no suspect never needs.
+    def _known_leaks(self) -> Generator[None, None, list[Leak]]:
+        leaks = []
+        for grower in list(self._runs.leaking):
+            leaks.append((yield from self.experience.recall(grower, self._runs)))
+        return each_once(leaks)
+
+    def _finds_harmless_growers(self) -> Generator[None, None, bool]:
+        # These load numpy, which a run with no suspect never needs.
         with isolated():
-            from leakhunt.gate.measure.series import recorded_series, write_page
+            from leakhunt.gate.measure.ownership import Tools
+            from leakhunt.gate.measure.survey import survey
 
-        allocated = self.allocated
-        with recorded_series() as series:
-            for number in range(SNAPSHOTS - 1):
-                yield from self._repeat(interval if number else 0)
-                settle()
-                series.take()
-            with only_new_objects_collected():
-                series.counted_per_run = (yield from self._take_readings(interval)).kept_by_every_run
-            self.allocated = allocated
-            settle()
-            series.take()
-            result, diagnosis = series.judge(self.subject, self.names(), interval, seconds_per_run=cost)
-        if is_suspect:
-            self.result = result
+            tools = Tools(self.runner())
+        found, self._suspects = yield from survey(self._runs, tools)
+        for grower in found:
+            self.experience.growers.add(grower)
+        return bool(found)
+
+    def _known_losses(self, doubt: Doubt) -> Generator[None, None, list[Leak] | None]:
+        size = doubt.latest.kept_by_every_run
+        return (yield from self.experience.recall_losses(self.subject, self._runs, size)) if size else None
+
+    def _goes_on(self, doubt: Doubt) -> Generator[None, None, bool]:
+        """Whether the growth outlasts the patience that is left before snapshots."""
+        start, experience = undisturbed_seconds(), self.experience
+        if (yield from doubt.outlasts(1 - experience.seconds_in_doubt / WORTH_SNAPSHOTS_SECONDS)):
+            return True
+        experience.seconds_in_doubt += undisturbed_seconds() - start
+        return False
+
+    def _examine(self, doubt: Doubt) -> Steps:
+        examination = self._examination(doubt.interval(), doubt.latest.kept_by_every_run)
+        result = yield from examination.steps()
+        self.experience.seconds_in_doubt = 0
+        if result.leaks or result.is_error:
+            # Snapshots may have come early. They must not make a leak of a cache that more patience would see fill.
+            with only_new_objects_collected(), bytes_counted():
+                is_lasting = yield from doubt.outlasts(1)
+            if not is_lasting:
+                return
+        yield from examination.teach()
+        self.result = result
         if self.html:
-            write_page(self.html, self.result, diagnosis)
+            examination.write_page(self.html, result)
+        result.leaks = [leak.without_heap() for leak in result.leaks]
 
+    def _examination(self, interval: int, unexplained: int = 0) -> Examination:
+        with isolated():
+            from leakhunt.gate.measure.examination import Case, Examination
 
-def _patience(cost: float) -> float:
-    return min(PATIENCE_RUNS, PATIENCE_SECONDS / cost)
-
-
-def _store(counters: Counters, into: memoryview) -> None:
-    for position, value in enumerate(counters):
-        into[position] = value
+        return Examination(
+            Case(self.subject, self.runner(), interval, unexplained, self._suspects), self._runs, self.experience
+        )

@@ -2,25 +2,25 @@
 
 import ctypes
 import gc
+import importlib.util
 import os
+import posix
 import re
 import sys
 import tracemalloc
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from itertools import repeat
+from time import perf_counter
 from typing import Any, NamedTuple
 
+from leakhunt.errors import LeakhuntError
 from leakhunt.gate.measure.platforms import require_platform
 
 # In bytes. pymalloc's statistics take about 4 kB of text.
 STATISTICS_SIZE = 8192
-# glibc's thread cache keeps 7 chunks of each of these sizes, so freeing 8 of each fills it.
-CACHED_SIZES = [size for size in range(24, 1033, 16) for _ in range(8)]
-# In bytes. When a chunk of a cached size is cut from one this large, the rest is too large for the cache.
-UNCUT_SIZE = 4096
+# Finalizers may make garbage for ever.
+MOST_COLLECTIONS = 3
 # The field of /proc/self/statm that has the pages of data and stack.
 DATA_PAGES = 5
 IN_BLOCKS = re.compile(rb"bytes in allocated blocks\s*=\s*([\d,]+)")
@@ -32,6 +32,10 @@ class Counters(NamedTuple):
     small: int  # bytes in pymalloc, which also sees a short list or buffer get longer
     allocated: int  # bytes in pymalloc and malloc together
     mapped: int  # bytes of private, writable address space
+
+    @property
+    def in_malloc(self) -> int:
+        return self.allocated - self.small
 
     def since(self, earlier: "Counters") -> "Counters":
         return Counters(*(now - then for now, then in zip(self, earlier, strict=True)))
@@ -55,12 +59,16 @@ def c_function(name: str, returns: Any, *arguments: Any) -> Any:
         return None
 
 
+def _own_library() -> ctypes.PyDLL:
+    if not (spec := importlib.util.find_spec("leakhunt.gate.measure._thread_cache")):
+        raise LeakhuntError("leakhunt's C parts are not built.", "Install it again with `pip install .`")
+    return ctypes.PyDLL(str(spec.origin))
+
+
 class Meter:
     def __init__(self) -> None:
         pointer, size = ctypes.c_void_p, ctypes.c_size_t
-        self._malloc = c_function("malloc", pointer, size)
-        self._realloc = c_function("realloc", pointer, pointer, size)
-        self._free = c_function("free", None, pointer)
+        self._fill_thread_cache = _own_library().fill_thread_cache
         self._rewind = c_function("rewind", None, pointer)
         self._flush = c_function("fflush", ctypes.c_int, pointer)
         self._print_statistics = c_function("_PyObject_DebugMallocStats", ctypes.c_int, pointer)
@@ -73,7 +81,7 @@ class Meter:
     def read(self) -> Counters:
         settle()
         small = self._small()
-        return Counters(sys.getallocatedblocks(), small, small + self._large(), self._mapped())
+        return Counters(sys.getallocatedblocks(), small, small + self.in_malloc(), self._mapped())
 
     def _small(self) -> int:
         """sys._debugmallocstats() has the same figure, but can only print it to stderr."""
@@ -86,20 +94,25 @@ class Meter:
         found = IN_BLOCKS.search(self._text.value)
         return int(found[1].replace(b",", b"")) if found else 0
 
-    def _large(self) -> int:
+    def in_malloc(self) -> int:
         if not self._mallinfo:
             return 0
-        # The chunks in glibc's thread cache count as in use, and would look like a leak as it slowly fills. So fill it.
-        # malloc may give a chunk of the next size up, and so leave a gap that hides a small leak. realloc cuts to size.
-        uncut = map(self._malloc, repeat(UNCUT_SIZE, len(CACHED_SIZES)))
-        # A deque of no length runs the calls and keeps nothing.
-        deque(map(self._free, map(self._realloc, uncut, CACHED_SIZES)), maxlen=0)
+        # The chunks in glibc's thread cache count as in use, and would look like a leak as it slowly fills.
+        self._fill_thread_cache()
         info = self._mallinfo()
         return int(info.uordblks + info.hblkhd)
 
     def _mapped(self) -> int:
-        with open("/proc/self/statm", "rb", buffering=0) as file:
-            return int(file.read(256).split()[DATA_PAGES]) * os.sysconf("SC_PAGESIZE")
+        return int(_words_of("/proc/self/statm")[DATA_PAGES]) * os.sysconf("SC_PAGESIZE")
+
+
+def _words_of(path: str) -> list[bytes]:
+    """A test may have replaced `open` and the functions of `os`, but hardly those of the module behind them."""
+    descriptor = posix.open(path, posix.O_RDONLY)
+    try:
+        return posix.read(descriptor, 256).split()
+    finally:
+        posix.close(descriptor)
 
 
 @cache
@@ -109,13 +122,30 @@ def meter() -> Meter:
 
 
 def open_files() -> int:
-    return len(os.listdir("/proc/self/fd"))
+    return len(posix.listdir("/proc/self/fd"))
+
+
+def threads() -> int:
+    """All that the kernel has, since a thread frees its last memory after Python has ceased to count it."""
+    return posix.stat("/proc/self/task").st_nlink - 2
+
+
+def undisturbed_seconds() -> float:
+    """A clock that stops while this thread waits for a processor, so that a busy machine repeats code as often."""
+    try:
+        waited = int(_words_of("/proc/thread-self/schedstat")[1]) / 1e9
+    except OSError:  # the kernel keeps no such figure
+        waited = 0
+    return perf_counter() - waited
 
 
 def settle() -> None:
     """Frees what would go by itself: garbage, free lists, and the names that the method cache keeps."""
     (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
-    gc.collect()
+    # What one collection frees can make more garbage, such as the value of a weak key.
+    for _ in range(MOST_COLLECTIONS):
+        if not gc.collect():
+            break
 
 
 @contextmanager
@@ -140,3 +170,13 @@ def only_new_objects_collected() -> Iterator[None]:
         yield
     finally:
         gc.unfreeze()
+
+
+@contextmanager
+def all_objects_listed() -> Iterator[None]:
+    """For use inside `only_new_objects_collected`, since the collector's lists leave out what is frozen."""
+    gc.unfreeze()
+    try:
+        yield
+    finally:
+        gc.freeze()

@@ -7,12 +7,21 @@ from leakhunt.gate.measure.counters import Counters
 
 # With three, the median leaves out one window in which something was resized or released.
 WINDOWS = 3
-# A window of this many runs shows a leak on one run in ten, so with such windows the first can be left out.
-LONG_WINDOW_RUNS = 10
+# A leak on one run in ten is to be found where there is time. With windows of this many, the first can be left out.
+RAREST_LEAK_RUNS = 10
 # malloc hands out chunks that are a little too large, so its figure wavers by about this much.
 MALLOC_NOISE = 1000
 # What malloc(1) takes, in bytes.
 SMALLEST_CHUNK = 32
+
+
+def show_no_steady_leak(singles: list[Counters]) -> bool:
+    """Whether single runs rule out a leak that every run has.
+
+    A release can hide such a leak, but hardly ever to the byte. So each counter must stand still once, or fall twice.
+    """
+    rises = zip(*((each.blocks, each.small, each.in_malloc, each.mapped) for each in singles), strict=True)
+    return all(0 in each or sum(rise < 0 for rise in each) >= 2 for each in rises)
 
 
 @dataclass(frozen=True)
@@ -42,7 +51,7 @@ class Readings:
     @property
     def is_suspect(self) -> bool:
         """Whether these first readings call for more. The first window may still be warming up."""
-        is_long = self.runs >= LONG_WINDOW_RUNS * WINDOWS
+        is_long = self.runs >= RAREST_LEAK_RUNS * WINDOWS
         rest = Readings(self.runs - self.runs // WINDOWS, self.windows[1:]) if is_long else self
         # A buffer that outgrows pymalloc moves to malloc.
         has_moved = rest.total.small < 0 and "allocated" in rest.growing

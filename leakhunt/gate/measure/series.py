@@ -14,22 +14,86 @@ import numpy as np
 
 from leakhunt.capture.attach import take_snapshot
 from leakhunt.diagnose import footprint
+from leakhunt.diagnose.blame.measured import GUESSES, with_hits
+from leakhunt.diagnose.blame.stack_lines import StackLines
 from leakhunt.diagnose.finding import Finding
 from leakhunt.diagnose.growth.history import History
 from leakhunt.diagnose.growth.search import find_filling
 from leakhunt.diagnose.kinds import native
-from leakhunt.diagnose.kinds.survey import FINDING_LIMIT
-from leakhunt.diagnose.verdict import Diagnosis, Investigation
+from leakhunt.diagnose.kinds.survey import all_findings
+from leakhunt.diagnose.verdict import ENOUGH_SNAPSHOTS, Diagnosis, Investigation
+from leakhunt.gate.measure.background import Background, first_holder
+from leakhunt.gate.measure.counters import settle
+from leakhunt.gate.measure.identity import by_owner, from_its_name
 from leakhunt.gate.measure.isolation import isolated
-from leakhunt.gate.measure.ownership import Ownership, first_holder
+from leakhunt.gate.measure.ownership import Tools
+from leakhunt.gate.measure.tools import Runner
 from leakhunt.gate.results import Leak, Result
 from leakhunt.heap.snapshot import COLUMNS, Collector, Process, Snapshot
+from leakhunt.heap.stacks import Hit
 from leakhunt.hunt.origins import with_origins
-from leakhunt.report.findings import snapshots_document
 
 # In bytes. The smallest block has 16, and stale pointers give up to a quarter of the lost ones an owner.
 SMALLEST_LOSS_PER_RUN = 12
 SPOOLED = (*COLUMNS, "integers")
+
+
+class Judgement:
+    """The part of a diagnosis that is about the checked code."""
+
+    def __init__(self, diagnosis: Diagnosis, tools: Tools, seconds_per_run: float) -> None:
+        self.diagnosis, self._tools, self.seconds_per_run = diagnosis, tools, seconds_per_run
+        (self.history,) = diagnosis.histories
+        self.background = Background(self.history.heap, seconds_per_run)
+        growing = [each for each in diagnosis.findings if each.is_leak]
+        self.claimed = [_by_runs(each) for each in growing if not self.background.has(each)]
+        self.findings = [each for each in self.claimed if not each.is_suspect]
+        self.of_the_platform = list(filter(self.background.is_the_platforms, growing))
+        # A doubt about the background is none about the code.
+        self.is_unexplained = diagnosis.verdict == "inconclusive" and bool(self.claimed or not growing)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether there were enough snapshots to find all that grows."""
+        return len(self.history.censuses) >= ENOUGH_SNAPSHOTS
+
+    def leak(self, finding: Finding, hits: list[Hit]) -> Leak:
+        return self.named(with_line(self.diagnosis, finding if hits else self._with_inferred_line(finding), hits))
+
+    @isolated()
+    def _with_inferred_line(self, finding: Finding) -> Finding:
+        """Inference is slow, so it is left until the tracer has found nothing."""
+        if finding.kind != "retained":
+            return finding
+        history = self.history
+        history.infers_lines, history.wanted_holders = True, frozenset([self._address_of(finding)])
+        again = next((each for each in all_findings(history) if each.fingerprint == finding.fingerprint), finding)
+        pointers = [each for each in again.evidence if each.topic in GUESSES]
+        return replace(finding, source=again.source, evidence=[*finding.evidence, *pointers])
+
+    def _address_of(self, finding: Finding) -> int:
+        return int(self.history.heap.snapshot.address[first_holder(finding)])
+
+    @isolated()
+    def named(self, finding: Finding) -> Leak:
+        heap = self.history.heap
+        named = from_its_name(heap, self._tools, finding)
+        formers = [named.fingerprint, *named.former_fingerprints]
+        packages = [each for each in named.packages if not self._tools.is_their_name(each.name)]
+        return Leak(
+            replace(named, identity=by_owner(heap, self._tools, named), former_fingerprints=formers, packages=packages),
+            bytes_per_run=round(finding.bytes_per_second * self.seconds_per_run),
+            address=self._address_of(finding),
+            former_holder=named.identity,
+        )
+
+
+@isolated()
+def with_line(diagnosis: Diagnosis, finding: Finding, hits: list[Hit]) -> Finding:
+    """Gives it the line of the hits, if there are any, and its quotes and packages."""
+    if hits:
+        finding = with_hits(StackLines(diagnosis.histories[0].heap), finding, {hits[0].act: hits})
+    return with_origins(replace(diagnosis, findings=[finding])).findings[0]
 
 
 @dataclass
@@ -37,14 +101,16 @@ class Series:
     """Snapshots wait in a file, and are analysed only after the last, so that none of them holds another."""
 
     spool: IO[bytes]
+    tools: Tools
     count: int = 0
     last_uptime: float = 0
-    counted_per_run: int = 0  # the bytes that each run of the last interval kept, by the allocators' counters
 
     @isolated()
     def take(self) -> None:
         """heap.file would spend longer on compressing a snapshot than it takes to capture one."""
+        settle()
         snapshot = take_snapshot(os.getpid())
+        self.spool.seek(0, os.SEEK_END)
         self.spool.write(json.dumps([asdict(snapshot.process), asdict(snapshot.collector)]).encode() + b"\n")
         for name in SPOOLED:
             np.save(self.spool, getattr(snapshot, name), allow_pickle=False)
@@ -61,58 +127,49 @@ class Series:
 
         The last keeps its true time, which tells whether a source file has changed since the process began.
         """
-        investigation = Investigation(smallest_leak=smallest_leak, surely_grows=True)
+        investigation = Investigation(smallest_leak=smallest_leak, surely_grows=True, bystanders=self.tools)
         self.spool.seek(0)
         for intervals_left in reversed(range(self.count)):
             investigation.add(self._read_next(uptime=self.last_uptime - intervals_left * seconds_apart))
         (history,) = investigation.histories.values()
+        history.infers_lines = False
         return investigation, history
 
-    def _diagnose(self, interval: int, seconds_per_run: float) -> Diagnosis:
-        runs = interval * (self.count - 1)
-        # Native memory must grow NOISE_FACTOR times as much as this. An object kept on one run in ten exceeds it too.
-        smallest_leak = math.ceil(SMALLEST_LOSS_PER_RUN * runs / native.NOISE_FACTOR)
-        investigation, history = self.investigate(interval * seconds_per_run, smallest_leak)
+    @isolated()
+    def judge(self, interval: int, seconds_per_run: float, counted_per_run: int, unexplained: int) -> Judgement:
+        """`interval` is in runs. `counted_per_run` is what the counters gained in each run of the last one, or 0.
+
+        `unexplained` is the same from before the snapshots, without what is in containers that are known to grow.
+        """
+        counted = counted_per_run / seconds_per_run
+        investigation, history = self.investigate(interval * seconds_per_run, self._smallest_leak(interval))
         diagnosis = investigation.conclude()
-        diagnosis = replace(
-            diagnosis, findings=_with_one_loss(diagnosis.findings, self.counted_per_run / seconds_per_run)
-        )
-        if self.counted_per_run and not _shows_growth(diagnosis, history, interval):
-            lost = native.counted(history, self.counted_per_run / seconds_per_run)
-            return replace(diagnosis, verdict="leak", findings=[lost])
-        return diagnosis
+        if counted and unexplained and not _shows_growth(diagnosis, history, interval):
+            diagnosis = replace(diagnosis, verdict="leak", findings=[native.counted(history, counted)])
+        filling = sum(growth.rate for growth in find_filling(history))
+        diagnosis = replace(diagnosis, findings=_with_one_loss(diagnosis.findings, counted - filling))
+        return Judgement(diagnosis, self.tools, seconds_per_run)
 
     @isolated()
-    def judge(
-        self, subject: str, names: dict[int, str], interval: int, seconds_per_run: float
-    ) -> tuple[Result, Diagnosis]:
-        """The result, and the diagnosis of the code's own leaks that it is made from. `interval` is in runs."""
-        whole = self._diagnose(interval, seconds_per_run)
-        ownership = Ownership(whole.histories[0].heap, names, seconds_per_run)
-        claimed = ownership.of_the_code(whole.findings)
-        own = with_origins(replace(whole, findings=[_by_runs(each) for each in claimed if not each.is_suspect]))
-        result = Result(subject, "clean", leaks=leaks(own, seconds_per_run), snapshots=snapshots_document(own))
-        for leak, finding in zip(result.leaks, own.findings, strict=True):
-            leak.series_needed = ownership.series_needed(finding)
-        if result.leaks:
-            result.verdict = "leak"
-            return result, own
-        # A doubt about what the tools keep is none about the code.
-        if whole.verdict == "inconclusive" and (claimed or not any(each.is_leak for each in whole.findings)):
-            result.verdict, result.reason = "inconclusive", "memory grows, and no object explains it"
-            result.is_error = True
-        if len(whole.findings) >= FINDING_LIMIT:
-            result.verdict, result.reason = "inconclusive", "the test tools keep so much that a leak could hide in it"
-        return result, own
+    def judge_suspects(self, interval: int, seconds_per_run: float, addresses: frozenset[int]) -> Judgement:
+        """Only of these containers, since so few snapshots cannot tell other growth from chance."""
+        investigation, history = self.investigate(interval * seconds_per_run, self._smallest_leak(interval))
+        history.wanted_holders = addresses
+        diagnosis = investigation.conclude()
+        findings = [replace(each, is_suspect=False) for each in diagnosis.findings if each.kind == "retained"]
+        return Judgement(replace(diagnosis, verdict="leak", findings=findings), self.tools, seconds_per_run)
+
+    def _smallest_leak(self, interval: int) -> int:
+        """Native memory must grow NOISE_FACTOR times as much as this. An object on one run in ten exceeds it too."""
+        return math.ceil(SMALLEST_LOSS_PER_RUN * interval * (self.count - 1) / native.NOISE_FACTOR)
 
 
 @isolated()
 def write_page(path: Path, result: Result, diagnosis: Diagnosis) -> None:
-    """The result decides: if the counters found the code clean, what the snapshots alone show is left out."""
     from leakhunt.report.html import write_html
 
     assert result.verdict != "exempt"
-    write_html(replace(diagnosis, verdict=result.verdict, findings=diagnosis.findings if result.leaks else []), path)
+    write_html(replace(diagnosis, verdict=result.verdict, findings=[leak.finding for leak in result.leaks]), path)
 
 
 def _with_one_loss(findings: list[Finding], counted_per_second: float) -> list[Finding]:
@@ -148,18 +205,6 @@ def _shows_growth(diagnosis: Diagnosis, history: History, interval: int) -> bool
 
 
 @contextmanager
-def recorded_series() -> Iterator[Series]:
+def recorded_series(runner: Runner) -> Iterator[Series]:
     with tempfile.TemporaryFile(prefix="leakhunt-") as spool:
-        yield Series(spool)
-
-
-def leaks(diagnosis: Diagnosis, seconds_per_run: float) -> list[Leak]:
-    addresses = diagnosis.histories[0].heap.snapshot.address
-    return [
-        Leak(
-            finding.without_heap(),
-            round(finding.bytes_per_second * seconds_per_run),
-            int(addresses[first_holder(finding)]),
-        )
-        for finding in diagnosis.findings
-    ]
+        yield Series(spool, Tools(runner))

@@ -30,7 +30,7 @@ class KnownLeak:
     def may_be(self, leak: Leak) -> bool:
         """Whether the holder has the same last name, and the known path does not lead to another object."""
         module, *names = self.holder.split(".")
-        if (self.kind, self.holder.rpartition(".")[2]) != (leak.kind, leak.holder.rpartition(".")[2]):
+        if leak.culprit or (self.kind, self.holder.rpartition(".")[2]) != (leak.kind, leak.holder.rpartition(".")[2]):
             return False
         try:
             return id(reduce(inspect.getattr_static, names, sys.modules[module])) == leak.address
@@ -44,14 +44,28 @@ class Baseline:
 
     def compare(self, result: Result, leak: Leak, tolerance: Tolerance) -> None:
         """A new test of code that is known to leak is no new leak, so it is held to the largest known size."""
-        keys = {self._keys(result)[leak.fingerprint], *leak.finding.former_fingerprints}
-        parts = [entry.bytes_per_run for key in keys if (entry := self.leaks.get(key)) and entry.bytes_per_run]
+        parts = self._entries_for(result, leak)
         if not parts:
             leak.status, leak.remark = "new", "It is not in the baseline."
             return
         known = sum(sizes.get(result.subject, max(sizes.values())) for sizes in parts)
         leak.status = "grown" if leak.bytes_per_run > known + tolerance.margin(known) else "known"
         leak.remark = f"It has {units.size(known)} per run, and the tolerance is {tolerance}."
+
+    def _entries_for(self, result: Result, leak: Leak) -> list[dict[str, int]]:
+        """The sizes under the leak's key, and under the keys that it or its parts had in release 0.1.0.
+
+        That release had one key for all lost blocks, so for a leak with no holder those count only where they list it.
+        """
+        own = self._keys(result)[leak.fingerprint]
+        known = {
+            key: self.leaks[key].bytes_per_run for key in (own, *leak.finding.former_fingerprints) if key in self.leaks
+        }
+        if listing := [sizes for sizes in known.values() if result.subject in sizes]:
+            return listing
+        if known.get(own) and own not in leak.finding.former_fingerprints:
+            return [known[own]]
+        return [] if leak.culprit else list(filter(None, known.values()))
 
     def _keys(self, result: Result) -> dict[str, str]:
         """Each leak's key here. The way to a holder can depend on what is loaded, as when only some tests are run."""
@@ -110,7 +124,9 @@ def load_baseline(path: Path) -> Baseline:
             raise LeakhuntError(f"{path} is not a leakhunt baseline.", "Name another file. This one is left as it is.")
         if int(document["version"]) > VERSION:
             raise LeakhuntError(f"{path} was written by a later leakhunt.", "Upgrade leakhunt.")
-        return Baseline({fingerprint: _known_leak(entry) for fingerprint, entry in document["leaks"].items()})
+        return Baseline(
+            {fingerprint: _known_leak(fingerprint, entry) for fingerprint, entry in document["leaks"].items()}
+        )
     except OSError as error:
         remedy = "Write one with --update-baseline, or under pytest --leakhunt-update-baseline."
         raise LeakhuntError(f"Cannot read the baseline {path}: {error.strerror}.", remedy) from error
@@ -128,6 +144,12 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return dict(pairs)
 
 
-def _known_leak(entry: dict[str, Any]) -> KnownLeak:
-    sizes = {subject: parse_size(size) for subject, size in entry["bytes_per_run"].items()}
+def _known_leak(fingerprint: str, entry: dict[str, Any]) -> KnownLeak:
+    def size_for(subject: str) -> int:
+        try:
+            return parse_size(entry["bytes_per_run"][subject])
+        except ValueError as error:
+            raise ValueError(f"in the entry {fingerprint} ({entry['holder']}), for {subject}, {error}") from error
+
+    sizes = {subject: size_for(subject) for subject, _ in entry["bytes_per_run"].items()}
     return KnownLeak(str(entry["kind"]), str(entry["holder"]), sizes, entry.get("note", ""))

@@ -1,7 +1,7 @@
 """Which leaks fail a check, by the project's ignore rules, budgets and baseline; and where the results go."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from leakhunt import units
@@ -40,10 +40,12 @@ class Policy:
         if self._baseline:
             result.fixed = self._baseline.fixed_in(result)
 
-    def fails_at_any_size(self, subject: str, leak: Leak) -> bool:
-        settings = self.settings
-        is_ignored = any(rule.matches(subject, leak) for rule in settings.ignore)
-        return not (is_ignored or settings.baseline or settings.max_growth)
+    @property
+    def fails_at_any_size(self) -> Callable[[str, Leak], bool] | None:
+        """Tells which leaks of which subjects do. It is None if the size of any leak may save it."""
+        if self.settings.baseline or self.settings.max_growth:
+            return None
+        return lambda subject, leak: not any(rule.matches(subject, leak) for rule in self.settings.ignore)
 
     def publish(self, results: Sequence[Result]) -> list[str]:
         """Writes the files that were asked for, and returns the lines to print."""
@@ -55,7 +57,7 @@ class Policy:
         if settings.junit:
             destinations.write(settings.junit, output.junit(results))
         if settings.markdown:
-            destinations.write(settings.markdown, output.markdown(results))
+            destinations.write(settings.markdown, output.markdown(results, settings.root))
         in_actions = os.environ.get("GITHUB_ACTIONS") == "true"
         if settings.annotations or (settings.annotations is None and in_actions):
             lines += output.annotations(results, Path(os.environ.get("GITHUB_WORKSPACE", settings.root)))

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
+from leakhunt.diagnose.finding import fingerprint_of
 from leakhunt.errors import LeakhuntError
-from leakhunt.gate.policy.sizes import Tolerance, parse_size, parse_tolerance
-from leakhunt.gate.results import Leak
+from leakhunt.gate.policy.sizes import Tolerance, parse_duration, parse_size, parse_tolerance
+from leakhunt.gate.results import Leak, no_owner
 from leakhunt.patterns import matches
 
 if sys.version_info >= (3, 11):
@@ -30,10 +31,11 @@ class IgnoreRule:
     reason: str | None = None
 
     def matches(self, subject: str, leak: Leak) -> bool:
+        former = leak.former_holder or leak.holder
         return (
-            _matches(self.path, leak.path, *leak.finding.spellings)
+            _matches(self.path, leak.path, *leak.finding.spellings, former, leak.finding.path or no_owner(former))
             and _matches(self.test, subject, subject.partition("[")[0])
-            and _matches(self.fingerprint, leak.fingerprint)
+            and _matches(self.fingerprint, leak.fingerprint, fingerprint_of(leak.finding.kind, former))
         )
 
 
@@ -101,6 +103,8 @@ class Settings:
     markdown: Path | None = _setting(_path)
     annotations: bool | None = _setting(_switch)  # None: only in GitHub Actions
     ignore: tuple[IgnoreRule, ...] = _setting(_rules, ())
+    strict: bool = _setting(_switch, False)
+    time_budget: float | None = _setting(parse_duration)  # in seconds
     update_baseline: bool = False
     root: Path = Path()  # of the project
 

@@ -1,4 +1,4 @@
-"""Sizes and tolerances as people type them."""
+"""Sizes, durations and tolerances as people type them."""
 
 import re
 from dataclasses import dataclass
@@ -9,6 +9,12 @@ SIZE = re.compile(
     r"(?P<number>[1-9]\d{0,2}(?:(?:[,_ ]\d{3})+)|\d+\.?\d*|\.\d+)\s*(?:(?P<prefix>[kmgt])(?P<binary>i)?)?(?:b|bytes?)?"
 )
 PERCENTAGE = re.compile(r"(\d+\.?\d*)\s*%")
+DURATION = re.compile(
+    r"(?:(?P<h>N)\s*h(?:ours?|rs?)?)?\s*(?:(?P<m>N)\s*m(?:inutes?|ins?)?)?\s*(?:(?P<s>N)\s*(?:s|seconds?|secs?))?".replace(
+        "N", r"\d+\.?\d*|\.\d+"
+    )
+)
+SECONDS_IN = {"h": 3600, "m": 60, "s": 1}
 LARGEST = 2**63
 # A leak of a few objects per run measures a little differently each time.
 ALWAYS_TOLERATED = 16
@@ -24,6 +30,14 @@ def parse_size(value: object) -> int:
         if size < LARGEST and (power or size.is_integer()):
             return round(size)
     raise ValueError(f"{value!r} is not a size. Write it like 4096, 10MB, 10 MiB or 1.5g.")
+
+
+def parse_duration(value: object) -> float:
+    """Seconds, from `90s`, `10 min` or `1h30m`. Raises ValueError, also for a bare number, which may mean minutes."""
+    found = DURATION.fullmatch(str(value).strip().lower())
+    if seconds := sum(float(found[unit] or 0) * scale for unit, scale in SECONDS_IN.items()) if found else 0:
+        return seconds
+    raise ValueError(f"{value!r} is not a duration above zero. Write it with its unit, like 90s, 10m or 1h30m.")
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,62 @@
+"""Gives growth the time to level off, as a cache does once it is full."""
+
+from collections.abc import Generator
+
+from leakhunt.gate.measure.counters import open_files, undisturbed_seconds
+from leakhunt.gate.measure.readings import RAREST_LEAK_RUNS, Readings
+from leakhunt.gate.measure.runs import Runs
+
+# A cache that evicts by hand looks like a leak until it is full, so code that grows gets time to level off.
+PATIENCE_RUNS, PATIENCE_SECONDS, PATIENCE_BYTES = 1000, 0.7, 64_000_000
+# This ends the wait for code that gets slower as it leaks.
+DEADLINE_SECONDS = 5.0
+# Readings double in length up to this, so that a late plateau still has one to itself within PATIENCE_RUNS.
+MOST_RUNS_A_READING = 240
+# One or two files may be opened once and kept, such as a log.
+FEWEST_LEAKED_FILES = 3
+# More runs between snapshots lift a small leak above the noise. These limit what that costs.
+INTERVAL_RUNS, INTERVAL_SECONDS, INTERVAL_BYTES = 100, 0.1, 16_000_000
+
+
+class Doubt:
+    """Growth that may yet level off."""
+
+    def __init__(self, runs: Runs, first: Readings, files: int) -> None:
+        """`files` is how many were open at the start."""
+        self._runs, self._files, self.first = runs, files, first
+        self.latest, self._growing, self._count, self._kept = first, first.growing, first.runs, first.bytes
+
+    @property
+    def is_growing(self) -> bool:
+        return bool(self._growing)
+
+    def outlasts(self, share: float) -> Generator[None, None, bool]:
+        """Whether the counters still grow after this share of the patience, or it would do harm to go on."""
+        # Counted in runs, so that a busy machine is as patient as an idle one. The deadline is a last resort.
+        most_runs, deadline = share * patience(self._runs), undisturbed_seconds() + DEADLINE_SECONDS
+        while self._growing and not self._is_harmful():
+            if self._count > self.first.runs and (self._count >= most_runs or undisturbed_seconds() > deadline):
+                break
+            runs = min(self._count, MOST_RUNS_A_READING, int(most_runs) - self._count + 1)
+            latest = self.latest = yield from self._runs.readings(max(runs, self.first.runs, self.latest.runs // 2))
+            self._growing &= latest.growing
+            self._count, self._kept = self._count + latest.runs, self._kept + latest.bytes
+        return self.is_growing
+
+    def _is_harmful(self) -> bool:
+        """Going on for long would use up the memory or the descriptors that other tests need."""
+        is_large = self._kept > PATIENCE_BYTES and (self.latest.is_steady or self._count > self.first.runs)
+        return is_large or open_files() - self._files >= max(self._runs.count // RAREST_LEAK_RUNS, FEWEST_LEAKED_FILES)
+
+    def interval(self) -> int:
+        """How many runs to put between snapshots. A leak on one run in ten shows evenly only in multiples of ten."""
+        within_bytes = INTERVAL_BYTES * self._count // max(self._kept, 1)
+        if self._is_harmful():
+            fewest = min(RAREST_LEAK_RUNS, self.first.runs)
+            return min(max(within_bytes, 1), fewest) if self.latest.is_steady else fewest
+        affordable = int(min(INTERVAL_RUNS, INTERVAL_SECONDS / self._runs.cost, within_bytes))
+        return max(affordable // RAREST_LEAK_RUNS * RAREST_LEAK_RUNS, self.first.runs)
+
+
+def patience(runs: Runs) -> float:
+    return min(PATIENCE_RUNS, PATIENCE_SECONDS / runs.cost)

@@ -1,0 +1,213 @@
+"""Snapshots of code whose growth nothing explains yet: what grows, at which line, and what later checks can learn."""
+
+from collections.abc import Collection, Generator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from leakhunt.diagnose.finding import Finding
+from leakhunt.diagnose.growth.search import find_filling
+from leakhunt.gate.measure import lines
+from leakhunt.gate.measure.background import LIBC_BACKGROUND
+from leakhunt.gate.measure.counters import only_new_objects_collected
+from leakhunt.gate.measure.experience import MOST, Experience, KnownLoss
+from leakhunt.gate.measure.growers import Grower
+from leakhunt.gate.measure.isolation import isolated
+from leakhunt.gate.measure.lines import Gauge, Loss
+from leakhunt.gate.measure.live_objects import LiveObjects
+from leakhunt.gate.measure.readings import RAREST_LEAK_RUNS
+from leakhunt.gate.measure.runs import Runs
+from leakhunt.gate.measure.series import Judgement, Series, recorded_series, with_line, write_page
+from leakhunt.gate.measure.tools import Runner
+from leakhunt.gate.measure.tracing import Steps
+from leakhunt.gate.results import Leak, Result, each_once
+from leakhunt.heap import roots
+from leakhunt.heap.stacks import Act
+from leakhunt.report.findings import snapshots_document
+
+# With three intervals, the median growth leaves out the one in which a dict was resized.
+SNAPSHOTS = 4
+# Three rises in a row can be chance, so noisy growth counts once two series have shown it. A stale pointer can give it
+# another owner in each, and after this many the last one stands.
+MOST_SERIES = 3
+# Enough to show that a line is no exception, and few enough for slow code.
+TRACED_RUNS = 3
+UNEXPLAINED = "memory grows, and no object explains it"
+
+
+class Case(NamedTuple):
+    subject: str
+    runner: Runner
+    interval: int  # the runs between snapshots
+    unexplained: int  # the bytes that every run keeps outside the known growers; 0 if some keep none
+    suspects: frozenset[int]  # the addresses of containers that were seen to get longer with each run
+
+
+class Examination:
+    def __init__(self, case: Case, runs: Runs, experience: Experience) -> None:
+        self._case, self._runs, self._experience = case, runs, experience
+        self._judgement: Judgement
+        self._counted = 0  # the bytes that every run keeps, by the counters; 0 if some keep none
+        self._losses: list[Loss] = []
+        self._growers: list[Grower] = []  # those of the leaks
+        self._leaks: list[Leak] = []
+
+    def steps(self) -> Generator[None, None, Result]:
+        seen: set[str] = set()
+        for _ in range(MOST_SERIES):
+            yield from self._take_series()
+            yield from self._trace_losses()
+            doubted = {each.fingerprint for each in self._judgement.findings if self._is_in_doubt(each)}
+            if doubted <= seen or self._fails_without(doubted):
+                break
+            seen |= doubted
+        with isolated():
+            live = LiveObjects(self._judgement.history, self._judgement.findings)
+        for finding in self._judgement.findings:
+            self._leaks += yield from self._located(finding, live)
+        for grower in live.harmless_growers() if self._judgement.is_whole else ():
+            self._experience.growers.add(grower)
+        judgement, leaks = self._judgement, each_once(self._leaks)
+        self._experience.locate = partial(with_line, judgement.diagnosis)
+        result = Result(self._case.subject, "leak" if leaks else "clean", leaks=leaks)
+        result.snapshots = snapshots_document(judgement.diagnosis)
+        if judgement.is_unexplained and not leaks:
+            return replace(result, verdict="inconclusive", reason=UNEXPLAINED, is_error=True)
+        return result
+
+    def teach(self) -> Steps:
+        """Notes the leaks for later checks, and how much more than their weight the growers' entries take."""
+        experience = self._experience
+        for grower in self._growers:
+            experience.growers.add(grower)
+        signatures = {loss.culprit: loss.signature for loss, _ in lines.by_culprit(self._losses)}
+        for leak in self._leaks:
+            if leak.culprit in signatures:
+                experience.losses[signatures[leak.culprit]] = KnownLoss(leak.without_heap(), self._case.subject)
+        if not experience.growers.all:
+            return
+        with only_new_objects_collected():
+            yield from self._runs.window(1)
+            windows = [(yield from self._runs.window(1)), (yield from self._runs.window(1))]
+        for grower in self._growers:
+            grower.gain = windows[-1].gains.get(grower)
+        has_other_growth = len(self._growers) < len(self._leaks) or self._judgement.is_unexplained
+        if self._judgement.is_whole and not has_other_growth:
+            experience.growers.learn(windows)
+
+    def write_page(self, path: Path, result: Result) -> None:
+        """The result decides: if the counters found the code clean, what the snapshots alone show is left out."""
+        write_page(path, result, self._judgement.diagnosis)
+
+    def _take_series(self) -> Steps:
+        case, runs = self._case, self._runs
+        # An earlier snapshot has the address of every block, and would seem to hold them all.
+        self._experience.locate = None
+        vars(self).pop("_judgement", None)
+        with recorded_series(case.runner) as series:
+            series.take()
+            for _ in range(SNAPSHOTS - 1):
+                with only_new_objects_collected():
+                    self._counted = (yield from runs.gross_readings(case.interval)).kept_by_every_run
+                series.take()
+                if series.count == 2 and self._convicts_a_suspect(series):
+                    return
+            self._judgement = series.judge(case.interval, runs.cost, self._counted, case.unexplained)
+
+    def _convicts_a_suspect(self, series: Series) -> bool:
+        """Two snapshots can name a container that is known to grow. More only add its exact size, and other leaks."""
+        case = self._case
+        if not (case.suspects and self._experience.fails_at_any_size):
+            return False
+        judgement = series.judge_suspects(case.interval, self._runs.cost, case.suspects)
+        if is_convicted := self._fails_for(judgement, judgement.findings):
+            self._judgement = judgement
+        return is_convicted
+
+    def _fails_for(self, judgement: Judgement, findings: list[Finding]) -> bool:
+        leaks = (judgement.named(each) for each in findings if each.kind == "retained")
+        return any(self._experience.fails(self._case.subject, leak) for leak in leaks)
+
+    @property
+    def _traced_runs(self) -> int:
+        return TRACED_RUNS if self._counted else min(self._case.interval, RAREST_LEAK_RUNS)
+
+    def _trace_losses(self) -> Steps:
+        """Finds the lines behind what no Python object holds. Some of that turns out to be the platform's."""
+        judgement = self._judgement
+        unheld = [each for each in judgement.findings if each.kind in ("native", "refcount")]
+        self._losses = []
+        if not (unheld or (judgement.of_the_platform and not judgement.findings)):
+            return
+        size = sum(each.bytes_per_second for each in unheld + judgement.of_the_platform) * judgement.seconds_per_run
+        lost_types = {each.identity for each in unheld if each.kind == "refcount"}
+        with only_new_objects_collected():
+            self._losses = yield from lines.losses(self._runs.repeat, self._traced_runs, max(size, 1), lost_types)
+        # The scan does not always trace what setenv() keeps to glibc.
+        in_setenv = sum(each.bytes_per_run for each in self._losses if each.is_setenv)
+        if MOST * size <= in_setenv < LIBC_BACKGROUND:
+            judgement.findings[:] = [each for each in judgement.findings if each.kind != "native"]
+        if len(lines.by_culprit(self._losses)) == 1:
+            judgement.findings[:] = _with_one_native_leak(judgement.findings)
+        if not judgement.findings:
+            self._experience.harmless_lines.update(each.line for each in self._losses)
+
+    def _is_in_doubt(self, finding: Finding) -> bool:
+        """A loss is sure if a line has it, and the snapshots show nothing else that the line may be filling."""
+        is_sure = (
+            not finding.path
+            and any(each.calls_c for each in self._losses)
+            and not find_filling(self._judgement.history)
+        )
+        return self._judgement.background.may_be_noise(finding) and not is_sure
+
+    def _fails_without(self, doubted: set[str]) -> bool:
+        """If so, it drops them. They are not worth more snapshots, and show again once the sure leak is fixed."""
+        judgement = self._judgement
+        sure = [each for each in judgement.findings if each.fingerprint not in doubted]
+        if not self._fails_for(judgement, sure):
+            return False
+        judgement.findings[:] = sure
+        return True
+
+    def _located(self, finding: Finding, live: LiveObjects) -> Generator[None, None, list[Leak]]:
+        """What several culprits lose is several leaks."""
+        judgement = self._judgement
+        if finding.kind in ("native", "refcount"):
+            shares = lines.by_culprit(self._losses)
+            if finding.path or finding.identity == roots.INTERNED_STRINGS:
+                return [judgement.leak(finding, shares[0][0].hits(self._traced_runs) if shares else [])]
+            if not shares:
+                return [_lost_by(self._case.subject, judgement.leak(finding, hits=[]))]
+            return [
+                _lost_by(loss.culprit, judgement.leak(finding, loss.hits(self._traced_runs)), share, loss.piling_up)
+                for loss, share in shares
+            ]
+        with isolated():
+            grower = live.grower(finding)
+            gauge = Gauge(grower.length, Act.ADDED) if grower else live.variable_gauge(finding)
+        hits = (yield from lines.additions(gauge, self._runs.repeat(self._traced_runs))) if gauge else []
+        leak = judgement.leak(finding, hits)
+        if grower:
+            grower.leak, grower.subject = leak.without_heap(), self._case.subject
+            self._growers.append(grower)
+        return [leak]
+
+
+def _with_one_native_leak(findings: list[Finding]) -> list[Finding]:
+    """Where one culprit allocates all the blocks, a second owner of some is only a stale pointer to them."""
+    of_c_code = sorted((each for each in findings if each.kind == "native"), key=lambda each: -each.bytes_per_second)
+    rate = sum(each.bytes_per_second for each in of_c_code)
+    whole = [replace(each, bytes_per_second=rate) for each in of_c_code[:1]]
+    return whole + [each for each in findings if each.kind != "native"]
+
+
+def _lost_by(culprit: str, leak: Leak, share: float = 1, piling_up: Collection[str] = ()) -> Leak:
+    """Memory with no holder goes by the code that loses it, so that accepting one such leak accepts no other.
+
+    The name has only what a later check can tell without snapshots. To that, a lost string is like a lost block.
+    """
+    what = leak.holder if leak.kind == "refcount" and piling_up else "memory"
+    finding = replace(leak.finding, identity=f"{what} lost by {culprit}")
+    return replace(leak, finding=finding, culprit=culprit, bytes_per_run=round(share * leak.bytes_per_run))

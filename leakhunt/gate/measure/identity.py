@@ -1,0 +1,59 @@
+"""Names a leak so that it is the same in every test, whichever modules and fixtures lead to its holder."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from leakhunt.diagnose.finding import Finding
+from leakhunt.diagnose.kinds.pile import STREAMS
+from leakhunt.gate.measure.background import first_holder
+from leakhunt.gate.measure.ownership import Tools, is_owner
+from leakhunt.heap.graph.analysis import Heap
+from leakhunt.heap.graph.homes import way_through
+from leakhunt.heap.graph.packages import dotted_name
+from leakhunt.heap.graph.spelling import spell_former_path, spell_hops, spell_path
+from leakhunt.heap.snapshot import ROOT
+
+
+def from_its_name(heap: Heap, tools: Tools, finding: Finding) -> Finding:
+    """Starts the path at a named object, such as a fixture, since the way to that through a runner says nothing."""
+    paths = heap.paths
+    chain = paths.ancestry(first_holder(finding)).tolist() if finding.kind == "retained" else []
+    for depth, obj in reversed(list(enumerate(chain))):
+        name = tools.runner.names.get(int(heap.snapshot.address[obj]))
+        if name and finding.path and any(tools.has(heap, above) for above in chain[:depth]):
+            return replace(
+                finding,
+                path=_restarted(finding.path, spell_path(paths, obj), name),
+                former_path=_restarted(finding.former_path or "", spell_former_path(paths, obj), name),
+                identity=name + spell_hops(heap.snapshot, obj, paths.parent_edge[chain[depth + 1 :]], counts=False),
+            )
+    return finding
+
+
+def _restarted(path: str, start: str, name: str) -> str:
+    """A path that goes through the module that defines its holder does not pass the named object."""
+    return name + path.removeprefix(start) if path.startswith(start) else path
+
+
+def by_owner(heap: Heap, tools: Tools, finding: Finding) -> str:
+    """The nearest module, class or instance above the holder, and the way from there. An instance goes by its class."""
+    if finding.kind != "retained" or first_holder(finding) == ROOT:
+        return finding.identity
+    snapshot, named = heap.snapshot, _named_object(heap, finding)
+    chain, edges = way_through(heap.paths, named, named)
+    for depth, obj in reversed(list(enumerate(chain.tolist()))):
+        if tools.has(heap, obj):
+            break
+        is_instance = is_owner(heap, obj) and not snapshot.code(obj)
+        if obj != named and (is_instance or obj in snapshot.class_names or obj in heap.paths.modules.names):
+            return dotted_name(heap.paths, obj) + spell_hops(snapshot, obj, edges[depth + 1 :], counts=False)
+    return finding.identity
+
+
+def _named_object(heap: Heap, finding: Finding) -> int:
+    """The holder, unless that does not get longer itself. Then it is the first link of the chain that it has."""
+    holder, members = first_holder(finding), finding.members
+    if members is None or holder in members or heap.snapshot.type_name(holder) in STREAMS:
+        return holder
+    return int(next(iter(members[np.equal(heap.paths.parent[members], holder)]), holder))

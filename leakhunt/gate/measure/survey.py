@@ -1,0 +1,100 @@
+"""Looks among the live objects for containers that grow. That takes a twentieth of the time of snapshots.
+
+It knows only the simplest harmless ones, and what it passes over is still judged by snapshots.
+"""
+
+import gc
+import sys
+from collections import deque
+from collections.abc import Generator, Iterator
+from functools import _lru_cache_wrapper as LruCache
+from itertools import compress
+from types import FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+from leakhunt.diagnose.containers import GlobalLimit, ListLimit, known_limits
+from leakhunt.gate.measure.counters import all_objects_listed
+from leakhunt.gate.measure.growers import Container, Grower, with_its_table
+from leakhunt.gate.measure.ownership import Tools
+from leakhunt.gate.measure.runs import Runs
+from leakhunt.gate.measure.weights import type_name
+
+SIZED = (list, dict, set, deque)
+# Each step up takes a pass over the whole heap. A tool's instance, its __dict__ and a dict of lists are three steps.
+STEPS_UP = 3
+CONTAINERS_TRACED = 8
+
+
+class Survey(NamedTuple):
+    """The containers that two runs in a row have made longer, and that were not known to grow."""
+
+    harmless: list[Grower]  # those that are bounded, or a tool's
+    suspects: frozenset[int]  # the addresses of the others
+
+
+def survey(runs: Runs, tools: Tools) -> Generator[None, None, Survey]:
+    with all_objects_listed():
+        everything = gc.get_objects()
+    types = {id(each): each for each in map(type, everything)}
+    limited_types = {each.type_name for each in known_limits() if isinstance(each, ListLimit)}
+    plain = _of_types(everything, [each for each in types.values() if _has_a_plain_length(each)])
+    others = [Container(each) for each in _of_types(everything, [LruCache])]
+    owners = _of_types(everything, [each for each in types.values() if type_name(each) in limited_types])
+    del everything
+    growers = [Grower([], owner=each) for each in owners]
+    for _ in range(2):
+        lengths, other_lengths = list(map(len, plain)), [each.length() for each in others]
+        sums = [each.refreshed().length() for each in growers]
+        yield from runs.repeat(1)
+        plain = list(compress(plain, map(int.__lt__, lengths, map(len, plain))))
+        others = [each for each, length in zip(others, other_lengths, strict=True) if each.length() > length]
+        growers = [each for each, length in zip(growers, sums, strict=True) if each.refreshed().length() != length]
+    known = {id(each.obj) for grower in (*growers, *runs.growers.all) for each in grower.containers}
+    growing = [each for each in (*map(Container, plain), *others) if id(each.obj) not in known]
+    del plain, others
+    limited = set(map(id, _limited_globals()))
+    suspects = set()
+    for number, each in enumerate(growing):
+        is_bounded = each.limit is not None or id(each.obj) in limited
+        if is_bounded or (number < CONTAINERS_TRACED and _is_only_a_tools(each, tools)):
+            growers.append(Grower(with_its_table(each.obj)))
+        else:
+            suspects.add(id(each.obj))
+    return Survey(growers, frozenset(suspects))
+
+
+def _of_types(objects: list[Any], types: list[type]) -> list[Any]:
+    """This keeps the loop over the whole heap in C."""
+    return list(compress(objects, map(set(map(id, types)).__contains__, map(id, map(type, objects)))))
+
+
+def _has_a_plain_length(kind: type) -> bool:
+    return any(issubclass(kind, base) and kind.__len__ is base.__len__ for base in SIZED)
+
+
+def _limited_globals() -> Iterator[object]:
+    limits = (each for each in known_limits() if isinstance(each, GlobalLimit))
+    return (vars(sys.modules[each.module]).get(each.name) for each in limits if each.module in sys.modules)
+
+
+def _is_only_a_tools(start: Container, tools: Tools) -> bool:
+    """Whether it is a tool's record, or the one way to it leads from a tool through plain lists and dicts."""
+    here = Container(start.obj)
+    if type_name(type(here.obj)) in tools.record_types:
+        return True
+    for _ in range(STEPS_UP):
+        with all_objects_listed():
+            holders = [each for each in gc.get_referrers(here.obj) if type(each) is not Container]
+        # A module's functions refer to its globals too.
+        holders = [each for each in holders if not (type(each) is FunctionType and each.__globals__ is here.obj)]
+        if len(holders) != 1 or id(here.obj) in tools.runner.names:
+            return False
+        holder = holders.pop()
+        name = holder.__name__ if type(holder) is ModuleType else type_name(type(holder))
+        if id(holder) in tools.runner.plugins or tools.is_their_name(name):
+            return True
+        if not issubclass(type(holder), (list, dict)):
+            return False
+        here = Container(holder)
+        del holder
+    return False
