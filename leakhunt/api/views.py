@@ -1,10 +1,11 @@
 """Questions about this process's heap. The answers are plain data, and keep no object alive."""
 
 import gc
+import io
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from leakhunt import units
 from leakhunt.capture.attach import take_snapshot
-from leakhunt.explain.referrers import Group, explain, select
+from leakhunt.explain.referrers import Explanation, Group, explain, select
 from leakhunt.gate.measure.isolation import isolated
 from leakhunt.heap import file
 from leakhunt.heap.graph import kernels
@@ -23,6 +24,7 @@ from leakhunt.heap.graph.paths import GARBAGE, is_on_stack, unexplained_referenc
 from leakhunt.heap.graph.spelling import spell_edge
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import Array
+from leakhunt.report.listings import print_why
 from leakhunt.report.terminal import plain
 
 PACKAGE = Path(__file__).parent.parent
@@ -46,6 +48,19 @@ class Holders:
         return "\n  ".join(plain(line).plain for line in (f"This {self.type} is held by", *self.paths))
 
 
+class Referrers(list[Group]):
+    """The paths to some objects, grouped. It prints as `leakhunt why` does."""
+
+    def __init__(self, explanation: Explanation) -> None:
+        super().__init__(explanation.groups)
+        self._explanation = explanation
+
+    def __repr__(self) -> str:
+        with isolated(), redirect_stdout(io.StringIO()) as printed:
+            print_why(self._explanation, as_json=False)
+        return printed.getvalue().rstrip()
+
+
 class HeapView:
     """The heap at one instant."""
 
@@ -64,10 +79,13 @@ class HeapView:
         return [holder for holder in found if not self._own[holder.obj]][:limit]
 
     @isolated()
-    def why(self, what: type | str, limit: int = PATH_LIMIT) -> list[Group]:
+    def why(self, what: type | str, limit: int = PATH_LIMIT) -> Referrers:
         """The paths to the instances of a class, or of the type of this name, grouped."""
         name = what if isinstance(what, str) else f"{what.__module__}.{what.__qualname__}"
-        return [group for group in explain(self._heap, name, limit).groups if not self._own[group.example]]
+        whole = explain(self._heap, name, limit)
+        groups = [group for group in whole.groups if not self._own[group.example]]
+        left_out = sum(group.objects for group in whole.groups if self._own[group.example])
+        return Referrers(replace(whole, groups=groups, objects=whole.objects - left_out))
 
     @isolated()
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -72,6 +72,23 @@ def without_coverage() -> Iterator[None]:
         sys.settrace(tracer)
 
 
+class RealFiles:
+    """A wider fixture of pyfakefs keeps its fake files on between runs, when a check needs the real ones."""
+
+    def __init__(self) -> None:
+        patchers = getattr(sys.modules.get("pyfakefs.fake_filesystem_unittest"), "Patcher", None)
+        patcher = getattr(patchers, "PATCHER", None)
+        self._patcher: Any = patcher if getattr(patcher, "_patching", False) else None
+
+    def turn_on(self) -> None:
+        if self._patcher:
+            self._patcher.pause()
+
+    def turn_off(self) -> None:
+        if self._patcher:
+            self._patcher.resume()
+
+
 def run_if_forked(item: pytest.Item, nextitem: pytest.Item | None, protocol: RunProtocol) -> bool:
     """Has pytest-forked run the test if it is to. Its child calls `protocol` in place of pytest's own."""
     forked = sys.modules.get("pytest_forked")

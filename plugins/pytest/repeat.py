@@ -74,10 +74,13 @@ class Repeater(ExitStack):
         self._module_names = getattr(item.config.pluginmanager.rewrite_hook, "_marked_for_rewrite_cache", {})
         self._module_name_count = len(self._module_names)
         self._import_cache_lengths = list(map(len, IMPORT_CACHES))
-        self._folder = os.readlink("/proc/self/cwd")
+        self._real_files = neighbours.RealFiles()
 
     def __enter__(self) -> "Repeater":
         session = self._item.session
+        self._real_files.turn_on()
+        self.callback(self._real_files.turn_off)
+        self._folder = os.readlink("/proc/self/cwd")
         patch = self.enter_context(pytest.MonkeyPatch.context())
         real_hooks = session.gethookproxy
         patch.setitem(vars(session), "gethookproxy", cache(lambda path: _QuietHooks(real_hooks(path))))
@@ -112,6 +115,7 @@ class Repeater(ExitStack):
         self._runs += 1
         self._renew()
         finalizers = [len(fixture._finalizers) for fixture in self._wider_fixtures]
+        self._real_files.turn_off()
         try:
             with self._captured(), warnings.catch_warnings(record=True):
                 try:
@@ -127,6 +131,7 @@ class Repeater(ExitStack):
         except OUTCOMES as error:
             raise RepeatFailed(f"it cannot be repeated: run {self._runs} raised {type(error).__name__}") from None
         finally:
+            self._real_files.turn_on()
             self._forget(finalizers)
 
     def _renew(self) -> None:

@@ -147,7 +147,7 @@ class History:
         self.censuses = [Census(self.heap)]
         self.derived: dict[object, Any] = {}  # see `per_snapshot`
         # Making a finding takes up to seconds, mostly in reading bytecode. A caller that knows more can save that.
-        self.wanted_holders: frozenset[int] | None = None  # the addresses of the only ones to make findings of
+        self.wanted_holders: frozenset[int] | None = None  # addresses: only growth with one of them gets a finding
         self.infers_lines = True
 
     def add(self, snapshot: Snapshot) -> None:

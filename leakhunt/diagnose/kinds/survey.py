@@ -68,7 +68,9 @@ def _of_growth(history: History, loaded: LoadedCode) -> list[Finding]:
 
 def _is_wanted(history: History, growth: Growth) -> bool:
     heap, wanted = history.heap, history.wanted_holders
-    return wanted is None or not wanted.isdisjoint(heap.snapshot.address[heap.shapes.of == growth.holder].tolist())
+    return (
+        wanted is None or np.isin(heap.snapshot.address[growth.shapes(heap)[heap.shapes.of]], list(wanted)).any().item()
+    )
 
 
 def _of_small_handles(history: History, loaded: LoadedCode) -> list[Finding]:

@@ -8,7 +8,7 @@ from leakhunt.heap import roots
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.packages import package_of
 from leakhunt.heap.graph.paths import GARBAGE, is_on_stack
-from leakhunt.heap.snapshot import ROOT
+from leakhunt.heap.snapshot import ROOT, Place
 
 # In bytes per run. Less than this is the platform's growth: CPython 3.12 keeps every name that it has interned, such as
 # those of temporary files, and glibc keeps every value that setenv() was given.
@@ -44,7 +44,9 @@ class Background:
 
     def may_be_noise(self, finding: Finding) -> bool:
         """A conservative scan's totals waver, and the capture has its own values on the stacks."""
-        return finding.kind in ("native", "refcount") or self._is_in_use_by_a_call(first_holder(finding))
+        holder = first_holder(finding)
+        is_scanned = (self.heap.snapshot.place[self.heap.paths.ancestry(holder)] == Place.NATIVE).any()
+        return finding.kind in ("native", "refcount") or is_scanned or self._is_in_use_by_a_call(holder)
 
     def _bytes_per_run(self, finding: Finding) -> int:
         return round(finding.bytes_per_second * self.seconds_per_run)

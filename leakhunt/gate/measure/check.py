@@ -71,6 +71,8 @@ class Check:
                 losses = yield from self._known_losses(doubt)
                 if losses is None and (yield from self._finds_harmless_growers()):
                     doubt = yield from self._doubt(files)
+                if losses is None and doubt and not (yield from doubt.outlasts_a_thaw()):
+                    doubt = None
             if doubt and (losses is not None or not (yield from self._goes_on(doubt))):
                 doubt = None
             leaks = [] if doubt else (yield from self._known_leaks()) + (losses or [])

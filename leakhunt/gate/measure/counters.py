@@ -141,11 +141,12 @@ def undisturbed_seconds() -> float:
 
 def settle() -> None:
     """Frees what would go by itself: garbage, free lists, and the names that the method cache keeps."""
-    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
     # What one collection frees can make more garbage, such as the value of a weak key.
     for _ in range(MOST_COLLECTIONS):
         if not gc.collect():
             break
+    # This comes last, since finalizers look names up too.
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
 
 
 @contextmanager
@@ -173,8 +174,8 @@ def only_new_objects_collected() -> Iterator[None]:
 
 
 @contextmanager
-def all_objects_listed() -> Iterator[None]:
-    """For use inside `only_new_objects_collected`, since the collector's lists leave out what is frozen."""
+def thawed() -> Iterator[None]:
+    """Undoes `only_new_objects_collected` for a while. The collector neither lists nor frees what is frozen."""
     gc.unfreeze()
     try:
         yield

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator
 
-from leakhunt.gate.measure.counters import open_files, undisturbed_seconds
+from leakhunt.gate.measure.counters import open_files, thawed, undisturbed_seconds
 from leakhunt.gate.measure.readings import RAREST_LEAK_RUNS, Readings
 from leakhunt.gate.measure.runs import Runs
 
@@ -35,13 +35,27 @@ class Doubt:
         # Counted in runs, so that a busy machine is as patient as an idle one. The deadline is a last resort.
         most_runs, deadline = share * patience(self._runs), undisturbed_seconds() + DEADLINE_SECONDS
         while self._growing and not self._is_harmful():
-            if self._count > self.first.runs and (self._count >= most_runs or undisturbed_seconds() > deadline):
+            is_over = self._runs.count >= most_runs or undisturbed_seconds() > deadline
+            if is_over and self._count > self.first.runs:
                 break
-            runs = min(self._count, MOST_RUNS_A_READING, int(most_runs) - self._count + 1)
-            latest = self.latest = yield from self._runs.readings(max(runs, self.first.runs, self.latest.runs // 2))
+            # A list or a buffer is reallocated ever more seldom, so each reading is as long as all the runs before it.
+            runs = max(min(self._runs.count, MOST_RUNS_A_READING), self.first.runs)
+            latest = self.latest = yield from self._runs.readings(runs)
             self._growing &= latest.growing
             self._count, self._kept = self._count + latest.runs, self._kept + latest.bytes
         return self.is_growing
+
+    def outlasts_a_thaw(self) -> Generator[None, None, bool]:
+        """Whether the counters grow when the whole heap is collected, which is slow.
+
+        A full cache drops an old entry for each new one. If the old ones are cycles, they stay for as long as they
+        are frozen.
+        """
+        if "blocks" not in self._growing or self._is_harmful():
+            return self.is_growing
+        with thawed():
+            gross = yield from self._runs.gross_readings(self.latest.runs)
+        return bool(self._growing & gross.growing)
 
     def _is_harmful(self) -> bool:
         """Going on for long would use up the memory or the descriptors that other tests need."""

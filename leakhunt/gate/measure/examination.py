@@ -14,7 +14,7 @@ from leakhunt.gate.measure.counters import only_new_objects_collected
 from leakhunt.gate.measure.experience import MOST, Experience, KnownLoss
 from leakhunt.gate.measure.growers import Grower
 from leakhunt.gate.measure.isolation import isolated
-from leakhunt.gate.measure.lines import Gauge, Loss
+from leakhunt.gate.measure.lines import Loss
 from leakhunt.gate.measure.live_objects import LiveObjects
 from leakhunt.gate.measure.readings import RAREST_LEAK_RUNS
 from leakhunt.gate.measure.runs import Runs
@@ -23,7 +23,7 @@ from leakhunt.gate.measure.tools import Runner
 from leakhunt.gate.measure.tracing import Steps
 from leakhunt.gate.results import Leak, Result, each_once
 from leakhunt.heap import roots
-from leakhunt.heap.stacks import Act
+from leakhunt.heap.graph.spelling import short_name
 from leakhunt.report.findings import snapshots_document
 
 # With three intervals, the median growth leaves out the one in which a dict was resized.
@@ -48,7 +48,6 @@ class Examination:
     def __init__(self, case: Case, runs: Runs, experience: Experience) -> None:
         self._case, self._runs, self._experience = case, runs, experience
         self._judgement: Judgement
-        self._counted = 0  # the bytes that every run keeps, by the counters; 0 if some keep none
         self._losses: list[Loss] = []
         self._growers: list[Grower] = []  # those of the leaks
         self._leaks: list[Leak] = []
@@ -105,22 +104,23 @@ class Examination:
         # An earlier snapshot has the address of every block, and would seem to hold them all.
         self._experience.locate = None
         vars(self).pop("_judgement", None)
-        with recorded_series(case.runner) as series:
+        with recorded_series(case.runner, case.suspects) as series:
             series.take()
-            for _ in range(SNAPSHOTS - 1):
-                with only_new_objects_collected():
-                    self._counted = (yield from runs.gross_readings(case.interval)).kept_by_every_run
+            for _ in range(SNAPSHOTS - 2):
+                yield from runs.repeat(case.interval)
                 series.take()
                 if series.count == 2 and self._convicts_a_suspect(series):
                     return
-            self._judgement = series.judge(case.interval, runs.cost, self._counted, case.unexplained)
+            counted = (yield from runs.gross_readings(case.interval)).kept_by_every_run
+            series.take()
+            self._judgement = series.judge(case.interval, runs.cost, counted, case.unexplained)
 
     def _convicts_a_suspect(self, series: Series) -> bool:
         """Two snapshots can name a container that is known to grow. More only add its exact size, and other leaks."""
         case = self._case
         if not (case.suspects and self._experience.fails_at_any_size):
             return False
-        judgement = series.judge_suspects(case.interval, self._runs.cost, case.suspects)
+        judgement = series.judge_suspects(case.interval, self._runs.cost)
         if is_convicted := self._fails_for(judgement, judgement.findings):
             self._judgement = judgement
         return is_convicted
@@ -131,7 +131,7 @@ class Examination:
 
     @property
     def _traced_runs(self) -> int:
-        return TRACED_RUNS if self._counted else min(self._case.interval, RAREST_LEAK_RUNS)
+        return TRACED_RUNS if self._case.unexplained else min(self._case.interval, RAREST_LEAK_RUNS)
 
     def _trace_losses(self) -> Steps:
         """Finds the lines behind what no Python object holds. Some of that turns out to be the platform's."""
@@ -186,7 +186,7 @@ class Examination:
             ]
         with isolated():
             grower = live.grower(finding)
-            gauge = Gauge(grower.length, Act.ADDED) if grower else live.variable_gauge(finding)
+            gauge = grower.gauge if grower else live.variable_gauge(finding)
         hits = (yield from lines.additions(gauge, self._runs.repeat(self._traced_runs))) if gauge else []
         leak = judgement.leak(finding, hits)
         if grower:
@@ -208,6 +208,6 @@ def _lost_by(culprit: str, leak: Leak, share: float = 1, piling_up: Collection[s
 
     The name has only what a later check can tell without snapshots. To that, a lost string is like a lost block.
     """
-    what = leak.holder if leak.kind == "refcount" and piling_up else "memory"
+    what = leak.holder if leak.kind == "refcount" and short_name(leak.holder) in piling_up else "memory"
     finding = replace(leak.finding, identity=f"{what} lost by {culprit}")
     return replace(leak, finding=finding, culprit=culprit, bytes_per_run=round(share * leak.bytes_per_run))

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 
 from leakhunt.diagnose.finding import Evidence, Finding
 from leakhunt.gate.measure import lines
-from leakhunt.gate.measure.counters import all_objects_listed, settle
+from leakhunt.gate.measure.counters import settle, thawed
 from leakhunt.gate.measure.growers import Grower, Growers
-from leakhunt.gate.measure.lines import Gauge, Loss
+from leakhunt.gate.measure.lines import Loss
 from leakhunt.gate.measure.runs import Runs
 from leakhunt.gate.results import Leak
-from leakhunt.heap.stacks import Act, Frame, Hit
+from leakhunt.heap.stacks import Frame, Hit
 
 # A tracer sees blocks without the allocator's rounding, so the lines that it finds have only most of the growth.
 MOST = 0.75
@@ -46,7 +46,7 @@ class Experience:
         leak = _borrowed(grower.leak, grower.subject, size)
         if grower.is_line_confirmed or not self.locate:
             return leak
-        hits = yield from lines.additions(Gauge(grower.length, Act.ADDED), runs.repeat(1))
+        hits = yield from lines.additions(grower.gauge, runs.repeat(1))
         known = [stack.frames[0] for stack in leak.finding.stacks]
         grower.is_line_confirmed = not hits or hits[0].stack[0] in known
         return self._at(leak, hits)
@@ -78,7 +78,7 @@ class Experience:
     def _any_holder_grows(self, runs: Runs) -> Generator[None, None, bool]:
         """If one does, it may be keeping what the known culprit makes, and an accepted leak would hide that."""
         known = {id(each.obj) for grower in self.growers.all for each in grower.containers}
-        with all_objects_listed():
+        with thawed():
             everything = [obj for obj in gc.get_objects() if id(obj) not in known] if known else gc.get_objects()
         yield from runs.repeat(1)
         settle()

@@ -14,10 +14,13 @@ from typing import Any, NamedTuple
 
 from leakhunt.diagnose.finding import HARMLESS_WHEN_FULL
 from leakhunt.gate.measure.counters import Counters
+from leakhunt.gate.measure.lines import Gauge
 from leakhunt.gate.measure.weights import size_of, weigh
 from leakhunt.gate.results import Leak
+from leakhunt.heap.stacks import Act
 
-CONTAINERS = (list, dict, set, deque, bytearray)
+ORDERED = (list, dict, deque)
+CONTAINERS = (*ORDERED, set, bytearray)
 # Entries take up to this share more or less than their weight, in malloc's rounding and in buffers that C code keeps.
 SLACK = 0.25
 # In bytes: what a container has for each entry, at the least.
@@ -48,6 +51,10 @@ class Container:
         if self._base is LruCache:
             return self.obj.cache_info().maxsize  # type: ignore[no-any-return]
         return self.obj.maxlen if self._base is deque else None
+
+    def newest(self, count: int) -> list[int]:
+        """The addresses of its last items or keys. A set has no order, and so none."""
+        return list(map(id, islice(self._base.__reversed__(self.obj), count))) if self._base in ORDERED else []
 
     def mark(self) -> set[int]:
         """What `entries_since` needs to know of the present. A list or a dict has its new entries at the end."""
@@ -96,6 +103,10 @@ class Grower:
         if self.owner is not None:
             self.holders = [Container(each) for each in gc.get_referents(self.owner) if type(each) is list]
         return self
+
+    @property
+    def gauge(self) -> Gauge:
+        return Gauge(self.length, Act.ADDED, self.holders[0].newest)
 
     def length(self) -> int:
         return sum(each.length() for each in self.holders)

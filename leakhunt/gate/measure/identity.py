@@ -15,6 +15,20 @@ from leakhunt.heap.graph.spelling import spell_former_path, spell_hops, spell_pa
 from leakhunt.heap.snapshot import ROOT
 
 
+def at_a_suspect(heap: Heap, finding: Finding, suspects: frozenset[int]) -> Finding:
+    """Where a path comes round to like objects, as from one model to the next, snapshots take it for a chain.
+
+    If a container further down was seen to get longer with each run, that is the holder.
+    """
+    if finding.kind != "retained" or finding.members is None or finding.holders is None:
+        return finding
+    seen = finding.members[np.isin(heap.snapshot.address[finding.members], list(suspects))]
+    inner = np.setdiff1d(seen, finding.holders)
+    if first_holder(finding) in seen or not len(inner):
+        return finding
+    return replace(finding, holders=np.r_[inner[heap.snapshot.size[inner].argmax()], finding.holders])
+
+
 def from_its_name(heap: Heap, tools: Tools, finding: Finding) -> Finding:
     """Starts the path at a named object, such as a fixture, since the way to that through a runner says nothing."""
     paths = heap.paths
@@ -48,7 +62,8 @@ def by_owner(heap: Heap, tools: Tools, finding: Finding) -> str:
         is_instance = is_owner(heap, obj) and not snapshot.code(obj)
         if obj != named and (is_instance or obj in snapshot.class_names or obj in heap.paths.modules.names):
             return dotted_name(heap.paths, obj) + spell_hops(snapshot, obj, edges[depth + 1 :], counts=False)
-    return finding.identity
+    # The tree in which a context keeps its variables gets deeper as it grows.
+    return finding.identity.partition(" -> hamt")[0]
 
 
 def _named_object(heap: Heap, finding: Finding) -> int:

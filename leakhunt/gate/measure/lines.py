@@ -35,26 +35,27 @@ class Gauge:
 
     read: Callable[[], int]
     act: Act
+    newest: Callable[[int], list[int]] = lambda count: []  # the addresses of its last entries, if it has an order
 
 
 def additions(gauge: Gauge, runs: Iterator[None]) -> Generator[None, None, list[Hit]]:
-    """The hits of the lines that move the gauge."""
-    moves: list[tuple[tuple[Frame, ...], int]] = []
+    """The hits of the lines that move the gauge, and whose entries stay."""
+    hits: list[Hit] = []
+    has_lost_entries = False
 
     def note(frame: FrameType, line: int, change: int) -> None:
-        if package_of(frame) not in WAITING:
-            moves.append((stack_at(frame, line), change if gauge.act == Act.ADDED else 1))
+        nonlocal has_lost_entries
+        amount = change if gauge.act == Act.ADDED else 1
+        has_lost_entries |= amount < 0
+        if amount > 0 and package_of(frame) not in WAITING and (stack := stack_at(frame, line)):
+            hits.append(Hit(gauge.act, stack, amount, holder=0, variable=None, item=next(iter(gauge.newest(1)), 0)))
 
     yield from traced(runs, Changes(gauge.read, note), MOST_LINES)
-    return _hits(gauge.act, moves)
-
-
-def _hits(act: Act, moves: list[tuple[tuple[Frame, ...], int]]) -> list[Hit]:
-    """If entries also leave, and several lines add them, a length cannot tell whose entries stay."""
-    added = [(stack, change) for stack, change in moves if stack and change > 0]
-    if any(change < 0 for _, change in moves) and len({stack for stack, _ in added}) > 1:
-        return []
-    return [Hit(act, stack, change, holder=0, variable=None, item=0) for stack, change in added]
+    if not has_lost_entries or len({hit.stack for hit in hits}) == 1:
+        return hits
+    # An address may have been used again, and then it is the last entry to have had it that stays.
+    latest = {hit.item: hit for hit in hits}
+    return [latest[item] for item in gauge.newest(len(hits)) if item in latest]
 
 
 @dataclass(frozen=True)
@@ -119,8 +120,8 @@ def _kept_by_line(repeat: Repeat, runs: int) -> Generator[None, None, tuple[dict
         for count in (1, runs, runs):
             yield from repeat(count)
             settle()
-            totals.append(_traced_bytes())
             counts.append(Counter(type(each).__name__ for each in gc.get_objects() if type(each) is not Counter))
+            totals.append(_traced_bytes())
     finally:
         if not was_tracing:
             tracemalloc.stop()
@@ -157,13 +158,12 @@ def _described(
             return
         if size := kept.get((frame.f_code.co_filename, frame.f_lineno)):
             note(Act.MADE, frame, frame.f_lineno, size)
-        if lost_types and frame not in passed:
+        # The runner's lines are many, and it is slow to find what a line names.
+        if lost_types and frame not in passed and package_of(frame) not in (*RUNNERS, PYTEST):
             watch_what_is_passed(frame, frame.f_lineno)
 
     def watch_what_is_passed(frame: FrameType, line: int) -> None:
-        # The runner's lines are many, and it is slow to find what a line names.
-        named = named_on(frame, line) if package_of(frame) not in (*RUNNERS, PYTEST) else ()
-        obj = next((each for each in named if type_name(type(each)) in lost_types), None)
+        obj = next((each for each in named_on(frame, line) if type_name(type(each)) in lost_types), None)
         if obj is not None and extension_on(frame, line):
             passed[frame] = line, obj, sys.getrefcount(obj)
 

@@ -24,7 +24,7 @@ from leakhunt.diagnose.kinds.survey import all_findings
 from leakhunt.diagnose.verdict import ENOUGH_SNAPSHOTS, Diagnosis, Investigation
 from leakhunt.gate.measure.background import Background, first_holder
 from leakhunt.gate.measure.counters import settle
-from leakhunt.gate.measure.identity import by_owner, from_its_name
+from leakhunt.gate.measure.identity import at_a_suspect, by_owner, from_its_name
 from leakhunt.gate.measure.isolation import isolated
 from leakhunt.gate.measure.ownership import Tools
 from leakhunt.gate.measure.tools import Runner
@@ -41,12 +41,18 @@ SPOOLED = (*COLUMNS, "integers")
 class Judgement:
     """The part of a diagnosis that is about the checked code."""
 
-    def __init__(self, diagnosis: Diagnosis, tools: Tools, seconds_per_run: float) -> None:
+    def __init__(
+        self, diagnosis: Diagnosis, tools: Tools, seconds_per_run: float, suspects: frozenset[int] = frozenset()
+    ) -> None:
         self.diagnosis, self._tools, self.seconds_per_run = diagnosis, tools, seconds_per_run
         (self.history,) = diagnosis.histories
         self.background = Background(self.history.heap, seconds_per_run)
         growing = [each for each in diagnosis.findings if each.is_leak]
-        self.claimed = [_by_runs(each) for each in growing if not self.background.has(each)]
+        self.claimed = [
+            _by_runs(at_a_suspect(self.history.heap, each, suspects))
+            for each in growing
+            if not self.background.has(each)
+        ]
         self.findings = [each for each in self.claimed if not each.is_suspect]
         self.of_the_platform = list(filter(self.background.is_the_platforms, growing))
         # A doubt about the background is none about the code.
@@ -63,16 +69,16 @@ class Judgement:
     @isolated()
     def _with_inferred_line(self, finding: Finding) -> Finding:
         """Inference is slow, so it is left until the tracer has found nothing."""
-        if finding.kind != "retained":
+        if finding.kind != "retained" or finding.members is None:
             return finding
         history = self.history
-        history.infers_lines, history.wanted_holders = True, frozenset([self._address_of(finding)])
+        history.infers_lines, history.wanted_holders = (
+            True,
+            frozenset(history.heap.snapshot.address[finding.members[:1]].tolist()),
+        )
         again = next((each for each in all_findings(history) if each.fingerprint == finding.fingerprint), finding)
         pointers = [each for each in again.evidence if each.topic in GUESSES]
         return replace(finding, source=again.source, evidence=[*finding.evidence, *pointers])
-
-    def _address_of(self, finding: Finding) -> int:
-        return int(self.history.heap.snapshot.address[first_holder(finding)])
 
     @isolated()
     def named(self, finding: Finding) -> Leak:
@@ -83,7 +89,7 @@ class Judgement:
         return Leak(
             replace(named, identity=by_owner(heap, self._tools, named), former_fingerprints=formers, packages=packages),
             bytes_per_run=round(finding.bytes_per_second * self.seconds_per_run),
-            address=self._address_of(finding),
+            address=int(heap.snapshot.address[first_holder(finding)]),
             former_holder=named.identity,
         )
 
@@ -102,6 +108,7 @@ class Series:
 
     spool: IO[bytes]
     tools: Tools
+    suspects: frozenset[int]  # the addresses of containers that were seen to get longer with each run
     count: int = 0
     last_uptime: float = 0
 
@@ -148,16 +155,18 @@ class Series:
             diagnosis = replace(diagnosis, verdict="leak", findings=[native.counted(history, counted)])
         filling = sum(growth.rate for growth in find_filling(history))
         diagnosis = replace(diagnosis, findings=_with_one_loss(diagnosis.findings, counted - filling))
-        return Judgement(diagnosis, self.tools, seconds_per_run)
+        return Judgement(diagnosis, self.tools, seconds_per_run, self.suspects)
 
     @isolated()
-    def judge_suspects(self, interval: int, seconds_per_run: float, addresses: frozenset[int]) -> Judgement:
-        """Only of these containers, since so few snapshots cannot tell other growth from chance."""
+    def judge_suspects(self, interval: int, seconds_per_run: float) -> Judgement:
+        """Only of the suspects, since so few snapshots cannot tell other growth from chance."""
         investigation, history = self.investigate(interval * seconds_per_run, self._smallest_leak(interval))
-        history.wanted_holders = addresses
+        history.wanted_holders = self.suspects
         diagnosis = investigation.conclude()
         findings = [replace(each, is_suspect=False) for each in diagnosis.findings if each.kind == "retained"]
-        return Judgement(replace(diagnosis, verdict="leak", findings=findings), self.tools, seconds_per_run)
+        return Judgement(
+            replace(diagnosis, verdict="leak", findings=findings), self.tools, seconds_per_run, self.suspects
+        )
 
     def _smallest_leak(self, interval: int) -> int:
         """Native memory must grow NOISE_FACTOR times as much as this. An object on one run in ten exceeds it too."""
@@ -205,6 +214,6 @@ def _shows_growth(diagnosis: Diagnosis, history: History, interval: int) -> bool
 
 
 @contextmanager
-def recorded_series(runner: Runner) -> Iterator[Series]:
+def recorded_series(runner: Runner, suspects: frozenset[int] = frozenset()) -> Iterator[Series]:
     with tempfile.TemporaryFile(prefix="leakhunt-") as spool:
-        yield Series(spool, Tools(runner))
+        yield Series(spool, Tools(runner), suspects)

@@ -6,14 +6,14 @@ It knows only the simplest harmless ones, and what it passes over is still judge
 import gc
 import sys
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from functools import _lru_cache_wrapper as LruCache
 from itertools import compress
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from leakhunt.diagnose.containers import GlobalLimit, ListLimit, known_limits
-from leakhunt.gate.measure.counters import all_objects_listed
+from leakhunt.gate.measure.counters import thawed
 from leakhunt.gate.measure.growers import Container, Grower, with_its_table
 from leakhunt.gate.measure.ownership import Tools
 from leakhunt.gate.measure.runs import Runs
@@ -33,14 +33,21 @@ class Survey(NamedTuple):
 
 
 def survey(runs: Runs, tools: Tools) -> Generator[None, None, Survey]:
-    with all_objects_listed():
+    with thawed():
         everything = gc.get_objects()
-    types = {id(each): each for each in map(type, everything)}
+    type_ids = list(map(id, map(type, everything)))
+    types = list(map(type, dict(zip(type_ids, everything, strict=True)).values()))
+
+    def of_types(wanted: Iterable[type]) -> list[Any]:
+        """This keeps the loop over the whole heap in C."""
+        return list(compress(everything, map(set(map(id, wanted)).__contains__, type_ids)))
+
     limited_types = {each.type_name for each in known_limits() if isinstance(each, ListLimit)}
-    plain = _of_types(everything, [each for each in types.values() if _has_a_plain_length(each)])
-    others = [Container(each) for each in _of_types(everything, [LruCache])]
-    owners = _of_types(everything, [each for each in types.values() if type_name(each) in limited_types])
-    del everything
+    plain = of_types(filter(_has_a_plain_length, types))
+    others = list(map(Container, of_types([LruCache])))
+    owners = of_types(each for each in types if type_name(each) in limited_types)
+    everything.clear()
+    type_ids.clear()
     growers = [Grower([], owner=each) for each in owners]
     for _ in range(2):
         lengths, other_lengths = list(map(len, plain)), [each.length() for each in others]
@@ -63,11 +70,6 @@ def survey(runs: Runs, tools: Tools) -> Generator[None, None, Survey]:
     return Survey(growers, frozenset(suspects))
 
 
-def _of_types(objects: list[Any], types: list[type]) -> list[Any]:
-    """This keeps the loop over the whole heap in C."""
-    return list(compress(objects, map(set(map(id, types)).__contains__, map(id, map(type, objects)))))
-
-
 def _has_a_plain_length(kind: type) -> bool:
     return any(issubclass(kind, base) and kind.__len__ is base.__len__ for base in SIZED)
 
@@ -83,7 +85,7 @@ def _is_only_a_tools(start: Container, tools: Tools) -> bool:
     if type_name(type(here.obj)) in tools.record_types:
         return True
     for _ in range(STEPS_UP):
-        with all_objects_listed():
+        with thawed():
             holders = [each for each in gc.get_referrers(here.obj) if type(each) is not Container]
         # A module's functions refer to its globals too.
         holders = [each for each in holders if not (type(each) is FunctionType and each.__globals__ is here.obj)]
