@@ -7,7 +7,7 @@ from leakhunt.diagnose import proof
 from leakhunt.diagnose.finding import Finding
 from leakhunt.diagnose.growth.bounds import basis_of_limit
 from leakhunt.diagnose.growth.history import History
-from leakhunt.diagnose.growth.search import find_filling, find_levelled
+from leakhunt.diagnose.growth.search import find_filling, find_levelled, size_when_full
 from leakhunt.diagnose.kinds.pile import fullest
 from leakhunt.errors import LeakhuntError
 from leakhunt.heap.graph.holders import largest_holders
@@ -21,6 +21,8 @@ DOMINANT_SHARE, DOMINANT_BYTES = 0.3, 10_000_000
 LITTLE_WORK = 0.001
 # A command that would settle a doubt watches this many times as long.
 LONGER = 5
+# RSS had a peak if it was this many times as high as it is, and higher by more bytes than its imports need in passing.
+PEAK_FACTOR, PEAK_BYTES = 1.5, 50_000_000
 
 
 def on_coverage(
@@ -83,6 +85,18 @@ def on_idleness(judged: list[History]) -> list[str]:
     return [f"The process was idle, so no leak could show. Send it work, and run `leakhunt hunt {pid}` again."]
 
 
+def on_peak(histories: list[History], later_peaks: dict[int, int]) -> list[str]:
+    """A peak is no leak, but a process dies of it all the same. `later_peaks` were seen after the last snapshots."""
+    latest = [history.censuses[-1].process for history in histories]
+    peaks = [(max(each.peak_rss, later_peaks.get(each.pid, 0)), each.rss, each.pid) for each in latest]
+    return [
+        f"RSS of process {pid} peaked at {units.size(peak)}, against {units.size(rss)} in its last snapshot."
+        " `leakhunt peak` shows who holds the memory at such a peak."
+        for peak, rss, pid in sorted(peaks, reverse=True)
+        if peak >= max(PEAK_FACTOR * rss, rss + PEAK_BYTES)
+    ][:1]
+
+
 def on_suspects(suspects: list[Finding]) -> list[str]:
     return [
         f"Not proved, but also growing: {each.path or each.identity}, by {units.rate(each.bytes_per_second)}."
@@ -94,6 +108,12 @@ def on_ignored(ignored: list[Finding]) -> list[str]:
     return [f"Ignored: {each.path or each.identity}, +{units.rate(each.bytes_per_second)}." for each in ignored]
 
 
+def when_full(history: History, shape: int) -> str:
+    """The rest of a sentence about a bounded holder, and the basis of its limit if that is inferred."""
+    size = units.size(size_when_full(history, shape) or 0)
+    return f"will hold about {size}.{basis_of_limit(history.heap.shapes, shape)}"
+
+
 def on_clean_processes(judged: list[History]) -> list[str]:
     """Workers are much alike, so this is about the largest."""
     history = max(judged, key=lambda each: each.censuses[-1].bytes)
@@ -103,9 +123,7 @@ def on_clean_processes(judged: list[History]) -> list[str]:
         return spell_path(heap.paths, int(fullest(heap, shape)[0]), counts=False)
 
     remarks = [
-        f"{path_of(growth.holder)} is still filling."
-        f" It is bounded, and will hold about {units.size(growth.size_when_full or 0)}."
-        + basis_of_limit(heap.shapes, growth.holder)
+        f"{path_of(growth.holder)} is still filling. It is bounded, and {when_full(history, growth.holder)}"
         for growth in find_filling(history)[:SHOWN]
     ]
     remarks += [
