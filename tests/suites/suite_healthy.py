@@ -7,9 +7,11 @@ import json
 import logging
 import os
 import re
+import sqlite3
 import subprocess
 import threading
 import time
+import typing
 import unittest
 import warnings
 import weakref
@@ -34,6 +36,13 @@ def gateway():
 def pool():
     with concurrent.futures.ThreadPoolExecutor(2) as executor:
         yield executor
+
+
+@pytest.fixture(scope="session")
+def database():
+    connection = sqlite3.connect(":memory:")
+    yield connection
+    connection.close()
 
 
 @pytest.fixture(scope="package")
@@ -98,6 +107,20 @@ def test_bounded_deque_that_gains_blocks_and_no_objects():
 
 def test_cache_that_evicts_by_hand():
     shop.remember(next(shop.serial), limit=300)
+
+
+def test_statement_cache_and_cursors_of_sqlite(database):
+    database.cursor().execute(f"select {next(shop.serial)}")
+
+
+def test_full_cache_of_classes():
+    assert typing.Optional[type("Special", (shop.Order,), {})]  # noqa: UP045
+
+
+def test_pool_whose_threads_end_with_its_cycle():
+    order = shop.Order(concurrent.futures.ThreadPoolExecutor(1))
+    order.previous.submit(int).result()
+    order.body = order
 
 
 def test_regular_expression_cache():

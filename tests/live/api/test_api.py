@@ -78,25 +78,46 @@ def test_a_snapshot_of_itself_does_not_take_its_own_buffers_for_lost():
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
-@pytest.mark.parametrize("series_that_lose", [1, 2])
-def test_lost_native_memory_must_show_in_two_series_of_snapshots(series_that_lose):
+def test_lost_memory_that_no_line_has_must_show_in_a_second_series_of_snapshots():
     """Each series is spooled to a file with no name, which is how the program counts them."""
-    program = f"""if True:
-        import ctypes, functools, itertools, os, sys, leakhunt
-        malloc, serial, spools = ctypes.CDLL(None).malloc, itertools.count(), []
+    program = """if True:
+        import ctypes, itertools, os, sys, tracemalloc, leakhunt
+        malloc, spools, has_been_traced = ctypes.CDLL(None).malloc, [], False
         is_unnamed = lambda flags: flags & os.O_TMPFILE == os.O_TMPFILE
         sys.addaudithook(lambda event, given: event == "open" and is_unnamed(given[2]) and spools.append(None))
-        filling = functools.lru_cache(maxsize=100_000)(str)
 
         def step():
-            filling(next(serial))
-            if 1 <= len(spools) <= {series_that_lose}:
+            global has_been_traced
+            has_been_traced |= tracemalloc.is_tracing()
+            if not has_been_traced:
                 malloc(1000)
 
         leakhunt.assert_no_leaks(step)
+        assert len(spools) == 2
     """
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert (done.returncode, "loses them" in done.stderr) == [(0, False), (1, True)][series_that_lose - 1], done.stderr
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_another_tracer_goes_on_after_a_line_is_measured():
+    program = """if True:
+        import sys, leakhunt
+        kept, lines = [], set()
+        def trace(frame, event, _):
+            if frame.f_code.co_name == "main":
+                lines.add(frame.f_lineno)
+                return trace
+        def main():
+            try:
+                for _ in leakhunt.repeats():
+                    kept.append(bytes(100))
+            except leakhunt.LeakError as error:
+                return error.leaks[0].finding
+        sys.settrace(trace)
+        finding = main()
+        print(finding["source"], finding["source_basis"], 13 in lines, sys.gettrace() is trace)
+    """
+    printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert printed.stdout.split() == ["<string>:11", "measured", "True", "True"], printed.stderr
 
 
 def test_a_loop_may_await_and_what_a_local_keeps_is_a_leak():
@@ -151,6 +172,7 @@ def test_a_snapshot_leaves_out_earlier_ones_and_can_be_saved(tmp_path):
     now = leakhunt.snapshot()
     largest = now.why(Node)[0]
     assert (largest.path, largest.objects) == ("test_api.registry[*]", 50)
+    assert repr(now.why(Node)).startswith("50 x test_api.Node\n\n  test_api.registry[*]\n  50 objects retaining")
     assert not [total for total in now.types(10_000) if total.name.startswith("leakhunt.")]
     assert not [holder for holder in now.holders(100) if "earlier" in holder.path]
     assert not [group for group in now.why("contextlib.ExitStack", 100) if "capture() -> local" in group.path]

@@ -10,6 +10,8 @@ from xml.etree import ElementTree
 import pytest
 
 from leakhunt import units
+from leakhunt.diagnose.finding import fingerprint_of
+from leakhunt.gate.policy.baseline import Baseline, KnownLeak
 
 JOBS = """\
 import argparse, asyncio, ctypes, functools, itertools, os, queue, sys, threading, time
@@ -124,6 +126,7 @@ def test_a_leak_is_reported_in_every_format(check, tmp_path):
     assert (done.returncode, document["schema"], document["verdict"]) == (1, 1, "leak")
     assert (finding["kind"], finding["path"]) == ("retained", "jobs.kept[*]")
     assert finding["source"].endswith("jobs.py:9")
+    assert (finding["source_text"], finding["source_basis"]) == ("kept.append(bytes(SIZE))", "measured")
     assert 2000 <= finding["bytes_per_run"] <= 2100
     assert {"pid", "objects", "rss", "pause_ms"} <= set(document["snapshots"][0])
     assert "::error title=Leak in jobs%3Aleak,file=jobs.py,line=9::LEAK" in done.stderr
@@ -167,10 +170,8 @@ def test_the_page_has_the_findings_of_the_json(check, tmp_path):
 
 
 def test_a_line_is_not_quoted_from_a_file_that_changed_after_the_start(check):
-    (unchanged,) = json.loads(check("jobs:leak", "--json").stdout)["findings"]
     (changed,) = json.loads(check("jobs:leak_and_change_this_file", "--json").stdout)["findings"]
-    assert (unchanged["source_text"], changed["source_text"]) == ("kept.append(bytes(SIZE))", None)
-    assert changed["source"] == unchanged["source"]
+    assert (changed["source"].endswith("jobs.py:9"), changed["source_text"]) == (True, None)
 
 
 def test_growth_within_its_budget_passes(check):
@@ -178,8 +179,9 @@ def test_growth_within_its_budget_passes(check):
     assert (done.returncode, "WITHIN BUDGET  +2.0 kB per run" in done.stdout) == (0, True)
 
 
-def test_a_known_leak_fails_once_it_is_past_the_tolerance(check):
-    assert check("jobs:leak", "--update-baseline", "--baseline", "known.json").returncode == 0
+def test_a_known_leak_fails_once_it_is_past_the_tolerance(check, tmp_path):
+    known = KnownLeak("retained", "jobs.kept", {"jobs:leak": 2041})
+    Baseline({fingerprint_of(known.kind, known.holder): known}).save(tmp_path / "known.json")
     done = check("jobs:leak", "--baseline", "known.json", SIZE="3000")
     assert (done.returncode, "GROWN LEAK  +3.0 kB" in done.stdout, "2.0 kB per run" in done.stdout) == (1, True, True)
 
@@ -190,7 +192,7 @@ def test_a_known_leak_fails_once_it_is_past_the_tolerance(check):
         ("abandon_a_task", "retained", "jobs.waiting"),
         ("leave_a_task_asleep", "retained", "the event loop._scheduled"),
         ("add_to_a_large_buffer", "retained", "jobs.journal"),
-        ("lose_a_block", "native", "lost"),
+        ("lose_a_block", "native", "memory lost by jobs.lose_a_block"),
         ("leave_a_file_open", "retained", "jobs.kept"),
     ],
 )

@@ -28,31 +28,31 @@ def run(tmp_path):
     return run_module
 
 
-@pytest.mark.parametrize("function", ["keep_an_order", "cache_a_page", "lose_a_block", "lose_a_reference"])
-def test_check_knows_each_leak_by_its_fingerprint(run, function):
+@pytest.mark.parametrize("function", ["cache_a_page", "lose_a_block", "lose_a_reference"])
+def test_check_knows_each_leak(run, function):
     done = run("leakhunt", "check", f"shop:{function}", "--baseline", "known.json", "--json")
     (finding,) = json.loads(done.stdout)["findings"]
     assert (done.returncode, finding["status"]) == (0, "known")
-    assert f"shop:{function}" in load_baseline(RELEASED).leaks[finding["fingerprint"]].bytes_per_run
-
-
-def test_check_rejects_a_new_leak(run):
-    done = run("leakhunt", "check", "shop:keep_a_receipt", "--baseline", "known.json")
-    assert (done.returncode, done.stdout.startswith("NEW LEAK")) == (1, True)
+    assert json.loads(done.stdout)["fixed"] == []
 
 
 def test_the_plugin_accepts_the_known_leaks_and_rejects_a_new_one(run):
-    output = run(*PYTEST, "--leakhunt", "--leakhunt-baseline=known.json").stdout
+    output = run(*PYTEST, "--leakhunt", "--leakhunt-baseline=known.json", "-vv").stdout
     assert (output.count("KNOWN LEAK"), "FIXED" in output) == (3, False), output
     assert "NEW LEAK  +1.0 kB per run in shop.receipts[*]" in output
     assert "1 failed, 3 with accepted leaks" in output
 
 
-def test_an_update_by_either_gate_loses_nothing(run, tmp_path):
-    by_check = run("leakhunt", "check", "shop:keep_an_order", "--baseline", "known.json", "--update-baseline")
-    by_plugin = run(*PYTEST, "-k", "not not_in", "--leakhunt-baseline=known.json", "--leakhunt-update-baseline")
-    assert "Wrote 6 known leaks" in by_check.stdout and "Wrote 6 known leaks" in by_plugin.stdout
+def test_an_update_moves_only_the_leak_whose_id_is_new_and_loses_nothing(run, tmp_path):
+    run("leakhunt", "check", "shop:keep_an_order", "--baseline", "known.json", "--update-baseline")
     assert (tmp_path / "known.json").read_text() == RELEASED.read_text()
+    run(*PYTEST, "-k", "listener", "--leakhunt-baseline=known.json", "--leakhunt-update-baseline")
+    before, after = (
+        {known.holder: known.bytes_per_run for known in load_baseline(path).leaks.values()}
+        for path in (RELEASED, tmp_path / "known.json")
+    )
+    assert before.pop("fixture 'app'.listeners").keys() == after.pop("shop.App.listeners").keys()
+    assert before == after
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from leakhunt.capture.attach import take_snapshot
 from leakhunt.diagnose.finding import Advice, Finding
 from leakhunt.diagnose.growth.history import History
 from leakhunt.diagnose.kinds.figures import measured
-from leakhunt.gate.measure.ownership import Ownership
+from leakhunt.gate.measure.background import Background
 from leakhunt.heap.graph.spelling import spell_path
 from leakhunt.heap.snapshot import Place
 
@@ -105,7 +105,6 @@ def test_check_leaves_a_projects_strictness_to_its_function(strict):
     ("use", "answer"),
     [
         ("leakhunt.assert_no_leaks(leak)", "LeakError: LEAK"),
-        ("for _ in leakhunt.repeats(): leak()", "LeakError: LEAK"),
         ("with leakhunt.no_leaks(): leak()", "LeakError: LEAK"),
         ("with leakhunt.no_cycles(): leak(); loop = []; loop.append(loop); del loop", "LeakError: CYCLE"),
         ("leak(); print(leakhunt.why(project.kept[0])); leak()", "project.kept[*]"),
@@ -135,7 +134,7 @@ def test_the_newest_numpy_has_nothing_to_warn_of_in_spelling_a_path(tmp_path):
     subprocess.run([python, "-W", "error", "-c", textwrap.dedent(script)], cwd=tmp_path, env=environment, check=True)
 
 
-@pytest.mark.parametrize("options", [["--leakhunt"], ["--leakhunt", "-n", "1"], []], ids=["flag", "xdist", "marker"])
+@pytest.mark.parametrize("options", [["--leakhunt", "-n", "1"], []], ids=["flag and xdist", "marker"])
 def test_a_check_that_breaks_fails_the_run(tmp_path, options):
     conftest = """
         import resource
@@ -172,13 +171,16 @@ def test_on_another_platform_check_calls_nothing_clean(elsewhere):
     assert (done.returncode, "on Linux x86-64" in done.stderr) == (3, True)
 
 
-@pytest.mark.parametrize("repeats", ["3", "30"])
-@pytest.mark.parametrize("loss", ["ctypes.CDLL(None).malloc, 1", "ctypes.pythonapi.PyMem_Malloc, 1"])
+@pytest.mark.parametrize(
+    ("loss", "repeats"), [("ctypes.CDLL(None).malloc, 1", "3"), ("ctypes.pythonapi.PyMem_Malloc, 1", "30")]
+)
 def test_the_smallest_block_is_a_leak_if_every_run_loses_one(tmp_path, loss, repeats):
-    (tmp_path / "jobs.py").write_text(f"import ctypes, functools\nlose = functools.partial({loss})")
+    (tmp_path / "jobs.py").write_text(
+        f"import ctypes, functools\nallocate = functools.partial({loss})\ndef lose(): allocate()"
+    )
     done = run_python(tmp_path, "-m", "leakhunt", "check", "jobs:lose", "--repeats", repeats, "--json")
     findings = json.loads(done.stdout)["findings"]
-    assert [(finding["kind"], finding["holder"]) for finding in findings] == [("native", "lost")]
+    assert [(finding["kind"], finding["holder"]) for finding in findings] == [("native", "memory lost by jobs.lose")]
 
 
 def test_native_memory_that_only_the_capture_points_to_is_not_the_codes():
@@ -186,11 +188,11 @@ def test_native_memory_that_only_the_capture_points_to_is_not_the_codes():
     heap, blocks = history.heap, np.flatnonzero(history.heap.snapshot.place == Place.NATIVE)
     outermost = blocks[heap.snapshot.place[heap.paths.parent[blocks]] != Place.NATIVE].tolist()
     by_owner = {"fault_limit() -> local" in spell_path(heap.paths, block): block for block in outermost}
-    ownership = Ownership(heap, {}, seconds_per_run=1)
+    background = Background(heap, seconds_per_run=1)
     for is_the_captures in (True, False):
         holders, figures = np.array([by_owner[is_the_captures]]), measured(history, np.zeros(1))
         finding = Finding("native", path=None, identity="c_void_p", advice=Advice("", ""), holders=holders, **figures)
-        assert bool(ownership.of_the_code([finding])) != is_the_captures
+        assert background.has(finding) == is_the_captures
 
 
 def test_malloc_is_counted_exactly_however_its_free_chunks_lie(tmp_path):

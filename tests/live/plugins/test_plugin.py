@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -41,11 +42,11 @@ def test_every_verdict_of_the_suites_is_right(tmp_path):
     assert verdicts["wrong"] == [], output
     assert verdicts["right"] >= 70
     assert "LEAK  +10.0 kB per run in shop.blobs[*]" in output
-    assert "blobs.append(bytes(size))   (inferred)" in output
+    assert "blobs.append(bytes(size))   (measured, 100% of 3 additions)" in output
     assert "NOT CHECKED  suite_unrepeatable.py::test_registers_a_name: it cannot be repeated" in output
 
 
-def test_markers_choose_tests_under_xdist_and_coverage_without_the_flag(tmp_path):
+def test_markers_choose_tests_under_xdist_and_coverage_stays_whole(tmp_path):
     suite = """
         import pytest
 
@@ -66,9 +67,11 @@ def test_markers_choose_tests_under_xdist_and_coverage_without_the_flag(tmp_path
             def test_exempt(self):
                 kept.append(bytes(1000))
     """
-    done = run_pytest(tmp_path, "-n", "1", "--cov", ".", "--strict-markers", test_marked=suite)
+    done = run_pytest(tmp_path, "-n", "1", "--cov", ".", "--cov-branch", "--strict-markers", test_marked=suite)
     assert "1 clean, 1 failed, 1 exempt" in done.stdout
     assert "FAILED test_marked.py::TestMarked::test_leaks" in done.stdout
+    assert "test_marked.py:12   kept.append(bytes(1000))   (measured" in done.stdout
+    assert re.search(r"test_marked.py .* 100%", done.stdout), done.stdout
     assert "1 failed, 3 passed" in done.stdout
 
 
@@ -86,7 +89,7 @@ def test_neither_an_unused_plugin_nor_a_clean_run_loads_numpy(tmp_path):
     assert "loaded: leakhunt." in run_pytest(tmp_path, "-rP", "--leakhunt").stdout
 
 
-def test_repeats_follow_the_cost_of_a_test_unless_they_are_given(tmp_path):
+def test_repeats_end_with_the_doubt_unless_there_is_time_or_they_are_given(tmp_path):
     conftest = """
         def pytest_runtest_logreport(report):
             if report.when == "call":
@@ -99,7 +102,7 @@ def test_repeats_follow_the_cost_of_a_test_unless_they_are_given(tmp_path):
             pass
 
         def test_slow():
-            time.sleep(0.06)
+            time.sleep(0.2)
     """
 
     def runs(*options):
@@ -107,7 +110,7 @@ def test_repeats_follow_the_cost_of_a_test_unless_they_are_given(tmp_path):
         return [int(line.split()[1]) for line in lines if line.startswith("test_")]
 
     quick, slow = runs()
-    assert slow < 30 <= quick
+    assert slow <= 4 and quick >= 10
     assert runs("--leakhunt-repeats", "100", "-k", "quick")[0] >= 100
 
 
@@ -161,7 +164,7 @@ def test_a_baseline_accepts_a_leak_and_tells_when_it_is_fixed(tmp_path):
     options = ["--leakhunt", "--leakhunt-baseline", "leakhunt-baseline.json"]
     other = LEAKY.replace("kept", "fresh")
     done = run_pytest(tmp_path, *options, "--leakhunt-junit", "out/leaks.xml", test_other=other)
-    assert "KNOWN LEAK  +1.0 kB per run in test_known.kept[*]" in done.stdout
+    assert re.search(r"known +test_known.kept +test_known.py:5 +1.0 kB +1 ", done.stdout)
     assert "NEW LEAK  +1.0 kB per run in test_other.fresh[*]" in done.stdout
     assert "1 failed, 1 passed" in done.stdout
     assert ElementTree.parse(tmp_path / "out/leaks.xml").find("testsuite").get("failures") == "1"
@@ -170,33 +173,140 @@ def test_a_baseline_accepts_a_leak_and_tells_when_it_is_fixed(tmp_path):
     assert (done.returncode, "FIXED  test_known.kept" in done.stdout) == (0, True)
 
 
-def test_a_leak_that_many_tests_share_is_diagnosed_a_few_times_and_hides_no_other(tmp_path):
+COUNTING_SNAPSHOTS = """
+    def pytest_runtest_logreport(report):
+        if report.when == "call" and report.leakhunt["snapshots"]:
+            print("diagnosed")
+"""
+SHARED = """
+    import pytest
+
+    shared, own = [], []
+
+    @pytest.mark.parametrize("size", range(100, 130))
+    def test_shared(size):
+        shared.append(bytes(size))
+
+    def test_from_another_line():
+        shared.extend([bytes(100)])
+
+    def test_both():
+        shared.append(bytes(100))
+        own.append(object())
+
+    def test_neither():
+        pass
+"""
+
+
+def test_a_leak_that_many_tests_share_is_diagnosed_and_reported_once(tmp_path):
+    options = ["--leakhunt", "--leakhunt-markdown=out.md", "-rN"]
+    output = run_pytest(tmp_path, *options, test_many=SHARED, conftest=COUNTING_SNAPSHOTS).stdout
+    assert (output.count("diagnosed"), output.count("LEAK  +"), len(output.splitlines()) < 30) == (1, 1, True), output
+    *_, row, tally, last = output.splitlines()
+    assert re.fullmatch(r"leak +test_many.shared +test_many.py:8 +1\d\d B to 1\d\d B +32  \w{16}", row)
+    assert (tally, last.startswith("32 failed, 1 passed")) == ("1 clean, 32 failed", True)
+    assert (tmp_path / "out.md").read_text().count("| leak | ` test_many.shared ` | ` test_many.py:8 ` |") == 1
+
+
+def test_an_accepted_leak_is_diagnosed_once_and_hides_no_other(tmp_path):
     (tmp_path / "pyproject.toml").write_text('[tool.leakhunt]\nignore = ["test_many.shared"]')
+    output = run_pytest(tmp_path, "--leakhunt", test_many=SHARED, conftest=COUNTING_SNAPSHOTS).stdout
+    assert "1 clean, 1 failed, 31 with accepted leaks" in output
+    assert "FAILED test_many.py::test_both" in output
+    assert output.count("diagnosed") == 2
+
+
+def test_what_an_extension_loses_has_its_package_and_line_and_is_diagnosed_once(tmp_path, extension):
     suite = """
-        import pytest
+        import ctypes, leaky, pytest
 
-        shared, own = [], []
+        libc = ctypes.CDLL(None)
 
-        @pytest.mark.parametrize("number", range(6))
-        def test_shared(number):
-            shared.append(bytes(100))
+        @pytest.mark.parametrize("size", [100, 3000, 5000])
+        def test_block(size):
+            buffer = bytes(20_000)
+            leaky.checksum(size, False)
 
-        def test_both():
-            shared.append(bytes(100))
-            own.append(object())
+        class Text(str):
+            pass
 
-        def test_neither():
+        def test_reference():
+            text = Text("order")
+            leaky.measure(text, False)
+
+        def test_ctypes():
+            libc.malloc(100)
+    """
+    variables = {"PYTHONPATH": extension(sys.executable)["PYTHONPATH"]}
+    output = run_pytest(tmp_path, "--leakhunt", variables=variables, test_c=suite, conftest=COUNTING_SNAPSHOTS).stdout
+    rows = [re.split(" {2,}", line) for line in output.splitlines() if line.startswith("leak ")]
+    assert [(*row[1:3], row[-2]) for row in rows] == [
+        ("memory lost by leaky", "test_c.py:9", "3"),
+        ("memory lost by test_c.test_ctypes", "test_c.py:19", "1"),
+        ("test_c.Text lost by leaky", "test_c.py:16", "1"),
+    ], output
+    assert (rows[0][3], rows[2][3], output.count("diagnosed")) == ("leaky", "leaky", 3)
+
+
+def test_bounded_caches_and_what_plugins_hold_take_no_snapshots(tmp_path):
+    conftest = """
+        class Recorder:
+            def __init__(self):
+                self.calls = []
+
+            def pytest_runtest_call(self, item):
+                self.calls.append(bytes(200))
+
+        def pytest_configure(config):
+            config.pluginmanager.register(Recorder())
+    """
+    plugin = """
+        names = {}
+
+        def pytest_runtest_setup(item):
+            names[f"run {len(names)}"] = item.name
+    """
+    suite = """
+        import functools, itertools, sqlite3, pytest
+
+        database, serial = sqlite3.connect(":memory:"), itertools.count(1000)
+        price = functools.lru_cache(maxsize=5000)(bytes)
+
+        @pytest.mark.parametrize("number", range(20))
+        def test_healthy(number):
+            database.cursor().execute("select 1")
+            price(next(serial))
+    """
+    conftest = textwrap.dedent(conftest) + textwrap.dedent(COUNTING_SNAPSHOTS)
+    output = run_pytest(tmp_path, "--leakhunt", "-p", "naming", conftest=conftest, naming=plugin, test_db=suite).stdout
+    assert ("20 clean\n" in output, "diagnosed" in output) == (True, False), output
+
+
+def test_strictness_fails_what_was_not_checked_and_a_time_budget_lists_it(tmp_path):
+    suite = """
+        import itertools, time, pytest
+
+        serial = itertools.count()
+
+        def test_once():
+            assert next(serial) == 0
+
+        def test_slow():
+            time.sleep(0.3)
+
+        @pytest.mark.leaks_ok(reason="a registry")
+        def test_exempt():
+            pass
+
+        def test_late():
             pass
     """
-    conftest = """
-        def pytest_runtest_logreport(report):
-            if report.when == "call" and report.leakhunt["snapshots"]:
-                print("diagnosed")
-    """
-    output = run_pytest(tmp_path, "--leakhunt", test_many=suite, conftest=conftest).stdout
-    assert "1 clean, 1 failed, 6 with accepted leaks" in output
-    assert "FAILED test_many.py::test_both" in output
-    assert output.count("diagnosed") <= 4
+    done = run_pytest(tmp_path, "--leakhunt", "--leakhunt-time-budget=0.2s", "-k", "not once", test_left=suite)
+    assert "NOT CHECKED  test_left.py::test_late: the time budget of 0.2 s is used up" in done.stdout
+    assert done.returncode == 0
+    done = run_pytest(tmp_path, "--leakhunt", "--leakhunt-strict", "-k", "not slow")
+    assert "FAILED test_left.py::test_once - NOT CHECKED" in done.stdout and "1 failed, 2 passed" in done.stdout
 
 
 def test_a_gate_that_would_check_nothing_does_not_pass(tmp_path):
@@ -252,6 +362,7 @@ def test_the_fixture_is_the_api(tmp_path):
     ("option", "message"),
     [
         ("--leakhunt-repeats=0", "--leakhunt-repeats: '0' is not a whole number"),
+        ("--leakhunt-time-budget=5", "--leakhunt-time-budget: '5' is not a duration"),
         ("--leakhunt-baseline=missing.json", "--leakhunt-update-baseline"),
     ],
 )

@@ -10,13 +10,13 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from leakhunt.diagnose.finding import Advice, Finding, Source
+from leakhunt.diagnose.finding import Advice, Finding, Package, Source, fingerprint_of
 from leakhunt.errors import LeakhuntError
-from leakhunt.gate import output
-from leakhunt.gate.policy.baseline import Baseline, load_baseline
+from leakhunt.gate import output, summary
+from leakhunt.gate.policy.baseline import Baseline, KnownLeak, load_baseline
 from leakhunt.gate.policy.decision import Policy
 from leakhunt.gate.policy.settings import IgnoreRule, Settings, load_settings
-from leakhunt.gate.policy.sizes import Tolerance, parse_size
+from leakhunt.gate.policy.sizes import Tolerance, parse_duration, parse_size
 from leakhunt.gate.results import Leak, Result
 
 # As release 0.1.0 writes it. Every later release must read this.
@@ -85,6 +85,17 @@ def test_sizes_as_people_type_them(text, size):
 def test_what_is_no_size_or_is_ambiguous_is_refused(text):
     with pytest.raises(ValueError, match="is not a size"):
         parse_size(text)
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("90s", 90), (" 10 Min", 600), ("1h30m", 5400), ("1.5 hours", 5400)])
+def test_durations_as_people_type_them(text, seconds):
+    assert parse_duration(text) == seconds
+
+
+@pytest.mark.parametrize("text", ["", 10, "0s", "-1m", "5ms", "1,5m", "m", "30s1m"])
+def test_what_is_no_duration_or_has_no_unit_is_refused(text):
+    with pytest.raises(ValueError, match="is not a duration"):
+        parse_duration(text)
 
 
 def test_settings_come_from_the_nearest_file_and_options_override_them(tmp_path):
@@ -177,7 +188,7 @@ def test_an_update_changes_only_what_was_checked_and_has_moved(baseline):
         ('"version": 1', '"version": 2', "later leakhunt"),
         ("leakhunt baseline", "other", "not a leakhunt baseline"),
         ('"test_b"', '"test_a"', "'test_a' twice"),
-        ("1000", '"much"', "'much' is not a size"),
+        ("1000", '"much"', r"id of shop.cache \(shop.cache\), for test_a, 'much' is not a size"),
         ('"kind"', '<<<<<<< HEAD\n"kind"', "line 6.*merge conflict"),
     ],
 )
@@ -191,8 +202,8 @@ def test_names_stay_text_in_every_format():
     name = "a.`|\\|<b>[x](y)\n::error::100%\x1b\x00\ud800"
     results = [result(name, source=Source("/project/a,b.py", 3), **{name: 100})]
     assert "<b>[x](y)" in ElementTree.fromstring(output.junit(results).encode()).find("*/*/failure").text
-    html = MarkdownIt("commonmark").enable("table").render(output.markdown(results))
-    assert (html.count("<td>"), "<b>" in html, "<a" in html) == (6, False, False)
+    html = MarkdownIt("commonmark").enable("table").render(output.markdown(results, Path("/project")))
+    assert (html.count("<td>"), "<b>" in html, "<a" in html) == (9, False, False)
     (annotation,) = output.annotations(results, Path("/project"))
     assert annotation.isprintable()
     assert ",file=a%2Cb.py,line=3::" in annotation
@@ -213,3 +224,58 @@ def test_a_baseline_that_has_the_parts_of_a_leak_knows_their_sum(size, status):
     leak.finding.former_fingerprints.append("id of shop.index")
     baseline.compare(whole, leak, tolerance)
     assert (leak.status, baseline.fixed_in(whole)) == (status, [])
+
+
+def lost_by(culprit, subject):
+    checked = result(subject, cache=100)
+    (leak,) = checked.leaks
+    formers = [fingerprint_of("native", "lost")]
+    finding = replace(leak.finding, kind="native", path=None, identity=f"memory lost by {culprit}")
+    checked.leaks = [Leak(replace(finding, former_fingerprints=formers), 100, culprit=culprit, former_holder="lost")]
+    return checked
+
+
+def status_in(baseline, checked):
+    baseline.compare(checked, checked.leaks[0], Settings().tolerance)
+    return checked.leaks[0].status
+
+
+def test_accepting_what_one_package_loses_accepts_nothing_of_anothers():
+    baseline = Baseline()
+    baseline.update([lost_by("multidict", "test_a")], Settings().tolerance)
+    assert status_in(baseline, lost_by("multidict", "test_new")) == "known"
+    assert status_in(baseline, lost_by("ujson", "test_a")) == "new"
+
+
+def test_a_released_entry_for_lost_blocks_accepts_them_only_in_the_tests_that_it_lists():
+    baseline = Baseline({fingerprint_of("native", "lost"): KnownLeak("native", "lost", {"test_a": 100})})
+    assert [status_in(baseline, lost_by("ujson", subject)) for subject in ("test_a", "test_b")] == ["known", "new"]
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [IgnoreRule(path="lost"), IgnoreRule(path="lost, with no owner"), IgnoreRule(fingerprint="894a4ddeafab0555")],
+)
+def test_an_ignore_rule_matches_a_leak_as_an_earlier_release_named_it(rule):
+    assert rule.matches("test_a", lost_by("ujson", "test_a").leaks[0])
+
+
+def test_a_half_updated_baseline_does_not_allow_a_leak_twice():
+    checked = result("test_new", cache=1900)
+    checked.leaks[0].finding.former_fingerprints.append("old")
+    entries = {"old": {"test_a": 1000}, "id of shop.cache": {"test_b": 1000}}
+    baseline = Baseline({key: KnownLeak("retained", "shop.cache", sizes) for key, sizes in entries.items()})
+    assert status_in(baseline, checked) == "grown"
+
+
+def test_a_leak_has_one_row_however_many_tests_have_it():
+    results = [result(f"test_{size}", source=Source("/project/shop.py", 3), cache=size) for size in range(100, 400)]
+    results.append(result("test_b", source=Source("/env/site-packages/web/pool.py", 7), **{"web.pool": 5}))
+    results[-1].leaks[0].finding.packages.append(Package("web", "2.1"))
+    assert summary.table(results, Path("/project")) == [
+        "STATUS  HOLDER      LINE           PACKAGE         PER RUN  TESTS  ID",
+        "leak    shop.cache  shop.py:3               100 B to 399 B    300  id of shop.cache",
+        "leak    web.pool    web/pool.py:7  web 2.1             5 B      1  id of web.pool",
+    ]
+    markdown = output.markdown(results, Path("/project"))
+    assert (markdown.count("\n| leak |"), "/project" in markdown, "` shop.py:3 `" in markdown) == (2, False, True)

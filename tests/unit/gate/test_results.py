@@ -3,10 +3,11 @@
 import execnet
 import numpy as np
 
-from leakhunt.diagnose.finding import Advice, CrossCheck, Evidence, Figures, Finding, Source
+from leakhunt.diagnose.finding import Advice, CrossCheck, Evidence, Figures, Finding, Source, Stack
 from leakhunt.gate import output
 from leakhunt.gate.results import Budget, Leak, Result
 from leakhunt.heap.graph.holders import TypeTotal
+from leakhunt.heap.stacks import Act, Frame
 
 
 def test_a_result_crosses_xdist_whole():
@@ -23,6 +24,7 @@ def test_a_result_crosses_xdist_whole():
         advice=Advice("They are added.", "Remove them."),
         source=Source("shop.py", np.int32(3)),
         evidence=[Evidence("measured", "also in", "shop.log[*]")],
+        stacks=[Stack(Act.ADDED, 1.0, 3, Source("shop.py", 3), (Frame("shop.py", 3, "order"),), (), "add()")],
         members=np.arange(10),
         cross_check=CrossCheck(Figures(10, 1330, 0), None, None),
     )
