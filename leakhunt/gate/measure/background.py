@@ -28,8 +28,19 @@ class Background:
     seconds_per_run: float
 
     def has(self, finding: Finding) -> bool:
-        tests = (self.is_the_platforms, self._is_the_capture, self._is_under_a_stale_pointer, self._is_on_the_stacks)
-        return any(test(finding) for test in tests)
+        return self.is_the_platforms(finding) or self.is_an_artefact(finding) or self._is_on_the_stacks(finding)
+
+    def is_an_artefact(self, finding: Finding) -> bool:
+        """Whether it comes of taking snapshots, so that the counters have none of it."""
+        is_numpys = finding.kind == "native" and finding.identity.endswith(NUMPY_CACHES)
+        return is_numpys or self._is_the_capture(finding) or self._is_under_a_stale_pointer(finding)
+
+    def has_no_python_owner(self, finding: Finding) -> bool:
+        """Whether C code alone has it, or nothing. Stale pointers blur the line between those two."""
+        holder, is_object = first_holder(finding), self.heap.snapshot.is_object
+        if finding.kind == "native":
+            return not (finding.path and is_object[self.heap.paths.ancestry(holder)].any())
+        return finding.kind == "refcount" and finding.identity != roots.INTERNED_STRINGS
 
     def is_the_platforms(self, finding: Finding) -> bool:
         if finding.kind not in ("native", "refcount"):
@@ -37,8 +48,6 @@ class Background:
         owners, size = (finding.identity, self._origin(finding)), self._bytes_per_run(finding)
         if roots.INTERNED_STRINGS in owners:
             return size < INTERNED_BACKGROUND
-        if any(owner.endswith(NUMPY_CACHES) for owner in owners):
-            return size < LIBC_BACKGROUND
         # A C variable's name starts with its library's file, which ends in a version.
         return size < LIBC_BACKGROUND and any(owner.startswith(LIBC) for owner in owners)
 

@@ -42,7 +42,7 @@ class Check:
 
     subject: str
     repeats: int | None = None
-    runner: Callable[[], Runner] = Runner  # it is asked only if snapshots are taken
+    runner: Callable[[], Runner] = Runner  # it is asked only if there is doubt
     experience: Experience = field(default_factory=Experience)
     # For one test of many: its share of the suite's spare time. Such a check ends as soon as there is no doubt.
     share_seconds: float | None = None
@@ -57,7 +57,11 @@ class Check:
     def run(self, function: Callable[[], object]) -> Result:
         with closing(self.steps()) as steps:
             for _ in steps:
-                function()
+                try:
+                    function()
+                except Exception:
+                    if not self._runs.may_fail:
+                        raise
         return self.result
 
     def steps(self) -> Steps:
@@ -65,17 +69,8 @@ class Check:
             raise LeakhuntError(f"repeats is {self.repeats}.", "Make it 1 or more.")
         self.experience.growers.forget_dropped()
         with only_new_objects_collected(), bytes_counted():
-            files, losses = open_files(), None
-            doubt = yield from self._doubt(files)
-            if doubt and (yield from doubt.outlasts(0)):
-                losses = yield from self._known_losses(doubt)
-                if losses is None and (yield from self._finds_harmless_growers()):
-                    doubt = yield from self._doubt(files)
-                if losses is None and doubt and not (yield from doubt.outlasts_a_thaw()):
-                    doubt = None
-            if doubt and (losses is not None or not (yield from self._goes_on(doubt))):
-                doubt = None
-            leaks = [] if doubt else (yield from self._known_leaks()) + (losses or [])
+            doubt, losses = yield from self._look()
+            leaks = (yield from self._known_leaks()) + losses
         self.result = Result(self.subject, "leak" if leaks else "clean", leaks=leaks)
         self.allocated = self._runs.allocated
         if doubt:
@@ -86,11 +81,25 @@ class Check:
             examination.write_page(self.html, self.result)
         self.result.runs = self._runs.count
 
+    def _look(self) -> Generator[None, None, tuple[Doubt | None, list[Leak]]]:
+        """Tries each way to do without snapshots, cheapest first. Returns what doubt is left, and any known losses."""
+        files = open_files()
+        doubt = yield from self._doubt(files)
+        if not (doubt and (yield from doubt.outlasts(0))):
+            return None, []
+        size = doubt.latest.kept_by_every_run
+        if size and (losses := (yield from self.experience.recall_losses(self.subject, self._runs, size))) is not None:
+            return None, losses
+        if (yield from self._finds_harmless_growers()):
+            doubt = yield from self._doubt(files)
+        is_left = doubt and (yield from doubt.outlasts_a_thaw()) and (yield from self._goes_on(doubt))
+        return doubt if is_left else None, []
+
     def _doubt(self, files: int) -> Generator[None, None, Doubt | None]:
         first = yield from self._first_readings()
-        return (
-            Doubt(self._runs, first, files) if first and first.is_suspect and not self._has_a_failing_leak() else None
-        )
+        if first and first.is_suspect and not self._has_a_failing_leak():
+            return Doubt(self._runs, first, files)
+        return None
 
     def _first_readings(self) -> Generator[None, None, Readings | None]:
         """None where single runs have left no doubt, and there is no time to look for a rarer leak."""
@@ -126,7 +135,8 @@ class Check:
     def _known_leaks(self) -> Generator[None, None, list[Leak]]:
         leaks = []
         for grower in list(self._runs.leaking):
-            leaks.append((yield from self.experience.recall(grower, self._runs)))
+            with self._runs.forgiving():
+                leaks.append((yield from self.experience.recall(grower, self._runs)))
         return each_once(leaks)
 
     def _finds_harmless_growers(self) -> Generator[None, None, bool]:
@@ -140,10 +150,6 @@ class Check:
         for grower in found:
             self.experience.growers.add(grower)
         return bool(found)
-
-    def _known_losses(self, doubt: Doubt) -> Generator[None, None, list[Leak] | None]:
-        size = doubt.latest.kept_by_every_run
-        return (yield from self.experience.recall_losses(self.subject, self._runs, size)) if size else None
 
     def _goes_on(self, doubt: Doubt) -> Generator[None, None, bool]:
         """Whether the growth outlasts the patience that is left before snapshots."""
@@ -173,6 +179,5 @@ class Check:
         with isolated():
             from leakhunt.gate.measure.examination import Case, Examination
 
-        return Examination(
-            Case(self.subject, self.runner(), interval, unexplained, self._suspects), self._runs, self.experience
-        )
+        case = Case(self.subject, self.runner(), interval, unexplained, self._suspects)
+        return Examination(case, self._runs, self.experience)

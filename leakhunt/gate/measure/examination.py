@@ -22,7 +22,6 @@ from leakhunt.gate.measure.series import Judgement, Series, recorded_series, wit
 from leakhunt.gate.measure.tools import Runner
 from leakhunt.gate.measure.tracing import Steps
 from leakhunt.gate.results import Leak, Result, each_once
-from leakhunt.heap import roots
 from leakhunt.heap.graph.spelling import short_name
 from leakhunt.report.findings import snapshots_document
 
@@ -86,7 +85,7 @@ class Examination:
                 experience.losses[signatures[leak.culprit]] = KnownLoss(leak.without_heap(), self._case.subject)
         if not experience.growers.all:
             return
-        with only_new_objects_collected():
+        with only_new_objects_collected(), self._runs.forgiving():
             yield from self._runs.window(1)
             windows = [(yield from self._runs.window(1)), (yield from self._runs.window(1))]
         for grower in self._growers:
@@ -142,7 +141,7 @@ class Examination:
             return
         size = sum(each.bytes_per_second for each in unheld + judgement.of_the_platform) * judgement.seconds_per_run
         lost_types = {each.identity for each in unheld if each.kind == "refcount"}
-        with only_new_objects_collected():
+        with only_new_objects_collected(), self._runs.forgiving():
             self._losses = yield from lines.losses(self._runs.repeat, self._traced_runs, max(size, 1), lost_types)
         # The scan does not always trace what setenv() keeps to glibc.
         in_setenv = sum(each.bytes_per_run for each in self._losses if each.is_setenv)
@@ -150,17 +149,14 @@ class Examination:
             judgement.findings[:] = [each for each in judgement.findings if each.kind != "native"]
         if len(lines.by_culprit(self._losses)) == 1:
             judgement.findings[:] = _with_one_native_leak(judgement.findings)
-        if not judgement.findings:
+        if not (judgement.findings or find_filling(judgement.history)):
             self._experience.harmless_lines.update(each.line for each in self._losses)
 
     def _is_in_doubt(self, finding: Finding) -> bool:
         """A loss is sure if a line has it, and the snapshots show nothing else that the line may be filling."""
-        is_sure = (
-            not finding.path
-            and any(each.calls_c for each in self._losses)
-            and not find_filling(self._judgement.history)
-        )
-        return self._judgement.background.may_be_noise(finding) and not is_sure
+        background, is_traced = self._judgement.background, any(each.calls_c for each in self._losses)
+        is_sure = background.has_no_python_owner(finding) and is_traced and not find_filling(self._judgement.history)
+        return background.may_be_noise(finding) and not is_sure
 
     def _fails_without(self, doubted: set[str]) -> bool:
         """If so, it drops them. They are not worth more snapshots, and show again once the sure leak is fixed."""
@@ -176,7 +172,7 @@ class Examination:
         judgement = self._judgement
         if finding.kind in ("native", "refcount"):
             shares = lines.by_culprit(self._losses)
-            if finding.path or finding.identity == roots.INTERNED_STRINGS:
+            if not judgement.background.has_no_python_owner(finding) or (finding.path and not shares):
                 return [judgement.leak(finding, shares[0][0].hits(self._traced_runs) if shares else [])]
             if not shares:
                 return [_lost_by(self._case.subject, judgement.leak(finding, hits=[]))]
@@ -187,7 +183,8 @@ class Examination:
         with isolated():
             grower = live.grower(finding)
             gauge = grower.gauge if grower else live.variable_gauge(finding)
-        hits = (yield from lines.additions(gauge, self._runs.repeat(self._traced_runs))) if gauge else []
+        with self._runs.forgiving():
+            hits = (yield from lines.additions(gauge, self._runs.repeat(self._traced_runs))) if gauge else []
         leak = judgement.leak(finding, hits)
         if grower:
             grower.leak, grower.subject = leak.without_heap(), self._case.subject
@@ -209,5 +206,5 @@ def _lost_by(culprit: str, leak: Leak, share: float = 1, piling_up: Collection[s
     The name has only what a later check can tell without snapshots. To that, a lost string is like a lost block.
     """
     what = leak.holder if leak.kind == "refcount" and short_name(leak.holder) in piling_up else "memory"
-    finding = replace(leak.finding, identity=f"{what} lost by {culprit}")
+    finding = replace(leak.finding, identity=f"{what} leaked by {culprit}")
     return replace(leak, finding=finding, culprit=culprit, bytes_per_run=round(share * leak.bytes_per_run))

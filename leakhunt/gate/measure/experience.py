@@ -55,13 +55,15 @@ class Experience:
         """For steady growth that no known holder has. None if that takes snapshots, and no leak if it is harmless."""
         if not (self.losses or self.harmless_lines):
             return None
-        found = yield from lines.losses(runs.repeat, 1, bytes_per_run, lost_types=())
+        with runs.forgiving():
+            found = yield from lines.losses(runs.repeat, 1, bytes_per_run, lost_types=())
         if sum(each.bytes_per_run for each in found if each.line in self.harmless_lines) >= MOST * bytes_per_run:
-            return []
+            return None if (yield from self._any_holder_grows(runs)) else []
         lost_types = {each.leak.former_holder for each in self.losses.values() if each.leak.kind == "refcount"}
         # Following references is slow, and needed only where the line that makes an object is not the one to lose it.
         if lost_types and not self._are_known(found):
-            found = yield from lines.losses(runs.repeat, 1, bytes_per_run, lost_types)
+            with runs.forgiving():
+                found = yield from lines.losses(runs.repeat, 1, bytes_per_run, lost_types)
         if not self._are_known(found):
             return None
         leaks = [self._lost_again(loss, round(share * bytes_per_run)) for loss, share in lines.by_culprit(found)]
@@ -76,7 +78,7 @@ class Experience:
         return self._at(_borrowed(known.leak, known.subject, size), loss.hits(1))
 
     def _any_holder_grows(self, runs: Runs) -> Generator[None, None, bool]:
-        """If one does, it may be keeping what the known culprit makes, and an accepted leak would hide that."""
+        """If one does, it may be keeping what the known line makes, and that would be a leak of its own."""
         known = {id(each.obj) for grower in self.growers.all for each in grower.containers}
         with thawed():
             everything = [obj for obj in gc.get_objects() if id(obj) not in known] if known else gc.get_objects()

@@ -214,9 +214,15 @@ class Tally:
         return [entry for each in containers for entry in each.entries_since(self._marks[each][0], gains[each])]
 
 
+class _TableOfLinks(Container):
+    """An lru_cache has its keys in a dict too. Each value is a link, which its list of links also refers to."""
+
+    def entries_since(self, mark: set[int], gained: int) -> Iterable[object]:
+        return chain(super().entries_since(mark, gained), islice(reversed(self.obj.values()), gained))
+
+
 def with_its_table(obj: object) -> list[Container]:
-    """An lru_cache has its keys in a dict too."""
     if type(obj) is not LruCache:
         return [Container(obj)]
     *_, table = (each for each in gc.get_referents(obj) if type(each) is dict and each is not vars(obj))
-    return [Container(obj), Container(table)]
+    return [Container(obj), _TableOfLinks(table)]

@@ -1,6 +1,7 @@
 """Has the code run, and reads the counters around it."""
 
 from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 from math import inf
 from time import sleep
@@ -21,9 +22,19 @@ class Runs:
     def __init__(self, growers: Growers) -> None:
         self.growers = growers
         self.count = 0
+        self.may_fail = False
         self.cost = inf  # the seconds of a run in the quickest window
         self.allocated = 0  # bytes in use at the last reading
         self.leaking: dict[Grower, Gain] = {}  # the known leaks that these runs have too
+
+    @contextmanager
+    def forgiving(self) -> Iterator[None]:
+        """For runs that only add to a report. Code may fail under a tracer, and that must not cost it its verdict."""
+        self.may_fail = True
+        try:
+            yield
+        finally:
+            self.may_fail = False
 
     def repeat(self, count: int) -> Iterator[None]:
         for _ in range(count):

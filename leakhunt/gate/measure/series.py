@@ -150,7 +150,11 @@ class Series:
         """
         counted = counted_per_run / seconds_per_run
         investigation, history = self.investigate(interval * seconds_per_run, self._smallest_leak(interval))
-        diagnosis = investigation.conclude()
+        diagnosis, background = investigation.conclude(), Background(history.heap, seconds_per_run)
+        real = [each for each in diagnosis.findings if not background.is_an_artefact(each)]
+        # A doubt about an artefact is none about the code.
+        is_cleared = diagnosis.findings and not real
+        diagnosis = replace(diagnosis, verdict="clean" if is_cleared else diagnosis.verdict, findings=real)
         if counted and unexplained and not _shows_growth(diagnosis, history, interval):
             diagnosis = replace(diagnosis, verdict="leak", findings=[native.counted(history, counted)])
         filling = sum(growth.rate for growth in find_filling(history))

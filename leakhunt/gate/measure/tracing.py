@@ -3,6 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
 from itertools import takewhile
 from types import FrameType
 from typing import Any
@@ -34,7 +35,9 @@ def traced(runs: Iterator[None], observe: Observer, most_lines: int) -> Generato
             # A thread that the code has started may outlive these runs.
             sys.settrace(None)
             return None
-        observe(frame.f_back if event == "return" else frame)
+        # An error here would be raised in the code, which may be recursing as deep as it can on purpose.
+        with suppress(Exception):
+            observe(frame.f_back if event == "return" else frame)
         return trace
 
     # The body of a loop over `leakhunt.repeats()` is in a frame that is running already.

@@ -192,7 +192,7 @@ def test_a_known_leak_fails_once_it_is_past_the_tolerance(check, tmp_path):
         ("abandon_a_task", "retained", "jobs.waiting"),
         ("leave_a_task_asleep", "retained", "the event loop._scheduled"),
         ("add_to_a_large_buffer", "retained", "jobs.journal"),
-        ("lose_a_block", "native", "memory lost by jobs.lose_a_block"),
+        ("lose_a_block", "native", "memory leaked by jobs.lose_a_block"),
         ("leave_a_file_open", "retained", "jobs.kept"),
     ],
 )

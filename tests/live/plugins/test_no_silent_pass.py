@@ -180,7 +180,7 @@ def test_the_smallest_block_is_a_leak_if_every_run_loses_one(tmp_path, loss, rep
     )
     done = run_python(tmp_path, "-m", "leakhunt", "check", "jobs:lose", "--repeats", repeats, "--json")
     findings = json.loads(done.stdout)["findings"]
-    assert [(finding["kind"], finding["holder"]) for finding in findings] == [("native", "memory lost by jobs.lose")]
+    assert [(finding["kind"], finding["holder"]) for finding in findings] == [("native", "memory leaked by jobs.lose")]
 
 
 def test_native_memory_that_only_the_capture_points_to_is_not_the_codes():

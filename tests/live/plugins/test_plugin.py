@@ -242,11 +242,25 @@ def test_what_an_extension_loses_has_its_package_and_line_and_is_diagnosed_once(
     output = run_pytest(tmp_path, "--leakhunt", variables=variables, test_c=suite, conftest=COUNTING_SNAPSHOTS).stdout
     rows = [re.split(" {2,}", line) for line in output.splitlines() if line.startswith("leak ")]
     assert [(*row[1:3], row[-2]) for row in rows] == [
-        ("memory lost by leaky", "test_c.py:9", "3"),
-        ("memory lost by test_c.test_ctypes", "test_c.py:19", "1"),
-        ("test_c.Text lost by leaky", "test_c.py:16", "1"),
+        ("memory leaked by leaky", "test_c.py:9", "3"),
+        ("memory leaked by test_c.test_ctypes", "test_c.py:19", "1"),
+        ("test_c.Text leaked by leaky", "test_c.py:16", "1"),
     ], output
     assert (rows[0][3], rows[2][3], output.count("diagnosed")) == ("leaky", "leaky", 3)
+
+
+def test_a_test_that_fails_under_a_tracer_still_fails_for_its_leak(tmp_path):
+    suite = """
+        import sys
+
+        kept = []
+
+        def test_leaks():
+            assert not sys.gettrace()
+            kept.append(bytes(1000))
+    """
+    output = run_pytest(tmp_path, "--leakhunt", test_shy=suite).stdout
+    assert "test_shy.py:8   kept.append(bytes(1000))   (inferred)" in output, output
 
 
 def test_bounded_caches_and_what_plugins_hold_take_no_snapshots(tmp_path):

@@ -230,7 +230,7 @@ def lost_by(culprit, subject):
     checked = result(subject, cache=100)
     (leak,) = checked.leaks
     formers = [fingerprint_of("native", "lost")]
-    finding = replace(leak.finding, kind="native", path=None, identity=f"memory lost by {culprit}")
+    finding = replace(leak.finding, kind="native", path=None, identity=f"memory leaked by {culprit}")
     checked.leaks = [Leak(replace(finding, former_fingerprints=formers), 100, culprit=culprit, former_holder="lost")]
     return checked
 
