@@ -2,7 +2,7 @@
 
 python benchmarks/pytest_suites.py verdicts [RUNS]    tests/suites, in random order, every other run under xdist
 python benchmarks/pytest_suites.py start-up           what the unused plugin adds
-python benchmarks/pytest_suites.py projects FOLDER... unpacked sdists, installed with what their tests need
+python benchmarks/pytest_suites.py project FOLDER ... an unpacked sdist, installed with what its tests need
 """
 
 import argparse
@@ -13,7 +13,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -56,26 +55,41 @@ def start_up() -> None:
     print(f"The plugin adds {added * 1e3:.1f} ms to {statistics.median(pair[1] for pair in pairs) * 1e3:.0f} ms.")
 
 
-def project(folder: Path) -> None:
+def checked_run(folder: Path, options: list[str]) -> tuple[float, str, list[ElementTree.Element]]:
     with tempfile.TemporaryDirectory() as scratch:
         report = Path(scratch, "checks.xml")
-        before, plain = run_pytest(folder)
-        checking, output = run_pytest(folder, "--leakhunt", f"--leakhunt-junit={report}")
-        after, _ = run_pytest(folder)
-        cases = ElementTree.parse(report).findall("*/testcase")
-    checked = sum(case.find("skipped") is None for case in cases)
-    failures = (failure.attrib["message"] for case in cases for failure in case.findall("failure"))
-    holders = Counter(re.sub(".* per run in ", "", message) for message in failures)
-    cost = (before + after) / 2
-    print(f"{folder.name}\n  plain: {plain.splitlines()[-1]}\n  --leakhunt: {output.splitlines()[-1]}")
-    print(
-        f"  checked {checked} of {len(cases)}; CPU {checking:.1f} s against {cost:.1f} s, {checking / cost:.1f} times"
+        seconds, output = run_pytest(folder, *options, "--leakhunt", f"--leakhunt-junit={report}")
+        return seconds, output, ElementTree.parse(report).findall("*/testcase")
+
+
+def failures_in(cases: list[ElementTree.Element]) -> frozenset[tuple[str, ...]]:
+    """Each failing test, with the ids of its leaks."""
+    return frozenset(
+        (case.attrib["classname"], case.attrib["name"], *sorted(re.findall(r"^  id +(\w+)", each.text or "", re.M)))
+        for case in cases
+        for each in case.findall("failure")
     )
-    for line in (
-        *(f"{count} x {holder}" for holder, count in holders.most_common()),
-        *re.findall("NOT CHECKED.*", output),
-    ):
-        print(f"  {line}", flush=True)
+
+
+def project(folder: Path, options: list[str], runs: int, with_memray: bool) -> None:
+    """Plain runs come between the others, so that all have the same load beside them."""
+    plain, checking, failures = [run_pytest(folder, *options)[0]], [], set()
+    for _ in range(runs):
+        seconds, output, cases = checked_run(folder, options)
+        checking.append(seconds)
+        failures.add(failures_in(cases))
+        plain.append(run_pytest(folder, *options)[0])
+        print(f"  run: {seconds:.1f} s, plain {plain[-1]:.1f} s, {len(failures_in(cases))} failed", flush=True)
+    checked = sum(case.find("skipped") is None and case.find("error") is None for case in cases)
+    cost, spent = statistics.median(plain), statistics.median(checking)
+    print(
+        f"{folder.name}: checked {checked} of {len(cases)}; {len(failures)} set(s) of failures and ids in {runs} runs"
+    )
+    print(f"  CPU {spent:.1f} s against {cost:.1f} s: {spent / cost:.1f} times; the target is {4 * cost + 5:.1f} s")
+    if with_memray:
+        seconds, with_it = run_pytest(folder, *options, "--memray", "--hide-memray-summary")
+        print(f"  pytest-memray: {seconds:.1f} s; {with_it.splitlines()[-1]}")
+    print("".join(output.rpartition("= leakhunt =")[2].splitlines(keepends=True)[1:]), flush=True)
 
 
 def main() -> None:
@@ -85,14 +99,17 @@ def main() -> None:
     repeated.add_argument("runs", type=int, nargs="?", default=20)
     repeated.add_argument("--first-seed", type=int, default=1)
     commands.add_parser("start-up")
-    commands.add_parser("projects").add_argument("folders", type=Path, nargs="+")
+    timed = commands.add_parser("project")
+    timed.add_argument("--runs", type=int, default=3)
+    timed.add_argument("--memray", action="store_true", help="also time pytest-memray, which must be installed")
+    timed.add_argument("folder", type=Path)
+    timed.add_argument("options", nargs=argparse.REMAINDER, help="for pytest")
     arguments = parser.parse_args()
     if arguments.command == "verdicts":
         sys.exit(not verdicts(arguments.runs, arguments.first_seed))
     if arguments.command == "start-up":
         return start_up()
-    for folder in arguments.folders:
-        project(folder)
+    project(arguments.folder, arguments.options, arguments.runs, arguments.memray)
 
 
 if __name__ == "__main__":
