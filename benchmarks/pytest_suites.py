@@ -29,6 +29,8 @@ def run_pytest(folder: Path, *options: str) -> tuple[float, str]:
 
     before = used()
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *options]
+    # Merely loading it would lengthen the plain run.
+    command += [] if "--memray" in options else ["-p", "no:memray"]
     output = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace").stdout
     return used() - before, output
 

@@ -14,7 +14,6 @@ from leakhunt.gate.measure.counters import (
     bytes_counted,
     only_new_objects_collected,
     open_files,
-    undisturbed_seconds,
 )
 from leakhunt.gate.measure.doubt import MOST_RUNS_A_READING, Doubt, patience
 from leakhunt.gate.measure.experience import Experience
@@ -32,8 +31,6 @@ if TYPE_CHECKING:
 QUICK_REPEATS, MODERATE_REPEATS, SLOW_REPEATS = 30, 10, 3
 # What those repeats may take, in seconds, to look for a leak that not every run has.
 SPARE_SECONDS = 0.5
-# Once a suite has waited this long in all, snapshots are cheaper: they show the cause to every later check.
-WORTH_SNAPSHOTS_SECONDS = 1.5
 
 
 @dataclass
@@ -92,7 +89,7 @@ class Check:
             return None, losses
         if (yield from self._finds_harmless_growers()):
             doubt = yield from self._doubt(files)
-        is_left = doubt and (yield from doubt.outlasts_a_thaw()) and (yield from self._goes_on(doubt))
+        is_left = doubt and (yield from doubt.outlasts_a_thaw()) and (yield from doubt.outlasts(patience(self._runs)))
         return doubt if is_left else None, []
 
     def _doubt(self, files: int) -> Generator[None, None, Doubt | None]:
@@ -151,24 +148,9 @@ class Check:
             self.experience.growers.add(grower)
         return bool(found)
 
-    def _goes_on(self, doubt: Doubt) -> Generator[None, None, bool]:
-        """Whether the growth outlasts the patience that is left before snapshots."""
-        start, experience = undisturbed_seconds(), self.experience
-        if (yield from doubt.outlasts(1 - experience.seconds_in_doubt / WORTH_SNAPSHOTS_SECONDS)):
-            return True
-        experience.seconds_in_doubt += undisturbed_seconds() - start
-        return False
-
     def _examine(self, doubt: Doubt) -> Steps:
         examination = self._examination(doubt.interval(), doubt.latest.kept_by_every_run)
         result = yield from examination.steps()
-        self.experience.seconds_in_doubt = 0
-        if result.leaks or result.is_error:
-            # Snapshots may have come early. They must not make a leak of a cache that more patience would see fill.
-            with only_new_objects_collected(), bytes_counted():
-                is_lasting = yield from doubt.outlasts(1)
-            if not is_lasting:
-                return
         yield from examination.teach()
         self.result = result
         if self.html:

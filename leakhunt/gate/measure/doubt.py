@@ -8,6 +8,8 @@ from leakhunt.gate.measure.runs import Runs
 
 # A cache that evicts by hand looks like a leak until it is full, so code that grows gets time to level off.
 PATIENCE_RUNS, PATIENCE_SECONDS, PATIENCE_BYTES = 1000, 0.7, 64_000_000
+# Growth that has fallen to this share of its rate will likely end sooner than snapshots would, so it gets more time.
+SLOWING, MORE_PATIENCE = 0.8, 5
 # This ends the wait for code that gets slower as it leaks.
 DEADLINE_SECONDS = 5.0
 # Readings double in length up to this, so that a late plateau still has one to itself within PATIENCE_RUNS.
@@ -30,17 +32,23 @@ class Doubt:
     def is_growing(self) -> bool:
         return bool(self._growing)
 
-    def outlasts(self, share: float) -> Generator[None, None, bool]:
-        """Whether the counters still grow after this share of the patience, or it would do harm to go on."""
+    def outlasts(self, most_runs: float) -> Generator[None, None, bool]:
+        """Whether the counters still grow after so many runs in all, or when it would do harm to go on."""
         # Counted in runs, so that a busy machine is as patient as an idle one. The deadline is a last resort.
-        most_runs, deadline = share * patience(self._runs), undisturbed_seconds() + DEADLINE_SECONDS
+        deadline = undisturbed_seconds() + DEADLINE_SECONDS
+        is_slowing = False
         while self._growing and not self._is_harmful():
-            is_over = self._runs.count >= most_runs or undisturbed_seconds() > deadline
+            is_over = (
+                self._runs.count >= most_runs * (MORE_PATIENCE if is_slowing else 1) or undisturbed_seconds() > deadline
+            )
+            # The first readings alone never decide.
             if is_over and self._count > self.first.runs:
                 break
             # A list or a buffer is reallocated ever more seldom, so each reading is as long as all the runs before it.
             runs = max(min(self._runs.count, MOST_RUNS_A_READING), self.first.runs)
-            latest = self.latest = yield from self._runs.readings(runs)
+            latest = yield from self._runs.readings(runs)
+            is_slowing = latest.total.allocated / latest.runs < SLOWING * self.latest.total.allocated / self.latest.runs
+            self.latest = latest
             self._growing &= latest.growing
             self._count, self._kept = self._count + latest.runs, self._kept + latest.bytes
         return self.is_growing

@@ -34,7 +34,6 @@ class Experience:
     harmless_lines: set[Frame] = field(default_factory=set)  # the platform keeps what these make
     # This gives a finding the line of its hits, by way of the latest snapshot.
     locate: Callable[[Finding, list[Hit]], Finding] | None = None
-    seconds_in_doubt: float = 0  # since the last snapshots, spent on growth that then stopped
 
     def fails(self, subject: str, leak: Leak) -> bool:
         return bool(self.fails_at_any_size and self.fails_at_any_size(subject, leak))
