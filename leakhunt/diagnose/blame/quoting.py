@@ -116,6 +116,8 @@ def _written_names(statement: Statement, tokens: LogicalLine) -> Iterator[str]:
     expressions = [statement.target, *statement.values]
     if tokens and tokens[0].string in TAKE_VALUE_FROM_ABOVE:
         expressions = [statement.target] if statement.action == "assign" else []
+    if tokens and tokens[0].string == "assert":  # pytest compiles these to code of its own
+        expressions = []
     for expression in expressions:
         for name in (expression.name, *(hop.removeprefix(".") for hop in expression.hops)):
             if name.isidentifier() and not name.endswith("__") and name != "AssertionError":

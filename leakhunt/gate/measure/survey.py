@@ -8,7 +8,8 @@ import sys
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from functools import _lru_cache_wrapper as LruCache
-from itertools import compress
+from itertools import compress, filterfalse, repeat
+from operator import is_
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -35,6 +36,7 @@ class Survey(NamedTuple):
 def survey(runs: Runs, tools: Tools) -> Generator[None, None, Survey]:
     with thawed():
         everything = gc.get_objects()
+    everything += _untracked_dicts(everything)
     type_ids = list(map(id, map(type, everything)))
     types = list(map(type, dict(zip(type_ids, everything, strict=True)).values()))
 
@@ -68,6 +70,13 @@ def survey(runs: Runs, tools: Tools) -> Generator[None, None, Survey]:
         else:
             suspects.add(id(each.obj))
     return Survey(growers, frozenset(suspects))
+
+
+def _untracked_dicts(everything: list[Any]) -> Iterable[object]:
+    """Before 3.14 the collector does not list a dict of strings and numbers, but it lists what has that."""
+    parts = gc.get_referents(*everything)
+    found = list(filterfalse(gc.is_tracked, compress(parts, map(is_, map(type, parts), repeat(dict)))))
+    return dict(zip(map(id, found), found, strict=True)).values()
 
 
 def _has_a_plain_length(kind: type) -> bool:
