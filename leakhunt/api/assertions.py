@@ -13,6 +13,7 @@ from typing import Any
 from leakhunt import units
 from leakhunt.api.views import Holders, collector_paused, holders_of_boxed, own_heap
 from leakhunt.diagnose.blame.loaded_code import LoadedCode
+from leakhunt.diagnose.growth.history import History
 from leakhunt.diagnose.growth.search import find_growth
 from leakhunt.diagnose.kinds import cycle
 from leakhunt.errors import LeakhuntError
@@ -28,6 +29,8 @@ from leakhunt.gate.policy.sizes import parse_size
 from leakhunt.gate.results import Leak, Result
 from leakhunt.heap import roots
 from leakhunt.heap.graph.analysis import Heap
+from leakhunt.heap.graph.paths import GARBAGE
+from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import ROOT, Place
 from leakhunt.report.findings import finding_document
 from leakhunt.report.names import printable
@@ -115,8 +118,18 @@ def _kept_by_block(series: Series, seconds: float, smallest: int, new_modules: s
     return [
         judgement.leak(finding, hits=[]).without_heap()
         for finding in judgement.claimed
-        if finding.kind == "retained" and _outlives_block(heap, first_holder(finding), new_modules)
+        if finding.kind == "retained"
+        and _outlives_block(heap, first_holder(finding), new_modules)
+        and not _is_in_a_new_variable(history, first_holder(finding))
     ]
+
+
+def _is_in_a_new_variable(history: History, holder: int) -> bool:
+    """A new list can get the address of one that has been freed, and would be taken for that one, grown."""
+    heap, edge = history.heap, history.heap.paths.parent_edge[holder]
+    is_local = edge < GARBAGE and heap.snapshot.label(edge).kind == Kind.LOCAL
+    then = history.censuses[0].measures(heap.shapes.table["key"][heap.shapes.of[[holder]]])
+    return bool(is_local and heap.snapshot.refcount[holder] == 1 and not then["entries"][0])
 
 
 def _outlives_block(heap: Heap, holder: int, new_modules: set[str]) -> bool:

@@ -32,8 +32,9 @@ def traced(runs: Iterator[None], observe: Observer, most_lines: int) -> Generato
         nonlocal lines_left
         lines_left -= 1
         if lines_left < 0:
-            # A thread that the code has started may outlive these runs.
-            sys.settrace(None)
+            # A thread or a generator that the code has started may outlive these runs.
+            if sys.gettrace() is trace:
+                sys.settrace(None)
             return None
         # An error here would be raised in the code, which may be recursing as deep as it can on purpose.
         with suppress(Exception):
