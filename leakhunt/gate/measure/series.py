@@ -167,7 +167,11 @@ class Series:
         investigation, history = self.investigate(interval * seconds_per_run, self._smallest_leak(interval))
         history.wanted_holders = self.suspects
         diagnosis = investigation.conclude()
-        findings = [replace(each, is_suspect=False) for each in diagnosis.findings if each.kind == "retained"]
+        findings = [
+            replace(each, is_suspect=False)
+            for each in diagnosis.findings
+            if each.kind == "retained" and _has_more_references(history, each)
+        ]
         return Judgement(
             replace(diagnosis, verdict="leak", findings=findings), self.tools, seconds_per_run, self.suspects
         )
@@ -203,6 +207,13 @@ def _with_one_loss(findings: list[Finding], counted_per_second: float) -> list[F
         former_fingerprints=[former for each in losses for former in (each.fingerprint, *each.former_fingerprints)],
     )
     return sorted([loss, *others], key=lambda each: -each.bytes_per_second)
+
+
+def _has_more_references(history: History, finding: Finding) -> bool:
+    """In a single interval, a dict whose entries come and go may be resized, and so seem to grow."""
+    shapes = np.unique(history.heap.shapes.of[finding.members])
+    first, *_, last = history.by_shape()["references"][:, shapes].sum(axis=1)
+    return bool(last > first)
 
 
 def _by_runs(finding: Finding) -> Finding:

@@ -14,7 +14,7 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from leakhunt.diagnose.containers import GlobalLimit, ListLimit, known_limits
-from leakhunt.gate.measure.counters import thawed
+from leakhunt.gate.measure.counters import settle, thawed
 from leakhunt.gate.measure.growers import Container, Grower, with_its_table
 from leakhunt.gate.measure.ownership import Tools
 from leakhunt.gate.measure.runs import Runs
@@ -55,6 +55,8 @@ def survey(runs: Runs, tools: Tools) -> Generator[None, None, Survey]:
         lengths, other_lengths = list(map(len, plain)), [each.length() for each in others]
         sums = [each.refreshed().length() for each in growers]
         yield from runs.repeat(1)
+        # Until it is collected, garbage has entries in tables of weak references, such as a class's subclasses.
+        settle()
         plain = list(compress(plain, map(int.__lt__, lengths, map(len, plain))))
         others = [each for each, length in zip(others, other_lengths, strict=True) if each.length() > length]
         growers = [each for each, length in zip(growers, sums, strict=True) if each.refreshed().length() != length]
