@@ -13,22 +13,25 @@ from typing import Any
 from leakhunt import units
 from leakhunt.api.views import Holders, collector_paused, holders_of_boxed, own_heap
 from leakhunt.diagnose.blame.loaded_code import LoadedCode
+from leakhunt.diagnose.growth.history import History
 from leakhunt.diagnose.growth.search import find_growth
 from leakhunt.diagnose.kinds import cycle
 from leakhunt.errors import LeakhuntError
 from leakhunt.gate import output
 from leakhunt.gate.function import calling
-from leakhunt.gate.measure.check import SHORTEST_RUN_SECONDS, Check
-from leakhunt.gate.measure.counters import settle
+from leakhunt.gate.measure.background import first_holder
+from leakhunt.gate.measure.check import Check
 from leakhunt.gate.measure.isolation import isolated
-from leakhunt.gate.measure.ownership import Ownership, first_holder
-from leakhunt.gate.measure.series import Series, leaks, recorded_series
+from leakhunt.gate.measure.runs import SHORTEST_RUN_SECONDS
+from leakhunt.gate.measure.series import Judgement, Series, recorded_series
+from leakhunt.gate.measure.tools import Runner
 from leakhunt.gate.policy.sizes import parse_size
 from leakhunt.gate.results import Leak, Result
 from leakhunt.heap import roots
 from leakhunt.heap.graph.analysis import Heap
+from leakhunt.heap.graph.paths import GARBAGE
+from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import ROOT, Place
-from leakhunt.hunt.origins import with_origins
 from leakhunt.report.findings import finding_document
 from leakhunt.report.names import printable
 
@@ -63,8 +66,8 @@ def assert_no_leaks(function: Callable[[], object], *, repeats: int | None = Non
     """Calls the function again and again, and raises LeakError if memory grows by over `max_growth` for each call."""
     __tracebackhide__ = True
     name, budget = getattr(function, "__name__", "the callable"), parse_size(max_growth)
-    with calling(function, name) as (call, names):
-        result = Check(name, repeats, names.copy).run(call)
+    with calling(function, name) as (call, runner):
+        result = Check(name, repeats, lambda: runner).run(call)
     _require_within(budget, result)
 
 
@@ -92,13 +95,11 @@ def no_leaks(*, allow: int | str = "16kB") -> Iterator[None]:
     """
     __tracebackhide__ = True
     smallest, imported = parse_size(allow) + 1, set(sys.modules)
-    with recorded_series() as series:
-        settle()
+    with recorded_series(Runner()) as series:
         series.take()
         start = time.perf_counter()
         yield
         seconds = max(time.perf_counter() - start, SHORTEST_RUN_SECONDS)
-        settle()
         series.take()
         kept = _kept_by_block(series, seconds, smallest, new_modules=set(sys.modules) - imported)
     if kept:
@@ -113,13 +114,22 @@ def _kept_by_block(series: Series, seconds: float, smallest: int, new_modules: s
     grown = (int(heap.shapes.entries(growth.holder)[0]) for growth in find_growth(history))
     if not any(_outlives_block(heap, holder, new_modules) for holder in grown):
         return []
-    diagnosis = investigation.conclude()
-    kept = [
-        finding
-        for finding in Ownership(heap, {}, seconds).of_the_code(diagnosis.findings)
-        if finding.kind == "retained" and _outlives_block(heap, first_holder(finding), new_modules)
+    judgement = Judgement(investigation.conclude(), series.tools, seconds)
+    return [
+        judgement.leak(finding, hits=[]).without_heap()
+        for finding in judgement.claimed
+        if finding.kind == "retained"
+        and _outlives_block(heap, first_holder(finding), new_modules)
+        and not _is_in_a_new_variable(history, first_holder(finding))
     ]
-    return leaks(with_origins(replace(diagnosis, findings=kept)), seconds)
+
+
+def _is_in_a_new_variable(history: History, holder: int) -> bool:
+    """A new list can get the address of one that has been freed, and would be taken for that one, grown."""
+    heap, edge = history.heap, history.heap.paths.parent_edge[holder]
+    is_local = edge < GARBAGE and heap.snapshot.label(edge).kind == Kind.LOCAL
+    then = history.censuses[0].measures(heap.shapes.table["key"][heap.shapes.of[[holder]]])
+    return bool(is_local and heap.snapshot.refcount[holder] == 1 and not then["entries"][0])
 
 
 def _outlives_block(heap: Heap, holder: int, new_modules: set[str]) -> bool:

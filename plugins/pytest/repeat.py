@@ -16,9 +16,14 @@ import pytest
 from _pytest import tmpdir
 from _pytest.fixtures import FixtureDef
 
+from . import neighbours
+
 OUTCOMES = (Exception, SystemExit, pytest.fail.Exception, pytest.skip.Exception)
 # pytest's own bookkeeping around each phase costs several times as much as a quick test.
-BOOKKEEPERS = {"capturemanager", "logging-plugin", "skipping", "unraisableexception", "threadexception", "assertion"}
+BOOKKEEPERS = {
+    *("capturemanager", "logging-plugin", "skipping", "unraisableexception", "threadexception", "assertion"),
+    "_cov_contexts",  # pytest-cov's, which writes to its database
+}
 IMPORT_CACHES: list[dict[str, Any]] = [sys.path_importer_cache, getattr(zipimport, "_zip_directory_cache", {})]
 # From pytest 7.3 on, tmp_path's teardown reads this entry of the test's stash, and deletes it.
 TMP_PATH_OUTCOMES = getattr(tmpdir, "tmppath_result_key", None)
@@ -63,20 +68,25 @@ class Repeater(ExitStack):
         self._wider_fixtures = [fixture for fixture in fixtures.values() if fixture.cached_result]
         # Each run would add to these.
         self._records: list[list[Any]] = [item._report_sections, item.user_properties, item.own_markers]
+        self._records += neighbours.records(item.config)
         self._lengths = list(map(len, self._records))
         # Assertion rewriting notes the name of every module that is imported.
         self._module_names = getattr(item.config.pluginmanager.rewrite_hook, "_marked_for_rewrite_cache", {})
         self._module_name_count = len(self._module_names)
         self._import_cache_lengths = list(map(len, IMPORT_CACHES))
-        self._folder = os.readlink("/proc/self/cwd")
+        self._real_files = neighbours.RealFiles()
 
     def __enter__(self) -> "Repeater":
         session = self._item.session
+        self._real_files.turn_on()
+        self.callback(self._real_files.turn_off)
+        self._folder = os.readlink("/proc/self/cwd")
         patch = self.enter_context(pytest.MonkeyPatch.context())
         real_hooks = session.gethookproxy
         patch.setitem(vars(session), "gethookproxy", cache(lambda path: _QuietHooks(real_hooks(path))))
         patch.setattr(sys, "unraisablehook", lambda _: None)
         patch.setattr(threading, "excepthook", lambda _: None)
+        neighbours.quieten(session.config, patch)
         # Stands in for pytest's handlers: with none at all, logging.basicConfig() would add one for good.
         logging.root.addHandler(handler := logging.NullHandler())
         self.callback(logging.root.removeHandler, handler)
@@ -105,6 +115,7 @@ class Repeater(ExitStack):
         self._runs += 1
         self._renew()
         finalizers = [len(fixture._finalizers) for fixture in self._wider_fixtures]
+        self._real_files.turn_off()
         try:
             with self._captured(), warnings.catch_warnings(record=True):
                 try:
@@ -120,6 +131,7 @@ class Repeater(ExitStack):
         except OUTCOMES as error:
             raise RepeatFailed(f"it cannot be repeated: run {self._runs} raised {type(error).__name__}") from None
         finally:
+            self._real_files.turn_on()
             self._forget(finalizers)
 
     def _renew(self) -> None:

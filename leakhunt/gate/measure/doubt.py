@@ -1,0 +1,84 @@
+"""Gives growth the time to level off, as a cache does once it is full."""
+
+from collections.abc import Generator
+
+from leakhunt.gate.measure.counters import open_files, thawed, undisturbed_seconds
+from leakhunt.gate.measure.readings import RAREST_LEAK_RUNS, Readings
+from leakhunt.gate.measure.runs import Runs
+
+# A cache that evicts by hand looks like a leak until it is full, so code that grows gets time to level off.
+PATIENCE_RUNS, PATIENCE_SECONDS, PATIENCE_BYTES = 1000, 0.7, 64_000_000
+# Growth that has fallen to this share of its rate will likely end sooner than snapshots would, so it gets more time.
+SLOWING, MORE_PATIENCE = 0.8, 5
+# This ends the wait for code that gets slower as it leaks.
+DEADLINE_SECONDS = 5.0
+# Readings double in length up to this, so that a late plateau still has one to itself within PATIENCE_RUNS.
+MOST_RUNS_A_READING = 240
+# One or two files may be opened once and kept, such as a log.
+FEWEST_LEAKED_FILES = 3
+# More runs between snapshots lift a small leak above the noise. These limit what that costs.
+INTERVAL_RUNS, INTERVAL_SECONDS, INTERVAL_BYTES = 100, 0.1, 16_000_000
+
+
+class Doubt:
+    """Growth that may yet level off."""
+
+    def __init__(self, runs: Runs, first: Readings, files: int) -> None:
+        """`files` is how many were open at the start."""
+        self._runs, self._files, self.first = runs, files, first
+        self.latest, self._growing, self._count, self._kept = first, first.growing, first.runs, first.bytes
+
+    @property
+    def is_growing(self) -> bool:
+        return bool(self._growing)
+
+    def outlasts(self, most_runs: float) -> Generator[None, None, bool]:
+        """Whether the counters still grow after so many runs in all, or when it would do harm to go on."""
+        # Counted in runs, so that a busy machine is as patient as an idle one. The deadline is a last resort.
+        deadline = undisturbed_seconds() + DEADLINE_SECONDS
+        is_slowing = False
+        while self._growing and not self._is_harmful():
+            is_over = (
+                self._runs.count >= most_runs * (MORE_PATIENCE if is_slowing else 1) or undisturbed_seconds() > deadline
+            )
+            # The first readings alone never decide.
+            if is_over and self._count > self.first.runs:
+                break
+            # A list or a buffer is reallocated ever more seldom, so each reading is as long as all the runs before it.
+            runs = max(min(self._runs.count, MOST_RUNS_A_READING), self.first.runs)
+            latest = yield from self._runs.readings(runs)
+            is_slowing = latest.total.allocated / latest.runs < SLOWING * self.latest.total.allocated / self.latest.runs
+            self.latest = latest
+            self._growing &= latest.growing
+            self._count, self._kept = self._count + latest.runs, self._kept + latest.bytes
+        return self.is_growing
+
+    def outlasts_a_thaw(self) -> Generator[None, None, bool]:
+        """Whether the counters grow when the whole heap is collected, which is slow.
+
+        A full cache drops an old entry for each new one. If the old ones are cycles, they stay for as long as they
+        are frozen.
+        """
+        if "blocks" not in self._growing or self._is_harmful():
+            return self.is_growing
+        with thawed():
+            gross = yield from self._runs.gross_readings(self.latest.runs)
+        return bool(self._growing & gross.growing)
+
+    def _is_harmful(self) -> bool:
+        """Going on for long would use up the memory or the descriptors that other tests need."""
+        is_large = self._kept > PATIENCE_BYTES and (self.latest.is_steady or self._count > self.first.runs)
+        return is_large or open_files() - self._files >= max(self._runs.count // RAREST_LEAK_RUNS, FEWEST_LEAKED_FILES)
+
+    def interval(self) -> int:
+        """How many runs to put between snapshots. A leak on one run in ten shows evenly only in multiples of ten."""
+        within_bytes = INTERVAL_BYTES * self._count // max(self._kept, 1)
+        if self._is_harmful():
+            fewest = min(RAREST_LEAK_RUNS, self.first.runs)
+            return min(max(within_bytes, 1), fewest) if self.latest.is_steady else fewest
+        affordable = int(min(INTERVAL_RUNS, INTERVAL_SECONDS / self._runs.cost, within_bytes))
+        return max(affordable // RAREST_LEAK_RUNS * RAREST_LEAK_RUNS, self.first.runs)
+
+
+def patience(runs: Runs) -> float:
+    return min(PATIENCE_RUNS, PATIENCE_SECONDS / runs.cost)
