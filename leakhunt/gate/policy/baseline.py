@@ -44,15 +44,23 @@ class Baseline:
 
     def compare(self, result: Result, leak: Leak, tolerance: Tolerance) -> None:
         """A new test of code that is known to leak is no new leak, so it is held to the largest known size."""
-        parts = self._entries_for(result, leak)
-        if not parts:
+        entries = self._entries_for(result, leak)
+        if not entries:
             leak.status, leak.remark = "new", "It is not in the baseline."
             return
-        known = sum(sizes.get(result.subject, max(sizes.values())) for sizes in parts)
-        leak.status = "grown" if leak.bytes_per_run > known + tolerance.margin(known) else "known"
+        # One entry of release 0.1.0 may stand for several leaks, which must fit in its size together.
+        others = [(each, self._entries_for(result, each)) for each in result.leaks if each is not leak]
+        sharing = [(each, its) for each, its in others if each.status != "ignored" and its.keys() & entries.keys()]
+        size = leak.bytes_per_run + sum(each.bytes_per_run for each, _ in sharing)
+        for _, its in sharing:
+            entries |= its
+        known = sum(sizes.get(result.subject, max(sizes.values())) for sizes in entries.values())
+        leak.status = "grown" if size > known + tolerance.margin(known) else "known"
         leak.remark = f"It has {units.size(known)} per run, and the tolerance is {tolerance}."
+        if sharing:
+            leak.remark += f" That is for {len(sharing) + 1} leaks, which come to {units.size(size)}."
 
-    def _entries_for(self, result: Result, leak: Leak) -> list[dict[str, int]]:
+    def _entries_for(self, result: Result, leak: Leak) -> dict[str, dict[str, int]]:
         """The sizes under the leak's key, and under the keys that it or its parts had in release 0.1.0.
 
         That release had one key for all lost blocks, so for a leak with no holder those count only where they list it.
@@ -61,11 +69,11 @@ class Baseline:
         known = {
             key: self.leaks[key].bytes_per_run for key in (own, *leak.finding.former_fingerprints) if key in self.leaks
         }
-        if listing := [sizes for sizes in known.values() if result.subject in sizes]:
+        if listing := {key: sizes for key, sizes in known.items() if result.subject in sizes}:
             return listing
         if known.get(own) and own not in leak.finding.former_fingerprints:
-            return [known[own]]
-        return [] if leak.culprit else list(filter(None, known.values()))
+            return {own: known[own]}
+        return {} if leak.culprit else {key: sizes for key, sizes in known.items() if sizes}
 
     def _keys(self, result: Result) -> dict[str, str]:
         """Each leak's key here. The way to a holder can depend on what is loaded, as when only some tests are run."""
