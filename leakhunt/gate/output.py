@@ -39,7 +39,8 @@ def _describe_budget(budget: Budget) -> str:
 
 
 def describe(result: Result) -> str:
-    parts = list(map(_describe_leak, result.leaks))
+    # pytest's summary quotes only the first line, which must say why the test fails.
+    parts = list(map(_describe_leak, sorted(result.leaks, key=lambda leak: not leak.fails)))
     if result.verdict == "clean":
         runs = units.counted(result.runs, "run")
         parts.append(f"CLEAN  Nothing kept growing in {runs}. A rarer leak, or a large buffer filling, needs more.")

@@ -279,3 +279,20 @@ def test_a_leak_has_one_row_however_many_tests_have_it():
     ]
     markdown = output.markdown(results, Path("/project"))
     assert (markdown.count("\n| leak |"), "/project" in markdown, "` shop.py:3 `" in markdown) == (2, False, True)
+
+
+@pytest.mark.parametrize(("second", "status"), [(2000, "grown"), (50, "known")])
+def test_leaks_that_had_one_entry_must_fit_in_it_together(second, status):
+    checked = result("test_a", first=2000, second=second)
+    for leak in checked.leaks:
+        leak.culprit, leak.finding = leak.holder, replace(leak.finding, former_fingerprints=["id of lost"])
+    released = Baseline({"id of lost": KnownLeak("native", "lost", {"test_a": 2008})})
+    for leak in checked.leaks:
+        released.compare(checked, leak, Settings().tolerance)
+    assert [leak.status for leak in checked.leaks] == [status, status]
+
+
+def test_a_report_starts_with_the_leak_that_fails():
+    checked = result("test_a", cache=10_000, orders=100)
+    checked.leaks[0].status, checked.leaks[1].status = "known", "new"
+    assert output.describe(checked).startswith("NEW LEAK")
