@@ -1,9 +1,10 @@
 """The other plugins of a pytest run: what they hold, and what a repeat must not have them do again."""
 
 import sys
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from types import ModuleType
+from contextlib import ExitStack, contextmanager
+from types import FrameType, ModuleType
 from typing import Any
 
 import pytest
@@ -14,22 +15,26 @@ from leakhunt.heap.modules import split_installed
 
 RunProtocol = Callable[..., list[pytest.TestReport]]
 CLASSIFIER = "Framework :: Pytest"
+# sys.monitoring has this many tools. BRANCH comes last, since from 3.14 it stands for the two before it.
+MONITORING_TOOLS = 6
+COVERAGE_EVENTS = ("PY_START", "PY_RESUME", "PY_RETURN", "LINE", "JUMP", "BRANCH_LEFT", "BRANCH_RIGHT", "BRANCH")
 
 
 def as_runner(config: pytest.Config, names: dict[int, str]) -> Runner:
-    """Every registered plugin is a tool, but for a conftest.py: that is a part of the tests."""
+    """Every registered plugin is a tool, but for the project's own modules and fixtures' values."""
     manager = config.pluginmanager
     plugins = [each for each in manager.get_plugins() if each is not None]
-    modules = {each.__name__ for each in plugins if isinstance(each, ModuleType) and not _is_conftest(each)}
+    modules = {each.__name__ for each in plugins if isinstance(each, ModuleType) and not _is_the_projects(each)}
     # A library that merely comes with a plugin, as anyio does, may have leaks of its own.
     only_for_tests = [plugin for plugin, distribution in manager.list_plugin_distinfo() if _is_for_pytest(distribution)]
     modules |= {name.partition(".")[0] for name in map(_module_name, only_for_tests) if _is_installed(name)}
-    instances = frozenset(id(each) for each in plugins if not isinstance(each, ModuleType))
-    return Runner(names, instances, (Tool(packages=tuple(modules)),))
+    instances = {id(each) for each in plugins if not isinstance(each, ModuleType)}
+    own_fixtures = {id(each) for each in plugins if id(each) in names and not _is_installed(type(each).__module__)}
+    return Runner(names, frozenset(instances - own_fixtures), (Tool(packages=tuple(modules)),))
 
 
-def _is_conftest(module: ModuleType) -> bool:
-    return module.__name__.rpartition(".")[2] == "conftest"
+def _is_the_projects(module: ModuleType) -> bool:
+    return module.__name__.rpartition(".")[2] == "conftest" or not _is_installed(module.__name__)
 
 
 def _is_for_pytest(distribution: Any) -> bool:
@@ -62,14 +67,51 @@ def quieten(config: pytest.Config, patch: pytest.MonkeyPatch) -> None:
 def without_coverage() -> Iterator[None]:
     """The first run has been measured. The repeats are quicker without, and add no lines that a plain run lacks."""
     tracer = sys.gettrace()
-    if not getattr(tracer, "__module__", type(tracer).__module__).startswith("coverage"):
+    with _without_coverage_events(), _without_coverage_in_new_threads():
+        if not _is_coverages(tracer):
+            yield
+            return
+        sys.settrace(None)
+        try:
+            yield
+        finally:
+            sys.settrace(tracer)
+
+
+def _is_coverages(tracer: object) -> bool:
+    return str(getattr(tracer, "__module__", type(tracer).__module__)).startswith("coverage")
+
+
+@contextmanager
+def _without_coverage_in_new_threads() -> Iterator[None]:
+    start_measuring, is_over = threading.gettrace(), False
+    if not (start_measuring and _is_coverages(start_measuring)):
         yield
         return
-    sys.settrace(None)
+
+    def wait(frame: FrameType, event: Any, argument: object) -> Any:
+        """A pool's thread may outlive the repeats, and what it does for later tests must be measured."""
+        return start_measuring(frame, event, argument) if is_over else None
+
+    threading.settrace(wait)
     try:
         yield
     finally:
-        sys.settrace(tracer)
+        is_over = True
+        threading.settrace(start_measuring)
+
+
+@contextmanager
+def _without_coverage_events() -> Iterator[None]:
+    """From Python 3.12, coverage may listen to sys.monitoring and have no tracer."""
+    monitoring: Any = getattr(sys, "monitoring", None)
+    tools = [each for each in range(MONITORING_TOOLS) if monitoring and monitoring.get_tool(each) == "coverage.py"]
+    with ExitStack() as restore:
+        for tool in tools:
+            for event in filter(None, (getattr(monitoring.events, name, None) for name in COVERAGE_EVENTS)):
+                if callback := monitoring.register_callback(tool, event, None):
+                    restore.callback(monitoring.register_callback, tool, event, callback)
+        yield
 
 
 class RealFiles:

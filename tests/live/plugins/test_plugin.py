@@ -293,7 +293,10 @@ def test_bounded_caches_and_what_plugins_hold_take_no_snapshots(tmp_path):
             price(next(serial))
     """
     conftest = textwrap.dedent(conftest) + textwrap.dedent(COUNTING_SNAPSHOTS)
-    output = run_pytest(tmp_path, "--leakhunt", "-p", "naming", conftest=conftest, naming=plugin, test_db=suite).stdout
+    (installed := tmp_path / "site-packages").mkdir()
+    (installed / "naming.py").write_text(textwrap.dedent(plugin))
+    options, variables = ["--leakhunt", "-p", "naming"], {"PYTHONPATH": str(installed)}
+    output = run_pytest(tmp_path, *options, variables=variables, conftest=conftest, test_db=suite).stdout
     assert ("20 clean\n" in output, "diagnosed" in output) == (True, False), output
 
 
