@@ -21,7 +21,7 @@ from leakhunt.heap.stacks import Act
 
 ORDERED = (list, dict, deque)
 CONTAINERS = (*ORDERED, set, bytearray)
-# Entries take up to this share more or less than their weight, in malloc's rounding and in buffers that C code keeps.
+# The buffers that C code keeps for an entry, and a container's own when it is resized, are known only to this share.
 SLACK = 0.25
 # In bytes: what a container has for each entry, at the least.
 REFERENCE_SIZE = 8
@@ -197,7 +197,7 @@ class Tally:
         resized = sum(size_of(each.obj) - self._marks[each][1] for each in weighed)
         rest = round(added.allocated - resized - explained)
         # A container that is resized may move between pymalloc and malloc, so their bytes are taken together.
-        rest = 0 if abs(rest) <= SLACK * (explained + abs(resized)) else rest
+        rest = 0 if abs(rest) <= weight.rounding + SLACK * (abs(unseen_bytes) * runs + abs(resized)) else rest
         blocks = round(added.blocks - weight.blocks - unseen_blocks * runs)
         mapped = max(added.mapped - round(explained + resized), 0)
         return Window(runs, Counters(blocks, 0, rest, mapped), of_leaks, pattern)

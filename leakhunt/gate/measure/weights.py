@@ -14,6 +14,8 @@ ALIGNMENT = GC_HEADER = 16
 HAS_GC_HEADER = 1 << 14  # Py_TPFLAGS_HAVE_GC
 # These have a second block for their items, once they are larger than when empty.
 EMPTY_SIZES: dict[type, int] = {kind: kind().__sizeof__() for kind in (list, dict, set, bytearray)}
+# In bytes: the largest block of pymalloc's, the smallest that malloc may give pages of its own, and a page.
+LARGEST_IN_PYMALLOC, SMALLEST_MAPPED, PAGE = 512, 128 * 1024, 4096
 # A walk of this many objects takes about 50 ms, and snapshots are then the quicker way.
 MOST_OBJECTS = 20_000
 # getrefcount() also counts its argument, and the walk's own table.
@@ -23,6 +25,7 @@ OWN_REFERENCES = 2
 class Weight(NamedTuple):
     blocks: int
     bytes: int
+    rounding: int  # the most bytes that the allocators may add to that
     makeup: Counter[str]  # the types of the entries and the new objects under them, but for strings and numbers
 
 
@@ -41,7 +44,15 @@ def weigh(entries: list[object]) -> Weight:
         address = held_elsewhere.pop()
         objects.pop(address, None)
         held_elsewhere += parts.pop(address, ())
-    return Weight(sum(map(_blocks_of, objects.values())), sum(map(size_of, objects.values())), makeup)
+    sizes = list(map(size_of, objects.values()))
+    return Weight(sum(map(_blocks_of, objects.values())), sum(sizes), sum(map(_most_rounding, sizes)), makeup)
+
+
+def _most_rounding(size: int) -> int:
+    """An object may have a header that its size leaves out. malloc adds its own, and any remnant too small to use."""
+    if size >= SMALLEST_MAPPED:
+        return PAGE
+    return 3 * ALIGNMENT if size > LARGEST_IN_PYMALLOC else ALIGNMENT
 
 
 def _new_objects_under(waiting: list[object]) -> tuple[dict[int, object], dict[int, list[int]]]:

@@ -27,3 +27,8 @@ def test_a_bounded_container_that_will_be_too_large_explains_nothing(unexplained
 
 def test_entries_of_any_makeup_never_explain_more_than_there_is(unexplained):
     assert min(unexplained["any makeup"]) == 0
+
+
+def test_large_entries_do_not_hide_a_small_lost_block(unexplained):
+    assert unexplained["bytes alone"] == 0
+    assert unexplained["bytes beside a block"] >= 200

@@ -1,6 +1,7 @@
 """Prints how many blocks known holders leave unexplained. It needs a process in which no other thread allocates."""
 
 import collections
+import ctypes
 import functools
 import itertools
 import json
@@ -34,13 +35,13 @@ def set_of_keys(parts):
     return set(by_key(parts))
 
 
-def unexplained(holder, run):
+def unexplained(holder, run, counter="blocks"):
     """In the last of a few runs."""
     runs, rests = Runs(Growers([Grower(with_its_table(holder))])), []
 
     def steps():
         for _ in range(4):
-            rests.append((yield from runs.window(1)).rest.blocks)
+            rests.append(getattr((yield from runs.window(1)).rest, counter))
 
     with only_new_objects_collected():
         for _ in steps():
@@ -73,7 +74,12 @@ simple = {
     "lru_cache": (functools.lru_cache(100)(str.encode), lambda holder: holder(f"key {next(serial)}")),
 }
 shared, huge = [None], collections.deque(maxlen=1_000_000)
+pages, malloc = [None] * 1000, ctypes.CDLL(None).malloc
+# This leaves the list room, so that it is not resized.
+del pages[900:]
 document = {
+    "bytes alone": unexplained(pages, lambda: pages.append(bytes(10_000)), "allocated"),
+    "bytes beside a block": unexplained(pages, lambda: (pages.append(bytes(10_000)), malloc(200)), "allocated"),
     "simple": {name: alone_and_with_one_more(*each) for name, each in simple.items()},
     "shared": unexplained(shared, lambda: add_and_share(shared)),
     "too large when full": unexplained(huge, lambda: huge.append(bytes(400))),
