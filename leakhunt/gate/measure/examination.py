@@ -141,8 +141,11 @@ class Examination:
             return
         size = sum(each.bytes_per_second for each in unheld + judgement.of_the_platform) * judgement.seconds_per_run
         lost_types = {each.identity for each in unheld if each.kind == "refcount"}
+        is_beside_growth = len(unheld) < len(judgement.findings) or bool(find_filling(judgement.history))
         with only_new_objects_collected(), self._runs.forgiving():
-            self._losses = yield from lines.losses(self._runs.repeat, self._traced_runs, max(size, 1), lost_types)
+            self._losses = yield from lines.losses(
+                self._runs.repeat, self._traced_runs, max(size, 1), lost_types, is_beside_growth
+            )
         # The scan does not always trace what setenv() keeps to glibc.
         in_setenv = sum(each.bytes_per_run for each in self._losses if each.is_setenv)
         if MOST * size <= in_setenv < LIBC_BACKGROUND:

@@ -17,6 +17,8 @@ from leakhunt.heap.stacks import Frame, Hit
 MOST = 0.75
 # Two runs, so that one addition that happens only once is not taken for a holder's.
 CENSUS_RUNS = 2
+# Hundreds of tests may share a leak, so they share this many seconds too, to see if its holder levels off in them.
+WATCHING_SECONDS = 1.5
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Experience:
     growers: Growers = field(default_factory=Growers)
     losses: dict[Hashable, KnownLoss] = field(default_factory=dict)  # by signature
     harmless_lines: set[Frame] = field(default_factory=set)  # the platform keeps what these make
+    watching_seconds: float = WATCHING_SECONDS  # that are left
     # This gives a finding the line of its hits, by way of the latest snapshot.
     locate: Callable[[Finding, list[Hit]], Finding] | None = None
 
@@ -54,15 +57,16 @@ class Experience:
         """For steady growth that no known holder has. None if that takes snapshots, and no leak if it is harmless."""
         if not (self.losses or self.harmless_lines):
             return None
+        is_beside_growth = any(each.is_rising for each in self.growers.all)
         with runs.forgiving():
-            found = yield from lines.losses(runs.repeat, 1, bytes_per_run, lost_types=())
+            found = yield from lines.losses(runs.repeat, 1, bytes_per_run, (), is_beside_growth)
         if sum(each.bytes_per_run for each in found if each.line in self.harmless_lines) >= MOST * bytes_per_run:
             return None if (yield from self._any_holder_grows(runs)) else []
         lost_types = {each.leak.former_holder for each in self.losses.values() if each.leak.kind == "refcount"}
         # Following references is slow, and needed only where the line that makes an object is not the one to lose it.
         if lost_types and not self._are_known(found):
             with runs.forgiving():
-                found = yield from lines.losses(runs.repeat, 1, bytes_per_run, lost_types)
+                found = yield from lines.losses(runs.repeat, 1, bytes_per_run, lost_types, is_beside_growth)
         if not self._are_known(found):
             return None
         leaks = [self._lost_again(loss, round(share * bytes_per_run)) for loss, share in lines.by_culprit(found)]

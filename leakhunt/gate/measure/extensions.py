@@ -49,8 +49,12 @@ def _names_on(code: CodeType, line: int) -> list[list[str]]:
 
 def extension_on(frame: FrameType, line: int) -> str | None:
     """The file of an extension module whose function, class or instance the line names. CPython's own come last."""
-    files = list(filter(None, map(_extension_of, named_on(frame, line))))
+    files = extensions_on(frame, line)
     return min(files, key=lambda file: module_of_extension(file) in sys.stdlib_module_names, default=None)
+
+
+def extensions_on(frame: FrameType, line: int) -> list[str]:
+    return list(filter(None, map(_extension_of, named_on(frame, line))))
 
 
 def module_of_extension(file: str) -> str:

@@ -11,7 +11,8 @@ from types import FrameType
 from typing import TypeVar
 
 from leakhunt.gate.measure.counters import meter, settle
-from leakhunt.gate.measure.extensions import extension_on, module_of_extension, named_on
+from leakhunt.gate.measure.extensions import extension_on, extensions_on, module_of_extension, named_on
+from leakhunt.gate.measure.readings import SMALLEST_CHUNK
 from leakhunt.gate.measure.tracing import PYTEST, RUNNERS, Changes, module_of, package_of, stack_at, traced
 from leakhunt.gate.measure.weights import type_name
 from leakhunt.heap.modules import split_installed
@@ -90,14 +91,20 @@ class Loss:
 
 
 def losses(
-    repeat: Repeat, runs: int, bytes_per_run: float, lost_types: Collection[str]
+    repeat: Repeat, runs: int, bytes_per_run: float, lost_types: Collection[str], is_beside_growth: bool
 ) -> Generator[None, None, list[Loss]]:
-    """The likeliest first. `bytes_per_run` is what the counters gain, and `lost_types` are of objects with no owner."""
+    """The likeliest first. `bytes_per_run` is what the counters gain, and `lost_types` are of objects with no owner.
+
+    `is_beside_growth` says that a holder grows too, such as a mock's. tracemalloc sees what that keeps as well.
+    """
     kept, piling_up = yield from _kept_by_line(repeat, runs)
     found = (yield from _described(repeat(runs), kept, lost_types)) if kept else []
     # tracemalloc sees only what is asked of Python's allocators, and sees it without their rounding.
     if sum(each.bytes_per_run for each in found) < LEAST_SHARE * bytes_per_run:
-        found = (yield from _in_malloc(repeat, runs, bytes_per_run)) + found
+        found = (yield from _in_malloc(repeat, runs, bytes_per_run, {})) + found
+    elif is_beside_growth and not any(each.act == Act.COUNTED for each in found):
+        in_malloc = yield from _in_malloc(repeat, runs, bytes_per_run, kept)
+        found = in_malloc if any(each.calls_c for each in in_malloc) else found
     return [replace(each, piling_up=piling_up) for each in found]
 
 
@@ -176,26 +183,55 @@ def _described(
     return sorted(found.values(), key=lambda each: (each.act != Act.COUNTED, not each.calls_c, -each.bytes_per_run))
 
 
-def _in_malloc(repeat: Repeat, runs: int, bytes_per_run: float) -> Generator[None, None, list[Loss]]:
-    """The lines that raise malloc's total by about as much as a whole run does."""
+def _in_malloc(
+    repeat: Repeat, runs: int, bytes_per_run: float, in_objects: dict[Line, float]
+) -> Generator[None, None, list[Loss]]:
+    """The lines that raise malloc's total by about as much as a whole run does, and other culprits' of the rest.
+
+    `in_objects` has the bytes per run that are known to be in Python's objects, whose large blocks are malloc's too.
+    """
     gains: Counter[Line] = Counter()
+    by_run: list[Counter[Line]] = [Counter()]
 
     def note(frame: FrameType, line: int, change: int) -> None:
-        gains[frame.f_code.co_filename, line] += change
+        for each in (gains, by_run[-1]):
+            each[frame.f_code.co_filename, line] += change
+
+    def each_run() -> Iterator[None]:
+        for _ in repeat(runs):
+            yield
+            by_run.append(Counter())
 
     # Under a tracer the interpreter makes tables for each function that it enters, so the first run does not count.
     yield from traced(repeat(1), lambda _: None, MOST_LINES)
-    if not (yield from traced(repeat(runs), Changes(meter().in_malloc, note), MOST_LINES_WITH_MALLOC)):
+    if not (yield from traced(each_run(), Changes(meter().in_malloc, note), MOST_LINES_WITH_MALLOC)):
         return []
     # A buffer that one line allocates and another frees is no loss.
     freed = {-gain for gain in gains.values()}
-    kept = {
-        line: gain / runs
-        for line, gain in gains.items()
-        if gain not in freed and LEAST_SHARE <= gain / runs / bytes_per_run <= 1 / LEAST_SHARE
+    sizes = {line: gain / runs - in_objects.get(line, 0) for line, gain in gains.items() if gain not in freed}
+    large = {line: size for line, size in sizes.items() if LEAST_SHARE <= size / bytes_per_run <= 1 / LEAST_SHARE}
+    if not large:
+        return []
+    steady = {
+        line: size
+        for line, size in sizes.items()
+        if SMALLEST_CHUNK <= size < LEAST_SHARE * bytes_per_run and all(each[line] > 0 for each in by_run[:runs])
     }
-    found = (yield from _described(repeat(runs), kept, ())) if kept else []
-    return sorted(found, key=lambda each: (not each.calls_c, abs(each.bytes_per_run - bytes_per_run)))
+    found = yield from _described(repeat(runs), large | steady, ())
+    return _without_passing_gains(found, bytes_per_run)
+
+
+def _without_passing_gains(found: list[Loss], bytes_per_run: float) -> list[Loss]:
+    """A small gain may be a result that a later line frees. It counts if the large ones leave room for it."""
+    large = [each for each in found if each.bytes_per_run >= LEAST_SHARE * bytes_per_run]
+    large.sort(key=lambda each: (not each.calls_c, abs(each.bytes_per_run - bytes_per_run)))
+    blamed = [each for each in large if each.calls_c]
+    room = bytes_per_run - sum(each.bytes_per_run for each in blamed)
+    if not blamed or room < SMALLEST_CHUNK:
+        return large
+    others = [each for each in found if each.calls_c and all(each.culprit != loss.culprit for loss in large)]
+    # malloc may hand out a chunk that is a little too large, to either culprit.
+    return large + [each for each in others if each.bytes_per_run <= room + SMALLEST_CHUNK]
 
 
 def _loss_at(act: Act, frame: FrameType, line: int, size: float) -> Loss | None:
@@ -206,7 +242,7 @@ def _loss_at(act: Act, frame: FrameType, line: int, size: float) -> Loss | None:
     if extension := extension_on(frame, line):
         stack = (Frame(extension, None, None), *stack)
         # ctypes and cffi only pass a call on, and whether CPython's own modules are files differs between builds.
-        package = module_of_extension(extension).partition(".")[0]
-        if package not in (*sys.stdlib_module_names, "_cffi_backend"):
-            culprit = package
+        packages = {module_of_extension(each).partition(".")[0] for each in extensions_on(frame, line)}
+        # Any of them may be the one, so a leak that is accepted of one must not cover this.
+        culprit = " or ".join(sorted(packages - {*sys.stdlib_module_names, "_cffi_backend"})) or culprit
     return Loss(act, stack, size, culprit)

@@ -158,7 +158,7 @@ class Series:
         if counted and unexplained and not _shows_growth(diagnosis, history, interval):
             diagnosis = replace(diagnosis, verdict="leak", findings=[native.counted(history, counted)])
         filling = sum(growth.rate for growth in find_filling(history))
-        diagnosis = replace(diagnosis, findings=_with_one_loss(diagnosis.findings, counted - filling))
+        diagnosis = replace(diagnosis, findings=_with_one_loss(diagnosis.findings, counted, filling))
         return Judgement(diagnosis, self.tools, seconds_per_run, self.suspects)
 
     @isolated()
@@ -185,7 +185,7 @@ def write_page(path: Path, result: Result, diagnosis: Diagnosis) -> None:
     write_html(replace(diagnosis, verdict=result.verdict, findings=[leak.finding for leak in result.leaks]), path)
 
 
-def _with_one_loss(findings: list[Finding], counted_per_second: float) -> list[Finding]:
+def _with_one_loss(findings: list[Finding], counted_per_second: float, filling_per_second: float) -> list[Finding]:
     """Lost blocks and malloc's growth "in no one place" are one leak, and the counters know its size best.
 
     A lost block still has what its memory held before. Those stale pointers can lend most of the lost blocks to an
@@ -195,11 +195,14 @@ def _with_one_loss(findings: list[Finding], counted_per_second: float) -> list[F
     others = [each for each in findings if all(each is not loss for loss in losses)]
     if not losses:
         return findings
-    rest = counted_per_second - sum(each.bytes_per_second for each in others if each.is_leak)
+    rest = counted_per_second - filling_per_second - sum(each.bytes_per_second for each in others if each.is_leak)
+    scanned = max(each.bytes_per_second for each in losses)
+    # Beside a larger cache that is filling, a small error in that one's rate may take most of the rest.
+    rest = max(rest, scanned) if filling_per_second > rest else rest
     loss = replace(
         next((each for each in losses if each.identity == native.LOST), losses[0]),
         identity=native.LOST,
-        bytes_per_second=rest if rest > 0 else max(each.bytes_per_second for each in losses),
+        bytes_per_second=rest if rest > 0 else scanned,
         former_fingerprints=[former for each in losses for former in (each.fingerprint, *each.former_fingerprints)],
     )
     return sorted([loss, *others], key=lambda each: -each.bytes_per_second)
