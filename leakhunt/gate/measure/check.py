@@ -14,11 +14,12 @@ from leakhunt.gate.measure.counters import (
     bytes_counted,
     only_new_objects_collected,
     open_files,
+    undisturbed_seconds,
 )
-from leakhunt.gate.measure.doubt import MOST_RUNS_A_READING, Doubt, patience
+from leakhunt.gate.measure.doubt import MOST_RUNS_A_READING, Doubt, levels_off, patience
 from leakhunt.gate.measure.experience import Experience
 from leakhunt.gate.measure.isolation import isolated
-from leakhunt.gate.measure.readings import WINDOWS, Readings, show_no_steady_leak
+from leakhunt.gate.measure.readings import WINDOWS, Readings, may_leak_every_second_run, show_no_steady_leak
 from leakhunt.gate.measure.runs import Runs
 from leakhunt.gate.measure.tools import Runner
 from leakhunt.gate.measure.tracing import Steps
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
 QUICK_REPEATS, MODERATE_REPEATS, SLOW_REPEATS = 30, 10, 3
 # What those repeats may take, in seconds, to look for a leak that not every run has.
 SPARE_SECONDS = 0.5
+# A check may use this share of the time that is left for watching known holders, so that later checks have some too.
+WATCHING_SHARE = 0.25
 
 
 @dataclass
@@ -67,6 +70,9 @@ class Check:
         self.experience.growers.forget_dropped()
         with only_new_objects_collected(), bytes_counted():
             doubt, losses = yield from self._look()
+            # The look may have ended early for the sake of a leak that the subject turns out not to have.
+            if (yield from self._drops_a_known_leak()):
+                doubt, losses = yield from self._look()
             leaks = (yield from self._known_leaks()) + losses
         self.result = Result(self.subject, "leak" if leaks else "clean", leaks=leaks)
         self.allocated = self._runs.allocated
@@ -102,11 +108,14 @@ class Check:
         """None where single runs have left no doubt, and there is no time to look for a rarer leak."""
         runs = self._runs
         # The first run warms the code up, so it counts only if it leaves nothing at all.
-        is_clean, singles = not any((yield from runs.window(1)).rest), list[Counters]()
+        warming = (yield from runs.window(1)).rest
+        is_clean, singles = not any(warming), list[Counters]()
         while not is_clean or self.experience.growers.is_a_leak_unweighed(runs.leaking):
             singles.append((yield from runs.window(1)).rest)
-            is_clean = show_no_steady_leak(singles)
-            if len(singles) == WINDOWS or self._has_a_failing_leak():
+            is_unsteady = show_no_steady_leak(singles)
+            is_clean = is_unsteady and not may_leak_every_second_run([warming, *singles])
+            # Growth that has paused gets one run more, which is cheaper than the readings that would follow.
+            if len(singles) >= WINDOWS + is_unsteady or self._has_a_failing_leak():
                 break
         if self._has_a_failing_leak():
             return None
@@ -128,6 +137,17 @@ class Check:
         """Whether the subject fails for a known leak, whatever else more runs could find."""
         leaks = (grower.leak for grower in self._runs.leaking if grower.leak)
         return any(self.experience.fails(self.subject, leak) for leak in leaks)
+
+    def _drops_a_known_leak(self) -> Generator[None, None, bool]:
+        """Healthy code may put a few entries in the holder that other code leaks into."""
+        runs, experience, count = self._runs, self.experience, len(self._runs.leaking)
+        for grower in list(runs.leaking):
+            start = undisturbed_seconds()
+            seconds = max(min(self.share_seconds or 0, SPARE_SECONDS), WATCHING_SHARE * experience.watching_seconds)
+            if (yield from levels_off(grower, runs, seconds)):
+                del runs.leaking[grower]
+            experience.watching_seconds -= undisturbed_seconds() - start
+        return len(runs.leaking) < count
 
     def _known_leaks(self) -> Generator[None, None, list[Leak]]:
         leaks = []

@@ -2,7 +2,8 @@
 
 from collections.abc import Generator
 
-from leakhunt.gate.measure.counters import open_files, thawed, undisturbed_seconds
+from leakhunt.gate.measure.counters import open_files, thawed, threads, undisturbed_seconds
+from leakhunt.gate.measure.growers import Grower
 from leakhunt.gate.measure.readings import RAREST_LEAK_RUNS, Readings
 from leakhunt.gate.measure.runs import Runs
 
@@ -18,6 +19,10 @@ MOST_RUNS_A_READING = 240
 FEWEST_LEAKED_FILES = 3
 # More runs between snapshots lift a small leak above the noise. These limit what that costs.
 INTERVAL_RUNS, INTERVAL_SECONDS, INTERVAL_BYTES = 100, 0.1, 16_000_000
+# Every test that shares a leak adds this much to it while its holder is watched, so these are far below the patience.
+WATCHED_RUNS, WATCHED_BYTES = 100, 4_000_000
+# One run without a new entry is what a leak on every second run has too.
+FEWEST_STILL_RUNS = 2
 
 
 class Doubt:
@@ -78,6 +83,23 @@ class Doubt:
             return min(max(within_bytes, 1), fewest) if self.latest.is_steady else fewest
         affordable = int(min(INTERVAL_RUNS, INTERVAL_SECONDS / self._runs.cost, within_bytes))
         return max(affordable // RAREST_LEAK_RUNS * RAREST_LEAK_RUNS, self.first.runs)
+
+
+def levels_off(grower: Grower, runs: Runs, seconds: float) -> Generator[None, None, bool]:
+    """Whether a known leak's holder stops getting longer. Only its length is read, so this costs just the runs."""
+    most_runs = min(WATCHED_RUNS, WATCHED_BYTES / max(runs.leaking[grower].bytes, 1))
+    deadline, handles = undisturbed_seconds() + seconds, open_files() + threads()
+    longest, count, still = grower.refreshed().length(), 0, 0
+    while still < RAREST_LEAK_RUNS:
+        is_harmful = open_files() + threads() - handles >= FEWEST_LEAKED_FILES
+        is_over = count >= most_runs or undisturbed_seconds() > deadline or is_harmful
+        # A pause that has begun is followed until it tells something.
+        if is_over and not 0 < still < FEWEST_STILL_RUNS:
+            break
+        yield from runs.repeat(1)
+        length = grower.refreshed().length()
+        longest, count, still = max(longest, length), count + 1, 0 if length > longest else still + 1
+    return still >= FEWEST_STILL_RUNS
 
 
 def patience(runs: Runs) -> float:

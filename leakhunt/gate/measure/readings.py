@@ -13,6 +13,8 @@ RAREST_LEAK_RUNS = 10
 MALLOC_NOISE = 1000
 # What malloc(1) takes, in bytes.
 SMALLEST_CHUNK = 32
+# In bytes. A healthy test's first repeat mostly leaves less than this, so few pay for another run.
+SIZEABLE_RISE = 4000
 
 
 def show_no_steady_leak(singles: list[Counters]) -> bool:
@@ -22,6 +24,11 @@ def show_no_steady_leak(singles: list[Counters]) -> bool:
     """
     rises = zip(*((each.blocks, each.small, each.in_malloc, each.mapped) for each in singles), strict=True)
     return all(0 in each or sum(rise < 0 for rise in each) >= 2 for each in rises)
+
+
+def may_leak_every_second_run(singles: list[Counters]) -> bool:
+    """Whether the last two runs have kept much. One run that stands still then proves nothing."""
+    return sum(each.allocated for each in singles[-2:]) >= SIZEABLE_RISE
 
 
 @dataclass(frozen=True)
