@@ -46,10 +46,19 @@ def find_growth(history: History) -> list[Growth]:
     search = _search(history)
     found = [replace(growth, shared_with=[]) for growth in search.at_holders if not _is_harmless(growth)]
     found += (growth for growth in search.diffuse() if not growth.is_a_bystanders)
+    # This comes before merging, or what is not wanted would be counted in with what is.
+    found = [growth for growth in found if is_wanted(history, growth)]
     found.sort(key=lambda growth: (not growth.is_enough, growth.standing < Standing.GROWING, -growth.rate))
     if not found or not found[0].is_enough:
         return []
     return [growth for growth in merge_shared(history.heap, found[:CANDIDATE_LIMIT]) if growth.is_enough]
+
+
+def is_wanted(history: History, growth: Growth) -> bool:
+    heap, wanted = history.heap, history.wanted_holders
+    return (
+        wanted is None or np.isin(heap.snapshot.address[growth.shapes(heap)[heap.shapes.of]], list(wanted)).any().item()
+    )
 
 
 def find_small_growth(history: History) -> list[Growth]:

@@ -7,9 +7,8 @@ import numpy as np
 from leakhunt.diagnose import books
 from leakhunt.diagnose.blame.loaded_code import LoadedCode
 from leakhunt.diagnose.finding import Finding
-from leakhunt.diagnose.growth.growth import Growth
 from leakhunt.diagnose.growth.history import History
-from leakhunt.diagnose.growth.search import find_growth, find_small_growth, may_yet_grow
+from leakhunt.diagnose.growth.search import find_growth, find_small_growth, is_wanted, may_yet_grow
 from leakhunt.diagnose.kinds import (
     companions,
     cycle,
@@ -58,19 +57,12 @@ def _of_growth(history: History, loaded: LoadedCode) -> list[Finding]:
     slowest_native = native.smallest_leak(history) / history.timeline.span
     of_the_program: list[companions.Found] = []
     of_the_interpreter: list[companions.Found] = []
-    for growth in [each for each in find_growth(history) if _is_wanted(history, each)][:FINDING_LIMIT]:
+    for growth in [each for each in find_growth(history) if is_wanted(history, each)][:FINDING_LIMIT]:
         pile = growing_pile(history, loaded, growth)
         finding, is_own = _finding_of(pile, loaded, history.infers_lines), native.is_interpreters_own(pile.situation)
         if finding.bytes_per_second >= slowest_native or not (is_own or finding.kind == "native"):
             (of_the_interpreter if is_own else of_the_program).append((pile, finding))
     return companions.joined(of_the_program or of_the_interpreter)
-
-
-def _is_wanted(history: History, growth: Growth) -> bool:
-    heap, wanted = history.heap, history.wanted_holders
-    return (
-        wanted is None or np.isin(heap.snapshot.address[growth.shapes(heap)[heap.shapes.of]], list(wanted)).any().item()
-    )
 
 
 def _of_small_handles(history: History, loaded: LoadedCode) -> list[Finding]:

@@ -3,6 +3,7 @@
 import pytest
 from heaps import SECONDS_A_ROUND, Program, blobs
 
+from leakhunt.diagnose.growth.search import find_growth
 from leakhunt.diagnose.verdict import Investigation
 from leakhunt.gate.measure.ownership import Tools
 from leakhunt.gate.measure.series import Judgement
@@ -108,3 +109,19 @@ def test_a_leak_goes_by_its_holders_owner_and_attribute_whichever_path_leads_the
     program.load(way, current=instance_of(program, "models", rows=rows))
     (leak,) = leaks_of(program, rows)
     assert (leak.holder, leak.former_holder) == ("models.Thing.rows", f"{way}.current.rows")
+
+
+def test_what_is_not_a_suspect_is_not_merged_into_one():
+    program, rows, others = Program(), [], []
+    program.load("shop", rows=rows, others=others)
+    for _ in program.rounds(8):
+        added = blobs(50)
+        rows.extend(added)
+        others.extend(added)
+    investigation = Investigation()
+    for snapshot in program.snapshots[:-1]:
+        investigation.add(snapshot)
+    (history,) = investigation.histories.values()
+    history.wanted_holders = frozenset([program.address(rows)])
+    investigation.add(program.snapshots[-1])
+    assert [growth.shared_with for growth in find_growth(history)] == [[]]
