@@ -46,12 +46,16 @@ def find_growth(history: History) -> list[Growth]:
     search = _search(history)
     found = [replace(growth, shared_with=[]) for growth in search.at_holders if not _is_harmless(growth)]
     found += (growth for growth in search.diffuse() if not growth.is_a_bystanders)
-    # This comes before merging, or what is not wanted would be counted in with what is.
-    found = [growth for growth in found if is_wanted(history, growth)]
     found.sort(key=lambda growth: (not growth.is_enough, growth.standing < Standing.GROWING, -growth.rate))
     if not found or not found[0].is_enough:
         return []
-    return [growth for growth in merge_shared(history.heap, found[:CANDIDATE_LIMIT]) if growth.is_enough]
+    merged = merge_shared(history.heap, found[:CANDIDATE_LIMIT])
+    # What is not wanted may have grown only once. It can still lead a leak, of which a wanted holder is a side table.
+    return [
+        replace(growth, shared_with=[each for each in growth.shared_with if is_wanted(history, each)])
+        for growth in merged
+        if growth.is_enough
+    ]
 
 
 def is_wanted(history: History, growth: Growth) -> bool:

@@ -3,7 +3,7 @@
 import pytest
 from heaps import SECONDS_A_ROUND, Program, blobs
 
-from leakhunt.diagnose.growth.search import find_growth
+from leakhunt.diagnose.growth.search import find_growth, is_wanted
 from leakhunt.diagnose.verdict import Investigation
 from leakhunt.gate.measure.ownership import Tools
 from leakhunt.gate.measure.series import Judgement
@@ -111,9 +111,10 @@ def test_a_leak_goes_by_its_holders_owner_and_attribute_whichever_path_leads_the
     assert (leak.holder, leak.former_holder) == ("models.Thing.rows", f"{way}.current.rows")
 
 
-def test_what_is_not_a_suspect_is_not_merged_into_one():
+@pytest.mark.parametrize(("suspect", "is_the_leader"), [("rows", True), ("others", False)])
+def test_what_is_not_a_suspect_may_lead_a_leak_but_is_not_merged_into_one(suspect, is_the_leader):
     program, rows, others = Program(), [], []
-    program.load("shop", rows=rows, others=others)
+    shop = program.load("shop", rows=rows, others=others)
     for _ in program.rounds(8):
         added = blobs(50)
         rows.extend(added)
@@ -122,6 +123,7 @@ def test_what_is_not_a_suspect_is_not_merged_into_one():
     for snapshot in program.snapshots[:-1]:
         investigation.add(snapshot)
     (history,) = investigation.histories.values()
-    history.wanted_holders = frozenset([program.address(rows)])
+    history.wanted_holders = frozenset([program.address(getattr(shop, suspect))])
     investigation.add(program.snapshots[-1])
-    assert [growth.shared_with for growth in find_growth(history)] == [[]]
+    (growth,) = find_growth(history)
+    assert (is_wanted(history, growth), bool(growth.shared_with)) == (is_the_leader, not is_the_leader)
