@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 QUICK_REPEATS, MODERATE_REPEATS, SLOW_REPEATS = 30, 10, 3
 # What those repeats may take, in seconds, to look for a leak that not every run has.
 SPARE_SECONDS = 0.5
+# In bytes. Few healthy tests leave this much in their first repeat, so it always earns another run.
+MOST_WARMING = 250_000
 # A check may use this share of the time that is left for watching known holders, so that later checks have some too.
 WATCHING_SHARE = 0.25
 
@@ -113,7 +115,8 @@ class Check:
         while not is_clean or self.experience.growers.is_a_leak_unweighed(runs.leaking):
             singles.append((yield from runs.window(1)).rest)
             is_unsteady = show_no_steady_leak(singles)
-            is_clean = is_unsteady and not may_leak_every_second_run([warming, *singles])
+            recent = [warming, *singles] if self._is_worth_another_run(warming) else singles
+            is_clean = is_unsteady and not may_leak_every_second_run(recent)
             # Growth that has paused gets one run more, which is cheaper than the readings that would follow.
             if len(singles) >= WINDOWS + is_unsteady or self._has_a_failing_leak():
                 break
@@ -127,6 +130,11 @@ class Check:
         while has_time and not first.is_suspect and runs.count < patience(runs) // 2:
             first = yield from runs.readings(min(2 * first.runs, MOST_RUNS_A_READING))
         return first
+
+    def _is_worth_another_run(self, warming: Counters) -> bool:
+        """A healthy test's first repeat often leaves kilobytes, so that counts only if there is time."""
+        has_time = self.share_seconds is None or SLOW_REPEATS * self._runs.cost <= self.share_seconds
+        return has_time or warming.allocated >= MOST_WARMING
 
     def _repeats(self) -> int:
         spare = SPARE_SECONDS if self.share_seconds is None else min(self.share_seconds, SPARE_SECONDS)

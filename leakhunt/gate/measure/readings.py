@@ -13,7 +13,7 @@ RAREST_LEAK_RUNS = 10
 MALLOC_NOISE = 1000
 # What malloc(1) takes, in bytes.
 SMALLEST_CHUNK = 32
-# In bytes. A healthy test's first repeat mostly leaves less than this, so few pay for another run.
+# In bytes. Once it is warm, a healthy test seldom leaves this much, so few pay for another run.
 SIZEABLE_RISE = 4000
 
 

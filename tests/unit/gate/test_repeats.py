@@ -16,7 +16,7 @@ class Examined(Exception):
     pass
 
 
-def runs_until_clean(monkeypatch, rises):
+def runs_until_clean(monkeypatch, rises, share_seconds=0):
     """None if the check would go on to look for the holder."""
 
     def window(self, runs):
@@ -31,19 +31,19 @@ def runs_until_clean(monkeypatch, rises):
     monkeypatch.setattr(Runs, "window", window)
     monkeypatch.setattr(check.Check, "_finds_harmless_growers", examine)
     try:
-        return check.Check("test", share_seconds=0).run(int).runs
+        return check.Check("test", share_seconds=share_seconds).run(int).runs
     except Examined:
         return None
 
 
-@pytest.mark.parametrize(("first", "runs"), [([500], 2), ([50_000], 3), ([500, 50_000], 4)])
+@pytest.mark.parametrize(("first", "runs"), [([500], 2), ([50_000], 2), ([1_000_000], 3), ([500, 50_000], 4)])
 def test_a_large_rise_is_cleared_by_two_still_runs(monkeypatch, first, runs):
     assert runs_until_clean(monkeypatch, itertools.chain(first, itertools.repeat(0))) == runs
 
 
-@pytest.mark.parametrize("first", [[], [500]])
-def test_a_leak_on_every_second_run_is_not_cleared(monkeypatch, first):
-    assert runs_until_clean(monkeypatch, itertools.chain(first, itertools.cycle([10_000, 0]))) is None
+@pytest.mark.parametrize(("first", "share_seconds"), [([], 10), ([500], 0)])
+def test_a_leak_on_every_second_run_is_not_cleared(monkeypatch, first, share_seconds):
+    assert runs_until_clean(monkeypatch, itertools.chain(first, itertools.cycle([10_000, 0])), share_seconds) is None
 
 
 @pytest.mark.parametrize(("keys", "verdict"), [(5, "clean"), (10**6, "leak")])
