@@ -49,7 +49,20 @@ def find_growth(history: History) -> list[Growth]:
     found.sort(key=lambda growth: (not growth.is_enough, growth.standing < Standing.GROWING, -growth.rate))
     if not found or not found[0].is_enough:
         return []
-    return [growth for growth in merge_shared(history.heap, found[:CANDIDATE_LIMIT]) if growth.is_enough]
+    merged = merge_shared(history.heap, found[:CANDIDATE_LIMIT])
+    # What is not wanted may have grown only once. It can still lead a leak, of which a wanted holder is a side table.
+    return [
+        replace(growth, shared_with=[each for each in growth.shared_with if is_wanted(history, each)])
+        for growth in merged
+        if growth.is_enough
+    ]
+
+
+def is_wanted(history: History, growth: Growth) -> bool:
+    heap, wanted = history.heap, history.wanted_holders
+    return (
+        wanted is None or np.isin(heap.snapshot.address[growth.shapes(heap)[heap.shapes.of]], list(wanted)).any().item()
+    )
 
 
 def find_small_growth(history: History) -> list[Growth]:
