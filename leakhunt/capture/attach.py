@@ -53,11 +53,11 @@ def capture(
     for_experiments: bool = False,
     method: Method = "auto",
     max_pause: float = MAX_PAUSE_SECONDS,
-    short_pause: float = SHORT_PAUSE_SECONDS,
+    short_pause: float | None = None,
     announce: Callable[[str], None] = lambda _: None,
     hold: Hold | None = None,
 ) -> Iterator[Capture]:
-    """A copy is preferred if it would take under `short_pause`. `announce` is given a sentence before a longer one."""
+    """`announce` is given a sentence before a copy that is not short. `short_pause` changes what counts as short."""
     require_platform()
     task = Task(with_values, with_buffers, for_experiments, hold=hold)
     with ExitStack() as stack:
@@ -65,7 +65,9 @@ def capture(
             if method == "clone" or (method == "auto" and not memory):
                 taken = stack.enter_context(read_by_clone(pid, task, [], can_be_copied=bool(memory)))
             elif memory:
-                ways = _ways(find_interpreter(pid, memory), task, method, max_pause, short_pause, announce)
+                ways = _ways(
+                    find_interpreter(pid, memory), task, method, max_pause, short_pause or SHORT_PAUSE_SECONDS, announce
+                )
                 taken = _first_that_works(stack, pid, ways)
             else:
                 raise PermissionError
