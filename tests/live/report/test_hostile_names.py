@@ -128,7 +128,7 @@ def work():
 
     rendered = MarkdownIt().enable("table").render((tmp_path / "summary.md").read_text())
     cells = [html.unescape(cell) for cell in re.findall("<td>(.*)</td>", rendered)]
-    assert f"<code>{SHOWN}.kept[*]</code>" in cells
+    assert f"<code>{SHOWN}.kept</code>" in cells
     assert rendered.count("<tr>") == 2
     assert "<img" not in rendered
 
