@@ -8,6 +8,7 @@ from leakhunt.diagnose.finding import Finding
 from leakhunt.diagnose.kinds.pile import STREAMS
 from leakhunt.gate.measure.background import first_holder
 from leakhunt.gate.measure.ownership import Tools, is_owner
+from leakhunt.heap import roots
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.homes import way_through
 from leakhunt.heap.graph.packages import dotted_name
@@ -27,6 +28,19 @@ def at_a_suspect(heap: Heap, finding: Finding, suspects: frozenset[int]) -> Find
     if first_holder(finding) in seen or not len(inner):
         return finding
     return replace(finding, holders=np.r_[inner[heap.snapshot.size[inner].argmax()], finding.holders])
+
+
+def off_the_stacks(heap: Heap, tools: Tools, finding: Finding, suspects: frozenset[int]) -> Finding:
+    """The capture's own calls may happen to rise over a series. All that the threads have then seems to be one growth.
+
+    If a variable among that was seen to get longer with each run, it is the holder.
+    """
+    if heap.snapshot.type_name(first_holder(finding)) != roots.THREAD:
+        return finding
+    moved = at_a_suspect(heap, finding, suspects)
+    if moved is finding or tools.own(heap, holder := first_holder(moved)):
+        return finding
+    return replace(moved, path=spell_path(heap.paths, holder), identity=spell_path(heap.paths, holder, counts=False))
 
 
 def from_its_name(heap: Heap, tools: Tools, finding: Finding) -> Finding:

@@ -24,7 +24,7 @@ from leakhunt.diagnose.kinds.survey import all_findings
 from leakhunt.diagnose.verdict import ENOUGH_SNAPSHOTS, Diagnosis, Investigation
 from leakhunt.gate.measure.background import Background, first_holder
 from leakhunt.gate.measure.counters import settle
-from leakhunt.gate.measure.identity import at_a_suspect, by_owner, from_its_name
+from leakhunt.gate.measure.identity import at_a_suspect, by_owner, from_its_name, off_the_stacks
 from leakhunt.gate.measure.isolation import isolated
 from leakhunt.gate.measure.ownership import Tools
 from leakhunt.gate.measure.tools import Runner
@@ -47,7 +47,9 @@ class Judgement:
         self.diagnosis, self._tools, self.seconds_per_run = diagnosis, tools, seconds_per_run
         (self.history,) = diagnosis.histories
         self.background = Background(self.history.heap, seconds_per_run)
-        growing = [each for each in diagnosis.findings if each.is_leak]
+        growing = [
+            off_the_stacks(self.history.heap, tools, each, suspects) for each in diagnosis.findings if each.is_leak
+        ]
         self.claimed = [
             _by_runs(at_a_suspect(self.history.heap, each, suspects))
             for each in growing

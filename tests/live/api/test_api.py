@@ -4,10 +4,12 @@ import asyncio
 import gc
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
 import leakhunt
+from leakhunt.diagnose.verdict import Investigation
 from leakhunt.heap import file
 
 registry = []
@@ -130,6 +132,27 @@ def test_a_loop_may_await_and_what_a_local_keeps_is_a_leak():
 
     with pytest.raises(leakhunt.LeakError, match="local 'replies'"):
         asyncio.run(serve())
+
+
+def test_a_local_that_leaks_is_not_lost_in_what_the_stacks_gain_by_chance(monkeypatch):
+    """Now and then a series charges all that a thread has to the thread. This makes each of them do so."""
+    conclude = Investigation.conclude
+
+    def at_the_thread(investigation):
+        diagnosis = conclude(investigation)
+        paths = diagnosis.histories[0].heap.paths
+        moved = [
+            replace(each, holders=paths.ancestry(each.holders[0])[:1], path="thread", identity="thread")
+            for each in diagnosis.findings
+            if each.kind == "retained" and each.path.startswith("thread")
+        ]
+        return replace(diagnosis, findings=moved)
+
+    monkeypatch.setattr(Investigation, "conclude", at_the_thread)
+    replies = []
+    with pytest.raises(leakhunt.LeakError, match="local 'replies'"):
+        for _ in leakhunt.repeats():
+            replies.append(Node())
 
 
 def test_a_block_may_import_and_assign_but_not_store():
