@@ -38,6 +38,7 @@ HAS_CHILDREN = (
     "The process has children and unbuffered output, some of which tracing could lose."
     " Start it without -u or PYTHONUNBUFFERED."
 )
+HAS_NO_SIGNAL = "The process handles or blocks both SIGURG and SIGWINCH, and a hit needs one that it ignores."
 PARANOIA = Path("/proc/sys/kernel/perf_event_paranoid")
 
 
@@ -63,10 +64,13 @@ class Watcher:
 
     def watch(self, aims: list[Aim]) -> str | None:
         """Returns why it cannot."""
-        turns, refusal = [_Turn(aim) for aim in aims], None
+        turns, refusal, has_had_a_signal = [_Turn(aim) for aim in aims], None, False
         while turns and not self._leakhunt.poll(max(self.budget.seconds_until_full, SHORTEST_REST)):
+            # A thread blocks every signal for a moment whenever it starts another, so one look proves nothing.
             if not (signal_number := unused_signal(self._pid)):
-                return "The process handles or blocks both SIGURG and SIGWINCH, and a hit needs one that it ignores."
+                refusal = None if has_had_a_signal else HAS_NO_SIGNAL
+                continue
+            has_had_a_signal = True
             if self._is_fragile and has_children(self._pid):
                 refusal = None if self.budget.stops else HAS_CHILDREN
                 continue
