@@ -8,9 +8,9 @@ from typing import Any
 from leakhunt.capture.held import HeldCapture
 from leakhunt.capture.linux.processes import POLL_SECONDS
 from leakhunt.errors import LeakhuntError, NotPython, NotStarted, ProcessGone
-from leakhunt.heap.snapshot import Snapshot
+from leakhunt.heap.snapshot import Process, Snapshot
 from leakhunt.hunt.peak.cost import Cost
-from leakhunt.hunt.peak.pace import SMALL_STEP, STEP, Pace
+from leakhunt.hunt.peak.pace import SMALL_STEP, STEP, STILL_BYTES, Pace
 from leakhunt.hunt.peak.threshold import Limits
 
 # A copy pauses the program ten times as long as a clone, and here there are many. So only a brief one is preferred.
@@ -40,7 +40,7 @@ class Climb:
 
     def follow(self, rss: dict[int, int], may_take: bool = True) -> None:
         """Call it often, with the RSS of each process."""
-        self._advance()
+        self._advance(rss)
         self._pace.note_height(time.monotonic(), max(rss.values(), default=0))
         candidates = {pid: size for pid, size in rss.items() if size > STEP * self._tried.get(pid, 0)}
         if may_take and candidates and not self._taking:
@@ -72,14 +72,14 @@ class Climb:
         is_stale = time.monotonic() - held.held_since > HOLD_SECONDS
         return self._is_eager or is_past or is_stale or not self._limits.is_roomy(rss)
 
-    def _advance(self) -> None:
+    def _advance(self, rss: dict[int, int]) -> None:
         if (taking := self._taking) and (instant := taking.instant):
             self._taking = None
             self._cost.add(instant)
             self._pace.note_pause(instant.pause_ms / 1000)
             self.instants += 1
             self.longest_pause_ms = max(self.longest_pause_ms, instant.pause_ms)
-            if instant.rss > self._highest:
+            if instant.rss > self._highest and not self._is_past_the_peak(instant, rss.get(taking.pid, 0)):
                 taking, self._held = self._held, taking
                 self._highest, self.last_instant, self.refusal = instant.rss, time.monotonic(), None
             if taking:
@@ -97,6 +97,11 @@ class Climb:
                 self._note_failure(walked, walked.instant.rss)
             else:
                 self._walked = walked.instant.rss
+
+    def _is_past_the_peak(self, instant: Process, rss_now: int) -> bool:
+        """A copy from the middle of freeing a large container has its items, but no holder. A lower one says more."""
+        is_falling = instant.rss < self._asked_at - STILL_BYTES or rss_now < instant.rss - STILL_BYTES
+        return bool(instant.doubt and self._highest) and is_falling
 
     def _note_failure(self, failed: HeldCapture, height: int) -> None:
         if not isinstance(error := failed.failure, LeakhuntError):
