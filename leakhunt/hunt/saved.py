@@ -48,7 +48,7 @@ def _still_running(processes: list[Process]) -> set[int] | None:
 
 def _require_one_subject(files: dict[Process, Path]) -> None:
     """They must be of one process, or of those that one hunt covered."""
-    processes = {(process.boot, process.pid, process.started): (process, path) for process, path in files.items()}
+    processes = {process.identity: (process, path) for process, path in files.items()}
     hunts = {(process.boot, process.hunted_with) for process in files}
     if len(processes) > 1 and (len(hunts) > 1 or not next(iter(files)).hunted_with):
         (first, first_path), (second, second_path), *_ = processes.values()

@@ -85,7 +85,7 @@ def stacks_document(finding: Finding) -> dict[str, Any]:
             "share": round(stack.share, 3),
             "hits": stack.out_of,
             "source": str(stack.source) if stack.source else None,
-            "frames": [{"file": each.filename, "line": each.line, "function": each.function} for each in stack.frames],
+            "frames": list(map(frame_document, stack.frames)),
         }
         for stack in finding.stacks
     ]
@@ -95,3 +95,7 @@ def stacks_document(finding: Finding) -> dict[str, Any]:
         "stacks": stacks,
         "packages": [package._asdict() for package in finding.packages],
     }
+
+
+def frame_document(frame: Frame) -> dict[str, object]:
+    return {"file": frame.filename, "line": frame.line, "function": frame.function}

@@ -11,6 +11,7 @@ from leakhunt.heap.listed import FamilyMemory
 from leakhunt.heap.stacks import Frame
 from leakhunt.report.family import family_document, family_table, family_title
 from leakhunt.report.listings import Totals
+from leakhunt.report.stacks import frame_document
 from leakhunt.report.tables import Columns, Count, Sheet, Size, Table, table_of
 
 PIDS_NAMED = 2
@@ -37,7 +38,9 @@ class TopReport:
             "opened": asdict(top.opened) | {"children": top.children} if top.opened else None,
             "types": [{"name": name, "count": count, "bytes": size} for name, count, size in top.types[:limit]],
             "holders": list(map(asdict, top.holders)),
-            "threads": [{"count": each.threads, "stack": list(map(_frame, each.frames))} for each in self.stacks],
+            "threads": [
+                {"count": each.threads, "stack": list(map(frame_document, each.frames))} for each in self.stacks
+            ],
             "notes": self.notes,
         }
 
@@ -101,7 +104,3 @@ def _pids(row: Row) -> str:
 
 def _place(frame: Frame) -> str:
     return f"{frame.function}() at {frame.filename}:{frame.line}"
-
-
-def _frame(frame: Frame) -> dict[str, Any]:
-    return {"file": frame.filename, "line": frame.line, "function": frame.function}
