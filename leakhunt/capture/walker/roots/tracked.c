@@ -1,6 +1,7 @@
 #include "tracked.h"
 
 #include "allocators/mimalloc.h"
+#include "objects/prefetch.h"
 #include "runtime/output.h"
 #include "runtime/sandbox.h"
 
@@ -19,45 +20,67 @@ static address list_of(address collector, int place) {
 
 static address neighbour(address head, int direction) { return WORD(head, direction) & ~GC_FLAG_BITS; }
 
+/* It follows the links a batch ahead of the action, so that the wait for each overlaps with other work. */
+static void act_along(address list, enum place place) {
+    address batch[BATCH_SIZE], ahead = neighbour(list, NEXT);
+    for (size_t found = 0, done = 0; ahead != list || done < found;) {
+        if (found - done == BATCH_SIZE || ahead == list) action(batch[done++ % BATCH_SIZE], place);
+        if (ahead == list) continue;
+        batch[found++ % BATCH_SIZE] = ahead + GC_HEAD;
+        prefetch(ahead = neighbour(ahead, NEXT));
+        prefetch(ahead + GC_HEAD + 40);
+        if (found % BATCH_SIZE == 0) prefetch_referents(batch);
+    }
+}
+
 void for_each_tracked_object(address collector, void (*act)(address object, enum place place)) {
     action = act;
     if (L.is_free_threaded) return for_each_collectable_slot(act_if_tracked);
     /* Oldest first, which is close to the order of allocation and so to the order in memory. */
-    for (int place = PLACE_FROZEN; place >= 0; place--) {
-        address list = list_of(collector, place);
-        for (address head = neighbour(list, NEXT); head != list; head = neighbour(head, NEXT))
-            act(head + GC_HEAD, place);
-    }
+    for (int place = PLACE_FROZEN; place >= 0; place--) act_along(list_of(collector, place), place);
 }
 
-static int direction;
-static volatile address reached; /* the last link that could be read */
+/* The last links that have been met from each end of a list. They outlast a fault. */
+static volatile address front, back;
 
-/* It ends at the list's own head, at a link that has been met before, or with a fault. */
-static void meet_along(address list) {
-    for (address head = neighbour(list, direction), next; head != list; reached = head, head = next) {
-        next = *(volatile address *)(head + direction) & ~GC_FLAG_BITS;
-        if (!meet(head + GC_HEAD)) return;
-    }
+/* Each step fails where the ends join, at a link that has been met before, or with a fault. */
+static bool step_forwards(address list) {
+    address head = neighbour(front, NEXT);
+    if (head == back || head == list) return false;
+    prefetch(*(volatile address *)(head + NEXT));
+    return meet(head + GC_HEAD) && (front = head);
 }
 
-static address last_link_reached(address list, int towards) {
-    direction = towards;
-    reached = list;
-    guarded(meet_along, list);
-    return reached;
+static bool step_backwards(address list) {
+    address head = neighbour(back, PREVIOUS);
+    if (head == front || head == list) return false;
+    prefetch(*(volatile address *)(head + PREVIOUS));
+    return meet(head + GC_HEAD) && (back = head);
 }
+
+/* During a collection the backward links hold counts instead. */
+static bool is_linked_both_ways(address head) { return neighbour(neighbour(head, PREVIOUS), NEXT) == head; }
+
+/* Nearly every link is a cache miss, and two take no longer than one. */
+static void meet_from_both_ends(address list) {
+    while (step_forwards(list) && is_linked_both_ways(back) && step_backwards(list)) {}
+}
+
+static void meet_forwards(address list) { while (step_forwards(list)) {} }
+static void meet_backwards(address list) { while (step_backwards(list)) {} }
 
 /* A list is broken if a thread was stopped as it changed it, or if a core has lost a part. Its two ends are joined. */
 static void meet_and_mend(address list) {
-    address before_break = last_link_reached(list, NEXT);
-    if (neighbour(before_break, NEXT) == list) return;
+    front = back = list;
+    guarded(meet_from_both_ends, list);
+    guarded(meet_forwards, list);
+    if (neighbour(front, NEXT) == back) return;
     if (!job.tolerates_damage) give_up(OUTCOME_CRASHED);
     unreadable_objects++;
-    address after_break = last_link_reached(list, PREVIOUS);
-    WORD(before_break, NEXT) = after_break;
+    guarded(meet_backwards, list);
+    WORD(front, NEXT) = back;
     /* The links that were followed backwards must lead the same way forwards. */
-    for (address head = list; head != after_break; head = neighbour(head, PREVIOUS))
+    for (address head = list; head != back; head = neighbour(head, PREVIOUS))
         WORD(neighbour(head, PREVIOUS), NEXT) = head;
 }
 

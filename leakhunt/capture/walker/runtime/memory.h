@@ -49,8 +49,12 @@ static inline uint64_t table_get(const struct table *table, uint64_t key) {
 #define REGION_BITS 28
 extern uint8_t **regions;
 
+static inline uint8_t **region_of(address at) {
+    return &regions[at >> REGION_BITS & ((1 << (ADDRESS_BITS - REGION_BITS)) - 1)];
+}
+
 static inline uint8_t *marks_of(address at) {
-    uint8_t **region = &regions[at >> REGION_BITS & ((1 << (ADDRESS_BITS - REGION_BITS)) - 1)];
+    uint8_t **region = region_of(at);
     if (!*region) *region = allocate(1 << (REGION_BITS - 7));
     return *region + (at >> 7 & ((1 << (REGION_BITS - 7)) - 1));
 }

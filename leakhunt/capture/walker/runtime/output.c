@@ -23,8 +23,13 @@ void flush(enum column column) {
 }
 
 void put_bytes(enum column column, address start, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        uint8_t byte = BYTE(start, i);
+    typedef uint64_t unaligned __attribute__((aligned(1)));
+    for (; count >= 8; start += 8, count -= 8) {
+        uint64_t word = *(unaligned *)start;
+        *(unaligned *)reserve(column, 8) = word;
+    }
+    for (; count; start++, count--) {
+        uint8_t byte = BYTE(start, 0);
         *(uint8_t *)reserve(column, 1) = byte;
     }
 }

@@ -1,0 +1,19 @@
+/* The walk mostly waits for memory, one cache miss after another. Misses that are asked for together overlap. */
+#pragma once
+#include "runtime/memory.h"
+
+/* Enough to keep the memory busy, and few enough that what they lead to stays in the first cache. */
+#define BATCH_SIZE 16
+
+/* Any word will do: this cannot fault. */
+static inline void prefetch(address word) { __builtin_prefetch((const void *)word); }
+
+/* Its first words, which may lie in two cache lines, and the mark that says whether it has been met. */
+static inline void prefetch_object(address object) {
+    prefetch(object);
+    prefetch(object + 32);
+    if (*region_of(object)) prefetch((address)marks_of(object));
+}
+
+/* Brings in what the walk of these objects will read. It changes nothing, and survives a damaged object. */
+void prefetch_referents(const address objects[BATCH_SIZE]);
