@@ -1,7 +1,6 @@
 """Loads what installed plugins provide. docs/plugins.md lists the entry points."""
 
 from functools import cache
-from importlib.metadata import EntryPoints, entry_points
 from typing import Any
 
 from leakhunt.errors import LeakhuntError
@@ -14,7 +13,7 @@ GROUPS = [f"leakhunt.{kind}" for kind in KINDS]
 def provided(group: str) -> list[Any]:
     """Each entry point of the group names a list. These are the items of them all."""
     items: list[Any] = []
-    for entry in sorted(_installed().select(group=group), key=lambda entry: entry.name):
+    for entry in sorted(_installed()[group], key=lambda entry: entry.name):
         try:
             items += entry.load()
         except (Exception, SystemExit) as error:
@@ -25,7 +24,9 @@ def provided(group: str) -> list[Any]:
 
 
 @cache
-def _installed() -> EntryPoints:
-    """This reads the metadata of every installed package, so it is done once for all groups."""
+def _installed() -> dict[str, Any]:
+    """This reads the metadata of every installed package, so it is done once for all groups, and as late as may be."""
+    from importlib.metadata import entry_points
+
     found = entry_points()
-    return EntryPoints(entry for group in GROUPS for entry in found.select(group=group))
+    return {group: found.select(group=group) for group in GROUPS}

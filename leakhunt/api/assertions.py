@@ -128,8 +128,8 @@ def _is_in_a_new_variable(history: History, holder: int) -> bool:
     """A new list can get the address of one that has been freed, and would be taken for that one, grown."""
     heap, edge = history.heap, history.heap.paths.parent_edge[holder]
     is_local = edge < GARBAGE and heap.snapshot.label(edge).kind == Kind.LOCAL
-    then = history.censuses[0].measures(heap.shapes.table["key"][heap.shapes.of[[holder]]])
-    return bool(is_local and heap.snapshot.refcount[holder] == 1 and not then["entries"][0])
+    then = history.ledger.at_first(heap.shapes.keys[heap.shapes.of[[holder]]], "entries")
+    return bool(is_local and heap.snapshot.refcount[holder] == 1 and not then[0])
 
 
 def _outlives_block(heap: Heap, holder: int, new_modules: set[str]) -> bool:

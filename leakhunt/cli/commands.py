@@ -11,6 +11,8 @@ from leakhunt.cli import check, export, hunt, inspect, peak, tune, verify
 from leakhunt.cli.failures import WRONG_USAGE, explain, holding_interrupts
 
 BLAS_THREADS = "OPENBLAS_NUM_THREADS"
+# More than the imports make, whose collections would find nothing and take a tenth of their time.
+ALLOCATIONS_PER_COLLECTION = 200_000
 
 
 class Commands(click.Group):
@@ -55,6 +57,7 @@ def main(ctx: click.Context) -> None:
     """
     # `check` runs the user's code in this process, which should be as that code expects it.
     if ctx.invoked_subcommand != check.check.name:
+        gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
         _load_numpy_without_threads()
         ctx.call_on_close(gc.freeze)  # the collections at exit would take a tenth of a short command's time
 

@@ -14,6 +14,7 @@ from leakhunt.diagnose.growth.history import History
 from leakhunt.diagnose.growth.search import find_filling, unplaced_bytes
 from leakhunt.diagnose.standing import Standing
 from leakhunt.heap import roots
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.graph.spelling import short_name
 from leakhunt.heap.snapshot import Array
 
@@ -98,7 +99,7 @@ def has_c_objects(history: History, members: Array | None) -> bool:
     snapshot = history.heap.snapshot
     return members is not None and any(
         not snapshot.types["is_python_class"][number] and snapshot.type_names[number] not in INTERPRETERS_TYPES
-        for number in np.unique(snapshot.type[members[snapshot.is_object[members]]]).tolist()
+        for number in distinct(snapshot.type[members[snapshot.is_object[members]]]).tolist()
     )
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import ROOT, Array, Snapshot
 from leakhunt.plugins import provided
@@ -38,7 +39,7 @@ class ListLimit:
 
     def containers(self, snapshot: Snapshot) -> Array:
         parts = snapshot.edge_target[snapshot.edges_of(np.flatnonzero(snapshot.of_types(self.type_name)))]
-        return np.unique(parts[snapshot.of_types("list")[parts]])
+        return distinct(parts[snapshot.are_of_types(parts, "list")])
 
 
 @dataclass(frozen=True)

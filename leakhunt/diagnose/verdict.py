@@ -23,6 +23,8 @@ ENOUGH_SNAPSHOTS = 3
 ENDED_KEPT = 8
 # A hunt goes on past a proved leak while that is less than this share of all the growth, if the rest is worth it.
 SMALL_SHARE = 1 / 3
+# As a share of the RSS of all the processes. A heap takes about as much as its process, and a hunt may have half more.
+WORTH_PACKING = 0.3
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,12 @@ class Investigation:
         if clone and not proof.needs_more_time(history):
             self._examined[history] = _findings(history, clone)
         return history
+
+    def make_room(self, pid: int) -> None:
+        """For the next snapshot of a process. One of many is not worth packing."""
+        histories = self.histories.values()
+        for history in (each for each in histories if each.pid == pid):
+            history.make_room(packs=history.process.rss > WORTH_PACKING * sum(each.process.rss for each in histories))
 
     def history_of(self, process: Process) -> History | None:
         return self.histories.get(process.identity)

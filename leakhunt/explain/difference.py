@@ -5,16 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leakhunt.diagnose.growth.history import Census
+from leakhunt.diagnose.growth.ledger import earlier_keys
 from leakhunt.explain.tree import is_namespace, path_of_shape
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.holders import NEARLY_ALL, type_totals
+from leakhunt.heap.graph.kernels import ABSENT, KeyIndex
 from leakhunt.heap.graph.shapes import NAMED, unnamed_step
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import ROOT, Array, Place, Snapshot
-
-ABSENT = -1
 
 
 class Amount(NamedTuple):
@@ -134,16 +133,12 @@ class _JointTree:
 
 def _earlier_shapes(before: Heap, after: Heap) -> Array:
     """For each shape of the later heap, that of the earlier one. In one process, a holder may have changed its path."""
-    identities = {each.snapshot.process.identity for each in (before, after)}
-    table, keys = after.shapes.table, before.shapes.table["key"]
-    then = Census(before).measures_of(after, doubted=np.full(len(table), len(identities) > 1))
-    by_key = np.argsort(keys)
-    earlier = np.where(
-        then["key"] == 0, ABSENT, by_key.take(keys.searchsorted(then["key"], sorter=by_key), mode="clip")
-    )
+    is_one_process = before.snapshot.process.identity == after.snapshot.process.identity
+    keys = earlier_keys(before, after) if is_one_process else after.shapes.keys
+    earlier = KeyIndex(before.shapes.keys).find(keys)
     # If another object has taken the path of one that moved, the one that moved keeps its past.
-    moved_first = np.argsort(then["key"] == table["key"], kind="stable")
-    is_only = np.zeros(len(table), bool)
+    moved_first = np.argsort(keys == after.shapes.keys, kind="stable")
+    is_only = np.zeros(len(keys), bool)
     is_only[moved_first[np.unique(earlier[moved_first], return_index=True)[1]]] = True
     return np.where(is_only, earlier, ABSENT)
 

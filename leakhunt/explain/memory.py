@@ -6,6 +6,7 @@ import numpy as np
 
 from leakhunt.diagnose.footprint import Footprint, measure_footprint
 from leakhunt.diagnose.kinds.fragmentation import Survivors, find_survivors
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.holders import TypeTotal, type_totals
@@ -90,7 +91,7 @@ def _overcounted(heap: Heap) -> list[Overcounted]:
 def _size_classes(pools: Pools) -> list[SizeClass]:
     in_use = pools.blocks_in_use > 0
     found = []
-    for size in np.unique(pools.block_size[in_use]).tolist():
+    for size in distinct(pools.block_size[in_use]).tolist():
         chosen = in_use & (pools.block_size == size)
         used = int(pools.blocks_in_use[chosen].sum())
         found.append(SizeClass(size, int(chosen.sum()), used, int(pools.capacity[chosen].sum()) - used))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leakhunt.explain.selection import select
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.dominators import holding_labels
@@ -61,7 +62,7 @@ def explain(heap: Heap, what: str, limit: int) -> Explanation:
                 members,
             )
         )
-    names = sorted({snapshot.type_names[number] for number in np.unique(snapshot.type[objects]).tolist()})
+    names = sorted({snapshot.type_names[number] for number in distinct(snapshot.type[objects]).tolist()})
     return Explanation(names, len(objects), groups, len(ranked) - len(groups))
 
 

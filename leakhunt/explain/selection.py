@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leakhunt.errors import LeakhuntError
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.endings import meanings_of
 from leakhunt.heap.graph.hops import Frontier, joined, objects_of
@@ -91,7 +92,7 @@ def _hint(snapshot: Snapshot, what: str) -> str:
         return "A key is known only in a snapshot that is taken with --values. Without that, write [*] for it."
     if not re.fullmatch(r"[\w.]+", what):
         return "It may have been freed, or a shell may have changed the path. Put it in double quotes."
-    texts = np.unique(snapshot.labels["text"][snapshot.labels["kind"] == Kind.VALUE]).tolist()
+    texts = distinct(snapshot.labels["text"][snapshot.labels["kind"] == Kind.VALUE]).tolist()
     variables = {name: name for name in filter(None, map(snapshot.text, texts))}
     names = variables | {short_name(name): name for name in sorted(snapshot.type_names)}
     word = short_name(what)

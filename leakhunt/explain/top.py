@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leakhunt.explain.selection import Selection
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.dominators import holding_labels, retained_by
@@ -132,12 +133,12 @@ class Listing:
     def _with_siblings(self, group: list[int], lone: Array, under: Array) -> Array:
         """Adds those that are too small to be listed, and the `lone` holders that go by another name, such as `_`."""
         snapshot, paths = self._snapshot, self._heap.paths
-        edges = snapshot.edges_of(np.unique(paths.parent[group]))
+        edges = snapshot.edges_of(distinct(paths.parent[group]))
         edges = edges[np.isin(snapshot.edge_label[edges], snapshot.edge_label[paths.parent_edge[group]])]
         edges = edges[np.isin(snapshot.type[snapshot.edge_target[edges]], snapshot.type[group])]
         siblings = snapshot.edge_target[edges]
         is_small = (paths.parent_edge[siblings] == edges) & (under[siblings] < under[group].min())
-        return np.append(group, np.unique(siblings[is_small | np.isin(siblings, lone)]))
+        return np.append(group, distinct(siblings[is_small | np.isin(siblings, lone)]))
 
     def _exits(self, selection: Selection) -> list[Hops]:
         """One edge to each child. What holds the holder is no child, nor is its class or a module."""

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.graph.analysis import Heap
+from leakhunt.heap.graph.hops import kinds_into, spell_each
 from leakhunt.heap.graph.paths import GARBAGE
-from leakhunt.heap.graph.spelling import ALL_GARBAGE, spell_hops, spell_path
+from leakhunt.heap.graph.spelling import ALL_GARBAGE, spell_hop, spell_path
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import ROOT, Array
 
@@ -39,12 +41,8 @@ def last_step(heap: Heap, obj: int) -> str:
 def step(heap: Heap, holder: int, edge: int) -> str:
     """What an edge adds to the path of its holder. A __dict__ counts as a part of its instance."""
     snapshot, paths = heap.snapshot, heap.paths
-    if paths.parent[holder] == ROOT:
-        return spell_hops(snapshot, holder, np.array([edge]))
-    # How a hop is spelled depends on the one before it.
-    start, before = int(paths.parent[holder]), int(paths.parent_edge[holder])
-    both = spell_hops(snapshot, start, np.array([before, edge]))
-    return both.removeprefix(spell_hops(snapshot, start, np.array([before])).removesuffix(".__dict__"))
+    hop = spell_hop(snapshot, edge, Kind(kinds_into(paths, np.array([holder]))[0]), keys=False)
+    return hop + ".__dict__" if snapshot.label(edge).kind == Kind.NAMESPACE else hop
 
 
 def is_namespace(heap: Heap, objects: Array) -> Array:
@@ -53,11 +51,19 @@ def is_namespace(heap: Heap, objects: Array) -> Array:
 
 
 def branches(heap: Heap, shapes: Array) -> Iterator[Branch]:
-    for shape, (parent, first, last) in zip(
-        shapes.tolist(), heap.shapes.table[["parent", "first_object", "last_object"]][shapes].tolist(), strict=True
-    ):
-        names = dict.fromkeys(map(heap.snapshot.type_name, (first, last)))
-        yield Branch(shape, parent, last_step(heap, first), ", ".join(names))
+    snapshot, paths, rows = heap.snapshot, heap.paths, heap.shapes.table[shapes]
+    firsts, holders = rows["first_object"], paths.parent[rows["first_object"]]
+    is_inner, numbers = holders != ROOT, np.zeros(len(shapes), np.int64)
+    hops, numbers[is_inner] = spell_each(
+        snapshot, paths.parent_edge[firsts[is_inner]].astype(np.int64), kinds_into(paths, holders[is_inner])
+    )
+    numbers[~is_inner] = len(hops) + np.arange(np.count_nonzero(~is_inner))
+    hops += [last_step(heap, obj) for obj in firsts[~is_inner].tolist()]
+    names = snapshot.type_names
+    columns = shapes, rows["parent"], numbers, snapshot.type[firsts], snapshot.type[rows["last_object"]]
+    for shape, parent, number, first, last in zip(*(column.tolist() for column in columns), strict=True):
+        both = names[first] if names[first] == names[last] else f"{names[first]}, {names[last]}"
+        yield Branch(shape, parent, hops[number], both)
 
 
 def weightiest(heap: Heap, weights: Array, limit: int, always: Iterable[int] = ()) -> Array:
@@ -69,7 +75,7 @@ def weightiest(heap: Heap, weights: Array, limit: int, always: Iterable[int] = (
     # A parent weighs no less than its child and comes before it, so none is dropped before its children are.
     ranked = np.argsort(-totals, kind="stable")[1 : limit + 1]
     wanted = [each for shape in always for each in heap.shapes.lineage(shape)]
-    return np.union1d(ranked[totals[ranked] > 0], np.array(wanted, int))
+    return distinct(ranked[totals[ranked] > 0], np.array(wanted, int))
 
 
 def path_of_shape(heap: Heap, shape: int) -> str:

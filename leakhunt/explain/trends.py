@@ -51,7 +51,7 @@ class Trend(NamedTuple):
 def size_trends(history: History, findings: Sequence[Finding], limit: int) -> list[Trend]:
     """The holders whose size changed most, with their bytes in each snapshot. None is inside another."""
     judge, parents = _Judge(history, findings), history.heap.shapes.table["parent"]
-    swing, multiplies = np.ptp(judge.sizes, axis=0), np.ptp(history.by_shape()["entries"], axis=0) > A_FEW
+    swing, multiplies = judge.sizes.swings(), history.by_shape()["entries"].swings() > A_FEW
     moving = np.flatnonzero(swing > WORTH_FOLLOWING * swing.max())
     moving = moving[moving != ROOT]
     found, waiting = [], moving[parents[moving] == ROOT].tolist()
@@ -89,7 +89,7 @@ class _Judge:
 
     def __init__(self, history: History, findings: Sequence[Finding]) -> None:
         self.history, self.shapes = history, history.heap.shapes
-        self.sizes = np.stack([self.shapes.totals(row) for row in history.by_shape()["used"]])
+        self.sizes = history.total_bytes
         self._found = [(shape, each) for each in findings if (shape := self.shapes.with_key(each.shape_key))]
 
     def trend(self, shape: int, uptimes: Array, values: Array) -> Trend:

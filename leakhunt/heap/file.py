@@ -90,14 +90,27 @@ def _read_manifest(archive: zipfile.ZipFile, path: Path) -> Any:
     return manifest
 
 
-def _encode(name: str, column: Array) -> bytes:
+def to_stored(name: str, column: Array) -> Array:
+    """The column in the form that compresses best."""
+    if name not in STORED_AS_DIFFERENCES:
+        return np.ascontiguousarray(column)
+    numbers = _as_numbers(column)
+    differences = numbers.copy()
+    differences[1:] -= numbers[:-1]
+    return np.asarray(differences.view(column.dtype).ravel())
+
+
+def from_stored(name: str, column: Array) -> Array:
+    """In place."""
     if name in STORED_AS_DIFFERENCES:
         numbers = _as_numbers(column)
-        column = np.diff(numbers, axis=0, prepend=np.zeros_like(numbers, shape=(1, numbers.shape[1]))).view(
-            column.dtype
-        )
+        np.cumsum(numbers, axis=0, dtype=numbers.dtype, out=numbers)
+    return column
+
+
+def _encode(name: str, column: Array) -> bytes:
     # All first bytes, then all second bytes, and so on: most of these planes are nearly constant.
-    return np.ascontiguousarray(column).view(np.uint8).reshape(-1, column.itemsize).T.tobytes()
+    return to_stored(name, column).view(np.uint8).reshape(-1, column.itemsize).T.tobytes()
 
 
 def _read_section(archive: zipfile.ZipFile, name: str, rows: int) -> Array:
@@ -107,11 +120,7 @@ def _read_section(archive: zipfile.ZipFile, name: str, rows: int) -> Array:
     if archive.getinfo(name).file_size != rows * dtype.itemsize:
         raise ValueError(f"its {name} section has the wrong length")
     planes = np.frombuffer(archive.read(name), np.uint8).reshape(dtype.itemsize, rows)
-    column: Array = planes.T.copy().view(dtype).ravel()
-    if name in STORED_AS_DIFFERENCES:
-        numbers = _as_numbers(column)
-        np.cumsum(numbers, axis=0, dtype=numbers.dtype, out=numbers)
-    return column
+    return from_stored(name, planes.T.copy().view(dtype).ravel())
 
 
 def _as_numbers(column: Array) -> Array:

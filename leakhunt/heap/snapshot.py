@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.code import Code
 from leakhunt.heap.labels import Flag, Kind, Label
 
@@ -19,6 +20,8 @@ Array = NDArray[Any]
 ROOT = 0
 NO_TEXT = -1
 DIED = -1  # in place of a sampled length
+# Comparing every edge with each of so many objects takes no longer than looking every edge up in a mask.
+FEW_OBJECTS = 12
 # An object's `flags` have its Place in their low bits.
 PLACE_MASK, IMMORTAL, FINALIZED, OF_GC_TYPE = 7, 8, 16, 32
 
@@ -196,8 +199,8 @@ class Snapshot:
     def text(self, number: int) -> str | None:
         if number == NO_TEXT:
             return None
-        start = self.text_ends[number - 1] if number else 0
-        return self.text_bytes[start : self.text_ends[number]].tobytes().decode(errors="replace")
+        start = self.text_ends.item(number - 1) if number else 0
+        return str(self.text_bytes.data[start : self.text_ends.item(number)], errors="replace")
 
     def add_texts(self, texts: Iterable[str | None]) -> dict[str | None, int]:
         """Returns their numbers."""
@@ -218,7 +221,20 @@ class Snapshot:
 
     def of_types(self, *names: str) -> Array:
         """A mask of the objects whose type has one of these names."""
-        return np.array([name in names for name in self.type_names]).take(self.type)
+        return self.are_of_types(slice(None), *names)
+
+    def are_of_types(self, objects: Array | slice, *names: str) -> Array:
+        """`of_types(*names)[objects]`, without a pass over the whole heap."""
+        is_wanted = np.zeros(len(self.types), bool)
+        is_wanted[[number for name in names for number in self._type_numbers.get(name, ())]] = True
+        return np.asarray(is_wanted[self.type[objects]])
+
+    @cached_property
+    def _type_numbers(self) -> dict[str, list[int]]:
+        numbers: dict[str, list[int]] = {}
+        for number, name in enumerate(self.type_names):
+            numbers.setdefault(name, []).append(number)
+        return numbers
 
     @cached_property
     def class_names(self) -> dict[int, str]:
@@ -230,16 +246,28 @@ class Snapshot:
 
     def bases(self, cls: int) -> list[int]:
         """A class and all that it inherits from."""
-        order = self.referent(cls, Kind.ATTRIBUTE, "__mro__")
-        return list(self.referents(order, Kind.ITEM)) if order else [cls]
+        if cls not in self._known_bases:
+            order = self.referent(cls, Kind.ATTRIBUTE, "__mro__")
+            self._known_bases[cls] = list(self.referents(order, Kind.ITEM)) if order else [cls]
+        return self._known_bases[cls]
+
+    @cached_property
+    def _known_bases(self) -> dict[int, list[int]]:
+        return {}
 
     def base_names(self, obj: int) -> set[str | None]:
         """The names of all the classes that an object is an instance of."""
         return {self.type_name(obj), *map(self.class_names.get, self.bases(self.class_of(obj)))}
 
     def label(self, edge: int) -> Label:
-        kind, flags, text = self.labels[self.edge_label[edge]].tolist()
-        return Label(Kind(kind), Flag(flags), self.text(text))
+        if (label := self._known_labels.get(number := self.edge_label.item(edge))) is None:
+            kind, flags, text = self.labels.item(number)
+            label = self._known_labels[number] = Label(Kind(kind), Flag(flags), self.text(text))
+        return label
+
+    @cached_property
+    def _known_labels(self) -> dict[int, Label]:
+        return {}
 
     def labels_with(self, flags: Flag) -> Array:
         """A mask of the labels that have all these flags."""
@@ -258,22 +286,38 @@ class Snapshot:
 
     def edges_to(self, objects: Array) -> Array:
         """All the edges that lead to any of these objects. This reads every edge."""
+        if len(objects) <= FEW_OBJECTS:
+            return distinct(np.empty(0, np.int64), *map(self._edges_to_one, objects.tolist()))
         wanted = np.zeros(len(self), bool)
         wanted[objects] = True
         return np.flatnonzero(wanted[self.edge_target])
 
+    def _edges_to_one(self, obj: int) -> Array:
+        if obj not in self._known_referrers:
+            self._known_referrers[obj] = np.flatnonzero(self.edge_target == obj)
+        return self._known_referrers[obj]
+
+    @cached_property
+    def _known_referrers(self) -> dict[int, Array]:
+        """A diagnosis asks about the same few objects again and again."""
+        return {}
+
     def holder_of(self, edges: Array) -> Array:
         return np.searchsorted(self.edge_start, edges.astype(self.edge_start.dtype), side="right") - 1
 
+    @cached_property
+    def _label_kinds(self) -> Array:
+        return self.labels["kind"].copy()
+
     def kinds(self, edges: Array) -> Array:
-        return self.labels["kind"].take(self.edge_label[edges])
+        return np.asarray(self._label_kinds[self.edge_label[edges]])
 
     def referents(self, obj: int, kind: Kind, name: str | None = None) -> Iterator[int]:
         """The targets of an object's edges of one kind, and of one name if that is given."""
-        edges = np.arange(self.edge_start[obj], self.edge_start[obj + 1])
-        for edge in edges[self.kinds(edges) == kind].tolist():
+        start, end = self.edge_start[obj : obj + 2].tolist()
+        for edge in (start + (self._label_kinds.take(self.edge_label[start:end]) == int(kind)).nonzero()[0]).tolist():
             if name is None or self.label(edge).name == name:
-                yield int(self.edge_target[edge])
+                yield self.edge_target.item(edge)
 
     def referent(self, obj: int, kind: Kind, name: str | None = None) -> int | None:
         return next(self.referents(obj, kind, name), None)

@@ -12,6 +12,7 @@ from leakhunt.capture.linux.sources import files_of
 from leakhunt.capture.linux.target_files import FileView
 from leakhunt.diagnose.growth.history import History
 from leakhunt.diagnose.verdict import Diagnosis
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.modules import Modules, split_installed
 from leakhunt.heap.snapshot import COLUMNS, Snapshot
 from leakhunt.plugins import provided
@@ -53,7 +54,7 @@ def notes_on_app(diagnosis: Diagnosis, named: tuple[str, ...]) -> list[str]:
 def _has_only_installed_code(snapshot: Snapshot) -> bool:
     """By its code and not its modules, since a notebook's cells are in none."""
     modules = Modules(snapshot)
-    files = filter(None, map(snapshot.text, np.unique(snapshot.codes["file_text"]).tolist()))
+    files = filter(None, map(snapshot.text, distinct(snapshot.codes["file_text"]).tolist()))
     own = [file for file in files if modules.is_user_file(file) and not file.startswith("<")]
     return bool(modules.main_file) and all(modules.is_launcher(file) or "sitecustomize" in file for file in own)
 

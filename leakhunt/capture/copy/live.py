@@ -20,7 +20,7 @@ from leakhunt.capture.linux.spans import Spans, joined, spans_of, total_size
 from leakhunt.capture.linux.target_files import mapped_files
 from leakhunt.capture.linux.threads import Position
 from leakhunt.capture.linux.tracing import as_tracer
-from leakhunt.capture.walker.job import Task
+from leakhunt.capture.walker.job import Task, recipes_for
 from leakhunt.capture.walker.reading import Capture, Subject, Unreadable, read_heap, running_subject
 from leakhunt.capture.walker.regions import AddressSpace, survey
 from leakhunt.errors import LeakhuntError, ProcessGone
@@ -127,6 +127,7 @@ class _Copier:
         pages = joined(*private_pages(self._pid, list(filter(has_own_pages, self._follow_mappings()))))
         self._cost.room.require(total_size(pages))
         self._replica.populate(pages)
+        recipes_for(self._interpreter.layout)  # while the helper is busy
         self._helper.wait(self._cost.room.watch)
         taken = self._take_at_best_instant(has_other_way)
         self._replica.finish(taken.pages)

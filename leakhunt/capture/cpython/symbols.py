@@ -10,12 +10,14 @@ import numpy as np
 from leakhunt.capture.cpython.elf import MAGIC, PT_LOAD
 from leakhunt.capture.linux.procfs import Mapping
 from leakhunt.capture.linux.target_files import OpenFile
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.snapshot import Array
 
 SYMBOL = np.dtype(
     [("name", "<u4"), ("info", "u1"), ("other", "u1"), ("section", "<u2"), ("value", "<u8"), ("size", "<u8")]
 )
 FULL_TABLE, DYNAMIC_TABLE, IS_VARIABLE, IS_FUNCTION = 2, 11, 1, 2
+UNKNOWN = -1
 # With no symbol, words this close together are taken to be one table.
 UNNAMED_SPAN = 4096
 # The file is not trusted, so these bound how many bytes are read for a table and for a name.
@@ -27,31 +29,27 @@ MANGLED, PART, RUST_HASH = re.compile(r"_Z(N?)[KL]?(St)?"), re.compile(r"L?(\d+)
 class Symbols(NamedTuple):
     starts: Array  # from the start of the image, in order
     ends: Array
-    names: Array  # offsets in `strings`
-    strings: bytes
-
-    def name_at(self, offset: int) -> str | None:
-        index = int(self.starts.searchsorted(offset, side="right")) - 1
-        if index < 0 or offset >= self.ends[index]:
-            return None
-        start = int(self.names[index])
-        return self.strings[start : start + NAME_LIMIT].split(b"\0")[0].decode(errors="replace")
+    names: Array  # positions in the file, since a large library has megabytes of them
 
 
 # By the file's device, inode and time of change, and the kind of symbol.
 _known: dict[tuple[int, ...], Symbols] = {}
 
 
-def variable_names(open_file: OpenFile, image: Mapping, addresses: Array) -> list[str]:
-    name_at = _symbols(open_file, image, IS_VARIABLE).name_at
-    offsets = (addresses - image.start).tolist()
-    return [name_at(offset) or f"data near {offset // UNNAMED_SPAN * UNNAMED_SPAN:#x}" for offset in offsets]
+def variable_names(open_file: OpenFile, image: Mapping, addresses: Array) -> tuple[list[str], Array]:
+    """For addresses in order: the names of their variables, and for each address the number of its name."""
+    offsets = addresses - image.start
+    names, numbers = _names_at(open_file, image, IS_VARIABLE, offsets)
+    spans = offsets[numbers == UNKNOWN] // UNNAMED_SPAN
+    unnamed = distinct(spans)
+    numbers[numbers == UNKNOWN] = len(names) + unnamed.searchsorted(spans)
+    return names + [f"data near {span * UNNAMED_SPAN:#x}" for span in unnamed.tolist()], numbers
 
 
 def function_name(open_file: OpenFile, image: Mapping, address: int) -> str | None:
-    name = _symbols(open_file, image, IS_FUNCTION).name_at(address - image.start)
+    names, _ = _names_at(open_file, image, IS_FUNCTION, np.array([address - image.start]))
     # A compiler's variants of a function have names such as parse.part.0.
-    return name and (_demangled(name) or name.partition(".")[0])
+    return next((_demangled(name) or name.partition(".")[0] for name in names), None)
 
 
 def _demangled(name: str) -> str | None:
@@ -67,17 +65,26 @@ def _demangled(name: str) -> str | None:
     return "::".join(part for part in parts if not RUST_HASH.fullmatch(part))
 
 
-def _symbols(open_file: OpenFile, image: Mapping, kind: int) -> Symbols:
-    """None are known if the file is out of reach, or is not what it should be."""
+def _names_at(open_file: OpenFile, image: Mapping, kind: int, offsets: Array) -> tuple[list[str], Array]:
+    """The names of the symbols at these offsets, and for each offset the number of its name, or UNKNOWN.
+
+    None are known if the file is out of reach, or is not what it should be.
+    """
+    numbers = np.full(len(offsets), UNKNOWN)
     try:
         with open_file(image) as file:
             about = os.fstat(file.fileno())
             if (identity := (about.st_dev, about.st_ino, about.st_ctime_ns, kind)) not in _known:
                 _known[identity] = _parse(file, kind)
-            return _known[identity]
+            symbols = _known[identity]
+            rows = symbols.starts.searchsorted(offsets, side="right") - 1
+            is_inside = (rows >= 0) & (offsets < symbols.ends[rows])
+            found = distinct(rows[is_inside])
+            texts = [os.pread(file.fileno(), NAME_LIMIT, at) for at in symbols.names[found].tolist()]
     except (OSError, ValueError, IndexError, OverflowError, struct.error):
-        pass
-    return Symbols(np.empty(0, int), np.empty(0, int), np.empty(0, int), b"")
+        return [], numbers
+    numbers[is_inside] = found.searchsorted(rows[is_inside])
+    return [text.partition(b"\0")[0].decode(errors="replace") for text in texts], numbers
 
 
 def _parse(file: BinaryIO, wanted: int) -> Symbols:
@@ -92,8 +99,9 @@ def _parse(file: BinaryIO, wanted: int) -> Symbols:
     base = min(start for kind, start in segments if kind == PT_LOAD)
     sections = list(struct.iter_unpack("<4xI16xQQI20x", read(sections_at, 64 * section_count)))
     _, start, size, link = min(section for section in sections if section[0] in (FULL_TABLE, DYNAMIC_TABLE))
-    symbols = np.frombuffer(read(start, size), SYMBOL)
-    symbols = symbols[(symbols["info"] & 0xF == wanted) & (symbols["size"] > 0)]
+    symbols, (_, strings_at, strings_size, _) = np.frombuffer(read(start, size), SYMBOL), sections[link]
+    has_name = (symbols["name"] > 0) & (symbols["name"] < strings_size)
+    symbols = symbols[(symbols["info"] & 0xF == wanted) & (symbols["size"] > 0) & has_name]
     symbols = symbols[np.lexsort((symbols["name"], symbols["value"]))]
     starts = symbols["value"].astype(np.int64) - base
-    return Symbols(starts, starts + symbols["size"].astype(np.int64), symbols["name"], read(*sections[link][1:3]))
+    return Symbols(starts, starts + symbols["size"].astype(np.int64), symbols["name"].astype(np.int64) + strings_at)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.snapshot import Array
 
 Spans = Array  # of int64, and of the shape (n, 2)
@@ -26,7 +27,7 @@ def runs_in(is_wanted: Array, start: int, step: int) -> Spans:
 
 def without(spans: Spans, others: Spans) -> Spans:
     """In order, with neighbours joined. The arguments may overlap and be in any order."""
-    edges = np.unique(np.concatenate([spans, others]))
+    edges = distinct(np.concatenate([spans, others]))
     is_kept = (_depth_at(edges, spans) > 0) & (_depth_at(edges, others) == 0)
     return np.asarray(edges[runs_in(is_kept, 0, 1)])
 

@@ -34,8 +34,13 @@ class Task:
     hold: Hold | None = None
 
 
+def recipes_for(layout: Layout) -> list[Recipe]:
+    """The first call loads the plugins."""
+    return [*builtin_recipes(layout), *(fitted(recipe, layout) for recipe in provided("leakhunt.types"))]
+
+
 def pack_job(layout: Layout, survey: Survey, task: Task) -> bytes:
-    recipes = [*builtin_recipes(layout), *(fitted(recipe, layout) for recipe in provided("leakhunt.types"))]
+    recipes = recipes_for(layout)
     geometry = geometry_for((3, layout["minor"]))
     # Reading a device's memory, or the kernel's own pages, could have effects.
     readable = [

@@ -36,14 +36,13 @@ class Buffer:
                 with suppress(OSError):
                     self._memory.madvise(mmap.MADV_HUGEPAGE)
 
-    def touch_ahead(self) -> bool:
+    def touch_ahead(self) -> None:
         """Has the kernel clear a page that will soon be needed, if this is a large column that has none ready."""
         if self.used < HUGE_PAGE or self._touched >= self.used + HUGE_PAGE:
-            return False
+            return
         self._touched = max(self._touched, self.used) + HUGE_PAGE
         self._grow_to(self._touched + 1)
         self._memory[self._touched] = 0
-        return True
 
     def read_from(self, pipe: FileIO, count: int) -> None:
         end = self.used + count
@@ -57,6 +56,14 @@ class Buffer:
     def append(self, data: bytes) -> None:
         self._memory[self.used : self.used + len(data)] = data
         self.used += len(data)
+
+    def release(self, start: int, size: int) -> None:
+        self._memory.madvise(mmap.MADV_DONTNEED, start, size)
+
+    def trim(self) -> None:
+        """Gives back what huge pages and `touch_ahead` have made resident past its end."""
+        if (end := self.used + -self.used % mmap.PAGESIZE) < len(self._memory):
+            self.release(end, len(self._memory) - end)
 
     def array(self, dtype: Any) -> Array:
         return np.asarray(np.frombuffer(self._memory, np.uint8, self.used).view(dtype))
@@ -81,7 +88,7 @@ class Stream:
             on_chunk(column)
             # Clearing a huge page can take longer than the clone needs to fill the pipe, so do it when that is empty.
             if not self._poll.poll(0):
-                self._touch_one_page()
+                self._buffers[column].touch_ahead()
         return [int(number) for number in self._buffers[name].array("<i8")]
 
     def _read_header(self) -> tuple[str, int]:
@@ -96,13 +103,16 @@ class Stream:
             raise ValueError("it sent a chunk that makes no sense")
         return COLUMN_NAMES[header.column], header.size
 
-    def _touch_one_page(self) -> None:
-        for buffer in self._buffers.values():
-            if buffer.touch_ahead():
-                return
-
     def array(self, name: str) -> Array:
         return self._buffers[name].array(SENT[name])
+
+    def trim(self) -> None:
+        for buffer in self._buffers.values():
+            buffer.trim()
+
+    def release(self, name: str, rows: slice) -> None:
+        """Gives back the memory of rows that begin a page. They, and the rest of their last page, then read as zero."""
+        self._buffers[name].release(rows.start * SENT[name].itemsize, (rows.stop - rows.start) * SENT[name].itemsize)
 
     def collector(self, layout: Layout) -> Collector:
         """From a copy of the collector's state, followed by one of its statistics."""

@@ -1,11 +1,11 @@
 """Chooses the containers of a snapshot whose lengths are worth sampling."""
 
-from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from leakhunt.capture.cpython.layouts import Layout
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.paths import GARBAGE
 from leakhunt.heap.labels import Kind
@@ -15,6 +15,8 @@ from leakhunt.heap.snapshot import Snapshot
 MOST_OF_ONE_SHAPE = 64
 # Reading this many takes about 40 ms. Those that are left out are the smallest, and one that grows will get in.
 CONTAINER_LIMIT = 20_000
+# For each of many workers. In a Django site, the last of so many holds a few kilobytes.
+FEWEST_CONTAINERS = 2500
 
 
 class Watched(NamedTuple):
@@ -32,17 +34,19 @@ def length_offset(snapshot: Snapshot, layout: Layout, cls: int) -> int | None:
     return next((offsets[name] for name in names if name in offsets), None)
 
 
-def containers_to_sample(heap: Heap, layout: Layout) -> list[Watched]:
-    """Those with the most under them first."""
+def containers_to_sample(heap: Heap, layout: Layout, processes: int = 1) -> list[Watched]:
+    """Those with the most under them first. `processes` is how many share the limit."""
     snapshot, shapes = heap.snapshot, heap.shapes
-    offset_for = cache(partial(length_offset, snapshot, layout))
+    limit = max(CONTAINER_LIMIT // processes, FEWEST_CONTAINERS)
     is_few = (shapes.table["entries"] <= MOST_OF_ONE_SHAPE) & ~heap.garbage.shapes
     objects = np.flatnonzero(is_few[shapes.of] & snapshot.is_object & (heap.paths.parent_edge < GARBAGE))
+    classes, offsets = snapshot.types["object"], np.zeros(len(snapshot.types), np.uint8)
+    for number in distinct(snapshot.type[objects]).tolist():
+        offsets[number] = length_offset(snapshot, layout, int(classes[number])) or 0
+    objects = objects[offsets[snapshot.type[objects]] != 0]
     # An object's attributes are no items of it.
     objects = objects[snapshot.kinds(heap.paths.parent_edge[objects]) != Kind.NAMESPACE]
-    classes = snapshot.types["object"][snapshot.type[objects]]
-    objects = objects[np.isin(classes, [cls for cls in np.unique(classes).tolist() if offset_for(cls)])]
-    objects = objects[np.argsort(-shapes.total_bytes[shapes.of[objects]], kind="stable")[:CONTAINER_LIMIT]]
-    classes = snapshot.types["object"][snapshot.type[objects]]
-    rows = zip(snapshot.address[objects].tolist(), snapshot.address[classes].tolist(), classes.tolist(), strict=True)
-    return [Watched(address, type_address, offset_for(cls) or 0) for address, type_address, cls in rows]
+    objects = objects[np.argsort(-shapes.total_bytes[shapes.of[objects]], kind="stable")[:limit]]
+    types = snapshot.type[objects]
+    columns = snapshot.address[objects], snapshot.address[classes[types]], offsets[types]
+    return list(map(Watched, *(column.tolist() for column in columns)))

@@ -20,6 +20,10 @@ READ_EVERY_SECONDS = 0.05
 SHORTEST_SLOT_SECONDS = 0.01
 # Each kind of reading rests this many times as long as it took, which keeps both to under a tenth of a core.
 REST = 25
+# Many processes need the time for their snapshots, so the rest is this much longer for each after the first,
+REST_FOR_EACH = 8
+# up to this, at which a length that moves is still read several times a second.
+LONGEST_REST = 80
 # A slot is this share of the time so far, so that a hunt of hours keeps hundreds of them and not millions.
 SLOT_SHARE = 0.01
 
@@ -59,12 +63,12 @@ class Sampler:
             if found := self._gauges.get(snapshot.process.pid):
                 snapshot.samples, snapshot.lengths = found[0].take_rows()
 
-    def follow(self, heap: Heap) -> None:
+    def follow(self, heap: Heap, processes: int = 1) -> None:
         """A process that cannot be sampled, because it has just ended or is busy, is judged by its snapshots."""
         pid = heap.snapshot.process.pid
         with suppress(OSError, LeakhuntError):
             gauge, layout, stack = self._gauges.get(pid) or _open(pid)
-            containers = containers_to_sample(heap, layout)
+            containers = containers_to_sample(heap, layout, processes)
             with self._lock:
                 self._gauges[pid] = gauge, layout, stack
                 gauge.follow(containers)
@@ -79,11 +83,11 @@ class Sampler:
         wait = 0.0
         while not self._done.wait(max(wait, min(READ_EVERY_SECONDS, self._shortest_slot))):
             with self._lock:
-                now = time.monotonic()
-                wait = REST * self._for_each(lambda pid, gauge: gauge.read(counts_work=pid != self._being_captured))
+                now, rest = time.monotonic(), min(REST + REST_FOR_EACH * (len(self._gauges) - 1), LONGEST_REST)
+                wait = rest * self._for_each(lambda pid, gauge: gauge.read(counts_work=pid != self._being_captured))
                 if now >= next_sweep:
                     took = self._for_each(lambda _, gauge: gauge.read_still_ones())
-                    next_sweep = now + max(REST * took, 2 * self._shortest_slot, SLOT_SHARE * (now - began) / 10)
+                    next_sweep = now + max(rest * took, 2 * self._shortest_slot, SLOT_SHARE * (now - began) / 10)
                 if now >= slot_ends:
                     self._for_each(lambda _, gauge: gauge.end_slot())
                     self._for_each(lambda pid, _: self._note_peak(pid))

@@ -16,6 +16,7 @@ from leakhunt.diagnose.containers import library_containers
 from leakhunt.diagnose.finding import Evidence, Source
 from leakhunt.diagnose.situation import Hop, Situation
 from leakhunt.heap import roots
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.graph.spelling import short_name
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import Array
@@ -73,7 +74,7 @@ def _special_sites(loaded: LoadedCode, situation: Situation) -> list[Site] | Non
         sites = matching(loaded, exception, lambda each: each.target if each.action == "raise" else None)
         snapshot = loaded.snapshot
         edges = snapshot.edges_of(np.flatnonzero(snapshot.of_types("frame")))
-        failing = set(np.unique(snapshot.edge_target[edges[snapshot.kinds(edges) == Kind.CODE]]).tolist())
+        failing = set(distinct(snapshot.edge_target[edges[snapshot.kinds(edges) == Kind.CODE]]).tolist())
         return [site for site in sites if site.code_object in failing]
     return None
 
@@ -157,9 +158,9 @@ def _is_variable(target: Expression) -> bool:
 def _through_parameters(loaded: LoadedCode, referent: Referent) -> list[Site]:
     """Where the referent is passed to one of the user's functions, and that adds to the parameter."""
     found = []
-    for call in loaded.sites(referent.codes):
+    for call in loaded.sites(loaded.of_users(referent.codes)):
         statement = call.statement
-        if statement.action != "call" or not loaded.is_users(call.code):
+        if statement.action != "call":
             continue
         for position, value in enumerate(statement.values):
             if referent.match(call, value) == SURE:
@@ -187,16 +188,13 @@ def _through_library(loaded: LoadedCode, above: list[Hop], adding_functions: set
 
     for hop in reversed(above[-REACH:]):
         referent = Referent(loaded, np.array([hop.obj]))
-        if sites := [site for site in matching(loaded, referent, receiver) if loaded.is_users(site.code)]:
+        if sites := matching(loaded, referent, receiver, only_users=True):
             # A call of a module's function, such as logging.getLogger(), may be about something that is there already.
             sites = [replace(site, is_loose=hop.type == "module") for site in sites]
             return [site for site in sites if site.statement.called in adding_functions] or sites
         # Once the user's code has a name for it, what is further up is not a wrapper but something else.
-        if any(
-            loaded.is_users(site.code)
-            for site in loaded.sites(referent.codes)
-            if referent.match(site, site.statement.target) == SURE
-        ):
+        naming = loaded.sites(loaded.of_users(referent.codes))
+        if any(referent.match(site, site.statement.target) == SURE for site in naming):
             break
     return []
 

@@ -9,6 +9,7 @@ import numpy as np
 from leakhunt.diagnose.blame.bytecode import Statement, statements, warm_lines
 from leakhunt.diagnose.finding import Source
 from leakhunt.heap import roots
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.code import Code
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.labels import Kind
@@ -17,6 +18,7 @@ from leakhunt.heap.snapshot import Array
 NO_SIGN, FUNCTION_HAS_RUN, LINE_HAS_RUN = range(3)
 # From a class's namespace to a method's code, through two decorators of two hops each.
 DECORATOR_HOPS = 6
+DECORATORS = ("function", "cell", "property", "classmethod", "staticmethod", "functools._lru_cache_wrapper")
 # Objects of one shape are alike, so a search looks at no more of them than this.
 SAMPLE_SIZE = 200
 
@@ -79,7 +81,7 @@ class LoadedCode:
 
     def callers_of(self, function: str) -> list[Site]:
         """Where the user's code calls something of this name."""
-        codes = {obj for obj in self.codes_using(function) if (code := self.snapshot.code(obj)) and self.is_users(code)}
+        codes = self.of_users(self.codes_using(function))
         return [site for site in self.sites(codes) if site.statement.called == function]
 
     def signs_of_running(self, site: Site) -> int:
@@ -108,20 +110,30 @@ class LoadedCode:
     def _running(self) -> set[int]:
         snapshot = self.snapshot
         edges = snapshot.edges_of(np.flatnonzero(snapshot.of_types(roots.RUNNING_FRAME, "frame")))
-        return set(np.unique(snapshot.edge_target[edges[snapshot.kinds(edges) == Kind.CODE]]).tolist())
+        return set(distinct(snapshot.edge_target[edges[snapshot.kinds(edges) == Kind.CODE]]).tolist())
 
     def calls_under_way(self, code_object: int) -> int:
         """How many threads, generators and coroutines are in this code."""
         callers = self.snapshot.holder_of(self.snapshot.edges_to(np.array([code_object])))
-        return int(self.snapshot.of_types(roots.RUNNING_FRAME, "frame", "generator", "coroutine")[callers].sum())
+        return int(self.snapshot.are_of_types(callers, roots.RUNNING_FRAME, "frame", "generator", "coroutine").sum())
 
     def is_users(self, code: Code) -> bool:
         return self.heap.paths.modules.is_user_file(code.filename)
 
+    def of_users(self, code_objects: set[int]) -> set[int]:
+        """Choosing these first saves decoding the libraries' code, of which a common name can bring in megabytes."""
+        return code_objects & self._users_codes
+
+    @cached_property
+    def _users_codes(self) -> set[int]:
+        text, codes, modules = self.snapshot.text, self.snapshot.codes, self.heap.paths.modules
+        files = [each for each in distinct(codes["file_text"]).tolist() if modules.is_user_file(text(each) or "?")]
+        return set(codes["object"][np.isin(codes["file_text"], files)].tolist())
+
     @cached_property
     def packages_by_code(self) -> dict[int, str | None]:
         text, codes, modules = self.snapshot.text, self.snapshot.codes, self.heap.paths.modules
-        files = np.unique(codes["file_text"]).tolist()
+        files = distinct(codes["file_text"]).tolist()
         by_text = {number: modules.package_of_file(text(number) or "<none>") for number in files}
         return {obj: by_text[number] for obj, number in codes[["object", "file_text"]].tolist()}
 
@@ -157,13 +169,10 @@ class LoadedCode:
         classes = np.array(snapshot.bases(cls), int)
         edges = snapshot.edges_of(classes)
         reached = snapshot.edge_target[edges[snapshot.kinds(edges) == Kind.NAMESPACE]]
-        is_callable = snapshot.of_types(
-            "function", "cell", "property", "classmethod", "staticmethod", "functools._lru_cache_wrapper"
-        )
         codes: set[int] = set()
         for _ in range(DECORATOR_HOPS):
             edges = snapshot.edges_of(reached)
             targets = snapshot.edge_target[edges]
             codes.update(targets[snapshot.kinds(edges) == Kind.CODE].tolist())
-            reached = np.unique(targets[is_callable[targets]])
+            reached = distinct(targets[snapshot.are_of_types(targets, *DECORATORS)])
         return codes

@@ -88,7 +88,7 @@ def _examples(heap: Heap, finding: Finding) -> list[int]:
     _, firsts, counts = np.unique(snapshot.type[members], return_index=True, return_counts=True)
     common = members[firsts[counts >= COMMON * counts.max(initial=0)]]
     is_python_class = snapshot.types["is_python_class"][snapshot.type[common]]
-    functions = members[snapshot.of_types("function")[members]][-SAMPLE_SIZE:]
+    functions = members[snapshot.are_of_types(members, "function")][-SAMPLE_SIZE:]
     return [*common[np.argsort(is_python_class, kind="stable")].tolist(), *functions.tolist()]
 
 

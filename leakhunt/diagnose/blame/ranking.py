@@ -13,11 +13,13 @@ CONSTRUCTORS = ("__init__", "__new__", "__post_init__")
 SET_UP = ("<module>", *CONSTRUCTORS)
 
 
-def matching(loaded: LoadedCode, referent: Referent, written: Callable[[Statement], Expression | None]) -> list[Site]:
+def matching(
+    loaded: LoadedCode, referent: Referent, written: Callable[[Statement], Expression | None], only_users: bool = False
+) -> list[Site]:
     """The statements that write to the referent, best first."""
     containers = referent.owners("[]")
-    scored = []
-    for site in loaded.sites(referent.codes | containers.codes | containers.owners("[]").codes):
+    codes, scored = referent.codes | containers.codes | containers.owners("[]").codes, []
+    for site in loaded.sites(loaded.of_users(codes) if only_users else codes):
         expression = written(site.statement)
         if not expression:
             continue

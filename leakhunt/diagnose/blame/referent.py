@@ -6,6 +6,7 @@ import numpy as np
 
 from leakhunt.diagnose.blame.bytecode import Expression, Statement
 from leakhunt.diagnose.blame.loaded_code import SAMPLE_SIZE, LoadedCode, Site
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import Array
 
@@ -45,7 +46,7 @@ class Referent:
         return self._names_on(self._edges)
 
     def _names_on(self, edges: Array) -> set[str]:
-        texts = self._snapshot.labels["text"][np.unique(self._snapshot.edge_label[edges])]
+        texts = self._snapshot.labels["text"][distinct(self._snapshot.edge_label[edges])]
         return set(filter(None, map(self._snapshot.text, texts.tolist())))
 
     @cached_property
@@ -54,7 +55,7 @@ class Referent:
         loaded, snapshot = self._loaded, self._snapshot
         is_variable = np.isin(snapshot.kinds(self._edges), VARIABLES)
         attributes = self._names_on(self._edges[~is_variable])
-        frames = np.unique(snapshot.holder_of(self._edges[is_variable]))[:SAMPLE_SIZE].tolist()
+        frames = distinct(snapshot.holder_of(self._edges[is_variable]))[:SAMPLE_SIZE].tolist()
         in_their_files = loaded.codes_in({code.filename for code in map(snapshot.code, frames) if code})
         return loaded.codes_using(*attributes, *(name.removeprefix("_") for name in attributes)) | (
             loaded.codes_using(*self._names_on(self._edges[is_variable])) & in_their_files
@@ -64,7 +65,7 @@ class Referent:
         if name and name not in self._names:
             return np.empty(0, int)
         edges = self._edges[np.isin(self._snapshot.kinds(self._edges), kinds)]
-        return np.unique(self._snapshot.holder_of(edges[self._loaded.is_named(edges, name)] if name else edges))
+        return distinct(self._snapshot.holder_of(edges[self._loaded.is_named(edges, name)] if name else edges))
 
     def referents(self, name: str) -> "Referent":
         """What they have as this attribute."""
@@ -105,7 +106,7 @@ class Referent:
     def _thread_locals(self, dicts: Array) -> Array:
         """A threading.local keeps each thread's attributes in a dict, within a dict of its own."""
         parent = self._loaded.heap.paths.parent
-        above = np.unique(np.concatenate([parent[dicts], parent[parent[dicts]]])).tolist()
+        above = distinct(np.concatenate([parent[dicts], parent[parent[dicts]]])).tolist()
         return np.array([obj for obj in above if "_thread._local" in self._snapshot.base_names(obj)], int)
 
     def match(self, site: Site, expression: Expression, depth: int = 0) -> int:
@@ -152,7 +153,7 @@ class Referent:
     @cached_property
     def _methods(self) -> set[int]:
         snapshot = self._snapshot
-        classes = {int(snapshot.types["object"][number]) for number in np.unique(snapshot.type[self.objects]).tolist()}
+        classes = {int(snapshot.types["object"][number]) for number in distinct(snapshot.type[self.objects]).tolist()}
         classes |= {obj for obj in self.objects.tolist() if obj in snapshot.class_names}
         return set().union(*(self._loaded.methods_of(cls) for cls in classes if cls))
 

@@ -21,7 +21,7 @@ def containers_of(heap: Heap, finding: Finding) -> Array:
     if holders is None or finding.members is None:
         return np.empty(0, int)
     # One that is no member does not get longer itself, as the dict that has the head of a chain.
-    holders = holders[np.isin(holders, finding.members) | snapshot.of_types(*STREAMS)[holders]]
+    holders = holders[np.isin(holders, finding.members) | snapshot.are_of_types(holders, *STREAMS)]
     examples = holders[np.unique(snapshot.type[holders], return_index=True)[1]].tolist()
     types = [snapshot.type[obj] for obj in examples if snapshot.base_names(obj) & GROW_IN_PLACE]
     return np.asarray(holders[np.isin(snapshot.type[holders], types)])
@@ -56,7 +56,7 @@ def items_of(heap: Heap, finding: Finding) -> Array:
     snapshot, objects = heap.snapshot, members[place[members] < Place.PSEUDO]
     if finding.kind in ("cycle", "uncollectable") and finding.holders is None:
         return _most_telling(snapshot, objects)
-    if finding.kind == "refcount" and (is_lost := snapshot.of_types(finding.identity)[objects]).any():
+    if finding.kind == "refcount" and (is_lost := snapshot.are_of_types(objects, finding.identity)).any():
         return np.asarray(objects[is_lost])
     holders = np.empty(0, int) if finding.holders is None else finding.holders
     parents, is_no_holder = heap.paths.parent[objects], ~np.isin(objects, holders)

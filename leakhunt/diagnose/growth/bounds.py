@@ -6,6 +6,8 @@ import numpy as np
 
 from leakhunt.diagnose.containers import known_limits
 from leakhunt.diagnose.finding import Source
+from leakhunt.diagnose.growth.series import Series
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.graph.shapes import Shapes
 from leakhunt.heap.snapshot import ROOT, Array
 
@@ -14,9 +16,9 @@ NEARLY_ALL, ENTRY_GROWTH = 0.8, 1.5
 
 
 class Bounds:
-    def __init__(self, shapes: Shapes, series: Array, total: Array) -> None:
+    def __init__(self, shapes: Shapes, series: dict[str, Series], total: Series) -> None:
         """`series` has the measures of each shape in each snapshot, and `total` the bytes in and under it."""
-        self.shapes, self.series, self.total, self.parent = shapes, series, total, shapes.table["parent"]
+        self.shapes, self.series, self.total, self.parent = shapes, series, total, shapes.parent
 
     @cached_property
     def known_limits(self) -> dict[int, int]:
@@ -31,9 +33,9 @@ class Bounds:
 
     def _found_limits(self) -> dict[int, int]:
         """An entry may be several references, and the snapshot may have only some containers of a shape."""
-        rows, references = self.shapes.snapshot.limits, self.series["references"][-1]
+        rows, references = self.shapes.snapshot.limits, self.shapes.table["references"]
         of_row = self.shapes.of[rows["object"]]
-        by_shape = {shape: rows[of_row == shape] for shape in np.unique(of_row).tolist()}
+        by_shape = {shape: rows[of_row == shape] for shape in distinct(of_row).tolist()}
         return {
             shape: int(references[shape] * (1 + found["room"].sum() / max(found["length"].sum(), 1)))
             for shape, found in by_shape.items()

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leakhunt.diagnose.growth.trend import Context, Timeline, peers_among
+from leakhunt.diagnose.growth.trend import Context, Timeline, noise_of, peers_among
 from leakhunt.diagnose.standing import Standing
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.snapshot import Array
 
 # Many windows show steps, and how straight the growth is. Few show the floor under a slow wave or a batch.
@@ -31,7 +32,7 @@ def judge_floors(times: Array, lengths: Array, context: Context, item_sizes: Arr
     only_grew = (np.diff(lengths, axis=0) >= 0).all(axis=0)
     # A floor that fell is its own peer, so it gets no allowance for small falls.
     sizes, floor_sizes = lengths * item_sizes, floors * item_sizes
-    peers = np.where(only_grew, peers_among(sizes, sizes), peers_among(floor_sizes, floor_sizes))
+    peers = np.where(only_grew, *(peers_among(each, noise_of(each)) for each in (sizes, floor_sizes)))
     fine = timeline.standing(floors, replace(context, peers=peers))
     # Over so few windows, a floor that never falls is no rarity.
     slow_timeline, slow_floors = windows(times, lengths, FEW_WINDOWS)
@@ -43,7 +44,7 @@ def judge_floors(times: Array, lengths: Array, context: Context, item_sizes: Arr
 
 def windows(times: Array, values: Array, count: int) -> tuple[Timeline, Array]:
     """Cuts the time into equal windows, and gives the least value in each that has a sample."""
-    starts = np.unique(np.searchsorted(times, np.linspace(times[0], times[-1], count, endpoint=False)))
+    starts = distinct(np.searchsorted(times, np.linspace(times[0], times[-1], count, endpoint=False)))
     return Timeline(times[starts]), np.minimum.reduceat(values, starts, axis=0)
 
 

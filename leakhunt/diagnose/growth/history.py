@@ -1,38 +1,35 @@
 """What is remembered of a process: its latest heap whole, and a small census of each snapshot."""
 
+import gc
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from leakhunt.diagnose.footprint import measure_footprint
 from leakhunt.diagnose.growth.floors import judge_floors
+from leakhunt.diagnose.growth.ledger import WORTH_A_STEADY_PATH, Ledger, measure_shapes
 from leakhunt.diagnose.growth.samples import Lengths, Samples
+from leakhunt.diagnose.growth.series import Series, passing
 from leakhunt.diagnose.growth.trend import Context, Timeline
 from leakhunt.diagnose.limits.record import record_limits
 from leakhunt.diagnose.standing import Standing
-from leakhunt.heap.graph import kernels
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.shapes import NAMED
-from leakhunt.heap.snapshot import ROOT, Array, Snapshot
+from leakhunt.heap.packing import Packed
+from leakhunt.heap.snapshot import ROOT, Array, Process, Snapshot
 from leakhunt.model.pymalloc.pools import Pools
 
-# For each shape. `address` and `type` are its first object's; `used` is its objects' bytes without their buffers'
-# slack; `length` and `limit` are the sums over its bounded containers.
-MEASURES = np.dtype(
-    [
-        ("key", "u8"),
-        ("address", "u8"),
-        ("type", "u8"),
-        *((name, "i8") for name in ("entries", "used", "references", "length", "limit")),
-    ]
-)
 CENSUS_LIMIT = 48
+# Where much of a heap changes all the time, fewer are kept: as many as fit in this many rows, which take 12 MB,
+CHANGED_ROWS_LIMIT = 250_000
+# but never fewer than a hunt takes by default.
+FEWEST_CENSUSES = 12
 PASSES = 2
 # In bytes: what malloc puts before each block.
 CHUNK_HEADER = 8
-WORTH_A_STEADY_PATH = 8000
 # Less growth than this, in bytes over a whole hunt, is what any program does as it warms up.
 SMALLEST_LEAK = 16_000
 # A service goes on warming up by about this many bytes a second in any one holder, for about this many seconds.
@@ -64,61 +61,10 @@ class Census:
         self.footprint = measure_footprint(heap)
         self.stranded_bytes = Pools(snapshot).stranded_bytes if len(snapshot.pools) else 0
         self.cycle_bytes = {group.key: group.bytes for group in heap.garbage.cycles}
-        measures = np.zeros(len(shapes.table), MEASURES)
-        for name, column in (("key", "key"), ("entries", "entries"), ("used", "bytes"), ("references", "references")):
-            measures[name] = shapes.table[column]
-        measures["address"] = snapshot.address[shapes.table["first_object"]]
-        measures["type"] = _type_hashes(heap)
-        np.subtract.at(measures["used"], shapes.of[snapshot.slack["object"]], snapshot.slack["bytes"])
-        bounded = snapshot.bounds[snapshot.bounds["limit"] >= 0]
-        np.add.at(measures["length"], shapes.of[bounded["object"]], bounded["length"])
-        # Capped, so that the sum of limits like sys.maxsize does not overflow.
-        np.add.at(measures["limit"], shapes.of[bounded["object"]], np.minimum(bounded["limit"], 2**31))
-        np.add.at(measures["limit"], shapes.of[snapshot.limits["object"]], snapshot.limits["limit"])
-        self.live_bytes = int(measures["used"][~heap.tracing].sum()) - sum(self.cycle_bytes.values())
-        tracing = shapes.table[heap.tracing]
+        tracing, slack = shapes.table[heap.tracing], snapshot.slack[~heap.tracing[shapes.of[snapshot.slack["object"]]]]
+        used = shapes.total_bytes[ROOT] - tracing["bytes"].sum() - slack["bytes"].sum()
+        self.live_bytes = int(used) - sum(self.cycle_bytes.values())
         self.tracing_bytes = int(tracing["bytes"].sum() + CHUNK_HEADER * tracing["objects"].sum())
-        self._measures = measures
-        self._by_key = _Lookup(measures["key"], np.arange(len(measures)))
-
-    def measures(self, keys: Array) -> Array:
-        """Zeroes for the shapes that this snapshot did not have."""
-        found = self._measures.take(self._by_key.nearest(keys))
-        found[found["key"] != keys] = 0
-        return found
-
-    def measures_of(self, heap: Heap, doubted: Array) -> Array:
-        """This snapshot's measures for each shape of a later heap.
-
-        If a shape has one object and its path has changed, it is matched by address, unless the mask `doubted` has it.
-        """
-        table, lone = heap.shapes.table, np.flatnonzero(self._measures["entries"] == 1)
-        # Small objects come and go at the same addresses all the time.
-        shapes = np.flatnonzero((table["entries"] == 1) & (heap.shapes.total_bytes >= WORTH_A_STEADY_PATH) & ~doubted)
-        addresses = heap.snapshot.address[table["first_object"][shapes]]
-        then = self._measures.take(_Lookup(self._measures["address"][lone], lone).nearest(addresses))
-        # A dump's roots have no addresses.
-        is_same = (addresses != 0) & (then["address"] == addresses) & (then["type"] == _type_hashes(heap)[shapes])
-        earlier_keys = np.zeros(len(table), np.uint64)
-        earlier_keys[shapes[is_same]] = then["key"][is_same]
-        return self.measures(kernels.derive_keys(table, earlier_keys))
-
-
-class _Lookup:
-    def __init__(self, values: Array, rows: Array) -> None:
-        order = np.argsort(values)
-        self._values, self._rows = values[order], rows[order]
-
-    def nearest(self, wanted: Array) -> Array:
-        """The row that has each value, if any has."""
-        # In order, each search finds most of what it reads in the processor's cache.
-        order, places = np.argsort(wanted), np.empty(len(wanted), np.intp)
-        places[order] = np.searchsorted(self._values, wanted[order])
-        return self._rows.take(places, mode="clip")
-
-
-def _type_hashes(heap: Heap) -> Array:
-    return np.asarray(heap.shapes.type_hashes[heap.snapshot.type[heap.shapes.table["first_object"]]])
 
 
 def per_snapshot(work: Callable[["History"], Result]) -> Callable[["History"], Result]:
@@ -144,46 +90,74 @@ class History:
     ) -> None:
         self._smallest_leak, self.surely_grows, self.bystanders = smallest_leak, surely_grows, bystanders
         self.samples = Samples().with_those_of(snapshot)
-        self.heap = Heap(snapshot, bystanders.edges(snapshot) if bystanders else ())
-        self.censuses = [Census(self.heap)]
+        self._heap: Heap | Packed = Heap(snapshot, bystanders.edges(snapshot) if bystanders else ())
+        self.censuses, self.ledger = [Census(self.heap)], Ledger(measure_shapes(self.heap))
         self.derived: dict[object, Any] = {}  # see `per_snapshot`
         # Making a finding takes up to seconds, mostly in reading bytecode. A caller that knows more can save that.
         self.wanted_holders: frozenset[int] | None = None  # addresses: only growth with one of them gets a finding
         self.infers_lines = True
 
+    @property
+    def heap(self) -> Heap:
+        """The latest."""
+        if isinstance(self._heap, Packed):
+            self._heap = self._heap.unpack()
+        return self._heap
+
+    def make_room(self, packs: bool) -> None:
+        """Call this before taking the next snapshot. The latest heap is needed again only if that fails."""
+        if isinstance(self._heap, Heap):
+            snapshot, set_aside = self._heap.snapshot, self._heap.passing
+            # What was worked out goes first. Some of it refers to itself, and waits for the collector.
+            self._heap, self.derived = Heap(snapshot, set_aside), {}
+            gc.collect()
+            if packs:
+                self._heap = Packed(snapshot, set_aside)
+
     def add(self, snapshot: Snapshot) -> None:
-        passing = self.bystanders.edges(snapshot) if self.bystanders else []
-        heap = Heap(snapshot, tuple(passing))
-        # Setting one variable aside may bring out another that leads to the same object.
-        for _ in range(PASSES):
-            if not (found := set(self._passing_edges(heap)) - set(passing)):
-                break
-            passing += found
-            heap = Heap(snapshot, tuple(passing))
-        keys = heap.shapes.table["key"]
+        heap = self._with_steady_paths(snapshot)
+        first, previous = (partial(each, heap.shapes.keys) for each in (self.ledger.at_first, self.ledger.latest.of))
         # What surely grows does so in every interval, and the search for a limit is slow.
-        previous = self.censuses[-1].measures(keys)
-        record_limits(heap, previous if self.surely_grows else self.censuses[0].measures(keys), previous)
-        censuses = [*self.censuses, Census(heap)]
-        if len(censuses) > CENSUS_LIMIT:
+        record_limits(heap, previous if self.surely_grows else first, previous)
+        censuses, ledger = [*self.censuses, Census(heap)], self.ledger.with_latest(measure_shapes(heap))
+        while len(censuses) > (CENSUS_LIMIT if ledger.repeated_rows <= CHANGED_ROWS_LIMIT else FEWEST_CENSUSES):
             # Leaving out the one whose neighbours are closest keeps the rest evenly spread over a long hunt.
             times = np.array([census.process.uptime for census in censuses])
-            del censuses[1 + int((times[2:] - times[:-2]).argmin())]
+            del censuses[left_out := 1 + int((times[2:] - times[:-2]).argmin())]
+            ledger = ledger.without(left_out)
+        samples = self.samples.with_those_of(snapshot)
         # One assignment, so that Ctrl-C cannot come between them.
-        self.heap, self.censuses, self.samples, self.derived = heap, censuses, self.samples.with_those_of(snapshot), {}
+        self._heap, self.censuses, self.ledger, self.samples, self.derived = heap, censuses, ledger, samples, {}
+
+    def _with_steady_paths(self, snapshot: Snapshot) -> Heap:
+        set_aside = self.bystanders.edges(snapshot) if self.bystanders else []
+        heap = Heap(snapshot, tuple(set_aside))
+        # Setting one variable aside may bring out another that leads to the same object.
+        for _ in range(PASSES):
+            if not (found := set(self._passing_edges(heap)) - set(set_aside)):
+                break
+            set_aside += found
+            heap = Heap(snapshot, tuple(set_aside))
+        return heap
 
     def _passing_edges(self, heap: Heap) -> list[int]:
         """The variables that lead to another object than last time, where that may have a steadier path too."""
         snapshot, table = heap.snapshot, heap.shapes.table
-        objects = table["first_object"]
-        is_variable = (table["entries"] == 1) & (table["step"] & NAMED != 0) & (table["parent"] != ROOT)
-        matters = is_variable & (snapshot.refcount[objects] > 1) & (heap.shapes.total_bytes >= WORTH_A_STEADY_PATH)
-        has_changed = self.censuses[-1].measures(table["key"][matters])["address"] != snapshot.address[objects[matters]]
-        return [int(edge) for edge in heap.paths.parent_edge[objects[matters][has_changed]]]
+        large = np.flatnonzero(heap.shapes.total_bytes >= WORTH_A_STEADY_PATH)
+        rows = table[large]
+        is_variable = (rows["entries"] == 1) & (rows["step"] & NAMED != 0) & (rows["parent"] != ROOT)
+        rows = rows[is_variable & (snapshot.refcount[rows["first_object"]] > 1)]
+        then, now = self.ledger.latest.of(rows["key"], "address"), snapshot.address[rows["first_object"]]
+        return [int(edge) for edge in heap.paths.parent_edge[rows["first_object"][then != now.astype(np.int64)]]]
+
+    @property
+    def process(self) -> Process:
+        """As it was at the latest snapshot."""
+        return self.censuses[-1].process
 
     @property
     def pid(self) -> int:
-        return self.heap.snapshot.process.pid
+        return self.process.pid
 
     @property
     @per_snapshot
@@ -193,11 +167,11 @@ class History:
     @property
     def age(self) -> float:
         """In seconds, at the latest snapshot."""
-        return self.heap.snapshot.process.uptime - self.heap.snapshot.process.started
+        return self.process.uptime - self.process.started
 
     @property
     def planned_seconds(self) -> float:
-        return self.heap.snapshot.process.planned_seconds
+        return self.process.planned_seconds
 
     @property
     def smallest_leak(self) -> float:
@@ -226,32 +200,45 @@ class History:
     @per_snapshot
     def lengths(self) -> dict[int, Lengths]:
         """By shape, for the containers that were sampled and moved."""
-        series = self.by_shape()
-        is_same = (series["address"] == series["address"][-1]) & (series["entries"] == series["entries"][-1])
-        return self.samples.by_shape(self.heap, (is_same | (series["entries"] == 0)).all(axis=0))
+        addresses, entries = self.by_shape()["address"], self.by_shape()["entries"]
+
+        def has_other_containers(shapes: Array) -> Array:
+            first_objects, counts = addresses[:, shapes], entries[:, shapes]
+            differs = (first_objects != first_objects[-1]) | (counts != counts[-1])
+            return np.asarray((differs & (counts > 0)).any(axis=0))
+
+        is_steady = np.ones(len(self.heap.shapes.table), bool)
+        is_steady[passing(has_other_containers, distinct(addresses.moved, entries.moved))] = False
+        return self.samples.by_shape(self.heap, is_steady)
 
     def sizes_of(self, key: int) -> Array | None:
         """The bytes in and under the shape with this key, in each snapshot."""
         if (shape := self.heap.shapes.with_key(key)) is None:
             return None
-        return np.asarray(self.by_shape()["used"][:, self.heap.shapes.below([shape])].sum(axis=1))
+        return self.total_bytes[:, shape]
 
     def is_replaced(self, obj: int) -> bool:
         """Whether it is the only object of its shape, and another had its place in an earlier snapshot."""
-        series = self.by_shape()[:, self.heap.shapes.of[obj]]
-        return bool(series["entries"][-1] == 1) and len(set(series["address"].tolist()) - {0}) > 1
+        shape, series = int(self.heap.shapes.of[obj]), self.by_shape()
+        return bool(series["entries"][-1, shape] == 1) and len(set(series["address"][:, shape].tolist()) - {0}) > 1
 
     @per_snapshot
-    def by_shape(self) -> Array:
-        """MEASURES, with a row for each snapshot and a column for each shape of the latest."""
+    def by_shape(self) -> dict[str, Series]:
+        """Each of the ledger's measures, in each snapshot, for each shape of the latest."""
         # Addresses are reused. Over more intervals a leak has many items, and none of them is lone.
         doubted = self._in_new_items() if len(self.censuses) == 2 else np.zeros(len(self.heap.shapes.table), bool)
-        return np.stack([census.measures_of(self.heap, doubted) for census in self.censuses])
+        return self.ledger.series(self.heap, doubted)
+
+    @property
+    @per_snapshot
+    def total_bytes(self) -> Series:
+        """The bytes that are used in and under each shape."""
+        return self.by_shape()["used"].totals(self.heap.shapes)
 
     def _in_new_items(self) -> Array:
         """A mask of the shapes in and under items of a new kind, in containers that have more than at first."""
-        table = self.heap.shapes.table
-        first = self.censuses[0].measures(table["key"])
-        has_gained = (first["entries"] > 0) & (table["references"] > first["references"])
-        is_new = (first["entries"] == 0) & (table["step"] & NAMED == 0) & has_gained[table["parent"]]
-        return self.heap.shapes.below(np.flatnonzero(is_new & (table["parent"] != ROOT)).tolist())
+        shapes, table = self.heap.shapes, self.heap.shapes.table
+        existed = self.ledger.at_first(shapes.keys, "entries") > 0
+        has_gained = existed & (table["references"] > self.ledger.at_first(shapes.keys, "references"))
+        is_new = ~existed & (table["step"] & NAMED == 0) & has_gained[shapes.parent]
+        return shapes.below(np.flatnonzero(is_new & (shapes.parent != ROOT)))

@@ -4,6 +4,7 @@ import numpy as np
 
 from leakhunt.diagnose.growth.growth import Growth
 from leakhunt.heap import roots
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.shapes import NAMED
 from leakhunt.heap.labels import Kind
@@ -101,9 +102,9 @@ def _shares_with(heap: Heap, growth: Growth, owner: Array) -> list[int]:
     own_size = growth.bytes_gained / max(growth.gained, 1)
     if len(items) > SAMPLE_SIZE:
         count, items = count * SAMPLE_SIZE // len(items), items[:: len(items) // SAMPLE_SIZE]
-    edges = snapshot.edges_of(np.unique(items))
+    edges = snapshot.edges_of(distinct(items))
     parts = snapshot.edge_target[edges[np.isin(snapshot.kinds(edges), (Kind.NAMESPACE, Kind.FRAME))]]
-    near = np.unique(
+    near = distinct(
         np.concatenate([items, snapshot.edge_target[edges], snapshot.edge_target[snapshot.edges_of(parts)]])
     )
     owners, of_near = owner[shapes.of[near]], shapes.of[near]

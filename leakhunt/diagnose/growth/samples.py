@@ -10,7 +10,7 @@ from leakhunt.diagnose.growth.trend import Context
 from leakhunt.diagnose.standing import Standing
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.analysis import Heap
-from leakhunt.heap.snapshot import COLUMNS, DIED, ROOT, Array, Snapshot
+from leakhunt.heap.snapshot import COLUMNS, DIED, Array, Snapshot
 
 # With fewer slots, floors say less than the snapshots do.
 FEWEST_SLOTS = 10
@@ -88,12 +88,12 @@ class Samples:
         """By shape, the rows of each container that is still alive."""
         rows = self._lengths[np.argsort(self._lengths["address"], kind="stable")]
         addresses, starts = np.unique(rows["address"], return_index=True)
-        (objects,) = kernels.find_rows(heap.snapshot.address, [addresses.astype(np.uint64)])
+        objects = kernels.rows_of_few(heap.snapshot.address, addresses)
         tracks = defaultdict(list)
         for obj, own in zip(objects.tolist(), np.split(rows, starts[1:]), strict=False):
             # Rows from before a death are of another container that had the address.
             own = own[np.flatnonzero(own["least"] == DIED).max(initial=-1) + 1 :]
-            if obj != ROOT and len(own) and is_steady[shape := int(heap.shapes.of[obj])]:
+            if obj != kernels.ABSENT and len(own) and is_steady[shape := int(heap.shapes.of[obj])]:
                 tracks[shape].append(own)
         return tracks
 

@@ -14,8 +14,10 @@ from leakhunt.diagnose.growth.history import History, per_snapshot
 from leakhunt.diagnose.growth.merge import merge_shared
 from leakhunt.diagnose.growth.rising import Rising
 from leakhunt.diagnose.growth.samples import SEQUENCES, Lengths
-from leakhunt.diagnose.growth.trend import Context, peers_among
+from leakhunt.diagnose.growth.series import in_batches, passing
+from leakhunt.diagnose.growth.trend import Context, noise_of, peers_among
 from leakhunt.diagnose.standing import Standing
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.graph.shapes import NAMED
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import ROOT, Array, Place
@@ -107,7 +109,7 @@ def unplaced_bytes(history: History) -> Array:
     """In each snapshot, the bytes of live objects apart from those in containers that were sampled or seen to grow."""
     search = _search(history)
     is_placed = search.in_items | search.swells | search.shapes.below(list(history.lengths))
-    placed = (search.series["used"] * is_placed).sum(axis=1)
+    placed = search.series["used"].only(is_placed).sums()
     return np.asarray(np.array([census.live_bytes for census in history.censuses]) - placed)
 
 
@@ -129,18 +131,18 @@ class _Search:
         # Counted rounds and a check's runs come after a warm-up that the user has chosen.
         is_young = history.planned_seconds > 0 and history.age < YOUNG
         self.first_use_bytes = is_young * FIRST_USE_SHARE * history.censuses[-1].process.rss
-        self.parent = self.shapes.table["parent"]
-        self.total = self._totals(self.series["used"])
+        self.parent = self.shapes.parent
+        self.total = history.total_bytes
         self.bounds = Bounds(self.shapes, self.series, self.total)
         self.left_out = history.heap.garbage.shapes | history.heap.tracing
-        rising = Rising(history, self.total)
+        rising = Rising(history)
         multiplies = rising.multiplies & ~self.left_out
-        self.in_items = self.shapes.below(np.flatnonzero(multiplies).tolist())
+        self.in_items = self.shapes.below(np.flatnonzero(multiplies))
         self.top_items = multiplies & ~self.in_items[self.parent]
         self.swells = rising.swells & ~self.in_items & ~self.left_out
-        has_moved = (np.ptp(self.series["references"], axis=0) > 0) & ~self.left_out
+        moved = self.series["references"].moved
         # The holders that chance could have made look like a leak. That is no question where something surely grows.
-        self.moved = np.flatnonzero(has_moved & (not history.surely_grows))
+        self.moved = moved[~self.left_out[moved] & (not history.surely_grows)]
         self.context = replace(history.context, rivals=max(len(self.moved), 1))
 
     @cached_property
@@ -150,11 +152,8 @@ class _Search:
         return int(self.shapes.of[modules[0]]) if len(modules) else None
 
     def _new_modules(self) -> list[int]:
-        shapes = np.unique(self.shapes.of[list(self.shapes.snapshot.referents(ROOT, Kind.MODULE))])
+        shapes = distinct(self.shapes.of[list(self.shapes.snapshot.referents(ROOT, Kind.MODULE))])
         return [int(shape) for shape in shapes[self.series["entries"][0, shapes] == 0]]
-
-    def _totals(self, amounts: Array) -> Array:
-        return np.stack([self.shapes.totals(row) for row in amounts])
 
     @cached_property
     def at_holders(self) -> list[Growth]:
@@ -162,8 +161,8 @@ class _Search:
         for shape in np.flatnonzero(self.top_items).tolist():
             items_of[int(self.parent[shape])].append(shape)
         # What hangs from the root has nothing else in common, but lost native blocks of all sizes count as one leak.
-        from_root, places = items_of.pop(ROOT, []), self.shapes.snapshot.place[self.shapes.table["first_object"]]
-        lost = [shape for shape in from_root if places[shape] == Place.NATIVE]
+        from_root, examples = items_of.pop(ROOT, []), self.shapes.table["first_object"]
+        lost = [shape for shape in from_root if self.shapes.snapshot.place[examples[shape]] == Place.NATIVE]
         groups = [(ROOT, [shape]) for shape in from_root if shape not in lost] + [(ROOT, lost)] + list(items_of.items())
         gains = self.total[-1] - self.total[0]
         groups.sort(key=lambda group: (group[0] not in self.lengths, -gains[group[1] or [group[0]]].sum()))
@@ -242,25 +241,31 @@ class _Search:
         return holder != ROOT and (not is_sequence or bool(self._under_sampled[holder]))
 
     def _context_for(self, shape: int, series: Array) -> Context:
-        peers = peers_among(series[:, None], self.total[:, self.moved[self.moved != shape]])
+        peers = peers_among(series[:, None], self._noise[:, self.moved != shape])
         return replace(self.context, peers=int(peers[0]))
+
+    @cached_property
+    def _noise(self) -> Array:
+        return np.hstack([np.empty((2, 0)), *(noise_of(self.total[:, each]) for each in in_batches(self.moved))])
 
     def diffuse(self) -> list[Growth]:
         """Growth spread over ever new shapes, as under attributes that are made up as the program runs."""
-        rest = self._totals(self.series["used"] * ~(self.in_items | self.swells | self.left_out | self._under_sampled))
-        grows = self.timeline.grows(rest, max(SMALLEST_DIFFUSE_LEAK, SELDOM_FACTOR * self.smallest), self.context)
-        grows[self.parent[grows]] = grows[ROOT] = False
-        shapes = sorted(np.flatnonzero(grows).tolist(), key=lambda shape: rest[0, shape] - rest[-1, shape])
+        is_rest = ~(self.in_items | self.swells | self.left_out | self._under_sampled)
+        rest = self.series["used"].only(is_rest).totals(self.shapes)
+        least = max(SMALLEST_DIFFUSE_LEAK, SELDOM_FACTOR * self.smallest)
+        growing = passing(lambda shapes: self.timeline.grows(rest[:, shapes], least, self.context), rest.risen)
+        lowest = growing[~np.isin(growing, self.parent[growing]) & (growing != ROOT)]
+        shapes = lowest[np.argsort(rest[0, lowest] - rest[-1, lowest], kind="stable")].tolist()
         return [self._diffuse_growth(shape, rest[:, shape]) for shape in shapes[:CANDIDATE_LIMIT]]
 
     @cached_property
     def _under_sampled(self) -> Array:
         return self.shapes.below(self._items_of_sampled_holders())
 
-    def _items_of_sampled_holders(self) -> list[int]:
+    def _items_of_sampled_holders(self) -> Array:
         """Their number goes up and down with a length that the samples have judged."""
-        is_item = np.isin(self.parent, list(self.lengths)) & (self.shapes.table["step"] & NAMED == 0)
-        return list(map(int, np.flatnonzero(is_item)))
+        children = np.flatnonzero(np.isin(self.parent, list(self.lengths)))
+        return np.asarray(children[self.shapes.table["step"][children] & NAMED == 0])
 
     def _diffuse_growth(self, shape: int, series: Array) -> Growth:
         rate = float(self.timeline.rate(series))

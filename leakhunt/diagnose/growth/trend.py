@@ -193,15 +193,19 @@ def _columns(series: Array) -> Array:
     return series.reshape(len(series), -1)
 
 
-def peers_among(sizes: Array, others: Array) -> Array:
-    """For each column, how many of `others` went both ways, in at most twice as many steps of at least half the size.
+def peers_among(sizes: Array, noise: Array) -> Array:
+    """For each column, how many others went both ways, in at most twice as many steps of at least half the size.
 
-    They show how often chance moves a holder so.
+    They show how often chance moves a holder so. `noise` is what `noise_of` makes of the others.
     """
-    steps = np.diff(others, axis=0)
-    moves, typical = _moves(sizes)
-    their_moves, their_typical = _moves(others[:, (steps < 0).any(axis=0) & (steps > 0).any(axis=0)])
+    (moves, typical), (their_moves, their_typical) = _moves(sizes), noise
     return np.asarray(((their_moves <= 2 * moves[:, None]) & (2 * their_typical >= typical[:, None])).sum(axis=1))
+
+
+def noise_of(sizes: Array) -> Array:
+    """Two rows: how often each column changed, or infinity unless it went both ways; and by how much on average."""
+    steps, (moves, typical) = np.diff(sizes, axis=0), _moves(sizes)
+    return np.array([np.where((steps < 0).any(axis=0) & (steps > 0).any(axis=0), moves, np.inf), typical])
 
 
 def _moves(sizes: Array) -> tuple[Array, Array]:

@@ -13,6 +13,7 @@ from leakhunt.diagnose.finding import Evidence, Finding
 from leakhunt.diagnose.kinds import native
 from leakhunt.diagnose.kinds.pile import Pile
 from leakhunt.diagnose.standing import Standing
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.graph.following import follow
 from leakhunt.heap.graph.holders import type_totals
 from leakhunt.heap.labels import Kind
@@ -104,7 +105,7 @@ def _is_the_same_native_leak(part: Found, whole: Found) -> bool:
 
 def _with(whole: Found, part: Finding) -> Finding:
     pile, finding = whole
-    members = np.union1d(*(each.members if each.members is not None else pile.members for each in (finding, part)))
+    members = distinct(*(each.members if each.members is not None else pile.members for each in (finding, part)))
     types = type_totals(pile.situation.heap.snapshot, members)
     where = part.path or f"{part.types[0].name} with no owner"
     return replace(

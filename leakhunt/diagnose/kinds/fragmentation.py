@@ -10,6 +10,7 @@ from leakhunt.diagnose.finding import Advice, Evidence, Finding
 from leakhunt.diagnose.growth.history import History
 from leakhunt.diagnose.kinds.figures import measured, sizes
 from leakhunt.diagnose.standing import Standing
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.spelling import spell_path
 from leakhunt.heap.snapshot import Array
@@ -40,12 +41,12 @@ def find_survivors(heap: Heap, limit: int) -> list[tuple[Survivors, Array]]:
     is_sparse = np.concatenate([[False], pools.blocks_in_use <= NEARLY_EMPTY * pools.capacity])
     used = np.bincount(pools.arena_of_pool, pools.blocks_in_use * pools.block_size, len(snapshot.arenas))
     objects = np.flatnonzero(is_sparse[pools.of_objects] & snapshot.is_object)
-    pairs = np.unique(shapes.of[objects].astype(np.int64) << 32 | pools.of_objects[objects])
+    pairs = distinct(shapes.of[objects].astype(np.int64) << 32 | pools.of_objects[objects])
     pinned = np.bincount(pairs >> 32)
     found = []
     for shape in np.argsort(-pinned, kind="stable")[: min(limit, np.count_nonzero(pinned))].tolist():
         members = objects[shapes.of[objects] == shape]
-        arenas = np.unique(pools.arena_of_pool[pools.of_objects[members] - 1])
+        arenas = distinct(pools.arena_of_pool[pools.of_objects[members] - 1])
         sparse_arenas = int(np.count_nonzero(used[arenas] <= NEARLY_EMPTY * pools.geometry.arena_size))
         path = spell_path(heap.paths, int(members[-1]))
         found.append(

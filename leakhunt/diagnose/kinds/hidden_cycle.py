@@ -13,6 +13,7 @@ from leakhunt.diagnose.finding import Advice, Evidence, Finding
 from leakhunt.diagnose.kinds import cycle
 from leakhunt.diagnose.kinds.pile import Pile
 from leakhunt.diagnose.situation import Situation
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.garbage import DeadCycles
 from leakhunt.heap.graph.spelling import short_name
@@ -65,7 +66,7 @@ def _typical_loop(pile: Pile) -> Array:
     objects = np.flatnonzero(is_under_c & snapshot.is_object)
     edges = snapshot.edges_of(objects[snapshot.place[heap.paths.parent[objects]] == Place.NATIVE])
     edges = edges[snapshot.labels_with(Flag.OWNS)[snapshot.edge_label[edges]] & is_under_c[snapshot.edge_target[edges]]]
-    callbacks = np.unique(snapshot.holder_of(edges))
+    callbacks = distinct(snapshot.holder_of(edges))
     tried = callbacks[:: max(len(callbacks) // LOOPS_TRIED, 1)].tolist()
     loops = [loop for callback in tried if (loop := _loop_from(heap, callback, is_under_c))]
     # Loops that have a block in common go through the library's table, which then is what keeps them.
@@ -79,7 +80,7 @@ def _loop_from(heap: Heap, callback: int, is_under_c: Array) -> list[int]:
     snapshot, near = heap.snapshot, np.array([callback])
     while len(near) < NEIGHBOURHOOD:
         targets = snapshot.edge_target[snapshot.edges_of(near)]
-        if len(wider := np.union1d(near, targets[is_under_c[targets]])) == len(near):
+        if len(wider := distinct(near, targets[is_under_c[targets]])) == len(near):
             break
         near = wider
     way = snapshot.edge_target[heap.garbage.way_round(DeadCycles(0, 1, near, 0, near), callback)].tolist()

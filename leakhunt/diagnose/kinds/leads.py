@@ -48,16 +48,17 @@ def leads_among(heap: Heap, members: Array) -> list[Lead]:
     # Classes that are made at run time are each a type of its own, and types of one name count as one.
     names, by_name = np.unique(snapshot.type_names, return_inverse=True)
     objects, parent = _tree_of(heap, members)
-    order, types = np.arange(len(objects), dtype=np.uint32), by_name[snapshot.type[objects]]
-    kept = kernels.subtree_sums(order, parent, snapshot.size[objects])
+    order, types = np.arange(len(objects), dtype=np.uint32), by_name.astype(np.uint32)[snapshot.type[objects]]
+    kept = kernels.add_to_ancestors(order, parent, snapshot.size[objects])
     least, fewest = TELLING_SHARE * kept[0], max(NUMEROUS_SHARE * len(members), 2)
+    counts, sums = kernels.count_and_sum(types, kept, len(names))
     weights: Counter[Lead] = Counter()
-    for number in np.flatnonzero((np.bincount(types, kept) > least) | (np.bincount(types) >= fewest)).tolist():
+    for number in np.flatnonzero((sums > least) | (counts >= fewest)).tolist():
         if names[number] in COMMONPLACE or not (is_chosen := (types == number) & snapshot.is_object[objects]).any():
             continue
         # What a view's base or a chain's next link keeps has been counted for the one above it.
-        is_topmost = kernels.inherit(order, parent, is_chosen)[parent] == 0
-        for name, count, weight in _named(snapshot, objects[is_chosen], (kept * is_topmost)[is_chosen]):
+        is_topmost = kernels.inherit(order, parent, is_chosen)[parent[is_chosen]] == 0
+        for name, count, weight in _named(snapshot, objects[is_chosen], kept[is_chosen] * is_topmost):
             weights[Lead(name, count, str(names[number]))] = weight
     heaviest = [lead for lead, weight in weights.most_common() if weight >= least and lead.objects > 1]
     # In a dead cycle, or in gc.garbage, no object is under another, and so none keeps much.
@@ -70,7 +71,7 @@ def _tree_of(heap: Heap, members: Array) -> tuple[Array, Array]:
     paths, position = heap.paths, np.zeros(len(heap.snapshot), np.uint32)
     position[members] = position[ROOT] = 1
     objects = paths.order[position[paths.order] > 0]
-    position[objects] = np.arange(len(objects))
+    position[objects] = np.arange(len(objects), dtype=np.uint32)
     return objects, position[paths.parent[objects]]
 
 
@@ -100,7 +101,7 @@ def _namesakes(snapshot: Snapshot, objects: Array, way: list[tuple[Kind, str | N
         objects = follow(snapshot, objects, kind, name)
     codes = follow(snapshot, objects, Kind.CODE)
     _, firsts, which = np.unique(snapshot.type[objects], return_index=True, return_inverse=True)
-    is_code = snapshot.of_types("code")[objects]
+    is_code = snapshot.are_of_types(objects, "code")
     return np.where(is_code, objects, np.where(codes != ROOT, codes, objects[firsts][which]))
 
 

@@ -6,6 +6,7 @@ from leakhunt.diagnose.finding import Advice, Finding
 from leakhunt.diagnose.kinds.pile import Pile
 from leakhunt.diagnose.situation import Situation
 from leakhunt.heap import roots
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.snapshot import Snapshot
 
 DEBUG_SAVEALL = 32
@@ -13,7 +14,7 @@ DEBUG_SAVEALL = 32
 
 def garbage_list_advice(snapshot: Snapshot) -> Advice:
     garbage = snapshot.root(roots.GC_GARBAGE)
-    types = np.unique(snapshot.type[snapshot.edge_target[snapshot.edges(garbage)]]).tolist() if garbage else []
+    types = distinct(snapshot.type[snapshot.edge_target[snapshot.edges(garbage)]]).tolist() if garbage else []
     if legacy := [snapshot.type_names[number] for number in types if snapshot.types["has_tp_del"][number]]:
         return Advice(
             f"{legacy[0]} has the legacy tp_del slot, so the collector cannot free a cycle that has one in it."

@@ -1,6 +1,6 @@
 """Finds the limits of the containers that have grown, and notes them in the snapshot, which is saved with them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 import numpy as np
@@ -20,9 +20,10 @@ SHAPES_SEARCHED = 20
 OVERSHOOT = 1.5
 CONTAINERS = {"dict", "list", "set", "collections.deque"}
 
+Earlier = Callable[[str], Array]  # given a measure's name, its value for each shape of the heap in an earlier snapshot
 
-def record_limits(heap: Heap, first: Array, previous: Array) -> None:
-    """`first` and `previous` are the measures of the heap's shapes in those snapshots."""
+
+def record_limits(heap: Heap, first: Earlier, previous: Earlier) -> None:
     snapshot = heap.snapshot
     if not len(snapshot.integers):  # it is from a file, and has the limits that were found when it was taken
         return
@@ -50,13 +51,14 @@ def record_declared_limits(snapshot: Snapshot) -> None:
     snapshot.limits = np.array(rows, COLUMNS["limits"])
 
 
-def _grown_shapes(heap: Heap, first: Array, previous: Array) -> list[int]:
+def _grown_shapes(heap: Heap, first: Earlier, previous: Earlier) -> list[int]:
     """Those of containers that the interpreter does not limit, by the bytes that they gained."""
     snapshot, shapes, table = heap.snapshot, heap.shapes, heap.shapes.table
     references = table["references"].astype(np.int64)
-    gained = references - np.minimum(first["references"], previous["references"])
+    gained = references - np.minimum(first("references"), previous("references"))
+    at_first = first("entries")
     # Where containers multiply, a limit on each is no limit on them all.
-    is_open = (gained > 0) & ((first["entries"] == 0) | (table["entries"] <= first["entries"])) & ~heap.garbage.shapes
+    is_open = (gained > 0) & ((at_first == 0) | (table["entries"] <= at_first)) & ~heap.garbage.shapes
     is_open[shapes.of[snapshot.bounds["object"]]] = False
     grown = np.flatnonzero(is_open)
     weights = shapes.total_bytes[grown] * (gained[grown] / references[grown])

@@ -13,11 +13,11 @@ from leakhunt.heap.snapshot import Array, Place, Snapshot
 
 class Heap:
     def __init__(self, snapshot: Snapshot, passing: Sequence[int] = ()) -> None:
-        self.snapshot, self._passing = snapshot, passing
+        self.snapshot, self.passing = snapshot, passing
 
     @cached_property
     def paths(self) -> Paths:
-        return Paths(self.snapshot, self._passing)
+        return Paths(self.snapshot, self.passing)
 
     @cached_property
     def shapes(self) -> Shapes:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.snapshot import ROOT, Array, Snapshot
 
@@ -37,7 +38,7 @@ class Freed:
 
 def cut_edges(snapshot: Snapshot, cuts: list[Cut]) -> Array:
     cleared = snapshot.edges_of(emptied_by(cuts))
-    edges = np.union1d(
+    edges = distinct(
         cleared[snapshot.kinds(cleared) != Kind.CLASS], [cut.edge for cut in cuts if cut.how != How.CLEAR]
     ).astype(int)
     return np.asarray(edges[snapshot.labels_with(Flag.OWNS)[snapshot.edge_label[edges]]])

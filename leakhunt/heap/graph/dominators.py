@@ -34,22 +34,11 @@ def retained_by(paths: Paths, holders: Sequence[int | Array], size: Array | None
     """
     snapshot, holding = paths.snapshot, holding_labels(paths.snapshot)
     size = snapshot.size if size is None else size
-    members = np.zeros(len(snapshot), np.uint32)
+    group = np.zeros(len(snapshot), np.uint32)
     for number, holder in enumerate(holders, 1):
-        members[holder] = number
-    group = kernels.inherit(paths.order, paths.parent, members)
+        group[holder] = number
+    is_holder = group != 0
+    kernels.pass_down(paths.order, paths.parent, group)
     below = kernels.count_and_sum(group, size, len(holders) + 1)[1][1:]
-    inside = group != members
-    shared = kernels.entered_from_outside(snapshot, holding, group) & inside
-    count = 0
-    while np.count_nonzero(shared) > count:
-        count = int(np.count_nonzero(shared))
-        shared = _spread(paths, holding, shared, inside)
-    group[shared] = 0
+    kernels.ungroup_shared(snapshot, holding, paths.parent_edge, is_holder, group)
     return kernels.count_and_sum(group, size, len(holders) + 1)[1][1:], below
-
-
-def _spread(paths: Paths, holding: Array, marked: Array, within: Array) -> Array:
-    """Along the edges that hold, which include those of the tree whatever their label."""
-    reached = kernels.spread(paths.snapshot, holding, marked, within)
-    return np.asarray(kernels.inherit(paths.order, paths.parent, reached).astype(bool))

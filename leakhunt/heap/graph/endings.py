@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.graph.hops import Frontier, Hops, alike, joined, kinds_into, objects_of, split_by
 from leakhunt.heap.graph.lookup import Lookup
 from leakhunt.heap.graph.spelling import FIXED_HOPS, short_name, spell_edge
@@ -82,7 +83,7 @@ class _Ending:
         edges = edges[edges >= snapshot.edge_start[ROOT + 1]]
         kinds = kinds_into(self._heap.paths, snapshot.holder_of(edges))
         starts: dict[tuple[Kind, str], list[Array]] = {}
-        for previous in map(Kind, np.unique(kinds).tolist()):
+        for previous in map(Kind, distinct(kinds).tolist()):
             for group in alike(snapshot, Hops(previous, edges[kinds == previous]), self._lookup.keys):
                 for hop in self._lookup.spellings(int(group[0]), previous):
                     for rest in self._after(hop):
@@ -99,7 +100,7 @@ class _Ending:
 
     def _each_that_goes_on(self, groups: list[Array], previous: Kind, text: str) -> Iterator[tuple[int, Frontier]]:
         """One edge of each group from which the text leads somewhere, and where. Halving passes over the others."""
-        holders = np.unique(self._snapshot.holder_of(np.concatenate(groups)))
+        holders = distinct(self._snapshot.holder_of(np.concatenate(groups)))
         if found := self._lookup.finish({previous: holders}, text):
             if len(groups) == 1:
                 yield int(groups[0][0]), found

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import ROOT, Array, Snapshot
 
@@ -13,7 +14,7 @@ def follow(snapshot: Snapshot, objects: Array, kind: Kind, name: str | None = No
     is_wanted = snapshot.kinds(edges) == kind
     if name is not None:
         texts = snapshot.labels["text"][snapshot.edge_label[edges]]
-        is_wanted &= np.isin(texts, [text for text in np.unique(texts[is_wanted]) if snapshot.text(text) == name])
+        is_wanted &= np.isin(texts, [text for text in distinct(texts[is_wanted]) if snapshot.text(text) == name])
     targets = np.full(len(objects), ROOT)
     targets[owners[is_wanted]] = snapshot.edge_target[edges[is_wanted]]
     return targets

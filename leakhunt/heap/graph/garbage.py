@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from leakhunt.heap import roots
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.shapes import GARBAGE_STEP, Shapes, label_steps
 from leakhunt.heap.labels import Flag, Kind
@@ -46,7 +47,7 @@ def queued_references(snapshot: Snapshot) -> Array:
 def _is_never_tracked(snapshot: Snapshot, objects: Array) -> Array:
     """Objects that the collector can never track: those of types without its support, and the built-in types."""
     has_no_support = snapshot.flags[objects] & OF_GC_TYPE == 0
-    return np.asarray(has_no_support | snapshot.of_types("type")[objects])
+    return np.asarray(has_no_support | snapshot.are_of_types(objects, "type"))
 
 
 def untracked_first(snapshot: Snapshot) -> Array:
@@ -130,7 +131,7 @@ class Garbage:
         steps = label_steps(snapshot)
         hops = (steps[snapshot.edge_label[edges]] + np.uint64(1)) * types[snapshot.type[holders]]
         # A cell has no name of its own, so it gets one from the short cut that its function has to it.
-        shortcuts = snapshot.edges_of(np.unique(holders[snapshot.of_types("function")[holders]]))
+        shortcuts = snapshot.edges_of(distinct(holders[snapshot.are_of_types(holders, "function")]))
         shortcuts = shortcuts[snapshot.kinds(shortcuts) == Kind.CELL]
         cell_names = np.zeros(len(snapshot) if len(shortcuts) else 0, np.uint32)
         cell_names[snapshot.edge_target[shortcuts]] = snapshot.edge_label[shortcuts]

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.following import follow
 from leakhunt.heap.graph.paths import GARBAGE, NO_EDGE, Paths
-from leakhunt.heap.graph.spelling import FRAMES_OF_GENERATORS, LRU_CACHE, spell_start
+from leakhunt.heap.graph.spelling import FRAMES_OF_GENERATORS, LRU_CACHE, spell_hop, spell_start
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import NO_TEXT, ROOT, Array, Place, Snapshot
 
@@ -29,12 +30,12 @@ def joined(*frontiers: Frontier) -> Frontier:
 
 
 def objects_of(*frontiers: Frontier) -> Array:
-    return np.unique(np.concatenate([np.empty(0, np.int64), *(each for one in frontiers for each in one.values())]))
+    return distinct(np.concatenate([np.empty(0, np.int64), *(each for one in frontiers for each in one.values())]))
 
 
 def ends_of(snapshot: Snapshot, edges: Array) -> Frontier:
     kinds, targets = snapshot.kinds(edges), snapshot.edge_target[edges].astype(np.int64)
-    return {Kind(kind): np.unique(targets[kinds == kind]) for kind in np.unique(kinds).tolist()}
+    return {Kind(kind): distinct(targets[kinds == kind]) for kind in distinct(kinds).tolist()}
 
 
 def kinds_into(paths: Paths, objects: Array) -> Array:
@@ -82,14 +83,14 @@ def _with_linked_blocks(snapshot: Snapshot, objects: Array) -> Array:
     marks = np.zeros(len(snapshot), bool)
     marks[blocks] = True
     linked = kernels.spread(snapshot, np.ones(len(snapshot.labels), bool), marks, snapshot.place == Place.NATIVE)
-    return np.union1d(objects, np.flatnonzero(linked))
+    return distinct(objects, np.flatnonzero(linked))
 
 
 def _is_silent(snapshot: Snapshot, edges: Array, previous: Kind) -> Array:
     kinds, texts = snapshot.kinds(edges), snapshot.labels["text"][snapshot.edge_label[edges]]
     silent_kinds = [Kind.NAMESPACE, Kind.FRAME, *([Kind.CONTENTS] if previous in (Kind.CELL, Kind.LOCAL) else [])]
     is_attribute = kinds == Kind.ATTRIBUTE
-    frames = [text for text in np.unique(texts[is_attribute]).tolist() if snapshot.text(text) in FRAMES_OF_GENERATORS]
+    frames = [text for text in distinct(texts[is_attribute]).tolist() if snapshot.text(text) in FRAMES_OF_GENERATORS]
     is_silent = np.isin(kinds, silent_kinds) | (is_attribute & np.isin(texts, frames))
     to_blocks = _is_native(snapshot, snapshot.edge_target[edges])
     is_silent[to_blocks] = _is_native(snapshot, snapshot.holder_of(edges[to_blocks]))
@@ -98,16 +99,33 @@ def _is_silent(snapshot: Snapshot, edges: Array, previous: Kind) -> Array:
 
 def alike(snapshot: Snapshot, hops: Hops, keys: Array | None = None) -> list[Array]:
     """Splits the edges into groups that are each spelled in one way. An edge whose key is in `keys` stands alone."""
+    return split_by(hops.edges, _sorts_of(snapshot, hops, keys)) if len(hops.edges) else []
+
+
+def spell_each(snapshot: Snapshot, edges: Array, previous: Array) -> tuple[list[str], Array]:
+    """`spell_hop` for many edges, each after one of the kind in `previous`. Returns texts, and each edge's number."""
+    texts, numbers = list[str](), np.zeros(len(edges), np.int64)
+    for kind in map(Kind, distinct(previous).tolist()):
+        chosen = edges[previous == kind]
+        sorts = _sorts_of(snapshot, Hops(kind, chosen), None)
+        numbers[previous == kind] = len(texts) + sorts
+        examples = np.zeros(sorts.max() + 1, np.int64)
+        examples[sorts] = chosen
+        pairs = zip(snapshot.holder_of(examples).tolist(), examples.tolist(), strict=True)
+        texts += [spell_hop(snapshot, edge, kind, keys=False, holder=holder) for holder, edge in pairs]
+    return texts, numbers
+
+
+def _sorts_of(snapshot: Snapshot, hops: Hops, keys: Array | None) -> Array:
+    """Numbers the edges from 0, with one number for those that are sure to be spelled in one way."""
     previous, edges = hops
-    if not len(edges):
-        return []
     holders, targets, kinds = snapshot.holder_of(edges), snapshot.edge_target[edges], snapshot.kinds(edges)
     # Besides its label and the types at its ends, a hop may name one object: a function's code, a class, or a key.
     named = np.zeros(len(edges), np.int64)
     if (names_code := np.isin(kinds, (Kind.LOCAL, Kind.CELL)) | (previous == Kind.FRAME)).any():
         callers, which = np.unique(holders[names_code], return_inverse=True)
         named[names_code] = follow(snapshot, callers, Kind.CODE)[which]
-    stands_alone = snapshot.of_types(LRU_CACHE)[targets]
+    stands_alone = snapshot.are_of_types(targets, LRU_CACHE)
     is_variable = (kinds == Kind.ATTRIBUTE) | ((kinds == Kind.VALUE) & (previous == Kind.NAMESPACE))
     if (is_withheld := is_variable & (snapshot.labels["text"][snapshot.edge_label[edges]] == NO_TEXT)).any():
         has_own_name = snapshot.of_types("function")
@@ -118,5 +136,6 @@ def alike(snapshot: Snapshot, hops: Hops, keys: Array | None = None) -> list[Arr
     named[stands_alone] = -1 - edges[stands_alone]
     columns = np.stack([snapshot.edge_label[edges], snapshot.type[holders], snapshot.type[targets], named])
     order = np.lexsort(columns)
-    starts = np.flatnonzero(np.diff(columns[:, order]).any(axis=0)) + 1
-    return np.split(edges[order], starts)
+    sorts = np.zeros(len(edges), np.int64)
+    sorts[order[1:]] = np.cumsum(np.diff(columns[:, order]).any(axis=0))
+    return sorts

@@ -2,10 +2,11 @@
 
 import ctypes
 import importlib.util
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from ctypes import POINTER, c_bool, c_int64, c_uint32, c_uint64, c_void_p
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,6 +15,9 @@ from leakhunt.heap import roots
 from leakhunt.heap.snapshot import Array, Snapshot
 
 PIECE = 1 << 20  # how many addresses a thread takes at a time
+ABSENT = -1  # in place of the row of a key
+
+Result = TypeVar("Result")
 
 
 class Shape(ctypes.Structure):
@@ -72,9 +76,12 @@ SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "rank_addresses": (c_bool, [INDEX]),
     "set_rows": (c_bool, [INDEX, NUMBER, NUMBER, U64]),
     "find_rows": (c_bool, [INDEX, NUMBER, U64, U32]),
+    "index_keys": (c_bool, [U32, NUMBER, U64, NUMBER]),
+    "find_keys": (c_bool, [U32, NUMBER, U64, NUMBER, U64, I32]),
+    "compare_records": (c_bool, [NUMBER, NUMBER, U8, U8, I32, MASK]),
     "subtract_references": (c_bool, [GRAPH, MASK, MASK, I32]),
     "spread_marks": (c_bool, [GRAPH, MASK, MASK, U32]),
-    "mark_entered": (c_bool, [GRAPH, MASK, U32, MASK]),
+    "ungroup_shared": (c_bool, [GRAPH, MASK, U32, MASK, U32]),
     "free_by_counts": (c_bool, [GRAPH, MASK, MASK, I32, I32, MASK, MASK]),
     "count_and_sum": (c_bool, [NUMBER, U32, I64, I64, I64]),
     "add_to_ancestors": (c_bool, [NUMBER, U32, U32, I64]),
@@ -128,34 +135,71 @@ class AddressIndex:
         _call("add_addresses", self._index, len(addresses) - self._count, addresses[self._count :])
         self._count = len(addresses)
 
-    def find_rows(self, addresses: Array, wanted: list[Array]) -> list[Array]:
+    def complete(self, addresses: Array) -> None:
         """Call it once, when the column is whole."""
         self.catch_up(addresses)
         _call("rank_addresses", self._index)
-        found = [np.empty(len(each), np.uint32) for each in wanted]
-        pieces = [
-            (each[start : start + PIECE], rows[start : start + PIECE])
-            for each, rows in zip(wanted, found, strict=True)
-            for start in range(0, len(each), PIECE)
-        ]
-        with ThreadPoolExecutor(2) as pool:
-            # The pool starts no thread until it is used, and a small heap is not worth one.
-            run = pool.map if len(addresses) > PIECE else map
-            list(run(lambda row: self._set_rows(row, addresses[row : row + PIECE]), range(0, len(addresses), PIECE)))
-            list(run(lambda piece: self._look_up(*piece), pieces))
-        return found
+        in_pieces(len(addresses), lambda piece: self._set_rows(piece.start, addresses[piece]))
 
     def _set_rows(self, first_row: int, addresses: Array) -> None:
         _call("set_rows", self._index, first_row, len(addresses), addresses)
 
-    def _look_up(self, wanted: Array, rows: Array) -> None:
+    def look_up(self, wanted: Array, rows: Array) -> Array:
+        """Fills in their rows. An address that is no object's gets the root's."""
         _call("find_rows", self._index, len(wanted), np.ascontiguousarray(wanted, np.uint64), rows)
+        return rows
+
+    def rows_of(self, wanted: Array) -> Array:
+        rows = np.empty(len(wanted), np.uint32)
+        in_pieces(len(wanted), lambda piece: self.look_up(wanted[piece], rows[piece]))
+        return rows
+
+
+def in_pieces(count: int, work: Callable[[slice], Result]) -> list[Result]:
+    """Shares a column out between two threads. The pool starts none until it is used, and one piece is worth none."""
+    with ThreadPoolExecutor(2) as pool:
+        run = pool.map if count > PIECE else map
+        return list(run(work, [slice(start, min(start + PIECE, count)) for start in range(0, count, PIECE)]))
 
 
 def find_rows(addresses: Array, wanted: list[Array]) -> list[Array]:
     """For each array of addresses, their rows. One that is no object's gets the root's."""
     with closing(AddressIndex()) as index:
-        return index.find_rows(addresses, wanted)
+        index.complete(addresses)
+        return list(map(index.rows_of, wanted))
+
+
+class KeyIndex:
+    """Finds rows by any 64-bit key. Of several rows with one key, it finds the first."""
+
+    def __init__(self, keys: Array) -> None:
+        self._keys = np.ascontiguousarray(keys, np.uint64)
+        # With a third of the slots empty, a search for a missing key takes five steps.
+        self._slots = np.zeros(1 << (3 * len(keys) // 2).bit_length(), np.uint32)
+        _call("index_keys", self._slots, len(self._slots), self._keys, len(keys))
+
+    def find(self, wanted: Array) -> Array:
+        """A row for each, or ABSENT."""
+        wanted, rows = np.ascontiguousarray(wanted, np.uint64), np.empty(len(wanted), np.int32)
+        _call("find_keys", self._slots, len(self._slots), self._keys, len(wanted), wanted, rows)
+        return rows
+
+
+def rows_of_few(column: Array, wanted: Array) -> Array:
+    """The row of each wanted value, or ABSENT. The values must differ. This saves indexing a long column."""
+    rows = np.full(len(wanted), ABSENT)
+    if len(wanted):
+        positions = KeyIndex(wanted).find(column)
+        found = np.flatnonzero(positions != ABSENT)
+        rows[positions[found]] = found
+    return rows
+
+
+def equal_rows(these: Array, those: Array, rows: Array) -> Array:
+    """`these == those[rows]` for two tables, without the copy. Nothing equals an ABSENT row."""
+    is_same = np.empty(len(these), bool)
+    _call("compare_records", len(these), these.itemsize, these.view(np.uint8), those.view(np.uint8), rows, is_same)
+    return is_same
 
 
 def refcounts_without(snapshot: Snapshot, labels: Array, holders: Array) -> Array:
@@ -173,10 +217,9 @@ def spread(snapshot: Snapshot, labels: Array, marks: Array, within: Array) -> Ar
     return marked
 
 
-def entered_from_outside(snapshot: Snapshot, labels: Array, group: Array) -> Array:
-    entered = np.zeros(len(snapshot), bool)
-    _call("mark_entered", snapshot, labels, group, entered)
-    return entered
+def ungroup_shared(snapshot: Snapshot, labels: Array, parent_edge: Array, is_holder: Array, group: Array) -> None:
+    """Takes out of its group each object that can be reached without passing through one of the group's holders."""
+    _call("ungroup_shared", snapshot, labels, parent_edge, is_holder, group)
 
 
 def free_by_counts(
@@ -202,11 +245,14 @@ def subtree_sums(order: Array, parent: Array, amount: Array) -> Array:
     return add_to_ancestors(order, parent, amount.astype(np.int64))
 
 
+def pass_down(order: Array, parent: Array, marks: Array) -> Array:
+    """Gives each node of a tree the mark of its nearest marked ancestor, in place. 0 is no mark."""
+    _call("inherit_marks", len(order), order, np.ascontiguousarray(parent, np.uint32), marks)
+    return marks
+
+
 def inherit(order: Array, parent: Array, marks: Array) -> Array:
-    """Gives each node of a tree the mark of its nearest marked ancestor. 0 is no mark."""
-    marked = marks.astype(np.uint32)
-    _call("inherit_marks", len(order), order, np.ascontiguousarray(parent, np.uint32), marked)
-    return marked
+    return pass_down(order, parent, marks.astype(np.uint32))
 
 
 def find_paths(
@@ -246,7 +292,9 @@ def find_shapes(
     shape_of, count = np.empty(len(snapshot), np.uint32), np.zeros(1, np.uint64)
     found = _call("find_shapes", snapshot, *tree, *steps, snapshot.type, snapshot.size, shape_of, count)
     try:
-        return np.frombuffer(ctypes.string_at(found, int(count[0]) * SHAPE.itemsize), SHAPE), shape_of
+        table = np.empty(int(count[0]), SHAPE)
+        ctypes.memmove(table.ctypes.data, found, table.nbytes)
+        return table, shape_of
     finally:
         _library.free_shapes(found)
 

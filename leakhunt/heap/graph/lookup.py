@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.following import follow
@@ -157,13 +158,13 @@ class Lookup:
         marks = self._mask(joined(frontier, ends_of(self._snapshot, edges)))
         objects = np.flatnonzero(kernels.inherit(paths.order, paths.parent, marks))
         kinds = kinds_into(paths, objects)
-        return joined(frontier, {Kind(kind): objects[kinds == kind] for kind in np.unique(kinds).tolist()})
+        return joined(frontier, {Kind(kind): objects[kinds == kind] for kind in distinct(kinds).tolist()})
 
     def _named(self, text: str, objects: Array | None = None) -> Iterator[tuple[int, Array]]:
         """Those whose type, or own name, the text starts with, and the length of that name."""
         snapshot = self._snapshot
         objects = np.arange(len(snapshot)) if objects is None else objects
-        functions = objects[snapshot.of_types("function")[objects]]
+        functions = objects[snapshot.are_of_types(objects, "function")]
         code_of = follow(snapshot, functions, Kind.CODE)
         for name in {*snapshot.type_names, *map(short_name, snapshot.type_names)}:
             if text.startswith(squeezed(name)):
@@ -185,7 +186,7 @@ class Lookup:
 
 def values_of(snapshot: Snapshot, objects: Array) -> Array:
     """The objects, with the contents of each cell in place of the cell."""
-    values, is_cell = objects.astype(np.int64), snapshot.of_types("cell")[objects]
+    values, is_cell = objects.astype(np.int64), snapshot.are_of_types(objects, "cell")
     contents = follow(snapshot, values[is_cell], Kind.CONTENTS)
     values[is_cell] = np.where(contents == ROOT, values[is_cell], contents)
     return values

@@ -4,7 +4,7 @@ Addresses are reused and indexes shift, but a shape means the same in every snap
 """
 
 import hashlib
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -19,6 +19,8 @@ SAME_SHAPE = 0
 NAMED = 1  # the low bit of a step
 
 
+# A hunt asks for those of the same few thousand types in each snapshot of each worker.
+@lru_cache(maxsize=1 << 15)
 def stable_hash(name: str) -> int:
     return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), "little")
 
@@ -71,10 +73,19 @@ class Shapes:
             snapshot, tree, (label_steps(snapshot), type_steps, GARBAGE_STEP, is_item)
         )
         self._order = np.arange(len(self.table), dtype=np.uint32)
+        # A column by itself is read many times as fast as one in the table.
+        self.parent, self.keys = np.ascontiguousarray(self.table["parent"]), np.ascontiguousarray(self.table["key"])
 
     def totals(self, amounts: Array) -> Array:
         """For each shape, the sum of `amounts` over it and all the shapes below it."""
-        return kernels.subtree_sums(self._order, self.table["parent"], amounts)
+        return kernels.subtree_sums(self._order, self.parent, amounts)
+
+    def totals_of_few(self, shapes: Array, amounts: Array) -> tuple[Array, Array]:
+        """`totals` where only these shapes have any amount. Returns the shapes that get a total, and their totals."""
+        sums = np.zeros(shapes.max(initial=ROOT) + 1, np.int64)
+        sums[shapes] = amounts
+        found = np.flatnonzero(kernels.add_to_ancestors(self._order[: len(sums)], self.parent, sums))
+        return found, sums[found]
 
     @cached_property
     def type_hashes(self) -> Array:
@@ -85,25 +96,25 @@ class Shapes:
     def total_bytes(self) -> Array:
         return self.totals(self.table["bytes"])
 
-    def below(self, shapes: list[int]) -> Array:
+    def below(self, shapes: list[int] | Array) -> Array:
         """A mask of these shapes and all the shapes below them."""
         mask = np.zeros(len(self.table), bool)
         mask[shapes] = True
-        return kernels.inherit(self._order, self.table["parent"], mask).astype(bool)
+        return kernels.inherit(self._order, self.parent, mask).astype(bool)
 
     def key_of(self, obj: int) -> int:
         """The key of an object's shape, which is the same in other snapshots and in other processes."""
-        return int(self.table["key"][self.of[obj]])
+        return int(self.keys[self.of[obj]])
 
     def with_key(self, key: int | None) -> int | None:
-        return None if key is None else next(iter(np.flatnonzero(self.table["key"] == np.uint64(key)).tolist()), None)
+        return None if key is None else next(iter(np.flatnonzero(self.keys == np.uint64(key)).tolist()), None)
 
     def lineage(self, shape: int) -> list[int]:
         """A shape and those above it, without the root."""
         found = []
         while shape != ROOT:
             found.append(shape)
-            shape = int(self.table["parent"][shape])
+            shape = int(self.parent[shape])
         return found
 
     def heaviest_below(self, shape: int, weights: Array, at_least: float) -> int:
@@ -111,13 +122,13 @@ class Shapes:
         if self.snapshot.type_name(self.table["last_object"][shape]) == roots.SUSPENDED_GREENLET:
             # Its C stack may weigh more, but it is the locals that say what it is doing.
             shape = self._heaviest_child(self._heaviest_child(shape, Kind.FRAME, weights), Kind.LOCAL, weights)
-        while len(children := np.flatnonzero(self.table["parent"] == shape)) and weights[children].max() >= at_least:
+        while len(children := np.flatnonzero(self.parent == shape)) and weights[children].max() >= at_least:
             shape = int(children[weights[children].argmax()])
         return shape
 
     def _heaviest_child(self, shape: int, kind: Kind, weights: Array) -> int:
         """The heaviest child that an edge of this kind leads to, or the shape itself if there is none."""
-        children = np.flatnonzero(self.table["parent"] == shape)
+        children = np.flatnonzero(self.parent == shape)
         children = children[self.snapshot.kinds(self.paths.parent_edge[self.table["first_object"][children]]) == kind]
         return int(max(children, key=weights.__getitem__, default=shape))
 

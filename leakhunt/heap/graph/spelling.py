@@ -95,9 +95,11 @@ def spell_hops(snapshot: Snapshot, start: int, edges: Array, keys: bool = False,
     return _spell_hops(snapshot, start, edges, Style(keys, counts, names=counts))
 
 
-def spell_hop(snapshot: Snapshot, edge: int, previous: Kind, *, keys: bool, names: bool = True) -> str:
-    """What one edge adds to a path whose last edge is of the kind `previous`."""
-    holder = int(snapshot.holder_of(np.array(edge)))
+def spell_hop(
+    snapshot: Snapshot, edge: int, previous: Kind, *, keys: bool, names: bool = True, holder: int | None = None
+) -> str:
+    """What one edge adds to a path whose last edge is of the kind `previous`. Giving its holder saves a search."""
+    holder = int(snapshot.holder_of(np.array(edge))) if holder is None else holder
     return (_hop_with_names if names else _hop)(snapshot, holder, edge, previous, keys)
 
 

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leakhunt.diagnose.growth.history import Census
+from leakhunt.diagnose.growth.ledger import Ledger, measure_shapes
+from leakhunt.heap.arrays import distinct
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.report.html.sections import LONGEST_PATH, PROCESS_LIMIT, Subject, sections
 from leakhunt.report.names import printable
@@ -48,7 +50,8 @@ def overview(sheet: Sheet, heaps: Sequence[LabelledHeap], rss: RssCurve | None) 
 def _subject(labelled: LabelledHeap) -> Subject:
     heap, earlier = labelled.heap, labelled.earlier
     named = {path: int(heap.shapes.of[obj]) for path, obj in labelled.paths.items()}
-    return Subject(labelled.label, heap, Census(heap), Census(earlier) if earlier else None, named)
+    changes = Ledger(measure_shapes(earlier)).with_latest(measure_shapes(heap)).gains("used") if earlier else None
+    return Subject(labelled.label, heap, Census(heap), changes, named)
 
 
 def _table(table: Table) -> dict[str, Any]:
@@ -66,7 +69,7 @@ def _curve(rss: RssCurve) -> dict[str, Any]:
     seconds, sizes = np.array(rss.readings, float).T
     stretches = np.array_split(np.arange(len(sizes)), min(STRETCH_LIMIT, len(sizes)))
     extremes = [each[pick(sizes[each])] for each in stretches for pick in (np.argmin, np.argmax)]
-    kept = np.unique([0, *extremes, len(sizes) - 1])
+    kept = distinct([0, *extremes, len(sizes) - 1])
     return {
         "seconds": (seconds[kept] - seconds[0]).round(3).tolist(),
         "values": sizes[kept].astype(int).tolist(),

@@ -32,7 +32,7 @@ class Subject(NamedTuple):
     label: str
     heap: Heap
     census: Census
-    earlier: Census | None  # with which the flame graph compares it
+    changes: Array | None  # by shape, in bytes used since an earlier snapshot; they colour the flame graph
     named: Mapping[str, int]  # the paths that the report prints, each with the shape that it ends at
     findings: Sequence[Finding] = ()
     unexplained_growth: str | None = None
@@ -75,14 +75,12 @@ def _with_meanings(rows: Iterable[tuple[str, int]]) -> list[tuple[str, str, int]
 def _flames(subject: Subject, limit: int) -> dict[str, Any]:
     """Rows of parent row, step, title, objects, bytes, change, and the sum of all the gains below."""
     heap, shapes = subject.heap, subject.heap.shapes
-    first, last = (
-        each.measures(shapes.table["key"])["used"] for each in (subject.earlier or subject.census, subject.census)
-    )
-    gains = np.maximum(last - first, 0)
+    changes = np.zeros(len(shapes.table), np.int64) if subject.changes is None else subject.changes
+    gains = np.maximum(changes, 0)
     # Scaled, so that a small leak in a large heap gets as many rows as the heap does.
     weights = shapes.table["bytes"] + gains * (shapes.total_bytes[ROOT] // max(gains.sum(), 1))
     figures = np.column_stack(
-        [shapes.table["entries"], shapes.total_bytes, shapes.totals(last - first), shapes.totals(gains)]
+        [shapes.table["entries"], shapes.total_bytes, shapes.totals(changes), shapes.totals(gains)]
     )
     rows, row_of = [(-1, "", "all", *figures[ROOT].tolist())], {ROOT: 0}
     for branch in branches(heap, weightiest(heap, weights, limit, always=subject.named.values())):
@@ -92,7 +90,7 @@ def _flames(subject: Subject, limit: int) -> dict[str, Any]:
     return {
         "rows": rows,
         "named": [(printable(path, LONGEST_PATH), row_of[shape]) for path, shape in subject.named.items()],
-        "isCompared": subject.earlier is not None,
+        "isCompared": subject.changes is not None,
         "isPruned": len(rows) < int(np.count_nonzero(shapes.total_bytes)),
     }
 

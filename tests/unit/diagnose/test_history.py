@@ -1,5 +1,6 @@
 """How a process is followed from one snapshot to the next."""
 
+import weakref
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -7,6 +8,9 @@ import numpy as np
 from heaps import SECONDS_A_ROUND, Program, blobs, investigate
 
 from leakhunt.diagnose.growth.history import CENSUS_LIMIT
+from leakhunt.heap import packing
+from leakhunt.heap.graph import kernels
+from leakhunt.heap.snapshot import COLUMNS
 
 
 def history_of(program):
@@ -67,3 +71,19 @@ def test_a_new_process_with_an_old_pid_has_a_history_of_its_own():
     first.snapshot()
     second.snapshot()
     assert len(investigate(first, second).histories) == 2
+
+
+def test_a_heap_that_made_room_for_a_snapshot_that_never_came_is_diagnosed_all_the_same(monkeypatch):
+    monkeypatch.setattr(packing, "LARGE_COLUMN", 1)
+    monkeypatch.setattr(kernels, "PIECE", 7)
+    program = Program(items=[])
+    for _ in program.rounds(8):
+        program.main.items += blobs(50)
+    investigation, snapshot = investigate(program), program.snapshots.pop()
+    columns, gone = {name: getattr(snapshot, name).copy() for name in COLUMNS}, weakref.ref(snapshot.address)
+    del snapshot
+    investigation.make_room(program.process.pid)
+    assert gone() is None
+    (history,) = investigation.histories.values()
+    assert all(np.array_equal(getattr(history.heap.snapshot, name), column) for name, column in columns.items())
+    assert [finding.path for finding in investigation.conclude().findings] == ["__main__.items[*]"]

@@ -146,3 +146,27 @@ def test_a_kernel_refuses_edges_of_another_dtype():
     snapshot = replace(snapshot_of(2, [0], [1]), edge_target=np.ones(1, np.uint8))
     with pytest.raises(ctypes.ArgumentError, match="expected an array of uint32, not of uint8"):
         kernels.find_components(snapshot, np.ones(2, bool), np.ones(2, bool))
+
+
+@given(st.lists(st.integers(0, 9) | st.integers(0, 2**64 - 1)), st.lists(st.integers(0, 9)))
+def test_keys_find_their_first_rows(keys, others):
+    found = kernels.KeyIndex(np.array(keys, np.uint64)).find(np.array(keys + others, np.uint64))
+    assert found.tolist() == [keys.index(key) if key in keys else kernels.ABSENT for key in keys + others]
+
+
+@given(graphs(), st.sets(st.integers(1, 23)))
+def test_the_edges_to_few_objects_or_to_many_are_all_found(graph, wanted):
+    snapshot, wanted = heap_of(*graph).snapshot, [obj for obj in wanted if obj < graph[0]]
+    expected = [edge for edge, target in enumerate(snapshot.edge_target.tolist()) if target in wanted]
+    assert snapshot.edges_to(np.array(wanted * 2, int)).tolist() == expected
+
+
+@given(graphs(), st.sets(st.integers(1, 23), min_size=1, max_size=4))
+def test_holders_that_are_dropped_together_retain_what_is_unreachable_without_them(graph, holders):
+    count, edges = graph
+    heap, holders = heap_of(count, edges), {obj for obj in holders if obj < count}
+    # Holders that are listed together are never below one another.
+    holders = {obj for obj in holders if holders.isdisjoint(heap.paths.ancestry(obj)[:-1].tolist())}
+    edges = edges + [(0, obj) for obj in range(1, count) if heap.paths.parent[obj] == 0]
+    freed = set(range(count)) - reached([edge for edge in edges if edge[1] not in holders], [0])
+    assert retained_by(heap.paths, [np.array(sorted(holders), int)])[0].tolist() == [sum(freed)]

@@ -1,8 +1,10 @@
 """Finds the branches on a container's length, and what each side of them does."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from leakhunt.diagnose.blame.bytecode.flow import Walk
+from leakhunt.diagnose.blame.bytecode.instructions import CODES_KEPT
 from leakhunt.diagnose.blame.bytecode.model import UNKNOWN, Constant, Expression, LengthCheck, Statement
 from leakhunt.diagnose.blame.bytecode.stack import Length, Stack
 from leakhunt.heap.code import Code, Unreadable, Version
@@ -11,6 +13,7 @@ _OPERATORS = dict(enumerate(("<", "<=", "==", "!=", ">", ">=")))
 _LEAVING = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS")
 
 
+@lru_cache(CODES_KEPT)
 def length_checks(code: Code, version: Version) -> list[LengthCheck]:
     """In bytecode order; none if the code is unreadable."""
     try:

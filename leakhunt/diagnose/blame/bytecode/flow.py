@@ -2,9 +2,10 @@
 
 import heapq
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import pairwise
 
-from leakhunt.diagnose.blame.bytecode.instructions import Instruction, decode
+from leakhunt.diagnose.blame.bytecode.instructions import CODES_KEPT, Instruction, decode
 from leakhunt.diagnose.blame.bytecode.model import Statement
 from leakhunt.diagnose.blame.bytecode.semantics import apply_effect, execute
 from leakhunt.diagnose.blame.bytecode.stack import Slots, Stack, merge
@@ -15,6 +16,7 @@ from leakhunt.heap.lines import lines_by_position
 _VARIABLE_STORES = {"STORE_DEREF", "STORE_FAST", "STORE_GLOBAL", "STORE_NAME"}
 
 
+@lru_cache(CODES_KEPT)
 def statements(code: Code, version: Version) -> list[Statement]:
     """The distinct statements of a code object, by line and then in bytecode order; none if it is unreadable."""
     try:

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from leakhunt.diagnose.blame.bytecode.opcodes import Opcode, opcodes_by_number
 from leakhunt.heap.code import Unreadable, Version
 
+# What is read from so many code objects is kept, since each round and each worker has mostly the same. It takes 20 MB.
+CODES_KEPT = 2000
+
 _NEVER_FALL_THROUGH = {
     "JUMP_ABSOLUTE",
     "JUMP_BACKWARD",

@@ -1,10 +1,13 @@
 """Which lines have run. From 3.11 the interpreter fills an instruction's inline cache once it has run a few times."""
 
-from leakhunt.diagnose.blame.bytecode.instructions import decode
+from functools import lru_cache
+
+from leakhunt.diagnose.blame.bytecode.instructions import CODES_KEPT, decode
 from leakhunt.heap.code import Code, Unreadable, Version
 from leakhunt.heap.lines import line_at
 
 
+@lru_cache(CODES_KEPT)
 def warm_lines(code: Code, version: Version) -> set[int | None]:
     try:
         instructions = decode(code.bytecode, version)

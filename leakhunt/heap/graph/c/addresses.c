@@ -8,22 +8,25 @@
 #define BLOCK_BITS 14
 #define WORDS (1 << (BLOCK_BITS - 10))
 
+/* Ranks start after this, which stands for any address that is no object's. */
+#define NO_RANK 0
+
 struct block {
-    uint64_t key, bits[WORDS];
-    uint32_t rank[WORDS];
+    struct __attribute__((packed)) word { uint64_t bits; uint32_t rank; } words[WORDS];
 };
 
 struct index {
     struct block *blocks;
-    uint32_t *slots; /* a hash table of block numbers, with twice the room that `blocks` has; block 0 is empty */
+    uint64_t *keys; /* of each block: the high bits of its addresses */
+    uint32_t *slots; /* a hash table of block numbers, with four times the room that `blocks` has; block 0 is empty */
     uint32_t *row_by_rank;
     size_t count, capacity;
 };
 
-static uint32_t *slot_for(const struct index *index, uint64_t key) {
+static inline uint32_t *slot_for(const struct index *index, uint64_t key) {
     for (size_t at = key * 0x9e3779b97f4a7c15 >> 32;; at++) {
-        uint32_t *slot = &index->slots[at & (2 * index->capacity - 1)];
-        if (!*slot || index->blocks[*slot].key == key) return slot;
+        uint32_t *slot = &index->slots[at & (4 * index->capacity - 1)];
+        if (!*slot || index->keys[*slot] == key) return slot;
     }
 }
 
@@ -32,9 +35,12 @@ static bool grow(struct index *index) {
     struct block *blocks = realloc(index->blocks, index->capacity * sizeof *blocks);
     if (!blocks) return false;
     index->blocks = blocks;
+    uint64_t *keys = realloc(index->keys, index->capacity * sizeof *keys);
+    if (!keys) return false;
+    index->keys = keys;
     free(index->slots);
-    if (!(index->slots = calloc(2 * index->capacity, sizeof *index->slots))) return false;
-    for (size_t i = 1; i < index->count; i++) *slot_for(index, blocks[i].key) = i;
+    if (!(index->slots = calloc(4 * index->capacity, sizeof *index->slots))) return false;
+    for (size_t i = 1; i < index->count; i++) *slot_for(index, keys[i]) = i;
     return true;
 }
 
@@ -48,17 +54,24 @@ static inline uint32_t count_bits(uint64_t bits) {
     return ((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
 }
 
-/* Successive addresses are mostly in the same block, so `last` is tried first. */
-static inline uint32_t rank_of(const struct index *index, const struct block **last, uint64_t address) {
-    if (*last == index->blocks || (*last)->key != address >> BLOCK_BITS)
-        *last = &index->blocks[*slot_for(index, address >> BLOCK_BITS)];
-    const struct block *block = *last;
-    uint64_t bits = block->bits[word_of(address)];
-    return bits & bit_of(address) ? block->rank[word_of(address)] + count_bits(bits & (bit_of(address) - 1)) : NONE;
+/* Ranks a batch first, and then reads its rows. Loops this short have many cache misses under way at once. */
+#define BATCH 256
+
+static void rank_batch(const struct index *index, size_t count, const uint64_t *addresses, uint32_t *ranks) {
+    for (size_t i = 0; i < count; i++) {
+        ranks[i] = *slot_for(index, addresses[i] >> BLOCK_BITS);
+        PREFETCH(index->blocks[ranks[i]].words[word_of(addresses[i])]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        struct word word = index->blocks[ranks[i]].words[word_of(addresses[i])];
+        uint64_t bit = bit_of(addresses[i]);
+        ranks[i] = word.bits & bit ? word.rank + count_bits(word.bits & (bit - 1)) : NO_RANK;
+    }
 }
 
 void free_index(struct index *index) {
     free(index->blocks);
+    free(index->keys);
     free(index->slots);
     free(index->row_by_rank);
     free(index);
@@ -79,37 +92,42 @@ bool add_addresses(struct index *index, uint64_t count, const uint64_t *addresse
     for (uint64_t i = 0; i < count; i++) {
         if (index->count == index->capacity && !grow(index)) return false;
         uint32_t *slot = slot_for(index, addresses[i] >> BLOCK_BITS);
-        if (!*slot) index->blocks[*slot = index->count++] = (struct block){.key = addresses[i] >> BLOCK_BITS};
-        index->blocks[*slot].bits[word_of(addresses[i])] |= bit_of(addresses[i]);
+        if (!*slot) {
+            index->blocks[*slot = index->count++] = (struct block){0};
+            index->keys[*slot] = addresses[i] >> BLOCK_BITS;
+        }
+        index->blocks[*slot].words[word_of(addresses[i])].bits |= bit_of(addresses[i]);
     }
     return true;
 }
 
 bool rank_addresses(struct index *index) {
-    uint32_t rank = 0;
+    uint32_t rank = NO_RANK + 1;
     for (struct block *block = index->blocks; block < index->blocks + index->count; block++)
-        for (int word = 0; word < WORDS; word++) {
-            block->rank[word] = rank;
-            rank += count_bits(block->bits[word]);
+        for (struct word *word = block->words; word < block->words + WORDS; word++) {
+            word->rank = rank;
+            rank += count_bits(word->bits);
         }
     return (index->row_by_rank = allocate_zeroed(rank, sizeof *index->row_by_rank));
 }
 
-/* Threads may share the rows out. */
+/* Threads may share the rows out. The addresses must have been added. */
 bool set_rows(const struct index *index, uint64_t first_row, uint64_t count, const uint64_t *addresses) {
-    const struct block *last = index->blocks;
-    for (uint64_t i = 0; i < count; i++) {
-        uint32_t rank = rank_of(index, &last, addresses[i]);
-        if (rank != NONE) index->row_by_rank[rank] = first_row + i;
+    uint32_t ranks[BATCH];
+    for (uint64_t start = 0; start < count; start += BATCH) {
+        size_t size = count - start < BATCH ? count - start : BATCH;
+        rank_batch(index, size, addresses + start, ranks);
+        for (size_t i = 0; i < size; i++) index->row_by_rank[ranks[i]] = first_row + start + i;
     }
     return true;
 }
 
+/* The row of NO_RANK is never set, and so is the root's. */
 bool find_rows(const struct index *index, uint64_t count, const uint64_t *wanted, uint32_t *rows) {
-    const struct block *last = index->blocks;
-    for (uint64_t i = 0; i < count; i++) {
-        uint32_t rank = rank_of(index, &last, wanted[i]);
-        rows[i] = rank == NONE ? ROOT : index->row_by_rank[rank];
+    for (uint64_t start = 0; start < count; start += BATCH) {
+        size_t size = count - start < BATCH ? count - start : BATCH;
+        rank_batch(index, size, wanted + start, rows + start);
+        for (size_t i = start; i < start + size; i++) rows[i] = index->row_by_rank[rows[i]];
     }
     return true;
 }

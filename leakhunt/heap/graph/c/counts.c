@@ -1,4 +1,6 @@
 /* Counting references, marking what is reachable, and adding up by group. */
+#include <string.h>
+
 #include "graph.h"
 
 #ifdef __linux__
@@ -18,9 +20,13 @@ void *allocate_zeroed(size_t count, size_t size) {
 
 /* Takes one from `counts` for each edge with a chosen label that leaves a chosen holder. */
 bool subtract_references(const struct graph *graph, const bool *labels, const bool *holders, int32_t *counts) {
-    for (uint32_t object = 0; object < graph->count; object++)
-        if (holders[object])
-            FOR_EACH_EDGE(edge, graph, object) counts[graph->edge_target[edge]] -= labels[graph->edge_label[edge]];
+    /* One loop over each run of chosen holders is faster than a short loop of unforeseeable length for each. */
+    for (uint32_t start = 0, end; start < graph->count; start = end + 1) {
+        const bool *other = memchr(holders + start, false, graph->count - start);
+        end = other ? other - holders : graph->count;
+        for (uint32_t edge = graph->edge_start[start], last = graph->edge_start[end]; edge < last; edge++)
+            counts[graph->edge_target[edge]] -= labels[graph->edge_label[edge]];
+    }
     return true;
 }
 
@@ -31,13 +37,15 @@ bool spread_marks(const struct graph *graph, const bool *labels, const bool *ope
     size_t tail = 0;
     for (uint32_t object = 0; object < graph->count; object++)
         if (marked[object]) queue[tail++] = object;
-    for (size_t head = 0; head < tail; head++)
+    for (size_t head = 0; head < tail; head++) {
+        prefetch_queue(graph, queue, head, tail);
         FOR_EACH_EDGE(edge, graph, queue[head]) {
             uint32_t target = graph->edge_target[edge];
             if (!labels[graph->edge_label[edge]] || !open[target] || marked[target]) continue;
             marked[target] = marked[queue[head]];
             queue[tail++] = target;
         }
+    }
     return true;
 }
 
@@ -57,8 +65,10 @@ bool add_to_ancestors(uint64_t count, const uint32_t *order, const uint32_t *par
 
 /* Gives each unmarked object its parent's mark. */
 bool inherit_marks(uint64_t count, const uint32_t *order, const uint32_t *parent, uint32_t *marks) {
-    for (uint64_t i = 1; i < count; i++)
+    for (uint64_t i = 1; i < count; i++) {
+        if (i + LOOKAHEAD < count) PREFETCH(marks[order[i + LOOKAHEAD]]), PREFETCH(parent[order[i + LOOKAHEAD]]);
         if (!marks[order[i]]) marks[order[i]] = marks[parent[order[i]]];
+    }
     return true;
 }
 
@@ -81,12 +91,50 @@ bool free_by_counts(const struct graph *graph, const bool *owning, const bool *p
     return true;
 }
 
-/* Marks the objects that are in one group, and have an edge with a chosen label from outside it. */
-bool mark_entered(const struct graph *graph, const bool *labels, const uint32_t *group, bool *entered) {
-    for (uint32_t object = 0; object < graph->count; object++)
-        FOR_EACH_EDGE(edge, graph, object) {
+struct sharing {
+    const bool *is_holder;
+    const uint32_t *group;
+    bool *is_shared;
+    uint32_t *queue;
+    size_t tail;
+};
+
+static inline void share(struct sharing *sharing, uint32_t object) {
+    if (!sharing->is_shared[object]) sharing->is_shared[sharing->queue[sharing->tail++] = object] = true;
+}
+
+static inline bool is_inside(const struct sharing *sharing, uint32_t object) {
+    return sharing->group[object] && !sharing->is_holder[object];
+}
+
+/* A group is some holders and all that is below them in the tree of paths; 0 is no group. An edge with a chosen label
+ * from outside the group is a side entrance, and all that it leads to is shared.
+ */
+bool ungroup_shared(const struct graph *graph, const bool *labels, const uint32_t *parent_edge, const bool *is_holder,
+                    uint32_t *group) {
+    FREED_ON_RETURN uint32_t *queue = allocate_zeroed(graph->count, sizeof *queue);
+    FREED_ON_RETURN bool *is_shared = allocate_zeroed(graph->count, 1);
+    if (!queue || !is_shared) return false;
+    struct sharing sharing = {is_holder, group, is_shared, queue, 0};
+    /* Neighbours are mostly in one group, and their edges can then be taken in one loop. */
+    for (uint32_t start = 0, end; start < graph->count; start = end) {
+        uint32_t own = group[start];
+        for (end = start + 1; end < graph->count && group[end] == own;) end++;
+        for (uint32_t edge = graph->edge_start[start], last = graph->edge_start[end]; edge < last; edge++) {
             uint32_t target = graph->edge_target[edge];
-            if (group[target] != group[object] && labels[graph->edge_label[edge]]) entered[target] = true;
+            if (group[target] != own && labels[graph->edge_label[edge]] && is_inside(&sharing, target))
+                share(&sharing, target);
         }
+    }
+    for (size_t head = 0; head < sharing.tail; head++) {
+        prefetch_queue(graph, queue, head, sharing.tail);
+        FOR_EACH_EDGE(edge, graph, queue[head]) {
+            uint32_t target = graph->edge_target[edge];
+            if (is_shared[target]) continue;
+            if ((labels[graph->edge_label[edge]] && is_inside(&sharing, target)) || parent_edge[target] == edge)
+                share(&sharing, target);
+        }
+    }
+    for (uint32_t object = 0; object < graph->count; object++) group[object] *= !is_shared[object];
     return true;
 }

@@ -44,6 +44,7 @@ static void drain_to(struct search *search, uint8_t tier, size_t end) {
     const struct graph *graph = search->graph;
     bool is_users = tier <= TIER_THREADS && tier != TIER_LIBRARY_MODULES;
     while (search->head < search->tail && search->head < end) {
+        prefetch_queue(graph, search->order, search->head, search->tail);
         uint32_t holder = search->order[search->head++];
         FOR_EACH_EDGE(edge, graph, holder) {
             uint32_t target = graph->edge_target[edge];

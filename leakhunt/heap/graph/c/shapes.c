@@ -3,10 +3,11 @@
 
 #define DEPTH_LIMIT 64
 #define UNNAMED_RUN_LIMIT 6
+#define LARGEST_FIRST_CAPACITY (1 << 20) /* transitions, which take 16 MB */
 
 struct grouping {
     struct shape *shapes;
-    size_t count, capacity;
+    size_t count, capacity, objects;
     struct transition { uint64_t key; uint32_t shape; } *transitions;
     size_t transition_count, transition_capacity;
 };
@@ -29,6 +30,13 @@ static inline struct transition *transition_for(const struct grouping *grouping,
     }
 }
 
+/* A real heap has a shape for up to every other object. Starting near that saves most of the rehashing. */
+static size_t first_capacity(size_t objects) {
+    size_t capacity = 4096;
+    while (capacity < objects && capacity < LARGEST_FIRST_CAPACITY) capacity *= 2;
+    return capacity;
+}
+
 static bool make_room(struct grouping *grouping) {
     if (grouping->count == grouping->capacity) {
         struct shape *shapes =
@@ -39,8 +47,8 @@ static bool make_room(struct grouping *grouping) {
     if (2 * grouping->transition_count < grouping->transition_capacity) return true;
     FREED_ON_RETURN struct transition *old = grouping->transitions;
     size_t old_capacity = grouping->transition_capacity;
-    grouping->transition_capacity = old_capacity ? 2 * old_capacity : 4096;
-    if (!(grouping->transitions = calloc(grouping->transition_capacity, sizeof *old))) return false;
+    grouping->transition_capacity = old_capacity ? 2 * old_capacity : first_capacity(grouping->objects);
+    if (!(grouping->transitions = allocate_zeroed(grouping->transition_capacity, sizeof *old))) return false;
     for (size_t i = 0; i < old_capacity; i++)
         if (old[i].key) *transition_for(grouping, old[i].key) = old[i];
     return true;
@@ -85,6 +93,15 @@ static inline uint64_t step_to(const struct graph *graph, const struct tree *tre
     return edge == UNOWNED ? steps->by_unowned_type[type[object]] : steps->garbage;
 }
 
+static inline void prefetch_tree(const struct graph *graph, const struct tree *tree, const uint32_t *shape_of,
+                                 uint32_t position) {
+    if (position + LOOKAHEAD >= graph->count) return;
+    uint32_t object = tree->order[position + LOOKAHEAD];
+    PREFETCH(tree->parent[object]), PREFETCH(tree->parent_edge[object]), PREFETCH(shape_of[object]);
+    uint32_t edge = tree->parent_edge[tree->order[position + LOOKAHEAD / 2]];
+    if (edge < GARBAGE) PREFETCH(graph->edge_label[edge]);
+}
+
 /* Returns the shapes, for free_shapes, or NULL when out of memory. */
 struct shape *find_shapes(const struct graph *graph, const uint32_t *order, const uint32_t *parent,
                           const uint32_t *parent_edge, const uint64_t *label_steps, const uint64_t *type_steps,
@@ -92,10 +109,11 @@ struct shape *find_shapes(const struct graph *graph, const uint32_t *order, cons
                           uint32_t *shape_of, uint64_t *shape_count) {
     const struct tree tree = {order, parent, parent_edge};
     const struct steps steps = {label_steps, type_steps, garbage_step};
-    struct grouping grouping = {0};
+    struct grouping grouping = {.objects = graph->count};
     bool fine = make_room(&grouping);
     if (fine) grouping.shapes[shape_of[ROOT] = grouping.count++] = (struct shape){.key = 1, .entries = 1};
     for (uint32_t i = 1; fine && i < graph->count; i++) {
+        prefetch_tree(graph, &tree, shape_of, i);
         uint32_t object = order[i], holder = parent[object], number = shape_of[holder];
         uint64_t step = step_to(graph, &tree, &steps, type, object);
         if (step != SAME_SHAPE) {

@@ -1,0 +1,15 @@
+"""Keeps leakhunt's own resident memory close to what it uses."""
+
+import ctypes
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+# In bytes. From this size numpy asks for huge pages, which makes a fresh block cheap.
+LARGE_BLOCK = 4 << 20
+
+
+def return_large_blocks_when_freed() -> None:
+    """glibc would come to keep blocks of up to 32 MB in its heap, where one round leaves holes that the next misses."""
+    libc = ctypes.CDLL(None)
+    libc.mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK)
+    # It now stops adjusting this too, and would give back and fault in the top of its heap all the time.
+    libc.mallopt(M_TRIM_THRESHOLD, 4 * LARGE_BLOCK)

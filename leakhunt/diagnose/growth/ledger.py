@@ -1,0 +1,179 @@
+"""The measures of every shape in every snapshot of a process: the latest whole, and the others by what differs.
+
+A real heap has hundreds of thousands of shapes, of which a few thousand change from one snapshot to the next.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from leakhunt.diagnose.growth.series import Gains, Series
+from leakhunt.heap.arrays import distinct
+from leakhunt.heap.graph import kernels
+from leakhunt.heap.graph.analysis import Heap
+from leakhunt.heap.graph.kernels import ABSENT, KeyIndex
+from leakhunt.heap.snapshot import Array
+
+# For each shape. `address` and `type` are its first object's; `used` is its objects' bytes without their buffers'
+# slack; `length` and `limit` are the sums over its bounded containers. A shape that a snapshot lacks has zeroes.
+MEASURES = np.dtype(
+    [
+        ("key", "u8"),
+        *((name, "i8") for name in ("address", "used", "limit")),
+        *((name, "i4") for name in ("type", "entries", "references", "length")),
+    ]
+)
+FOLLOWED = ("address", "used", "limit", "entries", "references", "length")
+# In bytes under one object. Smaller ones come and go at the same addresses all the time.
+WORTH_A_STEADY_PATH = 8000
+
+
+def measure_shapes(heap: Heap) -> Array:
+    """MEASURES, with a row for each row of the heap's table of shapes."""
+    snapshot, shapes = heap.snapshot, heap.shapes
+    rows, first_objects = np.zeros(len(shapes.table), MEASURES), shapes.table["first_object"].astype(np.intp)
+    for name, column in (("key", "key"), ("entries", "entries"), ("used", "bytes"), ("references", "references")):
+        rows[name] = shapes.table[column]
+    rows["address"] = snapshot.address[first_objects]
+    rows["type"] = shapes.type_hashes.astype(np.int32)[snapshot.type[first_objects]]
+    np.subtract.at(rows["used"], shapes.of[snapshot.slack["object"]], snapshot.slack["bytes"])
+    bounded = snapshot.bounds[snapshot.bounds["limit"] >= 0]
+    np.add.at(rows["length"], shapes.of[bounded["object"]], bounded["length"])
+    # Capped, so that the sum of limits like sys.maxsize does not overflow.
+    np.add.at(rows["limit"], shapes.of[bounded["object"]], np.minimum(bounded["limit"], 2**31))
+    np.add.at(rows["limit"], shapes.of[snapshot.limits["object"]], snapshot.limits["limit"])
+    return rows
+
+
+class Measures:
+    """Rows of MEASURES, to be found by their keys."""
+
+    def __init__(self, rows: Array) -> None:
+        self.rows = rows
+
+    @cached_property
+    def index(self) -> KeyIndex:
+        return KeyIndex(self.rows["key"])
+
+    def of(self, keys: Array, name: str) -> Array:
+        """One measure of the shapes with these keys."""
+        rows = self.index.find(keys)
+        return np.where(rows == ABSENT, 0, self.rows[name][rows])
+
+    def differences_from(self, later: Array) -> Array:
+        """The rows that turn the later measures back into these. A shape that is new gets its key and zeroes."""
+        rows = self.index.find(later["key"])
+        is_kept = np.zeros(len(self.rows), bool)
+        is_kept[rows[kernels.equal_rows(later, self.rows, rows)]] = True
+        new = np.zeros(np.count_nonzero(rows == ABSENT), MEASURES)
+        new["key"] = later["key"][rows == ABSENT]
+        return np.concatenate([self.rows[~is_kept], new])
+
+
+class Ledger:
+    def __init__(self, latest: Array, differences: Sequence[Array] = ()) -> None:
+        """`differences` has, for each earlier snapshot, the rows in which it differs from the next."""
+        self.latest, self._differences = Measures(latest), differences
+
+    def with_latest(self, rows: Array) -> "Ledger":
+        return Ledger(rows, [*self._differences, self.latest.differences_from(rows)])
+
+    def without(self, snapshot: int) -> "Ledger":
+        """Any but the first and the latest."""
+        before, after = self._differences[: snapshot - 1], self._differences[snapshot + 1 :]
+        return Ledger(self.latest.rows, [*before, _joined(*self._differences[snapshot - 1 : snapshot + 1]), *after])
+
+    @property
+    def repeated_rows(self) -> int:
+        """How many rows it would save, if it had only the first snapshot and the latest."""
+        return sum(map(len, self._differences)) - len(self._first.rows)
+
+    @cached_property
+    def _first(self) -> Measures:
+        return Measures(_joined(*self._differences))
+
+    def at_first(self, keys: Array, name: str) -> Array:
+        """One measure that the shapes with these keys had in the first snapshot."""
+        values, rows = self.latest.of(keys, name), self._first.index.find(keys)
+        values[rows != ABSENT] = self._first.rows[name][rows[rows != ABSENT]]
+        return values
+
+    def gains(self, name: str) -> Array:
+        """What each shape of the latest snapshot has gained in one measure since the first."""
+        return np.asarray(self.latest.rows[name] - self.at_first(self.latest.rows["key"], name))
+
+    def series(self, heap: Heap, doubted: Array) -> dict[str, Series]:
+        """Each measure that is FOLLOWED, for the shapes of the latest snapshot, which is the heap's.
+
+        If a shape has one object and its path has changed, it is matched by address, unless the mask `doubted` has it.
+        """
+        intervals: dict[str, list[Gains]] = {name: [] for name in FOLLOWED}
+        for shapes, before, after in self._changes_backwards(heap, doubted):
+            for name in FOLLOWED:
+                intervals[name].insert(0, (shapes, after[name].astype(np.int64) - before[name]))
+        return {name: Series(self.latest.rows[name], intervals[name]) for name in FOLLOWED}
+
+    def _changes_backwards(self, heap: Heap, doubted: Array) -> Iterator[tuple[Array, Array, Array]]:
+        """For each interval from the last: the shapes that changed in it, and their measures before and after it."""
+        latest, is_lone = self.latest.rows, _is_worth_matching(heap) & ~doubted
+        later_shapes, later_rows, since = np.empty(0, np.int64), latest[:0], latest[:0]
+        for differences in reversed(self._differences):
+            since = _joined(differences, since)
+            changed = self.latest.index.find(since["key"])
+            changed = changed[changed != ABSENT]
+            keys = _keys_then(heap, latest, since, is_lone, changed)
+            renamed = np.flatnonzero(keys != heap.shapes.keys) if keys is not heap.shapes.keys else changed[:0]
+            shapes = distinct(np.concatenate([later_shapes, changed, renamed]))
+            before = _rows_of(keys[shapes], self.latest, Measures(since))
+            after = latest[shapes]
+            after[shapes.searchsorted(later_shapes)] = later_rows
+            differs = ~kernels.equal_rows(before, after, np.arange(len(shapes), dtype=np.int32))
+            yield shapes[differs], before[differs], after[differs]
+            later_shapes, later_rows = shapes, before
+
+
+def earlier_keys(before: Heap, after: Heap) -> Array:
+    """The key that each shape of the later heap had in the earlier one, of the same process."""
+    everything = np.arange(len(after.shapes.table))
+    return _keys_then(after, measure_shapes(after), measure_shapes(before), _is_worth_matching(after), everything)
+
+
+def _is_worth_matching(heap: Heap) -> Array:
+    """A mask of the shapes that have one object, with much under it. A dump's roots have no addresses to go by."""
+    table = heap.shapes.table
+    mask: Array = (table["entries"] == 1) & (heap.shapes.total_bytes >= WORTH_A_STEADY_PATH)
+    mask[mask] = heap.snapshot.address[table["first_object"][mask]] != 0
+    return mask
+
+
+def _keys_then(heap: Heap, now: Array, then: Array, is_lone: Array, changed: Array) -> Array:
+    """The key that each shape had earlier. A lone object that had another path then takes those below it along.
+
+    `now` has the heap's measures. `then` needs only the earlier rows that differ, and `changed` has their shapes.
+    """
+    keys, shapes, lone = heap.shapes.keys, changed[is_lone[changed]], then[then["entries"] == 1]
+    rows = KeyIndex(lone["address"]).find(now["address"][shapes])
+    found, earlier = shapes[rows != ABSENT], lone[rows[rows != ABSENT]]
+    is_same = earlier["type"] == now["type"][found]
+    if (earlier["key"] == keys[found])[is_same].all():
+        return keys
+    given = keys * is_lone
+    given[shapes] = 0
+    given[found[is_same]] = earlier["key"][is_same]
+    return kernels.derive_keys(heap.shapes.table, given)
+
+
+def _rows_of(keys: Array, *layers: Measures) -> Array:
+    """Where several layers have a key, the last one's row stands."""
+    found = np.zeros(len(keys), MEASURES)
+    for layer in layers:
+        rows = layer.index.find(keys)
+        found[rows != ABSENT] = layer.rows[rows[rows != ABSENT]]
+    return found
+
+
+def _joined(*differences: Array) -> Array:
+    """The differences over several intervals in a row, the earliest first. A key's earliest row is the one to keep."""
+    rows = np.concatenate([np.empty(0, MEASURES), *differences])
+    return np.asarray(rows[KeyIndex(rows["key"]).find(rows["key"]) == np.arange(len(rows))])
