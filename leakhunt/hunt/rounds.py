@@ -1,5 +1,6 @@
 """Takes a hunt's snapshots, and hands them to the diagnosis."""
 
+import gc
 import math
 import time
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from leakhunt.capture.discovery import wait_for_python
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.launching import LaunchedProgram
 from leakhunt.capture.linux.memory_limits import volunteer_for_oom_killer
+from leakhunt.capture.linux.own_memory import return_large_blocks_when_freed
 from leakhunt.capture.linux.processes import Family
 from leakhunt.capture.methods import MAX_PAUSE_SECONDS, Method
 from leakhunt.capture.watch.sampler import Sampler
@@ -23,9 +25,19 @@ from leakhunt.diagnose.verdict import ENOUGH_SNAPSHOTS, Diagnosis, Investigation
 from leakhunt.errors import LeakhuntError, NotPython, NotStarted, ProcessGone
 from leakhunt.files import make_folder, require_writable
 from leakhunt.heap import file
+from leakhunt.hunt.budget import Budget
 from leakhunt.hunt.installed import notes_on_app, record_app, record_packages
 from leakhunt.hunt.saved import SUFFIX
-from leakhunt.hunt.schedule import DEFAULT_LENGTH, ENDLESS, FIRST_WAITS, Round, counted_rounds, rest_after, timed_rounds
+from leakhunt.hunt.schedule import (
+    DEFAULT_EVERY,
+    DEFAULT_LENGTH,
+    ENDLESS,
+    FIRST_WAITS,
+    Round,
+    counted_rounds,
+    rest_after,
+    timed_rounds,
+)
 from leakhunt.hunt.watching import Watching
 from leakhunt.report.progress import Progress
 
@@ -73,6 +85,8 @@ class Hunt:
 
     def run(self) -> Diagnosis:
         volunteer_for_oom_killer()
+        return_large_blocks_when_freed()
+        gc.freeze()  # each snapshot is preceded by a collection, which need not look at the modules
         investigation = self._investigation
         with self._progress:
             try:
@@ -97,7 +111,10 @@ class Hunt:
             wait_for_python(family)
             wait_for_imports(family, min(options.every, START_UP_SECONDS), at_most=DEFAULT_LENGTH * options.every / 3)
         if options.rounds is None:
-            return timed_rounds(family, options.planned_seconds, options.every, self._sampler.has_moved, self._rests)
+            # Whoever gives --for, or a shorter --every, has said how much of a hurry they are in.
+            budget = Budget() if options.seconds is None and options.every >= DEFAULT_EVERY else None
+            has_moved = self._sampler.has_moved
+            return timed_rounds(family, options.planned_seconds, options.every, has_moved, self._rests, budget)
         return counted_rounds(family, options.rounds, options.every, self._rests)
 
     def _take_rounds(self) -> None:
@@ -137,6 +154,7 @@ class Hunt:
     def _look_at(self, pid: int, name: str | None, number: int, due: Round) -> None:
         options = self._options
         self._watchpoints.stop(pid)
+        self._investigation.make_room(pid)
         with self._sampler.capturing(pid), ExitStack() as stack:
             try:
                 taken = stack.enter_context(
@@ -166,7 +184,7 @@ class Hunt:
             self._sampler.fill_in(snapshot)
             self._watchpoints.fill_in(snapshot)
             history = self._investigation.add(snapshot, taken.experiments)
-        self._sampler.follow(history.heap)
+        self._sampler.follow(history.heap, len(due.pids))
         if options.save:
             record_packages(snapshot)
             stamp = time.strftime("%Y%m%dT%H%M%S", time.localtime(snapshot.process.taken))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from leakhunt.capture.linux.processes import Family
 from leakhunt.capture.methods import SHORT_PAUSE_SECONDS
 from leakhunt.heap.snapshot import Process
+from leakhunt.hunt.budget import Budget
 
 Rests = Mapping[int, float]  # by pid, the seconds that must pass after its latest snapshot
 NO_RESTS: Rests = {}
@@ -16,6 +17,7 @@ NO_RESTS: Rests = {}
 ENDLESS = 0
 # A wait is up to this share longer or shorter than --every.
 JITTER = 0.45
+DEFAULT_EVERY = 3
 # `--for` is this many times `--every`, unless it is given.
 DEFAULT_LENGTH = 30
 # A timed hunt begins with this many waits of about `--every`, which is the least that can show a plain leak.
@@ -85,7 +87,12 @@ class _Plan:
 
 
 def timed_rounds(
-    family: Family, seconds: float, every: float, has_moved: Callable[[int], bool], rests: Rests = NO_RESTS
+    family: Family,
+    seconds: float,
+    every: float,
+    has_moved: Callable[[int], bool],
+    rests: Rests = NO_RESTS,
+    budget: Budget | None = None,
 ) -> Iterator[Round]:
     """Each process has its own plan, so that a worker that starts late is seen as closely as the first ones."""
     every = min(every, seconds / FIRST_WAITS)
@@ -103,16 +110,25 @@ def timed_rounds(
             next_newcomers = now + NEWCOMER_SHARE * max(now - began - DEFAULT_LENGTH * every, 0)
         # Where snapshots are slow, the hunt overruns its time rather than end with too few.
         is_rested = all(now >= plan.rested for plan in plans.values())
-        is_over = now >= end and is_rested and max(plan.taken for plan in plans.values()) >= 2
-        if pids := [
+        # One that has saved its snapshots up takes as many as the earliest verdict needs.
+        is_saving = bool(budget and budget.has_delayed)
+        has_enough = max(plan.taken for plan in plans.values()) >= (FIRST_WAITS if is_saving else 2)
+        is_over = now >= end and is_rested and has_enough
+        pids = [
             pid for pid, plan in plans.items() if (is_rested if now >= end else _is_due(plan, now, end, has_moved(pid)))
-        ]:
-            may_be_last = now >= end or any(plans[pid].taken >= FIRST_WAITS for pid in pids)
-            yield Round(f"At {now - began:.0f} s of at most {seconds:.0f}", pids, may_be_last)
+        ]
+        if pids and (not budget or budget.allows(pids, running)):
+            may_be_last = (now >= end and not is_saving) or any(plans[pid].taken >= FIRST_WAITS for pid in pids)
+            limit = f" of at most {seconds:.0f}" if now < end or not is_saving else ""
+            yield Round(f"At {now - began:.0f} s{limit}", pids, may_be_last)
             for pid in pids:
                 plans[pid].note_snapshot(rest=every / 4, long_rest=rests.get(pid, 0))
-        if is_over:
-            return
+            if budget:
+                budget.note_round(pids)
+            if is_over:
+                return
+        elif pids:
+            family.wait(every / 3)
         next_due = min([end, *(max(plan.due[0], plan.rested) for plan in plans.values() if plan.due)])
         family.wait(min(max(next_due - time.monotonic(), every / 20), every / 3))
 
