@@ -28,7 +28,7 @@ from subprocess import DEVNULL, PIPE
 APPS = Path(__file__).resolve().parent / "service_apps"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "leakhunt" / "services"
 BIN, PROJECT = CACHE / "venv" / "bin", CACHE / "wagtail"
-GUNICORN = "gunicorn mysite.wsgi --bind 127.0.0.1:{port} --workers 2"
+GUNICORN = "gunicorn mysite.wsgi --bind 127.0.0.1:{port} --workers {workers}"
 COMMANDS = {
     "wagtail": GUNICORN,
     "wagtail-recycled": GUNICORN + " --max-requests 50",
@@ -104,7 +104,7 @@ def read_line(process):
 
 
 @contextlib.contextmanager
-def under_load(configuration, planted, seed):
+def under_load(configuration, planted, seed, workers=2):
     """Yields the master process, and a function that counts the requests answered and failed so far."""
     service = configuration.split("-")[0]
     rate = LIGHT_RATE if service == "wagtail" and not planted else RATE
@@ -128,7 +128,7 @@ def under_load(configuration, planted, seed):
             # Celery would otherwise set up Django, which this application does not use.
             del env["DJANGO_SETTINGS_MODULE"]
             start("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "")
-        program, *arguments = COMMANDS[configuration].format(port=port).split()
+        program, *arguments = COMMANDS[configuration].format(port=port, workers=workers).split()
         master = start(BIN / program, *arguments)
         load = start(BIN / "python", APPS / "load.py", service, rate, seed, stdin=PIPE, stdout=PIPE)
 
