@@ -162,7 +162,7 @@ def test_leak():
 
 
 def count_snapshots():
-    """Those that the process takes of itself. It says how many as it ends, and spares itself the freeing of its heap."""
+    """Those that the process takes of itself. It says how many as it ends, and does not stop to free its heap."""
     from leakhunt.capture.clone import cloning
 
     read_heap, numbers = cloning.read_heap, itertools.count()
