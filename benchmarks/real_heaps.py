@@ -175,7 +175,7 @@ DATA = HEAPS[os.environ["HEAP"]](float(os.environ["SCALE"]))
 gc.enable()
 gc.collect()
 print("ready", time.time(), flush=True)
-if sys.argv[1:]:
+if sys.argv[1:] or __name__ != "__main__":
     count_snapshots()
 if __name__ == "__main__":
     for line in sys.argv[1:] or sys.stdin:
