@@ -23,7 +23,8 @@ ENOUGH_SNAPSHOTS = 3
 ENDED_KEPT = 8
 # A hunt goes on past a proved leak while that is less than this share of all the growth, if the rest is worth it.
 SMALL_SHARE = 1 / 3
-# As a share of the RSS of all the processes. A heap takes about as much as its process, and a hunt may have half more.
+# As a share of the RSS of all the processes. The heaps take about that RSS, and a second heap of a process with less
+# than this share keeps the hunt under one and a half times it.
 WORTH_PACKING = 0.3
 
 

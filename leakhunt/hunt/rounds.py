@@ -25,8 +25,9 @@ from leakhunt.diagnose.verdict import ENOUGH_SNAPSHOTS, Diagnosis, Investigation
 from leakhunt.errors import LeakhuntError, NotPython, NotStarted, ProcessGone
 from leakhunt.files import make_folder, require_writable
 from leakhunt.heap import file
-from leakhunt.hunt.budget import Budget
+from leakhunt.heap.snapshot import Process
 from leakhunt.hunt.installed import notes_on_app, record_app, record_packages
+from leakhunt.hunt.pacing import Pace
 from leakhunt.hunt.saved import SUFFIX
 from leakhunt.hunt.schedule import (
     DEFAULT_EVERY,
@@ -110,12 +111,24 @@ class Hunt:
             self._progress.doing("Waiting for the program to start")
             wait_for_python(family)
             wait_for_imports(family, min(options.every, START_UP_SECONDS), at_most=DEFAULT_LENGTH * options.every / 3)
-        if options.rounds is None:
-            # Whoever gives --for, or a shorter --every, has said how much of a hurry they are in.
-            budget = Budget() if options.seconds is None and options.every >= DEFAULT_EVERY else None
-            has_moved = self._sampler.has_moved
-            return timed_rounds(family, options.planned_seconds, options.every, has_moved, self._rests, budget)
-        return counted_rounds(family, options.rounds, options.every, self._rests)
+        if options.rounds is not None:
+            return counted_rounds(family, options.rounds, options.every, self._rests)
+
+        def usual(seconds: float) -> Iterator[Round]:
+            self._sampler.sharing = 1
+            return timed_rounds(family, seconds, options.every, self._sampler.has_moved, self._rests)
+
+        # Whoever gives --for, or a shorter --every, has said how much of a hurry they are in.
+        if options.seconds is not None or options.every < DEFAULT_EVERY:
+            return usual(options.planned_seconds)
+        return Pace(family, self._latest, self._begin_resting).rounds(usual, options.every, self._rests)
+
+    def _latest(self) -> list[Process]:
+        return [history.process for history in self._investigation.histories.values()]
+
+    def _begin_resting(self, sentence: str) -> None:
+        self._sampler.sharing = len(self._latest())
+        self._progress.done(sentence)
 
     def _take_rounds(self) -> None:
         number = 0
@@ -184,7 +197,7 @@ class Hunt:
             self._sampler.fill_in(snapshot)
             self._watchpoints.fill_in(snapshot)
             history = self._investigation.add(snapshot, taken.experiments)
-        self._sampler.follow(history.heap, len(due.pids))
+        self._sampler.follow(history.heap)
         if options.save:
             record_packages(snapshot)
             stamp = time.strftime("%Y%m%dT%H%M%S", time.localtime(snapshot.process.taken))

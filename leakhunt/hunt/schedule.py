@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from leakhunt.capture.linux.processes import Family
 from leakhunt.capture.methods import SHORT_PAUSE_SECONDS
 from leakhunt.heap.snapshot import Process
-from leakhunt.hunt.budget import Budget
 
 Rests = Mapping[int, float]  # by pid, the seconds that must pass after its latest snapshot
 NO_RESTS: Rests = {}
@@ -43,6 +42,11 @@ def waits(every: float, count: int) -> list[float]:
     """They differ, so that a batch cannot seem to grow by being seen a little later in its cycle each time."""
     spread = [every * (1 + JITTER * (2 * index + 1 - count) / max(count - 1, 1)) for index in range(count)]
     return random.sample(spread, count)
+
+
+def planned_offsets(every: float) -> list[float]:
+    """When a timed hunt takes a process's snapshots, in seconds after its first."""
+    return [*itertools.accumulate(waits(every, FIRST_WAITS)), *(every * each for each in LATER_SNAPSHOTS)]
 
 
 def rest_after(snapshot_of: Process) -> float:
@@ -87,12 +91,7 @@ class _Plan:
 
 
 def timed_rounds(
-    family: Family,
-    seconds: float,
-    every: float,
-    has_moved: Callable[[int], bool],
-    rests: Rests = NO_RESTS,
-    budget: Budget | None = None,
+    family: Family, seconds: float, every: float, has_moved: Callable[[int], bool], rests: Rests = NO_RESTS
 ) -> Iterator[Round]:
     """Each process has its own plan, so that a worker that starts late is seen as closely as the first ones."""
     every = min(every, seconds / FIRST_WAITS)
@@ -103,32 +102,23 @@ def timed_rounds(
         now = time.monotonic()
         plans = {pid: plan for pid, plan in plans.items() if pid in running}
         # One that starts just before the end could not get its three snapshots.
-        if now >= next_newcomers and (now + 3 * every < end or not plans) and (new := set(running) - set(plans)):
-            offsets = [*itertools.accumulate(waits(every, FIRST_WAITS)), *(every * each for each in LATER_SNAPSHOTS)]
-            due = [now, *(now + offset for offset in offsets if now + offset < end - every / 2)]
+        may_take_more = not plans or (now >= next_newcomers and now + 3 * every < end)
+        if may_take_more and (new := set(running) - set(plans)):
+            due = [now, *(now + offset for offset in planned_offsets(every) if now + offset < end - every / 2)]
             plans |= {pid: _Plan(now, list(due)) for pid in new}
             next_newcomers = now + NEWCOMER_SHARE * max(now - began - DEFAULT_LENGTH * every, 0)
         # Where snapshots are slow, the hunt overruns its time rather than end with too few.
         is_rested = all(now >= plan.rested for plan in plans.values())
-        # One that has saved its snapshots up takes as many as the earliest verdict needs.
-        is_saving = bool(budget and budget.has_delayed)
-        has_enough = max(plan.taken for plan in plans.values()) >= (FIRST_WAITS if is_saving else 2)
-        is_over = now >= end and is_rested and has_enough
-        pids = [
+        is_over = now >= end and is_rested and max(plan.taken for plan in plans.values()) >= 2
+        if pids := [
             pid for pid, plan in plans.items() if (is_rested if now >= end else _is_due(plan, now, end, has_moved(pid)))
-        ]
-        if pids and (not budget or budget.allows(pids, running)):
-            may_be_last = (now >= end and not is_saving) or any(plans[pid].taken >= FIRST_WAITS for pid in pids)
-            limit = f" of at most {seconds:.0f}" if now < end or not is_saving else ""
-            yield Round(f"At {now - began:.0f} s{limit}", pids, may_be_last)
+        ]:
+            may_be_last = now >= end or any(plans[pid].taken >= FIRST_WAITS for pid in pids)
+            yield Round(f"At {now - began:.0f} s of at most {seconds:.0f}", pids, may_be_last)
             for pid in pids:
                 plans[pid].note_snapshot(rest=every / 4, long_rest=rests.get(pid, 0))
-            if budget:
-                budget.note_round(pids)
-            if is_over:
-                return
-        elif pids:
-            family.wait(every / 3)
+        if is_over:
+            return
         next_due = min([end, *(max(plan.due[0], plan.rested) for plan in plans.values() if plan.due)])
         family.wait(min(max(next_due - time.monotonic(), every / 20), every / 3))
 

@@ -34,7 +34,7 @@ def length_offset(snapshot: Snapshot, layout: Layout, cls: int) -> int | None:
     return next((offsets[name] for name in names if name in offsets), None)
 
 
-def containers_to_sample(heap: Heap, layout: Layout, processes: int = 1) -> list[Watched]:
+def containers_to_sample(heap: Heap, layout: Layout, processes: int) -> list[Watched]:
     """Those with the most under them first. `processes` is how many share the limit."""
     snapshot, shapes = heap.snapshot, heap.shapes
     limit = max(CONTAINER_LIMIT // processes, FEWEST_CONTAINERS)

@@ -20,10 +20,8 @@ READ_EVERY_SECONDS = 0.05
 SHORTEST_SLOT_SECONDS = 0.01
 # Each kind of reading rests this many times as long as it took, which keeps both to under a tenth of a core.
 REST = 25
-# Many processes need the time for their snapshots, so the rest is this much longer for each after the first,
-REST_FOR_EACH = 8
-# up to this, at which a length that moves is still read several times a second.
-LONGEST_REST = 80
+# A hunt that spares the processor needs it for its snapshots. A length that moves is still read several times a second.
+LONG_REST = 80
 # A slot is this share of the time so far, so that a hunt of hours keeps hundreds of them and not millions.
 SLOT_SHARE = 0.01
 
@@ -33,6 +31,7 @@ class Sampler:
         self._shortest_slot = max(shortest_slot, SHORTEST_SLOT_SECONDS)
         self._gauges: dict[int, tuple[Gauge, Layout, ExitStack]] = {}
         self.peaks: dict[int, int] = {}  # the highest RSS of each process, also of those that have ended
+        self.sharing = 1  # in a hunt that spares the processor: how many processes share the sampling of one
         self._being_captured: int | None = None
         self._lock, self._done = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._keep_reading, daemon=True)
@@ -63,12 +62,12 @@ class Sampler:
             if found := self._gauges.get(snapshot.process.pid):
                 snapshot.samples, snapshot.lengths = found[0].take_rows()
 
-    def follow(self, heap: Heap, processes: int = 1) -> None:
+    def follow(self, heap: Heap) -> None:
         """A process that cannot be sampled, because it has just ended or is busy, is judged by its snapshots."""
         pid = heap.snapshot.process.pid
         with suppress(OSError, LeakhuntError):
             gauge, layout, stack = self._gauges.get(pid) or _open(pid)
-            containers = containers_to_sample(heap, layout, processes)
+            containers = containers_to_sample(heap, layout, self.sharing)
             with self._lock:
                 self._gauges[pid] = gauge, layout, stack
                 gauge.follow(containers)
@@ -83,7 +82,7 @@ class Sampler:
         wait = 0.0
         while not self._done.wait(max(wait, min(READ_EVERY_SECONDS, self._shortest_slot))):
             with self._lock:
-                now, rest = time.monotonic(), min(REST + REST_FOR_EACH * (len(self._gauges) - 1), LONGEST_REST)
+                now, rest = time.monotonic(), REST if self.sharing == 1 else LONG_REST
                 wait = rest * self._for_each(lambda pid, gauge: gauge.read(counts_work=pid != self._being_captured))
                 if now >= next_sweep:
                     took = self._for_each(lambda _, gauge: gauge.read_still_ones())

@@ -23,7 +23,7 @@ from leakhunt.heap.snapshot import ROOT, Array, Process, Snapshot
 from leakhunt.model.pymalloc.pools import Pools
 
 CENSUS_LIMIT = 48
-# Where much of a heap changes all the time, fewer are kept: as many as fit in this many rows, which take 12 MB,
+# Where much of a heap changes all the time, fewer are kept: as many as add this many rows, or 10 MB, to the ledger,
 CHANGED_ROWS_LIMIT = 250_000
 # but never fewer than a hunt takes by default.
 FEWEST_CENSUSES = 12
@@ -105,7 +105,10 @@ class History:
         return self._heap
 
     def make_room(self, packs: bool) -> None:
-        """Call this before taking the next snapshot. The latest heap is needed again only if that fails."""
+        """Call this before taking the next snapshot. The latest heap is needed again only if that fails.
+
+        Unless it `packs` that heap, it drops only what can be worked out again.
+        """
         if isinstance(self._heap, Heap):
             snapshot, set_aside = self._heap.snapshot, self._heap.passing
             # What was worked out goes first. Some of it refers to itself, and waits for the collector.

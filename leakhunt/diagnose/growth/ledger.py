@@ -4,7 +4,7 @@ A real heap has hundreds of thousands of shapes, of which a few thousand change 
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -81,8 +81,13 @@ class Ledger:
 
     def without(self, snapshot: int) -> "Ledger":
         """Any but the first and the latest."""
-        before, after = self._differences[: snapshot - 1], self._differences[snapshot + 1 :]
-        return Ledger(self.latest.rows, [*before, _joined(*self._differences[snapshot - 1 : snapshot + 1]), *after])
+        earlier, (into, out_of), later = (
+            self._differences[: snapshot - 1],
+            self._differences[snapshot - 1 : snapshot + 1],
+            self._differences[snapshot + 1 :],
+        )
+        next_one = self.latest, Measures(self._since(later))
+        return Ledger(self.latest.rows, [*earlier, _joined(into, out_of, next_one), *later])
 
     @property
     def repeated_rows(self) -> int:
@@ -91,7 +96,11 @@ class Ledger:
 
     @cached_property
     def _first(self) -> Measures:
-        return Measures(_joined(*self._differences))
+        return Measures(self._since(self._differences))
+
+    def _since(self, differences: Sequence[Array]) -> Array:
+        """Given those of the last intervals: the rows in which the snapshot before them differs from the latest."""
+        return reduce(lambda since, each: _joined(each, since, [self.latest]), differences[::-1], self.latest.rows[:0])
 
     def at_first(self, keys: Array, name: str) -> Array:
         """One measure that the shapes with these keys had in the first snapshot."""
@@ -117,20 +126,21 @@ class Ledger:
     def _changes_backwards(self, heap: Heap, doubted: Array) -> Iterator[tuple[Array, Array, Array]]:
         """For each interval from the last: the shapes that changed in it, and their measures before and after it."""
         latest, is_lone = self.latest.rows, _is_worth_matching(heap) & ~doubted
-        later_shapes, later_rows, since = np.empty(0, np.int64), latest[:0], latest[:0]
+        since = latest[:0]  # the rows in which the snapshot that has been reached differs from the latest
+        # The heap's shapes whose measures may have been other than now in the snapshot after that, and those measures.
+        later_shapes, later_rows = np.empty(0, np.int32), latest[:0]
         for differences in reversed(self._differences):
-            since = _joined(differences, since)
+            since = _joined(differences, since, [self.latest])
             changed = self.latest.index.find(since["key"])
             changed = changed[changed != ABSENT]
             keys = _keys_then(heap, latest, since, is_lone, changed)
-            renamed = np.flatnonzero(keys != heap.shapes.keys) if keys is not heap.shapes.keys else changed[:0]
-            shapes = distinct(np.concatenate([later_shapes, changed, renamed]))
-            before = _rows_of(keys[shapes], self.latest, Measures(since))
-            after = latest[shapes]
+            own_shapes = distinct(changed, np.flatnonzero(keys != heap.shapes.keys))
+            shapes = distinct(own_shapes, later_shapes)
+            before, after = _rows_of(keys[shapes], [self.latest, Measures(since)]), latest[shapes]
             after[shapes.searchsorted(later_shapes)] = later_rows
-            differs = ~kernels.equal_rows(before, after, np.arange(len(shapes), dtype=np.int32))
+            differs = ~_are_equal(before, after)
             yield shapes[differs], before[differs], after[differs]
-            later_shapes, later_rows = shapes, before
+            later_shapes, later_rows = own_shapes, before[shapes.searchsorted(own_shapes)]
 
 
 def earlier_keys(before: Heap, after: Heap) -> Array:
@@ -164,16 +174,24 @@ def _keys_then(heap: Heap, now: Array, then: Array, is_lone: Array, changed: Arr
     return kernels.derive_keys(heap.shapes.table, given)
 
 
-def _rows_of(keys: Array, *layers: Measures) -> Array:
-    """Where several layers have a key, the last one's row stands."""
+def _rows_of(keys: Array, layers: Sequence[Measures]) -> Array:
+    """Where several layers have a key, the last one's row stands. Where none has, it gets zeroes."""
     found = np.zeros(len(keys), MEASURES)
+    found["key"] = keys
     for layer in layers:
         rows = layer.index.find(keys)
         found[rows != ABSENT] = layer.rows[rows[rows != ABSENT]]
     return found
 
 
-def _joined(*differences: Array) -> Array:
-    """The differences over several intervals in a row, the earliest first. A key's earliest row is the one to keep."""
-    rows = np.concatenate([np.empty(0, MEASURES), *differences])
-    return np.asarray(rows[KeyIndex(rows["key"]).find(rows["key"]) == np.arange(len(rows))])
+def _joined(earlier: Array, later: Array, end: Sequence[Measures]) -> Array:
+    """The differences over two spans in a row, after which the measures are those of the layers in `end`.
+
+    What came and went within them is dropped, or a heap whose paths keep changing would leave ever more rows.
+    """
+    rows = np.concatenate([earlier, later[KeyIndex(earlier["key"]).find(later["key"]) == ABSENT]])
+    return np.asarray(rows[~_are_equal(rows, _rows_of(rows["key"], end))])
+
+
+def _are_equal(these: Array, those: Array) -> Array:
+    return kernels.equal_rows(these, those, np.arange(len(these), dtype=np.int32))

@@ -99,3 +99,15 @@ def test_where_all_changes_all_the_time_fewer_snapshots_are_kept_and_the_leak_is
     (history,) = investigation.histories.values()
     assert len(history.censuses) == histories.FEWEST_CENSUSES
     assert [finding.path for finding in investigation.conclude().findings] == ["__main__.items[*]"]
+
+
+def test_paths_that_come_and_go_leave_nothing_behind():
+    program, ledger, sizes = Program(), None, []
+    for number in range(12):
+        program.main.replaced = SimpleNamespace(**{f"name{number}_{each}": 0.5 + each for each in range(50)})
+        rows = measure_shapes(program.heap())
+        ledger = ledger.with_latest(rows) if ledger else Ledger(rows)
+        ledger = ledger.without(1) if number >= 3 else ledger
+        sizes.append(ledger.repeated_rows)
+    assert 100 <= sizes[2] == sizes[-1]
+    assert sum(map(len, ledger._differences)) < 250

@@ -6,7 +6,8 @@
 
 /* Most containers are smaller. A large one has its items in a row, and the processor follows that by itself. */
 #define ITEMS_AHEAD 12
-#define CACHE_LINE 64
+/* The keys of a dict with that many items, and its index. */
+#define LINES_OF_KEYS 4
 
 /* Its type's plan may not have been made yet, and making it sends the type. */
 static enum form form_of(address object) {
@@ -22,7 +23,7 @@ static void prefetch_table(address object) {
     enum form form = form_of(object);
     if (form == FORM_LIST) prefetch(WORD(object, L.list_items));
     if (form != FORM_DICT) return;
-    for (int line = 0; line < 4; line++) prefetch(WORD(object, L.dict_keys) + line * CACHE_LINE);
+    for (int line = 0; line < LINES_OF_KEYS; line++) prefetch(WORD(object, L.dict_keys) + line * CACHE_LINE);
 }
 
 static void prefetch_items(address object) {

@@ -4,6 +4,7 @@
 
 /* Enough to keep the memory busy, and few enough that what they lead to stays in the first cache. */
 #define BATCH_SIZE 16
+#define CACHE_LINE 64
 
 /* Any word will do: this cannot fault. */
 static inline void prefetch(address word) { __builtin_prefetch((const void *)word); }
@@ -11,7 +12,7 @@ static inline void prefetch(address word) { __builtin_prefetch((const void *)wor
 /* Its first words, which may lie in two cache lines, and the mark that says whether it has been met. */
 static inline void prefetch_object(address object) {
     prefetch(object);
-    prefetch(object + 32);
+    prefetch(object + CACHE_LINE / 2);
     if (*region_of(object)) prefetch((address)marks_of(object));
 }
 

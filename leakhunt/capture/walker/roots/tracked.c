@@ -28,7 +28,7 @@ static void act_along(address list, enum place place) {
         if (ahead == list) continue;
         batch[found++ % BATCH_SIZE] = ahead + GC_HEAD;
         prefetch(ahead = neighbour(ahead, NEXT));
-        prefetch(ahead + GC_HEAD + 40);
+        prefetch(ahead + CACHE_LINE);
         if (found % BATCH_SIZE == 0) prefetch_referents(batch);
     }
 }
@@ -58,12 +58,13 @@ static bool step_backwards(address list) {
     return meet(head + GC_HEAD) && (back = head);
 }
 
-/* During a collection the backward links hold counts instead. */
+/* Not so in a collection, when backward links hold counts, nor for an object that is halfway off its list. */
 static bool is_linked_both_ways(address head) { return neighbour(neighbour(head, PREVIOUS), NEXT) == head; }
 
 /* Nearly every link is a cache miss, and two take no longer than one. */
 static void meet_from_both_ends(address list) {
-    while (step_forwards(list) && is_linked_both_ways(back) && step_backwards(list)) {}
+    while (step_forwards(list) && is_linked_both_ways(back) && is_linked_both_ways(neighbour(back, PREVIOUS)) &&
+           step_backwards(list)) {}
 }
 
 static void meet_forwards(address list) { while (step_forwards(list)) {} }
