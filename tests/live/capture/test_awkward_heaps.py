@@ -1,5 +1,7 @@
 """Heaps that the walk could misread: stale pointers, half-made objects, and threads that are caught anywhere."""
 
+import sys
+
 import numpy as np
 from harness import TARGETS
 
@@ -37,3 +39,8 @@ def test_threads_may_be_caught_anywhere(start, any_python):
     target = start(any_python, TARGETS / "busy_threads.py")
     for _ in range(SNAPSHOTS):
         whole_snapshot(target)
+
+
+def test_an_object_may_be_caught_halfway_off_the_collectors_list(start):
+    target = start(sys.executable, TARGETS / "half_untracked.py")
+    assert target.greeting in whole_snapshot(target).address
