@@ -6,6 +6,7 @@ python benchmarks/workers.py [--warm SECONDS] [--seed N]
 import argparse
 import json
 import resource
+import signal
 import subprocess
 import sys
 import time
@@ -29,7 +30,7 @@ def measure(master):
     cpu, seconds = cpu_of_children() - before, time.monotonic() - began
     root = psutil.Process(master.pid)
     rss = sum(each.memory_info().rss for each in (root, *root.children()))
-    first = next((each["path"] for each in report["findings"]), "")
+    first = next((f"{each['path']}, line {each['source_basis']}" for each in report["findings"]), "")
     print(
         f"{cpu / seconds:.0%} of a core: {cpu:.1f} CPU seconds in {seconds:.0f} s, for {len(report['snapshots'])}"
         f" snapshots of {rss / 1e6:,.0f} MB in all. {report['verdict']} {first}",
@@ -43,6 +44,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     prepare()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the service is ended too
     for planted in (False, True):
         with under_load("wagtail", planted, options.seed, WORKERS) as (master, _):
             pause(options.warm)

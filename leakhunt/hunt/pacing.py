@@ -9,6 +9,7 @@ from contextlib import suppress
 from leakhunt import units
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.processes import Family
+from leakhunt.diagnose.verdict import ENOUGH_SNAPSHOTS
 from leakhunt.heap.snapshot import Process
 from leakhunt.hunt.schedule import DEFAULT_LENGTH, FIRST_WAITS, Rests, Round, planned_offsets
 
@@ -16,7 +17,7 @@ from leakhunt.hunt.schedule import DEFAULT_LENGTH, FIRST_WAITS, Rests, Round, pl
 CORE_SHARE = 0.21
 # A master and two workers cost little, or else are so large that their snapshots are far apart anyway.
 FEW_PROCESSES = 3
-# In seconds. The earliest verdict takes five rounds, and nobody should wait more than five minutes for it.
+# In seconds. A hunt has at least five rounds before its time is up, and nobody should wait over five minutes for that.
 LONGEST_INTERVAL = 75
 # In seconds. A verdict is needed well before memory runs out, and before workers that are recycled have been replaced.
 SOON = 600
@@ -51,7 +52,10 @@ class Pace:
                 yield from usual(max(seconds - self._elapsed, seconds / 2))
                 return
             cpu_before, last_began = _cpu_seconds(), self._elapsed
-            yield Round(f"At {last_began:.0f} s", self._family.running(), may_be_last=done >= FIRST_WAITS)
+            # With long rests, the samples can settle a plain case by the third round. Any other needs five, as always.
+            has_seen_enough = done + 1 >= ENOUGH_SNAPSHOTS and last_began >= FIRST_WAITS * every
+            at_most = max(seconds, last_began * FIRST_WAITS / done) if done < FIRST_WAITS else seconds
+            yield Round(f"At {last_began:.0f} s", self._family.running(), has_seen_enough, at_most)
             if done >= FIRST_WAITS and last_began >= seconds:
                 return
             cost = _cpu_seconds() - cpu_before
@@ -63,14 +67,14 @@ class Pace:
     def _rest_until(self, done: int, cost: float, earliest: float, latest: float, step: float) -> bool:
         """Until the next round is paid for. Returns False as soon as the hunt must hurry instead.
 
-        The hunt cannot end before its fifth round, so the advance on that is spread over the waits before it.
+        The hunt cannot end before its third round, so the advance on that is spread over the waits before it.
         """
-        advance = cost * min(done / FIRST_WAITS, 1)
+        advance = cost * min(done / (ENOUGH_SNAPSHOTS - 1), 1)
         while self._can_rest():
             paid = (_cpu_seconds() - self._cpu_at_start + advance) / CORE_SHARE
             if (left := max(earliest, min(paid, latest)) - self._elapsed) <= 0:
                 return True
-            self._family.wait(min(left + step / 10, step))
+            time.sleep(min(left + step / 10, step))
         return False
 
     def _can_rest(self) -> bool:
@@ -87,8 +91,8 @@ class Pace:
 
     def _announce(self, seconds: float) -> None:
         self._on_resting(
-            f"To keep to a quarter of a core, the hunt rests between rounds, and may take {units.duration(seconds)}"
-            " or more. With --for it does not."
+            f"To keep to a quarter of a core, the hunt rests between rounds, and may take {units.duration(seconds)}."
+            " With --for it does not."
         )
 
 

@@ -142,15 +142,15 @@ class Hunt:
             self._investigation.forget_ended(running := self._family.running())
             if number == self._options.rounds or (due.may_be_last and self._is_decided(running)):
                 return
-            self._watch(running)
+            self._watch(running, may_end_at_third=self._options.rounds == ENOUGH_SNAPSHOTS or due.planned_seconds > 0)
             self._progress.doing(f"Waiting for round {number + 1}")
         if not self._family.running():
             self._investigation.notes.append(self._describe_end(number))
 
-    def _watch(self, running: list[int]) -> None:
+    def _watch(self, running: list[int], may_end_at_third: bool) -> None:
         self._watchpoints.forget_ended(running)
-        # Two snapshots show much that is no leak, but a hunt of three has no later chance.
-        least = ENOUGH_SNAPSHOTS - (self._options.rounds == ENOUGH_SNAPSHOTS)
+        # Two snapshots show much that is no leak, but a hunt that ends at the third has no later chance.
+        least = ENOUGH_SNAPSHOTS - may_end_at_third
         histories = [each for each in self._investigation.histories.values() if len(each.censuses) >= least]
         if self._options.may_watch:
             self._watching.resume(each for each in histories if each.pid in running)
@@ -191,7 +191,9 @@ class Hunt:
             snapshot = taken.snapshot
             self._rests[pid] = rest_after(snapshot.process)
             snapshot.process = replace(
-                snapshot.process, hunted_with=self._family.root, planned_seconds=options.planned_seconds
+                snapshot.process,
+                hunted_with=self._family.root,
+                planned_seconds=due.planned_seconds or options.planned_seconds,
             )
             record_app(snapshot, options.app, self._investigation.history_of(snapshot.process))
             self._sampler.fill_in(snapshot)

@@ -36,6 +36,7 @@ class Round:
     title: str
     pids: list[int]
     may_be_last: bool
+    planned_seconds: float = 0  # for a round that is paced: how long the hunt now expects to take at the most
 
 
 def waits(every: float, count: int) -> list[float]:

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from leakhunt.diagnose.proof import NEARLY
 from leakhunt.heap.dump import dumped_process
 from leakhunt.hunt import pacing, schedule
 
@@ -31,7 +32,7 @@ class Service:
     def hunt(self, monkeypatch):
         """Returns each round with its time."""
         for module in (pacing, schedule):
-            monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: self.now))
+            monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: self.now, sleep=self.wait))
         monkeypatch.setattr(pacing, "_cpu_seconds", lambda: self.cpu)
         monkeypatch.setattr(pacing, "_anonymous_bytes", lambda _: self.growth * self.now)
         pace, rounds = pacing.Pace(self, lambda: list(self.seen.values()), self.said.append), []
@@ -47,9 +48,13 @@ class Service:
 
 
 @pytest.mark.parametrize("cpu_each", [0.05, 0.3, 0.6, 1.2])
-def test_whenever_it_may_end_it_has_had_five_rounds_within_a_quarter_of_a_core(monkeypatch, cpu_each):
+def test_whenever_it_may_end_it_has_had_three_rounds_within_a_quarter_of_a_core(monkeypatch, cpu_each):
     rounds = (service := Service(cpu_each=cpu_each)).hunt(monkeypatch)
-    assert [due.may_be_last for _, due in rounds[:5]] == [False] * 4 + [True]
+    assert not any(due.may_be_last for number, (now, due) in enumerate(rounds, 1) if number < 3 or now < 12)
+    # Mere growth is a leak only once the planned time is nearly up, which must not be before the fifth round.
+    assert all(now < NEARLY * due.planned_seconds for now, due in rounds[1:4])
+    assert rounds[-1][1].may_be_last
+    assert rounds[-1][0] >= rounds[-1][1].planned_seconds
     assert all(number * 9 * cpu_each <= now / 4 for number, (now, due) in enumerate(rounds, 1) if due.may_be_last)
     assert rounds[-1][0] >= 90
     assert len(rounds) == 5 or (rounds[-2][0] < 90 and len(rounds) <= 13)
