@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from leakhunt import units
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.processes import Family
 from leakhunt.diagnose.verdict import ENOUGH_SNAPSHOTS
@@ -23,6 +22,7 @@ LONGEST_INTERVAL = 75
 SOON = 600
 # In seconds. A master forks its first workers within this, so a later one has replaced another.
 FORKED_TOGETHER = 30
+RESTING = "To keep to a quarter of a core, the hunt rests between rounds, and may take 5 min. With --for it will not."
 
 
 class Pace:
@@ -42,7 +42,7 @@ class Pace:
             yield from unpaced
             return
         cost, last_began = _cpu_seconds() - self._cpu_at_start, 0.0
-        self._announce(max(seconds, min((FIRST_WAITS + 1) * cost / CORE_SHARE, FIRST_WAITS * LONGEST_INTERVAL)))
+        self._on_resting(RESTING)
         offsets = planned_offsets(every)
         for done in itertools.count(1):
             planned = next((each for each in offsets if each > self._elapsed), seconds)
@@ -88,12 +88,6 @@ class Pace:
             return False
         gained = sum(_anonymous_bytes(pid) - size for pid, size in self._first_sizes.items())
         return gained / self._elapsed * SOON < min(each.memory_room for each in processes)
-
-    def _announce(self, seconds: float) -> None:
-        self._on_resting(
-            f"To keep to a quarter of a core, the hunt rests between rounds, and may take {units.duration(seconds)}."
-            " With --for it does not."
-        )
 
 
 def _cpu_seconds() -> float:

@@ -190,11 +190,8 @@ class Hunt:
                 return
             snapshot = taken.snapshot
             self._rests[pid] = rest_after(snapshot.process)
-            snapshot.process = replace(
-                snapshot.process,
-                hunted_with=self._family.root,
-                planned_seconds=due.planned_seconds or options.planned_seconds,
-            )
+            planned = due.planned_seconds or options.planned_seconds
+            snapshot.process = replace(snapshot.process, hunted_with=self._family.root, planned_seconds=planned)
             record_app(snapshot, options.app, self._investigation.history_of(snapshot.process))
             self._sampler.fill_in(snapshot)
             self._watchpoints.fill_in(snapshot)

@@ -148,8 +148,10 @@ class LoadedCode:
         code_of = np.zeros(len(snapshot), np.uint32)
         code_of[snapshot.holder_of(to_code)] = snapshot.edge_target[to_code]
         file_of = dict(snapshot.codes[["object", "file_text"]].tolist())
-        pairs = np.unique(np.stack([code_of[snapshot.holder_of(to_globals)], snapshot.edge_target[to_globals]]), axis=1)
-        by_text = {(file_of[code], namespace) for code, namespace in pairs.T.tolist() if code in file_of}
+        pairs = zip(
+            code_of[snapshot.holder_of(to_globals)].tolist(), snapshot.edge_target[to_globals].tolist(), strict=True
+        )
+        by_text = {(file_of[code], namespace) for code, namespace in pairs if code in file_of}
         # A script may define no function at all.
         for frame in np.flatnonzero(snapshot.of_types(roots.RUNNING_FRAME, "frame"))[:SAMPLE_SIZE].tolist():
             code, namespace = snapshot.referent(frame, Kind.CODE), snapshot.referent(frame, Kind.ATTRIBUTE, "f_globals")
