@@ -65,6 +65,16 @@ def tally(results: Sequence[Result]) -> str:
     return ", ".join(f"{count} {name}" for name, count in counts.items() if count) or "nothing checked"
 
 
+def blind_spot(results: Sequence[Result]) -> list[str]:
+    """A line about what the tests that pass could still have, or none if all were repeated often enough."""
+    if not (brief := sum(each.is_brief and each.is_checked and not each.fails for each in results)):
+        return []
+    return [
+        f"{units.counted(brief, 'passing test')} had too few repeats to show a leak that only some runs have."
+        " To look for those, give --leakhunt-repeats=30."
+    ]
+
+
 def document(result: Result) -> dict[str, Any]:
     return {
         "verdict": result.verdict,
@@ -125,6 +135,7 @@ def markdown(results: Sequence[Result], root: Path) -> str:
     ]
     return (
         f"## leakhunt: {tally(results)}\n\n"
+        + "".join(f"{line}\n\n" for line in blind_spot(results))
         + _table("Leaks", (*HEADINGS, "First in", "Fix"), leaks)
         + _table("Budgets", ("Status", "Check", "Memory", "Measured", "Budget"), budgets)
         + _table("Fixed since the baseline", ("Check", "Holder"), fixed)

@@ -84,6 +84,7 @@ class Result:
     subject: str
     verdict: Verdict | Literal["exempt"]  # never "waste", since a check reports only leaks
     runs: int = 0
+    is_brief: bool = False  # it had too few runs to find a leak that not every run has
     seconds: float = 0  # that the check took, where it is one of a suite's
     reason: str = ""  # why it was not checked
     is_error: bool = False  # the check was tried and gave no answer, so the subject must not pass

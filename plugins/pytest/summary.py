@@ -44,6 +44,7 @@ def lines(results: list[Result], root: Path, is_verbose: bool) -> Iterator[str]:
         yield from map(printable, shown)
         if len(shown) < len(listing):
             yield f"and {len(listing) - len(shown)} more, which -v lists"
+    yield from output.blind_spot(results)
     yield from summary.table(results, root)
 
 

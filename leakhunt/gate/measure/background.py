@@ -10,6 +10,8 @@ from leakhunt.heap.graph.packages import package_of
 from leakhunt.heap.graph.paths import GARBAGE, is_on_stack
 from leakhunt.heap.snapshot import ROOT, Place
 
+# The kinds of finding in which no container of Python's holds the memory.
+UNHELD = ("native", "refcount")
 # In bytes per run. Less than this is the platform's growth: CPython 3.12 keeps every name that it has interned, such as
 # those of temporary files, and glibc keeps every value that setenv() was given.
 INTERNED_BACKGROUND, LIBC_BACKGROUND = 1000, 4000
@@ -43,7 +45,7 @@ class Background:
         return finding.kind == "refcount" and finding.identity != roots.INTERNED_STRINGS
 
     def is_the_platforms(self, finding: Finding) -> bool:
-        if finding.kind not in ("native", "refcount"):
+        if finding.kind not in UNHELD:
             return False
         owners, size = (finding.identity, self._origin(finding)), self._bytes_per_run(finding)
         if roots.INTERNED_STRINGS in owners:
@@ -55,7 +57,7 @@ class Background:
         """A conservative scan's totals waver, and the capture has its own values on the stacks."""
         holder = first_holder(finding)
         is_scanned = (self.heap.snapshot.place[self.heap.paths.ancestry(holder)] == Place.NATIVE).any()
-        return finding.kind in ("native", "refcount") or is_scanned or self._is_in_use_by_a_call(holder)
+        return finding.kind in UNHELD or is_scanned or self._is_in_use_by_a_call(holder)
 
     def _bytes_per_run(self, finding: Finding) -> int:
         return round(finding.bytes_per_second * self.seconds_per_run)

@@ -55,6 +55,7 @@ class Check:
     def __post_init__(self) -> None:
         self._runs = Runs(self.experience.growers)
         self._suspects: frozenset[int] = frozenset()
+        self._is_brief = False
 
     def run(self, function: Callable[[], object]) -> Result:
         with closing(self.steps()) as steps:
@@ -84,7 +85,7 @@ class Check:
             examination = self._examination(self._repeats())
             yield from examination.steps()
             examination.write_page(self.html, self.result)
-        self.result.runs = self._runs.count
+        self.result.runs, self.result.is_brief = self._runs.count, self._is_brief
 
     def _look(self) -> Generator[None, None, tuple[Doubt | None, list[Leak]]]:
         """Tries each way to do without snapshots, cheapest first. Returns what doubt is left, and any known losses."""
@@ -97,13 +98,15 @@ class Check:
             return None, losses
         if (yield from self._finds_harmless_growers()):
             doubt = yield from self._doubt(files)
-        is_left = doubt and (yield from doubt.outlasts_a_thaw()) and (yield from doubt.outlasts(patience(self._runs)))
-        return doubt if is_left else None, []
+        # A full cache does not get longer, so where a container does, the slow look for one is left out.
+        if not (doubt and (self._suspects or (yield from doubt.outlasts_a_thaw()))):
+            return None, []
+        return doubt if (yield from doubt.outlasts(patience(self._runs))) else None, []
 
     def _doubt(self, files: int) -> Generator[None, None, Doubt | None]:
         first = yield from self._first_readings()
         if first and first.is_suspect and not self._has_a_failing_leak():
-            return Doubt(self._runs, first, files)
+            return Doubt(self._runs, first, files, seeks_rare_leaks=not self._is_brief)
         return None
 
     def _first_readings(self) -> Generator[None, None, Readings | None]:
@@ -122,7 +125,8 @@ class Check:
                 break
         if self._has_a_failing_leak():
             return None
-        if self.share_seconds is not None and not self.repeats and self._repeats() == SLOW_REPEATS:
+        self._is_brief = not self._has_time_for_rare_leaks()
+        if self._is_brief:
             return None if is_clean else Readings(len(singles), singles)
         first = yield from runs.readings(self._repeats())
         # A large buffer grows in rare steps, so code that looks clean goes on for longer if there is time.
@@ -130,6 +134,10 @@ class Check:
         while has_time and not first.is_suspect and runs.count < patience(runs) // 2:
             first = yield from runs.readings(min(2 * first.runs, MOST_RUNS_A_READING))
         return first
+
+    def _has_time_for_rare_leaks(self) -> bool:
+        """One test of many has that only if its repeats are given, or if they fit in its share of the spare time."""
+        return self.share_seconds is None or bool(self.repeats) or self._repeats() > SLOW_REPEATS
 
     def _is_worth_another_run(self, warming: Counters) -> bool:
         """A healthy test's first repeat often leaves kilobytes, so that counts only if there is time."""

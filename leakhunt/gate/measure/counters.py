@@ -24,6 +24,7 @@ MOST_COLLECTIONS = 3
 # The field of /proc/self/statm that has the pages of data and stack.
 DATA_PAGES = 5
 IN_BLOCKS = re.compile(rb"bytes in allocated blocks\s*=\s*([\d,]+)")
+IN_ARENAS = re.compile(rb"bytes/arena\s*=\s*([\d,]+)")
 IS_FREE_THREADED = "t" in getattr(sys, "abiflags", "")
 
 
@@ -31,7 +32,9 @@ class Counters(NamedTuple):
     blocks: int  # handed out by Python's allocator: about one for each object
     small: int  # bytes in pymalloc, which also sees a short list or buffer get longer
     allocated: int  # bytes in pymalloc and malloc together
-    mapped: int  # bytes of private, writable address space
+    # Bytes of private, writable address space, without pymalloc's arenas. Those come and go a megabyte at a time, and
+    # `small` has what is in them.
+    mapped: int
 
     @property
     def in_malloc(self) -> int:
@@ -80,18 +83,21 @@ class Meter:
 
     def read(self) -> Counters:
         settle()
-        small = self._small()
-        return Counters(sys.getallocatedblocks(), small, small + self.in_malloc(), self._mapped())
+        small, in_arenas = self._in_pymalloc()
+        return Counters(sys.getallocatedblocks(), small, small + self.in_malloc(), self._mapped() - in_arenas)
 
-    def _small(self) -> int:
-        """sys._debugmallocstats() has the same figure, but can only print it to stderr."""
+    def _in_pymalloc(self) -> tuple[int, int]:
+        """The bytes of its blocks and of its arenas. sys._debugmallocstats() has both, but only prints to stderr."""
         if IS_FREE_THREADED:
-            return tracemalloc.get_traced_memory()[0]
+            return tracemalloc.get_traced_memory()[0], 0
         self._rewind(self._stream)
         if not (self._print_statistics and self._print_statistics(self._stream)):
-            return 0
+            return 0, 0
         self._flush(self._stream)
-        found = IN_BLOCKS.search(self._text.value)
+        return self._figure(IN_BLOCKS), self._figure(IN_ARENAS)
+
+    def _figure(self, pattern: re.Pattern[bytes]) -> int:
+        found = pattern.search(self._text.value)
         return int(found[1].replace(b",", b"")) if found else 0
 
     def in_malloc(self) -> int:

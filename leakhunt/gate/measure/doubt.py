@@ -4,7 +4,7 @@ from collections.abc import Generator
 
 from leakhunt.gate.measure.counters import open_files, thawed, threads, undisturbed_seconds
 from leakhunt.gate.measure.growers import Grower
-from leakhunt.gate.measure.readings import RAREST_LEAK_RUNS, Readings
+from leakhunt.gate.measure.readings import RAREST_LEAK_RUNS, SIZEABLE_RISE, Readings, show_no_steady_leak
 from leakhunt.gate.measure.runs import Runs
 
 # A cache that evicts by hand looks like a leak until it is full, so code that grows gets time to level off.
@@ -28,9 +28,10 @@ FEWEST_STILL_RUNS = 2
 class Doubt:
     """Growth that may yet level off."""
 
-    def __init__(self, runs: Runs, first: Readings, files: int) -> None:
+    def __init__(self, runs: Runs, first: Readings, files: int, seeks_rare_leaks: bool) -> None:
         """`files` is how many were open at the start."""
-        self._runs, self._files, self.first = runs, files, first
+        self._runs, self._files, self.first, self._seeks_rare_leaks = runs, files, first, seeks_rare_leaks
+        self._windows = list(first.windows)
         self.latest, self._growing, self._count, self._kept = first, first.growing, first.runs, first.bytes
 
     @property
@@ -56,7 +57,18 @@ class Doubt:
             self.latest = latest
             self._growing &= latest.growing
             self._count, self._kept = self._count + latest.runs, self._kept + latest.bytes
+            self._windows += latest.windows
+            if not self._seeks_rare_leaks and self._only_wavers():
+                self._growing = set()
         return self.is_growing
+
+    def _only_wavers(self) -> bool:
+        """Whether the readings rule out both a leak on every run and a sizeable one on every second run.
+
+        Threads and resized tables move the counters up and down, so about half of all readings end higher by chance.
+        """
+        kept = sum(max(each.allocated, each.mapped) for each in self._windows)
+        return show_no_steady_leak(self._windows) and kept < SIZEABLE_RISE * (self._count // 2)
 
     def outlasts_a_thaw(self) -> Generator[None, None, bool]:
         """Whether the counters grow when the whole heap is collected, which is slow.

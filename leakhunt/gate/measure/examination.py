@@ -1,15 +1,15 @@
 """Snapshots of code whose growth nothing explains yet: what grows, at which line, and what later checks can learn."""
 
-from collections.abc import Collection, Generator
+from collections.abc import Generator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from leakhunt.diagnose.finding import Finding
-from leakhunt.diagnose.growth.search import find_filling
+from leakhunt.diagnose.growth.search import find_filling, is_wanted
 from leakhunt.gate.measure import lines
-from leakhunt.gate.measure.background import LIBC_BACKGROUND
+from leakhunt.gate.measure.background import LIBC_BACKGROUND, UNHELD
 from leakhunt.gate.measure.counters import only_new_objects_collected
 from leakhunt.gate.measure.experience import MOST, Experience, KnownLoss
 from leakhunt.gate.measure.growers import Grower
@@ -52,14 +52,7 @@ class Examination:
         self._leaks: list[Leak] = []
 
     def steps(self) -> Generator[None, None, Result]:
-        seen: set[str] = set()
-        for _ in range(MOST_SERIES):
-            yield from self._take_series()
-            yield from self._trace_losses()
-            doubted = {each.fingerprint for each in self._judgement.findings if self._is_in_doubt(each)}
-            if doubted <= seen or self._fails_without(doubted):
-                break
-            seen |= doubted
+        yield from self._diagnose()
         with isolated():
             live = LiveObjects(self._judgement.history, self._judgement.findings)
         for finding in self._judgement.findings:
@@ -98,34 +91,69 @@ class Examination:
         """The result decides: if the counters found the code clean, what the snapshots alone show is left out."""
         write_page(path, result, self._judgement.diagnosis)
 
-    def _take_series(self) -> Steps:
+    def _diagnose(self) -> Steps:
+        """Takes one series of snapshots, and more while its findings may be noise."""
+        yield from self._take_series(may_end_early=(yield from self._may_need_only_two_snapshots()))
+        if not self._judgement.is_whole:
+            sure = [each for each in self._judgement.findings if not self._is_in_doubt(each)]
+            if self._settles_for(sure):
+                return
+            yield from self._take_series()
+        seen: set[str] = set()
+        for _ in range(MOST_SERIES - 1):
+            findings = self._judgement.findings
+            doubted = {each.fingerprint for each in findings if self._is_in_doubt(each)}
+            if doubted <= seen or self._settles_for([each for each in findings if each.fingerprint not in doubted]):
+                return
+            seen |= doubted
+            yield from self._take_series()
+
+    def _may_need_only_two_snapshots(self) -> Generator[None, None, bool]:
+        """Two can name a leak that other evidence has shown. More only add its exact size, and other leaks.
+
+        That evidence is a container that gets longer, or a call of C code that keeps memory in every run.
+        """
         case, runs = self._case, self._runs
+        if not self._experience.fails_at_any_size:
+            return False
+        if case.suspects or not case.unexplained:
+            return bool(case.suspects)
+        found: list[Loss] = []
+        with only_new_objects_collected(), runs.forgiving():
+            found = yield from lines.losses(runs.repeat, 1, case.unexplained, (), is_beside_growth=False)
+        return any(each.calls_c for each in found)
+
+    def _take_series(self, may_end_early: bool = False) -> Steps:
         # An earlier snapshot has the address of every block, and would seem to hold them all.
         self._experience.locate = None
         vars(self).pop("_judgement", None)
-        with recorded_series(case.runner, case.suspects) as series:
-            series.take()
-            for _ in range(SNAPSHOTS - 2):
-                yield from runs.repeat(case.interval)
-                series.take()
-                if series.count == 2 and self._convicts_a_suspect(series):
-                    return
-            counted = (yield from runs.gross_readings(case.interval)).kept_by_every_run
-            series.take()
-            self._judgement = series.judge(case.interval, runs.cost, counted, case.unexplained)
+        self._losses = []
+        with recorded_series(self._case.runner, self._case.suspects) as series:
+            self._judgement = yield from self._judged(series, may_end_early)
+        yield from self._trace_losses()
 
-    def _convicts_a_suspect(self, series: Series) -> bool:
-        """Two snapshots can name a container that is known to grow. More only add its exact size, and other leaks."""
-        case = self._case
-        if not (case.suspects and self._experience.fails_at_any_size):
-            return False
-        judgement = series.judge_suspects(case.interval, self._runs.cost)
-        if is_convicted := self._fails_for(judgement, judgement.findings):
-            self._judgement = judgement
-        return is_convicted
+    def _judged(self, series: Series, may_end_early: bool) -> Generator[None, None, Judgement]:
+        case, runs = self._case, self._runs
+        series.take()
+        for _ in range(SNAPSHOTS - 2):
+            yield from runs.repeat(case.interval)
+            series.take()
+            if may_end_early and series.count == 2 and (judgement := self._brief_judgement(series)):
+                return judgement
+        counted = (yield from runs.gross_readings(case.interval)).kept_by_every_run
+        series.take()
+        return series.judge(case.interval, runs.cost, counted, case.unexplained)
+
+    def _brief_judgement(self, series: Series) -> Judgement | None:
+        """None if the series must go on. Whether a loss fails the subject is known only once it has been traced."""
+        judgement = series.judge_briefly(self._case.interval, self._runs.cost, self._case.unexplained)
+        has_loss = any(each.kind in UNHELD for each in judgement.findings)
+        return judgement if has_loss or self._fails_for(judgement, judgement.findings) else None
 
     def _fails_for(self, judgement: Judgement, findings: list[Finding]) -> bool:
-        leaks = (judgement.named(each) for each in findings if each.kind == "retained")
+        leaks = [judgement.named(each) for each in findings if each.kind == "retained"]
+        for lost in map(judgement.named, filter(judgement.background.has_no_python_owner, findings)):
+            leaks += (_lost_at(loss, lost, share) for loss, share in lines.by_culprit(self._losses))
         return any(self._experience.fails(self._case.subject, leak) for leak in leaks)
 
     @property
@@ -135,13 +163,12 @@ class Examination:
     def _trace_losses(self) -> Steps:
         """Finds the lines behind what no Python object holds. Some of that turns out to be the platform's."""
         judgement = self._judgement
-        unheld = [each for each in judgement.findings if each.kind in ("native", "refcount")]
-        self._losses = []
+        unheld = [each for each in judgement.findings if each.kind in UNHELD]
         if not (unheld or (judgement.of_the_platform and not judgement.findings)):
             return
         size = sum(each.bytes_per_second for each in unheld + judgement.of_the_platform) * judgement.seconds_per_run
         lost_types = {each.identity for each in unheld if each.kind == "refcount"}
-        is_beside_growth = len(unheld) < len(judgement.findings) or bool(find_filling(judgement.history))
+        is_beside_growth = len(unheld) < len(judgement.findings) or self._has_a_filling_holder()
         with only_new_objects_collected(), self._runs.forgiving():
             self._losses = yield from lines.losses(
                 self._runs.repeat, self._traced_runs, max(size, 1), lost_types, is_beside_growth
@@ -152,36 +179,41 @@ class Examination:
             judgement.findings[:] = [each for each in judgement.findings if each.kind != "native"]
         if len(lines.by_culprit(self._losses)) == 1:
             judgement.findings[:] = _with_one_native_leak(judgement.findings)
-        if not (judgement.findings or find_filling(judgement.history)):
+        if judgement.is_whole and not (judgement.findings or self._has_a_filling_holder()):
             self._experience.harmless_lines.update(each.line for each in self._losses)
 
     def _is_in_doubt(self, finding: Finding) -> bool:
         """A loss is sure if a line has it, and the snapshots show nothing else that the line may be filling."""
         background, is_traced = self._judgement.background, any(each.calls_c for each in self._losses)
-        is_sure = background.has_no_python_owner(finding) and is_traced and not find_filling(self._judgement.history)
+        is_sure = background.has_no_python_owner(finding) and is_traced and not self._has_a_filling_holder()
         return background.may_be_noise(finding) and not is_sure
 
-    def _fails_without(self, doubted: set[str]) -> bool:
-        """If so, it drops them. They are not worth more snapshots, and show again once the sure leak is fixed."""
-        judgement = self._judgement
-        sure = [each for each in judgement.findings if each.fingerprint not in doubted]
-        if not self._fails_for(judgement, sure):
+    def _has_a_filling_holder(self) -> bool:
+        """Whether a bounded container or a tool's record grows too."""
+        history = self._judgement.history
+        if self._judgement.is_whole:
+            return bool(find_filling(history))
+        # Two snapshots also show what the first of them has filled once, so only what the survey has seen counts.
+        return self._experience.growers.is_any_rising or any(is_wanted(history, each) for each in find_filling(history))
+
+    def _settles_for(self, sure: list[Finding]) -> bool:
+        """If the subject fails for these findings, this drops the others. They show again once those are fixed."""
+        if not self._fails_for(self._judgement, sure):
             return False
-        judgement.findings[:] = sure
+        self._judgement.findings[:] = sure
         return True
 
     def _located(self, finding: Finding, live: LiveObjects) -> Generator[None, None, list[Leak]]:
         """What several culprits lose is several leaks."""
         judgement = self._judgement
-        if finding.kind in ("native", "refcount"):
+        if finding.kind in UNHELD:
             shares = lines.by_culprit(self._losses)
             if not judgement.background.has_no_python_owner(finding) or (finding.path and not shares):
                 return [judgement.leak(finding, shares[0][0].hits(self._traced_runs) if shares else [])]
             if not shares:
                 return [_lost_by(self._case.subject, judgement.leak(finding, hits=[]))]
             return [
-                _lost_by(loss.culprit, judgement.leak(finding, loss.hits(self._traced_runs)), share, loss.piling_up)
-                for loss, share in shares
+                _lost_at(loss, judgement.leak(finding, loss.hits(self._traced_runs)), share) for loss, share in shares
             ]
         with isolated():
             grower = live.grower(finding)
@@ -203,11 +235,15 @@ def _with_one_native_leak(findings: list[Finding]) -> list[Finding]:
     return whole + [each for each in findings if each.kind != "native"]
 
 
-def _lost_by(culprit: str, leak: Leak, share: float = 1, piling_up: Collection[str] = ()) -> Leak:
-    """Memory with no holder goes by the code that loses it, so that accepting one such leak accepts no other.
+def _lost_at(loss: Loss, leak: Leak, share: float) -> Leak:
+    """The share of a leak that one line's culprit has.
 
     The name has only what a later check can tell without snapshots. To that, a lost string is like a lost block.
     """
-    what = leak.holder if leak.kind == "refcount" and short_name(leak.holder) in piling_up else "memory"
-    finding = replace(leak.finding, identity=f"{what} leaked by {culprit}")
-    return replace(leak, finding=finding, culprit=culprit, bytes_per_run=round(share * leak.bytes_per_run))
+    what = leak.holder if leak.kind == "refcount" and short_name(leak.holder) in loss.piling_up else "memory"
+    return replace(_lost_by(loss.culprit, leak, what), bytes_per_run=round(share * leak.bytes_per_run))
+
+
+def _lost_by(culprit: str, leak: Leak, what: str = "memory") -> Leak:
+    """Memory with no holder goes by the code that loses it, so that accepting one such leak accepts no other."""
+    return replace(leak, finding=replace(leak.finding, identity=f"{what} leaked by {culprit}"), culprit=culprit)

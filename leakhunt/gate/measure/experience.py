@@ -57,7 +57,7 @@ class Experience:
         """For steady growth that no known holder has. None if that takes snapshots, and no leak if it is harmless."""
         if not (self.losses or self.harmless_lines):
             return None
-        is_beside_growth = any(each.is_rising for each in self.growers.all)
+        is_beside_growth = self.growers.is_any_rising
         with runs.forgiving():
             found = yield from lines.losses(runs.repeat, 1, bytes_per_run, (), is_beside_growth)
         if sum(each.bytes_per_run for each in found if each.line in self.harmless_lines) >= MOST * bytes_per_run:

@@ -7,6 +7,7 @@ import gc
 import sys
 from collections import deque
 from collections.abc import Collection, Hashable, Iterable
+from contextvars import Context
 from dataclasses import dataclass, field
 from functools import _lru_cache_wrapper as LruCache
 from itertools import chain, islice
@@ -20,7 +21,7 @@ from leakhunt.gate.results import Leak
 from leakhunt.heap.stacks import Act
 
 ORDERED = (list, dict, deque)
-CONTAINERS = (*ORDERED, set, bytearray)
+CONTAINERS = (*ORDERED, set, bytearray, Context, LruCache)
 # The buffers that C code keeps for an entry, and a container's own when it is resized, are known only to this share.
 SLACK = 0.25
 # In bytes: what a container has for each entry, at the least.
@@ -36,11 +37,11 @@ class Container:
 
     def __init__(self, obj: Any) -> None:
         self.obj = obj
-        self._base: Any = next(each for each in (*CONTAINERS, LruCache) if issubclass(type(obj), each))
+        self._base: Any = next(each for each in CONTAINERS if issubclass(type(obj), each))
 
     @staticmethod
     def can_be(obj: object) -> bool:
-        return issubclass(type(obj), (*CONTAINERS, LruCache))
+        return issubclass(type(obj), CONTAINERS)
 
     def length(self) -> int:
         return int(self.obj.cache_info().currsize if self._base is LruCache else self._base.__len__(self.obj))
@@ -58,14 +59,18 @@ class Container:
 
     def mark(self) -> set[int]:
         """What `entries_since` needs to know of the present. A list or a dict has its new entries at the end."""
-        return set() if self._base in (list, dict) else set(map(id, gc.get_referents(self.obj)))
+        return set() if self._base in (list, dict) else set(map(id, self._parts()))
 
     def entries_since(self, mark: set[int], gained: int) -> Iterable[object]:
         if self._base is list:
             return islice(list.__reversed__(self.obj), gained)
         if self._base is dict:
             return chain.from_iterable(islice(reversed(dict.items(self.obj)), gained))
-        return (each for each in gc.get_referents(self.obj) if id(each) not in mark)
+        return (each for each in self._parts() if id(each) not in mark)
+
+    def _parts(self) -> Iterable[object]:
+        """The collector is shown only the root of the tree in which a context has its variables."""
+        return chain.from_iterable(self.obj.items()) if self._base is Context else gc.get_referents(self.obj)
 
 
 class Gain(NamedTuple):
@@ -109,7 +114,7 @@ class Grower:
         return Gauge(self.length, Act.ADDED, self.holders[0].newest)
 
     def length(self) -> int:
-        return sum(each.length() for each in self.holders)
+        return sum(map(Container.length, self.holders))
 
 
 @dataclass
@@ -117,6 +122,10 @@ class Growers:
     all: list[Grower] = field(default_factory=list)
     # What one run adds beyond the weight of its entries, in blocks and bytes, where snapshots found no other growth.
     unseen: dict[Hashable, tuple[float, float]] = field(default_factory=dict)
+
+    @property
+    def is_any_rising(self) -> bool:
+        return any(each.is_rising for each in self.all)
 
     def add(self, grower: Grower) -> None:
         """A leak takes the place of any other grower that has one of its holders."""

@@ -8,22 +8,28 @@ from leakhunt.diagnose.finding import Finding
 from leakhunt.diagnose.kinds.pile import STREAMS
 from leakhunt.gate.measure.background import first_holder
 from leakhunt.gate.measure.ownership import Tools, is_owner
+from leakhunt.gate.measure.registries import name_of_registry
 from leakhunt.heap import roots
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.homes import way_through
 from leakhunt.heap.graph.packages import dotted_name
+from leakhunt.heap.graph.paths import GARBAGE
 from leakhunt.heap.graph.spelling import spell_former_path, spell_hops, spell_path
+from leakhunt.heap.labels import Flag
 from leakhunt.heap.snapshot import ROOT
 
 
 def at_a_suspect(heap: Heap, finding: Finding, suspects: frozenset[int]) -> Finding:
     """Where a path comes round to like objects, as from one model to the next, snapshots take it for a chain.
 
-    If a container further down was seen to get longer with each run, that is the holder.
+    If a container further down was seen to get longer with each run, that is the holder. So it is among the
+    unrelated containers that one C struct points to.
     """
     if finding.kind != "retained" or finding.members is None or finding.holders is None:
         return finding
     seen = finding.members[np.isin(heap.snapshot.address[finding.members], list(suspects))]
+    if is_held_by_c_code(heap, first_holder(finding)) and (is_seen := np.isin(finding.holders, seen)).any():
+        return replace(finding, holders=finding.holders[is_seen])
     inner = np.setdiff1d(seen, finding.holders)
     if first_holder(finding) in seen or not len(inner):
         return finding
@@ -69,6 +75,8 @@ def by_owner(heap: Heap, tools: Tools, finding: Finding) -> str:
     if finding.kind != "retained" or first_holder(finding) == ROOT:
         return finding.identity
     snapshot, named = heap.snapshot, _named_object(heap, finding)
+    if is_held_by_c_code(heap, named) and (registry := name_of_registry(int(snapshot.address[named]))):
+        return registry
     chain, edges = way_through(heap.paths, named, named)
     for depth, obj in reversed(list(enumerate(chain.tolist()))):
         if tools.has(heap, obj):
@@ -78,6 +86,12 @@ def by_owner(heap: Heap, tools: Tools, finding: Finding) -> str:
             return dotted_name(heap.paths, obj) + spell_hops(snapshot, obj, edges[depth + 1 :], counts=False)
     # The tree in which a context keeps its variables gets deeper as it grows.
     return finding.identity.partition(" -> hamt")[0]
+
+
+def is_held_by_c_code(heap: Heap, obj: int) -> bool:
+    """Whether only a scan of memory has found the pointer to it. All that one struct points to so has one shape."""
+    edge = int(heap.paths.parent_edge[obj])
+    return edge < GARBAGE and bool(heap.snapshot.label(edge).flags & Flag.POSSIBLE)
 
 
 def _named_object(heap: Heap, finding: Finding) -> int:

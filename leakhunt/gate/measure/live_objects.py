@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from leakhunt.diagnose.blame.suspects import containers_of, replaced_object
+from leakhunt.diagnose.blame.suspects import containers_of, replaced_object, way_to
 from leakhunt.diagnose.finding import Finding
 from leakhunt.diagnose.growth.history import History
 from leakhunt.diagnose.growth.search import find_filling
@@ -24,7 +24,7 @@ class LiveObjects:
     def __init__(self, history: History, findings: list[Finding]) -> None:
         self._history, self._heap = history, history.heap
         self._harmless = self._harmless_rows()
-        holders = (row for each in findings for row in containers_of(self._heap, each).tolist())
+        holders = (row for each in findings for row in self._holders(each))
         variables = filter(None, (self._variable(each) for each in findings))
         self._objects = self._find([*self._harmless, *holders, *(owner for owner, _ in variables)])
 
@@ -33,7 +33,7 @@ class LiveObjects:
         return [Grower(with_its_table(obj)) for obj in objects if Container.can_be(obj)]
 
     def grower(self, finding: Finding) -> Grower | None:
-        shapes, rows = self._heap.shapes.of, containers_of(self._heap, finding).tolist()
+        shapes, rows = self._heap.shapes.of, self._holders(finding)
         rows = [row for row in rows if Container.can_be(self._objects.get(row))]
         own = [row for row in rows if shapes[row] == shapes[rows[0]]]
         holders, side_tables = (
@@ -50,6 +50,14 @@ class LiveObjects:
         if type(owner) is dict:
             return Gauge(lambda: id(owner.get(name)), Act.REPLACED)
         return Gauge(lambda: id(inspect.getattr_static(owner, name, None)), Act.REPLACED)
+
+    def _holders(self, finding: Finding) -> list[int]:
+        """The containers that it is added to. Snapshots see the nodes of a context's tree grow, and not the context."""
+        heap = self._heap
+        if containers := containers_of(heap, finding).tolist():
+            return list(containers)
+        way = np.array(way_to(heap, finding), int)
+        return list(way[heap.snapshot.of_types("_contextvars.Context")[way]][-1:].tolist())
 
     def _variable(self, finding: Finding) -> tuple[int, str] | None:
         """Its owner and its name."""

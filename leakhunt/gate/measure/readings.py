@@ -17,12 +17,12 @@ SMALLEST_CHUNK = 32
 SIZEABLE_RISE = 4000
 
 
-def show_no_steady_leak(singles: list[Counters]) -> bool:
-    """Whether single runs rule out a leak that every run has.
+def show_no_steady_leak(windows: list[Counters]) -> bool:
+    """Whether these windows rule out a leak that every run has.
 
     A release can hide such a leak, but hardly ever to the byte. So each counter must stand still once, or fall twice.
     """
-    rises = zip(*((each.blocks, each.small, each.in_malloc, each.mapped) for each in singles), strict=True)
+    rises = zip(*((each.blocks, each.small, each.in_malloc, each.mapped) for each in windows), strict=True)
     return all(0 in each or sum(rise < 0 for rise in each) >= 2 for each in rises)
 
 

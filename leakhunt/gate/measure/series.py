@@ -24,17 +24,21 @@ from leakhunt.diagnose.kinds.survey import all_findings
 from leakhunt.diagnose.verdict import ENOUGH_SNAPSHOTS, Diagnosis, Investigation
 from leakhunt.gate.measure.background import Background, first_holder
 from leakhunt.gate.measure.counters import settle
+from leakhunt.gate.measure.experience import MOST
 from leakhunt.gate.measure.identity import at_a_suspect, by_owner, from_its_name, off_the_stacks
 from leakhunt.gate.measure.isolation import isolated
 from leakhunt.gate.measure.ownership import Tools
 from leakhunt.gate.measure.tools import Runner
 from leakhunt.gate.results import Leak, Result
+from leakhunt.heap.graph.paths import GARBAGE
 from leakhunt.heap.snapshot import COLUMNS, Collector, Process, Snapshot
 from leakhunt.heap.stacks import Hit
 from leakhunt.hunt.origins import with_origins
 
 # In bytes. The smallest block has 16, and stale pointers give up to a quarter of the lost ones an owner.
 SMALLEST_LOSS_PER_RUN = 12
+# The counters' figure for a run is pymalloc's or malloc's, whichever is more. A loss in both may be twice that.
+MOST_IN_BOTH = 2 / MOST
 SPOOLED = (*COLUMNS, "integers")
 
 
@@ -164,19 +168,23 @@ class Series:
         return Judgement(diagnosis, self.tools, seconds_per_run, self.suspects)
 
     @isolated()
-    def judge_suspects(self, interval: int, seconds_per_run: float) -> Judgement:
-        """Only of the suspects, since so few snapshots cannot tell other growth from chance."""
+    def judge_briefly(self, interval: int, seconds_per_run: float, unexplained: int) -> Judgement:
+        """Two snapshots cannot tell growth from chance, so this keeps only the findings that other evidence bears out.
+
+        Those are the suspects, or else memory with no owner that grows by about `unexplained` bytes in each run.
+        """
         investigation, history = self.investigate(interval * seconds_per_run, self._smallest_leak(interval))
-        history.wanted_holders = self.suspects
-        diagnosis = investigation.conclude()
-        findings = [
-            replace(each, is_suspect=False)
-            for each in diagnosis.findings
-            if each.kind == "retained" and _has_more_references(history, each)
-        ]
-        return Judgement(
-            replace(diagnosis, verdict="leak", findings=findings), self.tools, seconds_per_run, self.suspects
-        )
+        has_no_owner = history.heap.paths.parent_edge >= GARBAGE
+        history.wanted_holders = self.suspects.union(history.heap.snapshot.address[has_no_owner].tolist())
+        diagnosis, background = investigation.conclude(), Background(history.heap, seconds_per_run)
+        found = [replace(each, is_suspect=False) for each in diagnosis.findings if each.is_leak]
+        held = [each for each in found if each.kind == "retained" and _has_more_references(history, each)]
+        lost = [each for each in found if background.has_no_python_owner(each) and not background.has(each)]
+        counted = unexplained / seconds_per_run
+        as_counted = [each for each in lost if MOST * counted <= each.bytes_per_second <= MOST_IN_BOTH * counted]
+        findings = held or _with_one_loss(as_counted[:1], counted, filling_per_second=0)
+        diagnosis = replace(diagnosis, verdict="leak", findings=findings)
+        return Judgement(diagnosis, self.tools, seconds_per_run, self.suspects)
 
     def _smallest_leak(self, interval: int) -> int:
         """Native memory must grow NOISE_FACTOR times as much as this. An object on one run in ten exceeds it too."""
