@@ -19,7 +19,13 @@ from leakhunt.gate.measure.counters import (
 from leakhunt.gate.measure.doubt import MOST_RUNS_A_READING, Doubt, levels_off, patience
 from leakhunt.gate.measure.experience import Experience
 from leakhunt.gate.measure.isolation import isolated
-from leakhunt.gate.measure.readings import WINDOWS, Readings, may_leak_every_second_run, show_no_steady_leak
+from leakhunt.gate.measure.readings import (
+    RAREST_LEAK_RUNS,
+    WINDOWS,
+    Readings,
+    may_leak_every_second_run,
+    show_no_steady_leak,
+)
 from leakhunt.gate.measure.runs import Runs
 from leakhunt.gate.measure.tools import Runner
 from leakhunt.gate.measure.tracing import Steps
@@ -85,7 +91,8 @@ class Check:
             examination = self._examination(self._repeats())
             yield from examination.steps()
             examination.write_page(self.html, self.result)
-        self.result.runs, self.result.is_brief = self._runs.count, self._is_brief
+        self.result.runs = self._runs.count
+        self.result.is_brief = self._is_brief or self._runs.count < RAREST_LEAK_RUNS
 
     def _look(self) -> Generator[None, None, tuple[Doubt | None, list[Leak]]]:
         """Tries each way to do without snapshots, cheapest first. Returns what doubt is left, and any known losses."""
@@ -112,17 +119,7 @@ class Check:
     def _first_readings(self) -> Generator[None, None, Readings | None]:
         """None where single runs have left no doubt, and there is no time to look for a rarer leak."""
         runs = self._runs
-        # The first run warms the code up, so it counts only if it leaves nothing at all.
-        warming = (yield from runs.window(1)).rest
-        is_clean, singles = not any(warming), list[Counters]()
-        while not is_clean or self.experience.growers.is_a_leak_unweighed(runs.leaking):
-            singles.append((yield from runs.window(1)).rest)
-            is_unsteady = show_no_steady_leak(singles)
-            recent = [warming, *singles] if self._is_worth_another_run(warming) else singles
-            is_clean = is_unsteady and not may_leak_every_second_run(recent)
-            # Growth that has paused gets one run more, which is cheaper than the readings that would follow.
-            if len(singles) >= WINDOWS + is_unsteady or self._has_a_failing_leak():
-                break
+        is_clean, singles = yield from self._single_runs()
         if self._has_a_failing_leak():
             return None
         self._is_brief = not self._has_time_for_rare_leaks()
@@ -134,6 +131,23 @@ class Check:
         while has_time and not first.is_suspect and runs.count < patience(runs) // 2:
             first = yield from runs.readings(min(2 * first.runs, MOST_RUNS_A_READING))
         return first
+
+    def _single_runs(self) -> Generator[None, None, tuple[bool, list[Counters]]]:
+        """Returns whether they rule out a frequent leak, and what each but the first has added."""
+        runs = self._runs
+        # The first run warms the code up, so it counts only if it leaves nothing at all.
+        warming = (yield from runs.window(1)).rest
+        is_clean, singles = not any(warming), list[Counters]()
+        while not is_clean or self.experience.growers.is_a_leak_unweighed(runs.leaking):
+            singles.append((yield from runs.window(1)).rest)
+            has_paused = show_no_steady_leak(singles)
+            recent = [warming, *singles] if self._is_worth_another_run(warming) else singles
+            is_clean = has_paused and not may_leak_every_second_run(recent)
+            # Growth that has paused gets one run more, which is cheaper than the readings that would follow.
+            most_singles = WINDOWS + 1 if has_paused else WINDOWS
+            if len(singles) >= most_singles or self._has_a_failing_leak():
+                break
+        return is_clean, singles
 
     def _has_time_for_rare_leaks(self) -> bool:
         """One test of many has that only if its repeats are given, or if they fit in its share of the spare time."""

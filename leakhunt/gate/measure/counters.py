@@ -179,6 +179,12 @@ def only_new_objects_collected() -> Iterator[None]:
         gc.unfreeze()
 
 
+def all_tracked_objects() -> list[Any]:
+    """For use while the older objects are frozen."""
+    with thawed():
+        return gc.get_objects()
+
+
 @contextmanager
 def thawed() -> Iterator[None]:
     """Undoes `only_new_objects_collected` for a while. The collector neither lists nor frees what is frozen."""

@@ -34,10 +34,6 @@ class Doubt:
         self._windows = list(first.windows)
         self.latest, self._growing, self._count, self._kept = first, first.growing, first.runs, first.bytes
 
-    @property
-    def is_growing(self) -> bool:
-        return bool(self._growing)
-
     def outlasts(self, most_runs: float) -> Generator[None, None, bool]:
         """Whether the counters still grow after so many runs in all, or when it would do harm to go on."""
         # Counted in runs, so that a busy machine is as patient as an idle one. The deadline is a last resort.
@@ -60,7 +56,7 @@ class Doubt:
             self._windows += latest.windows
             if not self._seeks_rare_leaks and self._only_wavers():
                 self._growing = set()
-        return self.is_growing
+        return bool(self._growing)
 
     def _only_wavers(self) -> bool:
         """Whether the readings rule out both a leak on every run and a sizeable one on every second run.
@@ -77,7 +73,7 @@ class Doubt:
         are frozen.
         """
         if "blocks" not in self._growing or self._is_harmful():
-            return self.is_growing
+            return bool(self._growing)
         with thawed():
             gross = yield from self._runs.gross_readings(self.latest.runs)
         return bool(self._growing & gross.growing)

@@ -11,10 +11,10 @@ from leakhunt.diagnose.growth.search import find_filling, is_wanted
 from leakhunt.gate.measure import lines
 from leakhunt.gate.measure.background import LIBC_BACKGROUND, UNHELD
 from leakhunt.gate.measure.counters import only_new_objects_collected
-from leakhunt.gate.measure.experience import MOST, Experience, KnownLoss
+from leakhunt.gate.measure.experience import Experience, KnownLoss
 from leakhunt.gate.measure.growers import Grower
 from leakhunt.gate.measure.isolation import isolated
-from leakhunt.gate.measure.lines import Loss
+from leakhunt.gate.measure.lines import NEARLY_ALL, Loss
 from leakhunt.gate.measure.live_objects import LiveObjects
 from leakhunt.gate.measure.readings import RAREST_LEAK_RUNS
 from leakhunt.gate.measure.runs import Runs
@@ -118,7 +118,6 @@ class Examination:
             return False
         if case.suspects or not case.unexplained:
             return bool(case.suspects)
-        found: list[Loss] = []
         with only_new_objects_collected(), runs.forgiving():
             found = yield from lines.losses(runs.repeat, 1, case.unexplained, (), is_beside_growth=False)
         return any(each.calls_c for each in found)
@@ -175,7 +174,7 @@ class Examination:
             )
         # The scan does not always trace what setenv() keeps to glibc.
         in_setenv = sum(each.bytes_per_run for each in self._losses if each.is_setenv)
-        if MOST * size <= in_setenv < LIBC_BACKGROUND:
+        if NEARLY_ALL * size <= in_setenv < LIBC_BACKGROUND:
             judgement.findings[:] = [each for each in judgement.findings if each.kind != "native"]
         if len(lines.by_culprit(self._losses)) == 1:
             judgement.findings[:] = _with_one_native_leak(judgement.findings)

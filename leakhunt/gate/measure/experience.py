@@ -6,15 +6,13 @@ from dataclasses import dataclass, field, replace
 
 from leakhunt.diagnose.finding import Evidence, Finding
 from leakhunt.gate.measure import lines
-from leakhunt.gate.measure.counters import settle, thawed
+from leakhunt.gate.measure.counters import all_tracked_objects, settle
 from leakhunt.gate.measure.growers import Grower, Growers
-from leakhunt.gate.measure.lines import Loss
+from leakhunt.gate.measure.lines import NEARLY_ALL, Loss
 from leakhunt.gate.measure.runs import Runs
 from leakhunt.gate.results import Leak
 from leakhunt.heap.stacks import Frame, Hit
 
-# A tracer sees blocks without the allocator's rounding, so the lines that it finds have only most of the growth.
-MOST = 0.75
 # Two runs, so that one addition that happens only once is not taken for a holder's.
 CENSUS_RUNS = 2
 # Hundreds of tests may share a leak, so they share this many seconds too, to see if its holder levels off in them.
@@ -60,7 +58,7 @@ class Experience:
         is_beside_growth = self.growers.is_any_rising
         with runs.forgiving():
             found = yield from lines.losses(runs.repeat, 1, bytes_per_run, (), is_beside_growth)
-        if sum(each.bytes_per_run for each in found if each.line in self.harmless_lines) >= MOST * bytes_per_run:
+        if sum(each.bytes_per_run for each in found if each.line in self.harmless_lines) >= NEARLY_ALL * bytes_per_run:
             return None if (yield from self._any_holder_grows(runs)) else []
         lost_types = {each.leak.former_holder for each in self.losses.values() if each.leak.kind == "refcount"}
         # Following references is slow, and needed only where the line that makes an object is not the one to lose it.
@@ -83,8 +81,7 @@ class Experience:
     def _any_holder_grows(self, runs: Runs) -> Generator[None, None, bool]:
         """If one does, it may be keeping what the known line makes, and that would be a leak of its own."""
         known = {id(each.obj) for grower in self.growers.all for each in grower.containers}
-        with thawed():
-            everything = [obj for obj in gc.get_objects() if id(obj) not in known] if known else gc.get_objects()
+        everything = [obj for obj in all_tracked_objects() if id(obj) not in known]
         yield from runs.repeat(1)
         settle()
         before = len(gc.get_referents(*everything))

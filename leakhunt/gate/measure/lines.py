@@ -28,6 +28,8 @@ MOST_LINES, MOST_LINES_WITH_MALLOC = 300_000, 30_000
 WAITING = ("threading", "selectors")
 # A line counts as the loss if it has from this share of the counters' growth up to the inverse of it.
 LEAST_SHARE = 0.25
+# This share of the counters' growth is as good as all, since tracemalloc sees blocks without the allocator's rounding.
+NEARLY_ALL = 0.75
 
 
 @dataclass(frozen=True)

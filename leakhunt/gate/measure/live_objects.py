@@ -10,7 +10,8 @@ from leakhunt.diagnose.blame.suspects import containers_of, replaced_object, way
 from leakhunt.diagnose.finding import Finding
 from leakhunt.diagnose.growth.history import History
 from leakhunt.diagnose.growth.search import find_filling
-from leakhunt.gate.measure.growers import Container, Grower, with_its_table
+from leakhunt.gate.measure.containers import Container, with_its_table
+from leakhunt.gate.measure.growers import Grower
 from leakhunt.gate.measure.lines import Gauge
 from leakhunt.heap.stacks import Act
 

@@ -1,5 +1,6 @@
 """Has the code run, and reads the counters around it."""
 
+from array import array
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from itertools import pairwise
@@ -7,13 +8,29 @@ from math import inf
 from time import sleep
 
 from leakhunt.gate.measure.counters import Counters, meter, settle, threads, undisturbed_seconds
-from leakhunt.gate.measure.growers import Gain, Grower, Growers, Tally, Window
+from leakhunt.gate.measure.growers import Gain, Grower, Growers, Window
 from leakhunt.gate.measure.readings import WINDOWS, Readings
+from leakhunt.gate.measure.tally import Tally
 
 # The diagnosis takes snapshots to be at least this far apart, so a shorter run would give a wrong size per run.
 SHORTEST_RUN_SECONDS = 1e-6
 # A pool's threads end only when the collector frees it. They get this many naps of this many seconds to do so.
 NAPS, NAP_SECONDS = 10, 0.001
+
+
+class _SavedCounters:
+    """Keeps a reading in memory that was allocated beforehand. As new objects, it would count as growth itself."""
+
+    def __init__(self) -> None:
+        self._values = array("q", [0] * len(Counters._fields))
+
+    def save(self, counters: Counters) -> None:
+        for position, value in enumerate(counters):
+            self._values[position] = value
+
+    @property
+    def counters(self) -> Counters:
+        return Counters(*self._values)
 
 
 class Runs:
@@ -43,17 +60,15 @@ class Runs:
 
     def window(self, runs: int) -> Generator[None, None, Window]:
         tally = Tally(self.growers, is_first=not self.count)
-        # The first reading is kept in a buffer, since as objects it would count as growth itself.
-        buffer = memoryview(bytearray(8 * len(Counters._fields))).cast("q")
-        clock = memoryview(bytearray(8)).cast("d")
+        before, clock = _SavedCounters(), array("d", [0])
         running = threads()
-        _store(meter().read(), buffer)
+        before.save(meter().read())
         clock[0] = undisturbed_seconds()
         yield from self.repeat(runs)
         clock[0] = undisturbed_seconds() - clock[0]
         after = _read_once_ended(running)
         self.allocated, self.cost = after.allocated, max(min(self.cost, clock[0] / runs), SHORTEST_RUN_SECONDS)
-        window = tally.window(runs, after.since(Counters(*buffer)))
+        window = tally.window(runs, after.since(before.counters))
         self.leaking |= window.gains
         return window
 
@@ -66,13 +81,13 @@ class Runs:
 
     def gross_readings(self, runs: int) -> Generator[None, None, Readings]:
         """Of all the growth. Each window starts where the last one ended, so even a late release is counted."""
-        lengths, size = _window_lengths(runs), len(Counters._fields)
-        buffers = [memoryview(bytearray(8 * size)).cast("q") for _ in range(len(lengths) + 1)]
+        schedule = [(length, _SavedCounters()) for length in (0, *_window_lengths(runs))]
         running = threads()
-        for buffer, length in list(zip(buffers, [0, *lengths], strict=True)):
+        for length, saved in schedule:
             yield from self.repeat(length)
-            _store(_read_once_ended(running), buffer)
-        return Readings(runs, [Counters(*after).since(Counters(*before)) for before, after in pairwise(buffers)])
+            saved.save(_read_once_ended(running))
+        levels = [saved.counters for _, saved in schedule]
+        return Readings(runs, [after.since(before) for before, after in pairwise(levels)])
 
 
 def _window_lengths(runs: int) -> list[int]:
@@ -88,8 +103,3 @@ def _read_once_ended(threads_before: int) -> Counters:
         sleep(NAP_SECONDS)
         naps += 1
     return meter().read()
-
-
-def _store(counters: Counters, into: memoryview) -> None:
-    for position, value in enumerate(counters):
-        into[position] = value

@@ -24,9 +24,9 @@ from leakhunt.diagnose.kinds.survey import all_findings
 from leakhunt.diagnose.verdict import ENOUGH_SNAPSHOTS, Diagnosis, Investigation
 from leakhunt.gate.measure.background import Background, first_holder
 from leakhunt.gate.measure.counters import settle
-from leakhunt.gate.measure.experience import MOST
 from leakhunt.gate.measure.identity import at_a_suspect, by_owner, from_its_name, off_the_stacks
 from leakhunt.gate.measure.isolation import isolated
+from leakhunt.gate.measure.lines import NEARLY_ALL
 from leakhunt.gate.measure.ownership import Tools
 from leakhunt.gate.measure.tools import Runner
 from leakhunt.gate.results import Leak, Result
@@ -38,7 +38,7 @@ from leakhunt.hunt.origins import with_origins
 # In bytes. The smallest block has 16, and stale pointers give up to a quarter of the lost ones an owner.
 SMALLEST_LOSS_PER_RUN = 12
 # The counters' figure for a run is pymalloc's or malloc's, whichever is more. A loss in both may be twice that.
-MOST_IN_BOTH = 2 / MOST
+MOST_IN_BOTH = 2 / NEARLY_ALL
 SPOOLED = (*COLUMNS, "integers")
 
 
@@ -181,7 +181,7 @@ class Series:
         held = [each for each in found if each.kind == "retained" and _has_more_references(history, each)]
         lost = [each for each in found if background.has_no_python_owner(each) and not background.has(each)]
         counted = unexplained / seconds_per_run
-        as_counted = [each for each in lost if MOST * counted <= each.bytes_per_second <= MOST_IN_BOTH * counted]
+        as_counted = [each for each in lost if NEARLY_ALL * counted <= each.bytes_per_second <= MOST_IN_BOTH * counted]
         findings = held or _with_one_loss(as_counted[:1], counted, filling_per_second=0)
         diagnosis = replace(diagnosis, verdict="leak", findings=findings)
         return Judgement(diagnosis, self.tools, seconds_per_run, self.suspects)

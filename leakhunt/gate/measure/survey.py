@@ -14,8 +14,9 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from leakhunt.diagnose.containers import GlobalLimit, ListLimit, known_limits
-from leakhunt.gate.measure.counters import settle, thawed
-from leakhunt.gate.measure.growers import Container, Grower, with_its_table
+from leakhunt.gate.measure.containers import Container, with_its_table
+from leakhunt.gate.measure.counters import all_tracked_objects, settle, thawed
+from leakhunt.gate.measure.growers import Grower
 from leakhunt.gate.measure.ownership import Tools
 from leakhunt.gate.measure.runs import Runs
 from leakhunt.gate.measure.weights import type_name
@@ -34,8 +35,7 @@ class Survey(NamedTuple):
 
 
 def survey(runs: Runs, tools: Tools) -> Generator[None, None, Survey]:
-    with thawed():
-        everything = gc.get_objects()
+    everything = all_tracked_objects()
     everything += _untracked_dicts(everything)
     type_ids = list(map(id, map(type, everything)))
     types = list(map(type, dict(zip(type_ids, everything, strict=True)).values()))

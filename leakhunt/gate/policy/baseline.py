@@ -127,7 +127,9 @@ class Baseline:
 
 def load_baseline(path: Path) -> Baseline:
     try:
-        document = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+        if not (content := path.read_bytes()).strip():
+            raise LeakhuntError(f"The baseline {path} is empty.", "Restore it, or delete it and write it again.")
+        document = json.loads(content, object_pairs_hook=_without_repeats)
         if not isinstance(document, dict) or document.get("format") != FORMAT:
             raise LeakhuntError(f"{path} is not a leakhunt baseline.", "Name another file. This one is left as it is.")
         if int(document["version"]) > VERSION:

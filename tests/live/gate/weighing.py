@@ -8,8 +8,9 @@ import json
 import random
 import weakref
 
+from leakhunt.gate.measure.containers import with_its_table
 from leakhunt.gate.measure.counters import only_new_objects_collected
-from leakhunt.gate.measure.growers import Grower, Growers, with_its_table
+from leakhunt.gate.measure.growers import Grower, Growers
 from leakhunt.gate.measure.runs import Runs
 
 serial, others = itertools.count(1000), [None]

@@ -296,3 +296,9 @@ def test_a_report_starts_with_the_leak_that_fails():
     checked = result("test_a", cache=10_000, orders=100)
     checked.leaks[0].status, checked.leaks[1].status = "known", "new"
     assert output.describe(checked).startswith("NEW LEAK")
+
+
+def test_an_empty_baseline_is_called_so(tmp_path):
+    (path := tmp_path / "baseline.json").write_text("\n")
+    with pytest.raises(LeakhuntError, match="is empty"):
+        load_baseline(path)

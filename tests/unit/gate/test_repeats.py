@@ -1,14 +1,17 @@
 """When a check ends, given what the counters say of each run."""
 
 import itertools
+from pathlib import Path
 
 import pytest
 from test_check_policy import result
 
+from leakhunt.gate import output
 from leakhunt.gate.measure import check, doubt
+from leakhunt.gate.measure.containers import Container
 from leakhunt.gate.measure.counters import Counters
 from leakhunt.gate.measure.experience import Experience
-from leakhunt.gate.measure.growers import Container, Grower, Growers, Window
+from leakhunt.gate.measure.growers import Grower, Growers, Window
 from leakhunt.gate.measure.runs import Runs
 
 
@@ -44,6 +47,19 @@ def test_a_large_rise_is_cleared_by_two_still_runs(monkeypatch, first, runs):
 @pytest.mark.parametrize(("first", "share_seconds"), [([], 10), ([500], 0)])
 def test_a_leak_on_every_second_run_is_not_cleared(monkeypatch, first, share_seconds):
     assert runs_until_clean(monkeypatch, itertools.chain(first, itertools.cycle([10_000, 0])), share_seconds) is None
+
+
+@pytest.mark.parametrize(("steady", "runs"), [(0, 8), (300, None)])
+def test_counters_that_only_waver_are_cleared_without_a_search(monkeypatch, steady, runs):
+    wavering = itertools.chain([500, 200, -80, 80], itertools.cycle([0, 80, 0]))
+    assert runs_until_clean(monkeypatch, (steady + each for each in wavering)) == runs
+
+
+@pytest.mark.parametrize(("repeats", "is_told"), [(None, True), (2, True), (30, False)])
+def test_the_reports_say_when_a_rare_leak_could_have_been_missed(monkeypatch, repeats, is_told):
+    monkeypatch.setattr(Counters, "since", lambda self, earlier: Counters(0, 0, 0, 0))
+    results = [check.Check("test", repeats, share_seconds=0).run(int)]
+    assert ("1 passing test had too few repeats" in output.markdown(results, Path())) == is_told
 
 
 @pytest.mark.parametrize(("keys", "verdict"), [(5, "clean"), (10**6, "leak")])
