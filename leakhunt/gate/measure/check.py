@@ -140,7 +140,7 @@ class Check:
         is_clean, singles = not any(warming), list[Counters]()
         while not is_clean or self.experience.growers.is_a_leak_unweighed(runs.leaking):
             singles.append((yield from runs.window(1)).rest)
-            has_paused = show_no_steady_leak(singles)
+            has_paused = show_no_steady_leak(singles, warming)
             recent = [warming, *singles] if self._is_worth_another_run(warming) else singles
             is_clean = has_paused and not may_leak_every_second_run(recent)
             # Growth that has paused gets one run more, which is cheaper than the readings that would follow.

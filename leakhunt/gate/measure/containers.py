@@ -10,6 +10,7 @@ from typing import Any
 
 ORDERED = (list, dict, deque)
 CONTAINERS = (*ORDERED, set, bytearray, Context, LruCache)
+CONTEXT = "_contextvars.Context"  # as a snapshot names the type
 
 
 class Container:

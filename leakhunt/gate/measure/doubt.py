@@ -1,16 +1,20 @@
 """Gives growth the time to level off, as a cache does once it is full."""
 
+import math
+import threading
 from collections.abc import Generator
 
 from leakhunt.gate.measure.counters import open_files, thawed, threads, undisturbed_seconds
 from leakhunt.gate.measure.growers import Grower
-from leakhunt.gate.measure.readings import RAREST_LEAK_RUNS, SIZEABLE_RISE, Readings, show_no_steady_leak
+from leakhunt.gate.measure.readings import RAREST_LEAK_RUNS, SIZEABLE_RISE, WINDOWS, Readings, show_no_steady_leak
 from leakhunt.gate.measure.runs import Runs
 
 # A cache that evicts by hand looks like a leak until it is full, so code that grows gets time to level off.
 PATIENCE_RUNS, PATIENCE_SECONDS, PATIENCE_BYTES = 1000, 0.7, 64_000_000
 # Growth that has fallen to this share of its rate will likely end sooner than snapshots would, so it gets more time.
 SLOWING, MORE_PATIENCE = 0.8, 5
+# The most that glibc's cache of one thread holds: 7 chunks of each of 64 sizes.
+THREAD_CACHE_BYTES = 240_000
 # This ends the wait for code that gets slower as it leaks.
 DEADLINE_SECONDS = 5.0
 # Readings double in length up to this, so that a late plateau still has one to itself within PATIENCE_RUNS.
@@ -40,15 +44,13 @@ class Doubt:
         deadline = undisturbed_seconds() + DEADLINE_SECONDS
         is_slowing = False
         while self._growing and not self._is_harmful():
-            is_over = (
-                self._runs.count >= most_runs * (MORE_PATIENCE if is_slowing else 1) or undisturbed_seconds() > deadline
-            )
+            may_end_soon = is_slowing or self._may_be_a_threads_cache()
+            runs_left = most_runs * (MORE_PATIENCE if may_end_soon else 1) - self._runs.count
+            is_over = runs_left <= 0 or undisturbed_seconds() > deadline
             # The first readings alone never decide.
             if is_over and self._count > self.first.runs:
                 break
-            # A list or a buffer is reallocated ever more seldom, so each reading is as long as all the runs before it.
-            runs = max(min(self._runs.count, MOST_RUNS_A_READING), self.first.runs)
-            latest = yield from self._runs.readings(runs)
+            latest = yield from self._runs.readings(self._next_length(runs_left))
             is_slowing = latest.total.allocated / latest.runs < SLOWING * self.latest.total.allocated / self.latest.runs
             self.latest = latest
             self._growing &= latest.growing
@@ -57,6 +59,23 @@ class Doubt:
             if not self._seeks_rare_leaks and self._only_wavers():
                 self._growing = set()
         return bool(self._growing)
+
+    def _next_length(self, runs_left: float) -> int:
+        """A list or a buffer is reallocated ever more seldom, so a reading is as long as all the runs before it.
+
+        New objects show at once, so where every run keeps some, the last reading ends with the patience.
+        """
+        length = min(self._runs.count, MOST_RUNS_A_READING)
+        if runs_left > 0 and "blocks" in self._growing and self.latest.kept_by_every_run:
+            length = min(length, max(math.ceil(runs_left), RAREST_LEAK_RUNS * WINDOWS))
+        return max(length, self.first.runs)
+
+    def _may_be_a_threads_cache(self) -> bool:
+        """glibc counts the free chunks in a thread's cache as in use, and the meter can fill only its own thread's."""
+        is_only_in_malloc = "allocated" in self._growing and self._growing.isdisjoint(("blocks", "small"))
+        # A buffer grows in ever rarer steps, and in a long wait a whole reading would fall between two of them.
+        creeps = all(window.allocated > 0 for window in self.latest.windows)
+        return is_only_in_malloc and creeps and threading.active_count() > 1 and self._kept < THREAD_CACHE_BYTES
 
     def _only_wavers(self) -> bool:
         """Whether the readings rule out both a leak on every run and a sizeable one on every second run.

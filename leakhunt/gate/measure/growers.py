@@ -66,7 +66,8 @@ class Grower:
 
     @property
     def gauge(self) -> Gauge:
-        return Gauge(self.length, Act.ADDED, self.holders[0].newest)
+        first, *others = self.holders
+        return Gauge(self.length if others else first.length, Act.ADDED, first.newest)
 
     def length(self) -> int:
         return sum(map(Container.length, self.holders))

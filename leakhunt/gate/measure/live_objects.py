@@ -10,7 +10,7 @@ from leakhunt.diagnose.blame.suspects import containers_of, replaced_object, way
 from leakhunt.diagnose.finding import Finding
 from leakhunt.diagnose.growth.history import History
 from leakhunt.diagnose.growth.search import find_filling
-from leakhunt.gate.measure.containers import Container, with_its_table
+from leakhunt.gate.measure.containers import CONTEXT, Container, with_its_table
 from leakhunt.gate.measure.growers import Grower
 from leakhunt.gate.measure.lines import Gauge
 from leakhunt.heap.stacks import Act
@@ -58,7 +58,7 @@ class LiveObjects:
         if containers := containers_of(heap, finding).tolist():
             return list(containers)
         way = np.array(way_to(heap, finding), int)
-        return list(way[heap.snapshot.of_types("_contextvars.Context")[way]][-1:].tolist())
+        return list(way[heap.snapshot.of_types(CONTEXT)[way]][-1:].tolist())
 
     def _variable(self, finding: Finding) -> tuple[int, str] | None:
         """Its owner and its name."""

@@ -17,13 +17,18 @@ SMALLEST_CHUNK = 32
 SIZEABLE_RISE = 4000
 
 
-def show_no_steady_leak(windows: list[Counters]) -> bool:
+def show_no_steady_leak(windows: list[Counters], warming: Counters | None = None) -> bool:
     """Whether these windows rule out a leak that every run has.
 
     A release can hide such a leak, but hardly ever to the byte. So each counter must stand still once, or fall twice.
+    The run that warms the code up releases much of what the one before it left, so only its standing still counts.
     """
-    rises = zip(*((each.blocks, each.small, each.in_malloc, each.mapped) for each in windows), strict=True)
-    return all(0 in each or sum(rise < 0 for rise in each) >= 2 for each in rises)
+    for name in ("blocks", "small", "in_malloc", "mapped"):
+        rises = [getattr(each, name) for each in windows]
+        has_stood_still = 0 in rises or (warming is not None and getattr(warming, name) == 0)
+        if not has_stood_still and sum(rise < 0 for rise in rises) < 2:
+            return False
+    return True
 
 
 def may_leak_every_second_run(singles: list[Counters]) -> bool:

@@ -23,6 +23,7 @@ from leakhunt.diagnose.kinds import native
 from leakhunt.diagnose.kinds.survey import all_findings
 from leakhunt.diagnose.verdict import ENOUGH_SNAPSHOTS, Diagnosis, Investigation
 from leakhunt.gate.measure.background import Background, first_holder
+from leakhunt.gate.measure.containers import CONTEXT
 from leakhunt.gate.measure.counters import settle
 from leakhunt.gate.measure.identity import at_a_suspect, by_owner, from_its_name, off_the_stacks
 from leakhunt.gate.measure.isolation import isolated
@@ -30,6 +31,7 @@ from leakhunt.gate.measure.lines import NEARLY_ALL
 from leakhunt.gate.measure.ownership import Tools
 from leakhunt.gate.measure.tools import Runner
 from leakhunt.gate.results import Leak, Result
+from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.paths import GARBAGE
 from leakhunt.heap.snapshot import COLUMNS, Collector, Process, Snapshot
 from leakhunt.heap.stacks import Hit
@@ -174,8 +176,7 @@ class Series:
         Those are the suspects, or else memory with no owner that grows by about `unexplained` bytes in each run.
         """
         investigation, history = self.investigate(interval * seconds_per_run, self._smallest_leak(interval))
-        has_no_owner = history.heap.paths.parent_edge >= GARBAGE
-        history.wanted_holders = self.suspects.union(history.heap.snapshot.address[has_no_owner].tolist())
+        history.wanted_holders = _worth_a_finding(history.heap, self.suspects)
         diagnosis, background = investigation.conclude(), Background(history.heap, seconds_per_run)
         found = [replace(each, is_suspect=False) for each in diagnosis.findings if each.is_leak]
         held = [each for each in found if each.kind == "retained" and _has_more_references(history, each)]
@@ -220,6 +221,15 @@ def _with_one_loss(findings: list[Finding], counted_per_second: float, filling_p
         former_fingerprints=[former for each in losses for former in (each.fingerprint, *each.former_fingerprints)],
     )
     return sorted([loss, *others], key=lambda each: -each.bytes_per_second)
+
+
+def _worth_a_finding(heap: Heap, suspects: frozenset[int]) -> frozenset[int]:
+    """The addresses of the suspects and of all that has no owner. A context's entries are in the nodes under it."""
+    snapshot = heap.snapshot
+    contexts = np.flatnonzero(snapshot.of_types(CONTEXT) & np.isin(snapshot.address, list(suspects)))
+    is_in_a_context = heap.shapes.below(heap.shapes.of[contexts].tolist())[heap.shapes.of]
+    is_wanted = (heap.paths.parent_edge >= GARBAGE) | (is_in_a_context & snapshot.of_types("hamt_bitmap_node"))
+    return suspects.union(snapshot.address[is_wanted].tolist())
 
 
 def _has_more_references(history: History, finding: Finding) -> bool:

@@ -7,6 +7,7 @@ import gc
 import sys
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
+from contextvars import Context
 from functools import _lru_cache_wrapper as LruCache
 from itertools import compress, filterfalse, repeat
 from operator import is_
@@ -21,7 +22,7 @@ from leakhunt.gate.measure.ownership import Tools
 from leakhunt.gate.measure.runs import Runs
 from leakhunt.gate.measure.weights import type_name
 
-SIZED = (list, dict, set, deque)
+SIZED = (list, dict, set, deque, Context)
 # Each step up takes a pass over the whole heap. A tool's instance, its __dict__ and a dict of lists are three steps.
 STEPS_UP = 3
 CONTAINERS_TRACED = 8

@@ -3,7 +3,6 @@
 import sys
 import threading
 from collections.abc import Callable, Generator, Iterator
-from contextlib import suppress
 from itertools import takewhile
 from types import FrameType
 from typing import Any
@@ -37,8 +36,10 @@ def traced(runs: Iterator[None], observe: Observer, most_lines: int) -> Generato
                 sys.settrace(None)
             return None
         # An error here would be raised in the code, which may be recursing as deep as it can on purpose.
-        with suppress(Exception):
+        try:  # noqa: SIM105, since suppress() would take longer than most observers do
             observe(frame.f_back if event == "return" else frame)
+        except Exception:
+            pass
         return trace
 
     # The body of a loop over `leakhunt.repeats()` is in a frame that is running already.
