@@ -1,4 +1,9 @@
-"""Decides how often to run the code: until the counters show that it keeps nothing, or it is known what it keeps."""
+"""Decides how often to run the code: until the counters show that it keeps nothing, or it is known what it keeps.
+
+The steps go from cheap to costly. Single runs are read first (readings.py), and growth that is left is a `Doubt`.
+Earlier checks may explain it (experience.py), and so may a survey of the live containers (survey.py). What then
+outlasts the patience goes on to snapshots (examination.py). docs/pytest.md has the same steps for users.
+"""
 
 from __future__ import annotations
 
@@ -34,9 +39,10 @@ from leakhunt.gate.results import Leak, Result, each_once
 if TYPE_CHECKING:
     from leakhunt.gate.measure.examination import Examination
 
-# Ten repeats still show a leak on one call in ten.
+# The repeats for quick, moderate and slow code. Ten show a leak on one run in ten, and with thirty each of the three
+# windows has it. Three are the fewest that give each window a run.
 QUICK_REPEATS, MODERATE_REPEATS, SLOW_REPEATS = 30, 10, 3
-# What those repeats may take, in seconds, to look for a leak that not every run has.
+# The most seconds that one check spends on those repeats. It is about what a user waits for without noticing.
 SPARE_SECONDS = 0.5
 # In bytes. Few healthy tests leave this much in their first repeat, so it always earns another run.
 MOST_WARMING = 250_000
@@ -50,7 +56,7 @@ class Check:
 
     subject: str
     repeats: int | None = None
-    runner: Callable[[], Runner] = Runner  # it is asked only if there is doubt
+    runner: Callable[[], Runner] = Runner  # it is slow, so it is called only if there is doubt
     experience: Experience = field(default_factory=Experience)
     # For one test of many: its share of the suite's spare time. Such a check ends as soon as there is no doubt.
     share_seconds: float | None = None
@@ -79,7 +85,7 @@ class Check:
         self.experience.growers.forget_dropped()
         with only_new_objects_collected(), bytes_counted():
             doubt, losses = yield from self._look()
-            # The look may have ended early for the sake of a leak that the subject turns out not to have.
+            # The first look ends as soon as a known leak's holder gets longer. If that then levels off, look again.
             if (yield from self._drops_a_known_leak()):
                 doubt, losses = yield from self._look()
             leaks = (yield from self._known_leaks()) + losses
@@ -111,6 +117,7 @@ class Check:
         return doubt if (yield from doubt.outlasts(patience(self._runs))) else None, []
 
     def _doubt(self, files: int) -> Generator[None, None, Doubt | None]:
+        """None if the first readings are clean, or if the subject fails anyway. `files` were open at the start."""
         first = yield from self._first_readings()
         if first and first.is_suspect and not self._has_a_failing_leak():
             return Doubt(self._runs, first, files, seeks_rare_leaks=not self._is_brief)
@@ -169,7 +176,10 @@ class Check:
         return any(self.experience.fails(self.subject, leak) for leak in leaks)
 
     def _drops_a_known_leak(self) -> Generator[None, None, bool]:
-        """Healthy code may put a few entries in the holder that other code leaks into."""
+        """Whether a known leak's holder levels off in these runs, which are then cleared of that leak.
+
+        Healthy code may put a few entries in the holder that other code leaks into.
+        """
         runs, experience, count = self._runs, self.experience, len(self._runs.leaking)
         for grower in list(runs.leaking):
             start = undisturbed_seconds()
@@ -187,6 +197,7 @@ class Check:
         return each_once(leaks)
 
     def _finds_harmless_growers(self) -> Generator[None, None, bool]:
+        """Surveys the live containers. Returns whether it found new harmless ones, which may explain the growth."""
         # These load numpy, which a run with no suspect never needs.
         with isolated():
             from leakhunt.gate.measure.ownership import Tools

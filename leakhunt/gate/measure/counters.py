@@ -19,7 +19,7 @@ from leakhunt.gate.measure.platforms import require_platform
 
 # In bytes. pymalloc's statistics take about 4 kB of text.
 STATISTICS_SIZE = 8192
-# Finalizers may make garbage for ever.
+# Finalizers may make new garbage in every collection, so settling the heap stops after this many.
 MOST_COLLECTIONS = 3
 # The field of /proc/self/statm that has the pages of data and stack.
 DATA_PAGES = 5

@@ -9,7 +9,8 @@ from leakhunt.gate.measure.growers import Grower
 from leakhunt.gate.measure.readings import RAREST_LEAK_RUNS, SIZEABLE_RISE, WINDOWS, Readings, show_no_steady_leak
 from leakhunt.gate.measure.runs import Runs
 
-# A cache that evicts by hand looks like a leak until it is full, so code that grows gets time to level off.
+# A cache that evicts by hand looks like a leak until it is full, so code that grows gets time to level off. The runs
+# fill a cache of several hundred entries, the seconds are less than snapshots take, and the bytes harm no later test.
 PATIENCE_RUNS, PATIENCE_SECONDS, PATIENCE_BYTES = 1000, 0.7, 64_000_000
 # Growth that has fallen to this share of its rate will likely end sooner than snapshots would, so it gets more time.
 SLOWING, MORE_PATIENCE = 0.8, 5
@@ -39,15 +40,15 @@ class Doubt:
         self.latest, self._growing, self._count, self._kept = first, first.growing, first.runs, first.bytes
 
     def outlasts(self, most_runs: float) -> Generator[None, None, bool]:
-        """Whether the counters still grow after so many runs in all, or when it would do harm to go on."""
-        # Counted in runs, so that a busy machine is as patient as an idle one. The deadline is a last resort.
+        """Whether the counters still grow after `most_runs` runs in all, or when it would do harm to go on."""
+        # Patience is counted in runs, so that a busy machine has as much as an idle one. The deadline is a last resort.
         deadline = undisturbed_seconds() + DEADLINE_SECONDS
         is_slowing = False
         while self._growing and not self._is_harmful():
             may_end_soon = is_slowing or self._may_be_a_threads_cache()
             runs_left = most_runs * (MORE_PATIENCE if may_end_soon else 1) - self._runs.count
             is_over = runs_left <= 0 or undisturbed_seconds() > deadline
-            # The first readings alone never decide.
+            # The first readings include the warm-up, so at least one more reading must bear them out.
             if is_over and self._count > self.first.runs:
                 break
             latest = yield from self._runs.readings(self._next_length(runs_left))
@@ -120,7 +121,7 @@ def levels_off(grower: Grower, runs: Runs, seconds: float) -> Generator[None, No
     while still < RAREST_LEAK_RUNS:
         is_harmful = open_files() + threads() - handles >= FEWEST_LEAKED_FILES
         is_over = count >= most_runs or undisturbed_seconds() > deadline or is_harmful
-        # A pause that has begun is followed until it tells something.
+        # If the holder has just stood still once, one more run tells a plateau from a leak on every second run.
         if is_over and not 0 < still < FEWEST_STILL_RUNS:
             break
         yield from runs.repeat(1)
@@ -130,4 +131,5 @@ def levels_off(grower: Grower, runs: Runs, seconds: float) -> Generator[None, No
 
 
 def patience(runs: Runs) -> float:
+    """How many runs growth gets to level off."""
     return min(PATIENCE_RUNS, PATIENCE_SECONDS / runs.cost)

@@ -1,4 +1,8 @@
-"""Snapshots of code whose growth nothing explains yet: what grows, at which line, and what later checks can learn."""
+"""Snapshots of code whose growth nothing explains yet: what grows, at which line, and what later checks can learn.
+
+A loss is memory that no Python object holds, such as a block that C code never frees. Its culprit is the package or
+the function that loses it.
+"""
 
 from collections.abc import Generator
 from dataclasses import replace
@@ -30,7 +34,7 @@ SNAPSHOTS = 4
 # Three rises in a row can be chance, so noisy growth counts once two series have shown it. A stale pointer can give it
 # another owner in each, and after this many the last one stands.
 MOST_SERIES = 3
-# Enough to show that a line is no exception, and few enough for slow code.
+# Three runs under the tracer show that a line adds in each run and not just once, and cost slow code little.
 TRACED_RUNS = 3
 UNEXPLAINED = "memory grows, and no object explains it"
 
@@ -88,7 +92,7 @@ class Examination:
             experience.growers.learn(windows)
 
     def write_page(self, path: Path, result: Result) -> None:
-        """The result decides: if the counters found the code clean, what the snapshots alone show is left out."""
+        """The page has the result's verdict and leaks, and leaves out any growth that only the snapshots show."""
         write_page(path, result, self._judgement.diagnosis)
 
     def _diagnose(self) -> Steps:
@@ -109,7 +113,7 @@ class Examination:
             yield from self._take_series()
 
     def _may_need_only_two_snapshots(self) -> Generator[None, None, bool]:
-        """Two can name a leak that other evidence has shown. More only add its exact size, and other leaks.
+        """Two snapshots can name a leak that other evidence has shown. More only add its exact size, and other leaks.
 
         That evidence is a container that gets longer, or a call of C code that keeps memory in every run.
         """
@@ -172,7 +176,7 @@ class Examination:
             self._losses = yield from lines.losses(
                 self._runs.repeat, self._traced_runs, max(size, 1), lost_types, is_beside_growth
             )
-        # The scan does not always trace what setenv() keeps to glibc.
+        # glibc keeps each value that setenv() is given. The scan may take those for lost, but the tracer sees the call.
         in_setenv = sum(each.bytes_per_run for each in self._losses if each.is_setenv)
         if NEARLY_ALL * size <= in_setenv < LIBC_BACKGROUND:
             judgement.findings[:] = [each for each in judgement.findings if each.kind != "native"]
@@ -182,7 +186,10 @@ class Examination:
             self._experience.harmless_lines.update(each.line for each in self._losses)
 
     def _is_in_doubt(self, finding: Finding) -> bool:
-        """A loss is sure if a line has it, and the snapshots show nothing else that the line may be filling."""
+        """Whether the finding may be noise of the conservative scan.
+
+        A loss is not in doubt if the tracer saw a call of C code keep memory, and no harmless holder can have that.
+        """
         background, is_traced = self._judgement.background, any(each.calls_c for each in self._losses)
         is_sure = background.has_no_python_owner(finding) and is_traced and not self._has_a_filling_holder()
         return background.may_be_noise(finding) and not is_sure
@@ -203,7 +210,7 @@ class Examination:
         return True
 
     def _located(self, finding: Finding, live: LiveObjects) -> Generator[None, None, list[Leak]]:
-        """What several culprits lose is several leaks."""
+        """Traces the finding's line, and returns its leak. A loss gives one leak for each of its culprits."""
         judgement = self._judgement
         if finding.kind in UNHELD:
             shares = lines.by_culprit(self._losses)
@@ -237,7 +244,8 @@ def _with_one_native_leak(findings: list[Finding]) -> list[Finding]:
 def _lost_at(loss: Loss, leak: Leak, share: float) -> Leak:
     """The share of a leak that one line's culprit has.
 
-    The name has only what a later check can tell without snapshots. To that, a lost string is like a lost block.
+    A later check must arrive at the same name without snapshots. So the name has a type only if the collector lists
+    its objects, and lost strings or numbers are called memory, as lost blocks are.
     """
     what = leak.holder if leak.kind == "refcount" and short_name(leak.holder) in loss.piling_up else "memory"
     return replace(_lost_by(loss.culprit, leak, what), bytes_per_run=round(share * leak.bytes_per_run))

@@ -40,7 +40,10 @@ class Experience:
         return bool(self.fails_at_any_size and self.fails_at_any_size(subject, leak))
 
     def recall(self, grower: Grower, runs: Runs) -> Generator[None, None, Leak]:
-        """Tests may fill one holder from different lines, so each is traced until two of them agree."""
+        """The grower's leak, as these runs have it.
+
+        Tests may fill one holder from different lines, so each test is traced until two of them have the same line.
+        """
         assert grower.leak
         size = grower.size_of_leak(runs.leaking[grower])
         leak = _borrowed(grower.leak, grower.subject, size)
@@ -52,7 +55,10 @@ class Experience:
         return self._at(leak, hits)
 
     def recall_losses(self, subject: str, runs: Runs, bytes_per_run: int) -> Generator[None, None, list[Leak] | None]:
-        """For steady growth that no known holder has. None if that takes snapshots, and no leak if it is harmless."""
+        """Traces steady growth that no known holder has, and compares its lines with those of earlier checks.
+
+        Returns the known losses that it consists of, no leaks if it is the platform's, or None if it needs snapshots.
+        """
         if not (self.losses or self.harmless_lines):
             return None
         is_beside_growth = self.growers.is_any_rising
@@ -79,7 +85,10 @@ class Experience:
         return self._at(_borrowed(known.leak, known.subject, size), loss.hits(1))
 
     def _any_holder_grows(self, runs: Runs) -> Generator[None, None, bool]:
-        """If one does, it may be keeping what the known line makes, and that would be a leak of its own."""
+        """Whether the objects that exist already gain references, other than the known growers.
+
+        Such an object may be keeping what a known line makes, and that would be a leak of its own.
+        """
         known = {id(each.obj) for grower in self.growers.all for each in grower.containers}
         everything = [obj for obj in all_tracked_objects() if id(obj) not in known]
         yield from runs.repeat(1)
@@ -90,6 +99,7 @@ class Experience:
         return len(gc.get_referents(*everything)) - before >= CENSUS_RUNS
 
     def _at(self, leak: Leak, hits: list[Hit]) -> Leak:
+        """The same leak, with the line of these hits in place of the one that the earlier check found."""
         if not (hits and self.locate):
             return leak
         unplaced = replace(leak.finding, source=None, source_basis="inferred", stacks=[])
@@ -97,6 +107,7 @@ class Experience:
 
 
 def _borrowed(leak: Leak, subject: str, bytes_per_run: int) -> Leak:
+    """A copy of the leak that the check of `subject` has found, for another test that has it too."""
     text = f"{subject}. This test has that leak too; run it alone for snapshots of its own."
     finding = replace(leak.finding, evidence=[Evidence("inferred", "as in", text)])
     return replace(leak, bytes_per_run=bytes_per_run, finding=finding)

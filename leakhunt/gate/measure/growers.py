@@ -17,7 +17,8 @@ from leakhunt.heap.stacks import Act
 
 # getrefcount() also counts its argument.
 HELD_ONLY_HERE = 2
-# A count cannot show that a container in a cycle has been dropped, so a harmless one is let go after this long a rest.
+# A reference count cannot show that a container in a cycle has been dropped. So a harmless grower is forgotten once
+# this many checks have not added to it. If it grows again, one survey finds it again.
 MOST_IDLE_CHECKS = 50
 
 
@@ -37,9 +38,10 @@ class Grower:
     owner: object = None  # if it is set, the holders are its lists, which it replaces as it sweeps them
     leak: Leak | None = None
     subject: str = ""  # the check that found the leak
-    gain: Gain | None = None  # in that check, unless it was too rare to be weighed
+    gain: Gain | None = None  # what a run of that check added; None if it added too seldom to be weighed
     is_line_confirmed: bool = False  # a second check has seen the same line add to it
-    is_rising: bool = True  # for a leak, in the latest window; otherwise at any time since the last check began
+    # Whether it got longer lately: a leak's holder in the latest window, a harmless one since the last check began.
+    is_rising: bool = True
     idle_checks: int = 0  # since it last got longer
 
     @property
@@ -60,6 +62,7 @@ class Grower:
             self.is_rising = False
 
     def refreshed(self) -> "Grower":
+        """Looks up the owner's lists again, if it has an owner."""
         if self.owner is not None:
             self.holders = [Container(each) for each in gc.get_referents(self.owner) if type(each) is list]
         return self
@@ -91,7 +94,10 @@ class Growers:
             self.all = [*others, grower]
 
     def learn(self, windows: list["Window"]) -> None:
-        """From single runs of code that snapshots have shown to keep nothing else. The least that they left counts."""
+        """Notes how much the growers' entries take beyond their weight, such as buffers that C code keeps for them.
+
+        The windows are single runs of code that snapshots have shown to keep nothing else. The least rest counts.
+        """
         if (pattern := windows[0].pattern) and all(each.pattern == pattern for each in windows):
             blocks, size = self.unseen.get(pattern, (0, 0))
             rests = [each.rest for each in windows]
@@ -102,7 +108,7 @@ class Growers:
         return any(each.leak and each.is_rising and each not in weighed for each in self.all)
 
     def forget_dropped(self) -> None:
-        """What the checked code has let go of must not stay alive for the sake of this."""
+        """Lets go of the containers that only this has, since it must not keep alive what the code has dropped."""
         for grower in self.all:
             if grower.idle_checks and not grower.leak:
                 grower.is_rising = False

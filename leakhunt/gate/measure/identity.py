@@ -20,10 +20,10 @@ from leakhunt.heap.snapshot import ROOT
 
 
 def at_a_suspect(heap: Heap, finding: Finding, suspects: frozenset[int]) -> Finding:
-    """Where a path comes round to like objects, as from one model to the next, snapshots take it for a chain.
+    """Makes a container that was seen to get longer with each run the holder, where snapshots chose another.
 
-    If a container further down was seen to get longer with each run, that is the holder. So it is among the
-    unrelated containers that one C struct points to.
+    They take all the containers that one C struct points to for one holder. And where a path comes round to like
+    objects, as from one model to the next, they take it for a chain, and miss a container further down.
     """
     if finding.kind != "retained" or finding.members is None or finding.holders is None:
         return finding

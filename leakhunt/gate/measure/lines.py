@@ -26,7 +26,8 @@ Key = TypeVar("Key")
 MOST_LINES, MOST_LINES_WITH_MALLOC = 300_000, 30_000
 # A line in one of these only waits, while a thread that is not traced does the work.
 WAITING = ("threading", "selectors")
-# A line counts as the loss if it has from this share of the counters' growth up to the inverse of it.
+# A line counts as the loss if it keeps between a quarter of the counters' growth and four times that. The range is wide
+# because temporary buffers blur what one line keeps.
 LEAST_SHARE = 0.25
 # This share of the counters' growth is as good as all, since tracemalloc sees blocks without the allocator's rounding.
 NEARLY_ALL = 0.75
@@ -95,8 +96,9 @@ class Loss:
 def losses(
     repeat: Repeat, runs: int, bytes_per_run: float, lost_types: Collection[str], is_beside_growth: bool
 ) -> Generator[None, None, list[Loss]]:
-    """The likeliest first. `bytes_per_run` is what the counters gain, and `lost_types` are of objects with no owner.
+    """The lines whose allocations outlive their run, the likeliest first.
 
+    `bytes_per_run` is what the counters gain, and `lost_types` are the types of the objects that have no owner.
     `is_beside_growth` says that a holder grows too, such as a mock's. tracemalloc sees what that keeps as well.
     """
     kept, piling_up = yield from _kept_by_line(repeat, runs)
@@ -111,7 +113,10 @@ def losses(
 
 
 def by_culprit(found: list[Loss]) -> list[tuple[Loss, float]]:
-    """Each culprit's likeliest line, and its share of the bytes. Only C code loses memory, so its callers decide."""
+    """Each culprit's likeliest line, and its share of the bytes.
+
+    Only C code can lose memory, so if any of the lines calls C code, the other lines are left out.
+    """
     blamed = [each for each in found if each.calls_c and each.act == found[0].act] or found[:1]
     sizes: Counter[str] = Counter()
     for each in blamed:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from leakhunt.gate.measure.counters import Counters
 
+# A window is some runs in a row, with the counters read before and after.
 # With three, the median leaves out one window in which something was resized or released.
 WINDOWS = 3
 # A leak on one run in ten is to be found where there is time. With windows of this many, the first can be left out.

@@ -14,7 +14,8 @@ from leakhunt.gate.measure.tally import Tally
 
 # The diagnosis takes snapshots to be at least this far apart, so a shorter run would give a wrong size per run.
 SHORTEST_RUN_SECONDS = 1e-6
-# A pool's threads end only when the collector frees it. They get this many naps of this many seconds to do so.
+# A pool's threads end only when the collector frees it. They get this many naps of this many seconds to do so, which
+# is enough for an idle thread, and costs little where a thread is meant to stay.
 NAPS, NAP_SECONDS = 10, 0.001
 
 

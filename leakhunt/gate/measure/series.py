@@ -63,7 +63,7 @@ class Judgement:
         ]
         self.findings = [each for each in self.claimed if not each.is_suspect]
         self.of_the_platform = list(filter(self.background.is_the_platforms, growing))
-        # A doubt about the background is none about the code.
+        # If only the platform's own growth makes the diagnosis inconclusive, the code is not in doubt.
         self.is_unexplained = diagnosis.verdict == "inconclusive" and bool(self.claimed or not growing)
 
     @property
@@ -76,7 +76,7 @@ class Judgement:
 
     @isolated()
     def _with_inferred_line(self, finding: Finding) -> Finding:
-        """Inference is slow, so it is left until the tracer has found nothing."""
+        """Infers the line from bytecode. That is slow, so it is done only where the tracer has found nothing."""
         if finding.kind != "retained" or finding.members is None:
             return finding
         history = self.history
@@ -90,6 +90,7 @@ class Judgement:
 
     @isolated()
     def named(self, finding: Finding) -> Leak:
+        """The finding as a leak, under the name that it has in every test. It keeps its former ids, for baselines."""
         heap = self.history.heap
         named = from_its_name(heap, self._tools, finding)
         formers = [named.fingerprint, *named.former_fingerprints]
@@ -122,7 +123,7 @@ class Series:
 
     @isolated()
     def take(self) -> None:
-        """heap.file would spend longer on compressing a snapshot than it takes to capture one."""
+        """Writes the columns as they are, since heap.file's compression takes longer than the capture."""
         settle()
         snapshot = take_snapshot(os.getpid())
         self.spool.seek(0, os.SEEK_END)
@@ -160,7 +161,7 @@ class Series:
         investigation, history = self.investigate(interval * seconds_per_run, self._smallest_leak(interval))
         diagnosis, background = investigation.conclude(), Background(history.heap, seconds_per_run)
         real = [each for each in diagnosis.findings if not background.is_an_artefact(each)]
-        # A doubt about an artefact is none about the code.
+        # If all the findings come of taking snapshots, the code is clean.
         is_cleared = diagnosis.findings and not real
         diagnosis = replace(diagnosis, verdict="clean" if is_cleared else diagnosis.verdict, findings=real)
         if counted and unexplained and not _shows_growth(diagnosis, history, interval):
@@ -188,7 +189,10 @@ class Series:
         return Judgement(diagnosis, self.tools, seconds_per_run, self.suspects)
 
     def _smallest_leak(self, interval: int) -> int:
-        """Native memory must grow NOISE_FACTOR times as much as this. An object on one run in ten exceeds it too."""
+        """In bytes over the whole series. One object on one run in ten exceeds it.
+
+        The diagnosis asks NOISE_FACTOR times as much of native memory, which comes to the smallest loss in each run.
+        """
         return math.ceil(SMALLEST_LOSS_PER_RUN * interval * (self.count - 1) / native.NOISE_FACTOR)
 
 
@@ -240,7 +244,7 @@ def _has_more_references(history: History, finding: Finding) -> bool:
 
 
 def _by_runs(finding: Finding) -> Finding:
-    """Its history is in seconds of a process's life, which say nothing of code that is run again and again."""
+    """Drops the finding's history. That is in seconds of a process's life, which say nothing of repeated code."""
     return replace(finding, evidence=[each for each in finding.evidence if each.topic != "history"])
 
 

@@ -25,6 +25,7 @@ from leakhunt.gate.measure.weights import type_name
 SIZED = (list, dict, set, deque, Context)
 # Each step up takes a pass over the whole heap. A tool's instance, its __dict__ and a dict of lists are three steps.
 STEPS_UP = 3
+# So only this many of the growing containers are followed up. The rest are left to snapshots.
 CONTAINERS_TRACED = 8
 
 

@@ -18,10 +18,10 @@ class Tally:
     """Notes the growers' lengths before some runs, and explains what the counters say after them."""
 
     def __init__(self, growers: Growers, is_first: bool) -> None:
-        """What the first window of a check adds to a leak's holder may be added only once."""
+        """`is_first` marks a check's first window. What that adds to a leak's holder may be a warm-up, and no leak."""
         self._growers, self._is_first = growers, is_first
         self._lengths = {each: each.length() for grower in growers.all for each in grower.refreshed().containers}
-        # These take longer, so a grower's entries are weighed only from the second window in which it rises.
+        # Marks take longer than lengths, so entries are weighed only from the second window in which a grower rises.
         self._marks = {
             each: (each.mark(), size_of(each.obj))
             for grower in growers.all
@@ -73,6 +73,7 @@ class Tally:
         return weigh(self._entries(containers, gains)).bytes + REFERENCE_SIZE * references
 
     def _stays_small(self, containers: list[Container], gains: dict[Container, int]) -> bool:
+        """Whether a bounded container will be harmless when full, at the weight of its new entries."""
         limit = containers[0].limit
         return not limit or self._bytes_gained(containers, gains) / gains[containers[0]] * limit < HARMLESS_WHEN_FULL
 
