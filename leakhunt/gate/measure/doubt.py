@@ -1,16 +1,21 @@
 """Gives growth the time to level off, as a cache does once it is full."""
 
+import math
+import threading
 from collections.abc import Generator
 
 from leakhunt.gate.measure.counters import open_files, thawed, threads, undisturbed_seconds
 from leakhunt.gate.measure.growers import Grower
-from leakhunt.gate.measure.readings import RAREST_LEAK_RUNS, Readings
+from leakhunt.gate.measure.readings import RAREST_LEAK_RUNS, SIZEABLE_RISE, WINDOWS, Readings, show_no_steady_leak
 from leakhunt.gate.measure.runs import Runs
 
-# A cache that evicts by hand looks like a leak until it is full, so code that grows gets time to level off.
+# A cache that evicts by hand looks like a leak until it is full, so code that grows gets time to level off. The runs
+# fill a cache of several hundred entries, the seconds are less than snapshots take, and the bytes harm no later test.
 PATIENCE_RUNS, PATIENCE_SECONDS, PATIENCE_BYTES = 1000, 0.7, 64_000_000
 # Growth that has fallen to this share of its rate will likely end sooner than snapshots would, so it gets more time.
 SLOWING, MORE_PATIENCE = 0.8, 5
+# The most that glibc's cache of one thread holds: 7 chunks of each of 64 sizes.
+THREAD_CACHE_BYTES = 240_000
 # This ends the wait for code that gets slower as it leaks.
 DEADLINE_SECONDS = 5.0
 # Readings double in length up to this, so that a late plateau still has one to itself within PATIENCE_RUNS.
@@ -28,35 +33,58 @@ FEWEST_STILL_RUNS = 2
 class Doubt:
     """Growth that may yet level off."""
 
-    def __init__(self, runs: Runs, first: Readings, files: int) -> None:
+    def __init__(self, runs: Runs, first: Readings, files: int, seeks_rare_leaks: bool) -> None:
         """`files` is how many were open at the start."""
-        self._runs, self._files, self.first = runs, files, first
+        self._runs, self._files, self.first, self._seeks_rare_leaks = runs, files, first, seeks_rare_leaks
+        self._windows = list(first.windows)
         self.latest, self._growing, self._count, self._kept = first, first.growing, first.runs, first.bytes
 
-    @property
-    def is_growing(self) -> bool:
-        return bool(self._growing)
-
     def outlasts(self, most_runs: float) -> Generator[None, None, bool]:
-        """Whether the counters still grow after so many runs in all, or when it would do harm to go on."""
-        # Counted in runs, so that a busy machine is as patient as an idle one. The deadline is a last resort.
+        """Whether the counters still grow after `most_runs` runs in all, or when it would do harm to go on."""
+        # Patience is counted in runs, so that a busy machine has as much as an idle one. The deadline is a last resort.
         deadline = undisturbed_seconds() + DEADLINE_SECONDS
         is_slowing = False
         while self._growing and not self._is_harmful():
-            is_over = (
-                self._runs.count >= most_runs * (MORE_PATIENCE if is_slowing else 1) or undisturbed_seconds() > deadline
-            )
-            # The first readings alone never decide.
+            may_end_soon = is_slowing or self._may_be_a_threads_cache()
+            runs_left = most_runs * (MORE_PATIENCE if may_end_soon else 1) - self._runs.count
+            is_over = runs_left <= 0 or undisturbed_seconds() > deadline
+            # The first readings include the warm-up, so at least one more reading must bear them out.
             if is_over and self._count > self.first.runs:
                 break
-            # A list or a buffer is reallocated ever more seldom, so each reading is as long as all the runs before it.
-            runs = max(min(self._runs.count, MOST_RUNS_A_READING), self.first.runs)
-            latest = yield from self._runs.readings(runs)
+            latest = yield from self._runs.readings(self._next_length(runs_left))
             is_slowing = latest.total.allocated / latest.runs < SLOWING * self.latest.total.allocated / self.latest.runs
             self.latest = latest
             self._growing &= latest.growing
             self._count, self._kept = self._count + latest.runs, self._kept + latest.bytes
-        return self.is_growing
+            self._windows += latest.windows
+            if not self._seeks_rare_leaks and self._only_wavers():
+                self._growing = set()
+        return bool(self._growing)
+
+    def _next_length(self, runs_left: float) -> int:
+        """A list or a buffer is reallocated ever more seldom, so a reading is as long as all the runs before it.
+
+        New objects show at once, so where every run keeps some, the last reading ends with the patience.
+        """
+        length = min(self._runs.count, MOST_RUNS_A_READING)
+        if runs_left > 0 and "blocks" in self._growing and self.latest.kept_by_every_run:
+            length = min(length, max(math.ceil(runs_left), RAREST_LEAK_RUNS * WINDOWS))
+        return max(length, self.first.runs)
+
+    def _may_be_a_threads_cache(self) -> bool:
+        """glibc counts the free chunks in a thread's cache as in use, and the meter can fill only its own thread's."""
+        is_only_in_malloc = "allocated" in self._growing and self._growing.isdisjoint(("blocks", "small"))
+        # A buffer grows in ever rarer steps, and in a long wait a whole reading would fall between two of them.
+        creeps = all(window.allocated > 0 for window in self.latest.windows)
+        return is_only_in_malloc and creeps and threading.active_count() > 1 and self._kept < THREAD_CACHE_BYTES
+
+    def _only_wavers(self) -> bool:
+        """Whether the readings rule out both a leak on every run and a sizeable one on every second run.
+
+        Threads and resized tables move the counters up and down, so about half of all readings end higher by chance.
+        """
+        kept = sum(max(each.allocated, each.mapped) for each in self._windows)
+        return show_no_steady_leak(self._windows) and kept < SIZEABLE_RISE * (self._count // 2)
 
     def outlasts_a_thaw(self) -> Generator[None, None, bool]:
         """Whether the counters grow when the whole heap is collected, which is slow.
@@ -65,7 +93,7 @@ class Doubt:
         are frozen.
         """
         if "blocks" not in self._growing or self._is_harmful():
-            return self.is_growing
+            return bool(self._growing)
         with thawed():
             gross = yield from self._runs.gross_readings(self.latest.runs)
         return bool(self._growing & gross.growing)
@@ -93,7 +121,7 @@ def levels_off(grower: Grower, runs: Runs, seconds: float) -> Generator[None, No
     while still < RAREST_LEAK_RUNS:
         is_harmful = open_files() + threads() - handles >= FEWEST_LEAKED_FILES
         is_over = count >= most_runs or undisturbed_seconds() > deadline or is_harmful
-        # A pause that has begun is followed until it tells something.
+        # If the holder has just stood still once, one more run tells a plateau from a leak on every second run.
         if is_over and not 0 < still < FEWEST_STILL_RUNS:
             break
         yield from runs.repeat(1)
@@ -103,4 +131,5 @@ def levels_off(grower: Grower, runs: Runs, seconds: float) -> Generator[None, No
 
 
 def patience(runs: Runs) -> float:
+    """How many runs growth gets to level off."""
     return min(PATIENCE_RUNS, PATIENCE_SECONDS / runs.cost)

@@ -6,15 +6,13 @@ from dataclasses import dataclass, field, replace
 
 from leakhunt.diagnose.finding import Evidence, Finding
 from leakhunt.gate.measure import lines
-from leakhunt.gate.measure.counters import settle, thawed
+from leakhunt.gate.measure.counters import all_tracked_objects, settle
 from leakhunt.gate.measure.growers import Grower, Growers
-from leakhunt.gate.measure.lines import Loss
+from leakhunt.gate.measure.lines import NEARLY_ALL, Loss
 from leakhunt.gate.measure.runs import Runs
 from leakhunt.gate.results import Leak
 from leakhunt.heap.stacks import Frame, Hit
 
-# A tracer sees blocks without the allocator's rounding, so the lines that it finds have only most of the growth.
-MOST = 0.75
 # Two runs, so that one addition that happens only once is not taken for a holder's.
 CENSUS_RUNS = 2
 # Hundreds of tests may share a leak, so they share this many seconds too, to see if its holder levels off in them.
@@ -42,7 +40,10 @@ class Experience:
         return bool(self.fails_at_any_size and self.fails_at_any_size(subject, leak))
 
     def recall(self, grower: Grower, runs: Runs) -> Generator[None, None, Leak]:
-        """Tests may fill one holder from different lines, so each is traced until two of them agree."""
+        """The grower's leak, as these runs have it.
+
+        Tests may fill one holder from different lines, so each test is traced until two of them have the same line.
+        """
         assert grower.leak
         size = grower.size_of_leak(runs.leaking[grower])
         leak = _borrowed(grower.leak, grower.subject, size)
@@ -54,13 +55,16 @@ class Experience:
         return self._at(leak, hits)
 
     def recall_losses(self, subject: str, runs: Runs, bytes_per_run: int) -> Generator[None, None, list[Leak] | None]:
-        """For steady growth that no known holder has. None if that takes snapshots, and no leak if it is harmless."""
+        """Traces steady growth that no known holder has, and compares its lines with those of earlier checks.
+
+        Returns the known losses that it consists of, no leaks if it is the platform's, or None if it needs snapshots.
+        """
         if not (self.losses or self.harmless_lines):
             return None
-        is_beside_growth = any(each.is_rising for each in self.growers.all)
+        is_beside_growth = self.growers.is_any_rising
         with runs.forgiving():
             found = yield from lines.losses(runs.repeat, 1, bytes_per_run, (), is_beside_growth)
-        if sum(each.bytes_per_run for each in found if each.line in self.harmless_lines) >= MOST * bytes_per_run:
+        if sum(each.bytes_per_run for each in found if each.line in self.harmless_lines) >= NEARLY_ALL * bytes_per_run:
             return None if (yield from self._any_holder_grows(runs)) else []
         lost_types = {each.leak.former_holder for each in self.losses.values() if each.leak.kind == "refcount"}
         # Following references is slow, and needed only where the line that makes an object is not the one to lose it.
@@ -81,10 +85,12 @@ class Experience:
         return self._at(_borrowed(known.leak, known.subject, size), loss.hits(1))
 
     def _any_holder_grows(self, runs: Runs) -> Generator[None, None, bool]:
-        """If one does, it may be keeping what the known line makes, and that would be a leak of its own."""
+        """Whether the objects that exist already gain references, other than the known growers.
+
+        Such an object may be keeping what a known line makes, and that would be a leak of its own.
+        """
         known = {id(each.obj) for grower in self.growers.all for each in grower.containers}
-        with thawed():
-            everything = [obj for obj in gc.get_objects() if id(obj) not in known] if known else gc.get_objects()
+        everything = [obj for obj in all_tracked_objects() if id(obj) not in known]
         yield from runs.repeat(1)
         settle()
         before = len(gc.get_referents(*everything))
@@ -93,6 +99,7 @@ class Experience:
         return len(gc.get_referents(*everything)) - before >= CENSUS_RUNS
 
     def _at(self, leak: Leak, hits: list[Hit]) -> Leak:
+        """The same leak, with the line of these hits in place of the one that the earlier check found."""
         if not (hits and self.locate):
             return leak
         unplaced = replace(leak.finding, source=None, source_basis="inferred", stacks=[])
@@ -100,6 +107,7 @@ class Experience:
 
 
 def _borrowed(leak: Leak, subject: str, bytes_per_run: int) -> Leak:
+    """A copy of the leak that the check of `subject` has found, for another test that has it too."""
     text = f"{subject}. This test has that leak too; run it alone for snapshots of its own."
     finding = replace(leak.finding, evidence=[Evidence("inferred", "as in", text)])
     return replace(leak, bytes_per_run=bytes_per_run, finding=finding)

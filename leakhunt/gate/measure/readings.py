@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from leakhunt.gate.measure.counters import Counters
 
+# A window is some runs in a row, with the counters read before and after.
 # With three, the median leaves out one window in which something was resized or released.
 WINDOWS = 3
 # A leak on one run in ten is to be found where there is time. With windows of this many, the first can be left out.
@@ -17,13 +18,18 @@ SMALLEST_CHUNK = 32
 SIZEABLE_RISE = 4000
 
 
-def show_no_steady_leak(singles: list[Counters]) -> bool:
-    """Whether single runs rule out a leak that every run has.
+def show_no_steady_leak(windows: list[Counters], warming: Counters | None = None) -> bool:
+    """Whether these windows rule out a leak that every run has.
 
     A release can hide such a leak, but hardly ever to the byte. So each counter must stand still once, or fall twice.
+    The run that warms the code up releases much of what the one before it left, so only its standing still counts.
     """
-    rises = zip(*((each.blocks, each.small, each.in_malloc, each.mapped) for each in singles), strict=True)
-    return all(0 in each or sum(rise < 0 for rise in each) >= 2 for each in rises)
+    for name in ("blocks", "small", "in_malloc", "mapped"):
+        rises = [getattr(each, name) for each in windows]
+        has_stood_still = 0 in rises or (warming is not None and getattr(warming, name) == 0)
+        if not has_stood_still and sum(rise < 0 for rise in rises) < 2:
+            return False
+    return True
 
 
 def may_leak_every_second_run(singles: list[Counters]) -> bool:

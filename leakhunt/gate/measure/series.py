@@ -23,18 +23,24 @@ from leakhunt.diagnose.kinds import native
 from leakhunt.diagnose.kinds.survey import all_findings
 from leakhunt.diagnose.verdict import ENOUGH_SNAPSHOTS, Diagnosis, Investigation
 from leakhunt.gate.measure.background import Background, first_holder
+from leakhunt.gate.measure.containers import CONTEXT
 from leakhunt.gate.measure.counters import settle
 from leakhunt.gate.measure.identity import at_a_suspect, by_owner, from_its_name, off_the_stacks
 from leakhunt.gate.measure.isolation import isolated
+from leakhunt.gate.measure.lines import NEARLY_ALL
 from leakhunt.gate.measure.ownership import Tools
 from leakhunt.gate.measure.tools import Runner
 from leakhunt.gate.results import Leak, Result
+from leakhunt.heap.graph.analysis import Heap
+from leakhunt.heap.graph.paths import GARBAGE
 from leakhunt.heap.snapshot import COLUMNS, Collector, Process, Snapshot
 from leakhunt.heap.stacks import Hit
 from leakhunt.hunt.origins import with_origins
 
 # In bytes. The smallest block has 16, and stale pointers give up to a quarter of the lost ones an owner.
 SMALLEST_LOSS_PER_RUN = 12
+# The counters' figure for a run is pymalloc's or malloc's, whichever is more. A loss in both may be twice that.
+MOST_IN_BOTH = 2 / NEARLY_ALL
 SPOOLED = (*COLUMNS, "integers")
 
 
@@ -57,7 +63,7 @@ class Judgement:
         ]
         self.findings = [each for each in self.claimed if not each.is_suspect]
         self.of_the_platform = list(filter(self.background.is_the_platforms, growing))
-        # A doubt about the background is none about the code.
+        # If only the platform's own growth makes the diagnosis inconclusive, the code is not in doubt.
         self.is_unexplained = diagnosis.verdict == "inconclusive" and bool(self.claimed or not growing)
 
     @property
@@ -70,7 +76,7 @@ class Judgement:
 
     @isolated()
     def _with_inferred_line(self, finding: Finding) -> Finding:
-        """Inference is slow, so it is left until the tracer has found nothing."""
+        """Infers the line from bytecode. That is slow, so it is done only where the tracer has found nothing."""
         if finding.kind != "retained" or finding.members is None:
             return finding
         history = self.history
@@ -84,6 +90,7 @@ class Judgement:
 
     @isolated()
     def named(self, finding: Finding) -> Leak:
+        """The finding as a leak, under the name that it has in every test. It keeps its former ids, for baselines."""
         heap = self.history.heap
         named = from_its_name(heap, self._tools, finding)
         formers = [named.fingerprint, *named.former_fingerprints]
@@ -116,7 +123,7 @@ class Series:
 
     @isolated()
     def take(self) -> None:
-        """heap.file would spend longer on compressing a snapshot than it takes to capture one."""
+        """Writes the columns as they are, since heap.file's compression takes longer than the capture."""
         settle()
         snapshot = take_snapshot(os.getpid())
         self.spool.seek(0, os.SEEK_END)
@@ -154,7 +161,7 @@ class Series:
         investigation, history = self.investigate(interval * seconds_per_run, self._smallest_leak(interval))
         diagnosis, background = investigation.conclude(), Background(history.heap, seconds_per_run)
         real = [each for each in diagnosis.findings if not background.is_an_artefact(each)]
-        # A doubt about an artefact is none about the code.
+        # If all the findings come of taking snapshots, the code is clean.
         is_cleared = diagnosis.findings and not real
         diagnosis = replace(diagnosis, verdict="clean" if is_cleared else diagnosis.verdict, findings=real)
         if counted and unexplained and not _shows_growth(diagnosis, history, interval):
@@ -164,22 +171,28 @@ class Series:
         return Judgement(diagnosis, self.tools, seconds_per_run, self.suspects)
 
     @isolated()
-    def judge_suspects(self, interval: int, seconds_per_run: float) -> Judgement:
-        """Only of the suspects, since so few snapshots cannot tell other growth from chance."""
+    def judge_briefly(self, interval: int, seconds_per_run: float, unexplained: int) -> Judgement:
+        """Two snapshots cannot tell growth from chance, so this keeps only the findings that other evidence bears out.
+
+        Those are the suspects, or else memory with no owner that grows by about `unexplained` bytes in each run.
+        """
         investigation, history = self.investigate(interval * seconds_per_run, self._smallest_leak(interval))
-        history.wanted_holders = self.suspects
-        diagnosis = investigation.conclude()
-        findings = [
-            replace(each, is_suspect=False)
-            for each in diagnosis.findings
-            if each.kind == "retained" and _has_more_references(history, each)
-        ]
-        return Judgement(
-            replace(diagnosis, verdict="leak", findings=findings), self.tools, seconds_per_run, self.suspects
-        )
+        history.wanted_holders = _worth_a_finding(history.heap, self.suspects)
+        diagnosis, background = investigation.conclude(), Background(history.heap, seconds_per_run)
+        found = [replace(each, is_suspect=False) for each in diagnosis.findings if each.is_leak]
+        held = [each for each in found if each.kind == "retained" and _has_more_references(history, each)]
+        lost = [each for each in found if background.has_no_python_owner(each) and not background.has(each)]
+        counted = unexplained / seconds_per_run
+        as_counted = [each for each in lost if NEARLY_ALL * counted <= each.bytes_per_second <= MOST_IN_BOTH * counted]
+        findings = held or _with_one_loss(as_counted[:1], counted, filling_per_second=0)
+        diagnosis = replace(diagnosis, verdict="leak", findings=findings)
+        return Judgement(diagnosis, self.tools, seconds_per_run, self.suspects)
 
     def _smallest_leak(self, interval: int) -> int:
-        """Native memory must grow NOISE_FACTOR times as much as this. An object on one run in ten exceeds it too."""
+        """In bytes over the whole series. One object on one run in ten exceeds it.
+
+        The diagnosis asks NOISE_FACTOR times as much of native memory, which comes to the smallest loss in each run.
+        """
         return math.ceil(SMALLEST_LOSS_PER_RUN * interval * (self.count - 1) / native.NOISE_FACTOR)
 
 
@@ -214,6 +227,15 @@ def _with_one_loss(findings: list[Finding], counted_per_second: float, filling_p
     return sorted([loss, *others], key=lambda each: -each.bytes_per_second)
 
 
+def _worth_a_finding(heap: Heap, suspects: frozenset[int]) -> frozenset[int]:
+    """The addresses of the suspects and of all that has no owner. A context's entries are in the nodes under it."""
+    snapshot = heap.snapshot
+    contexts = np.flatnonzero(snapshot.of_types(CONTEXT) & np.isin(snapshot.address, list(suspects)))
+    is_in_a_context = heap.shapes.below(heap.shapes.of[contexts].tolist())[heap.shapes.of]
+    is_wanted = (heap.paths.parent_edge >= GARBAGE) | (is_in_a_context & snapshot.of_types("hamt_bitmap_node"))
+    return suspects.union(snapshot.address[is_wanted].tolist())
+
+
 def _has_more_references(history: History, finding: Finding) -> bool:
     """In a single interval, a dict whose entries come and go may be resized, and so seem to grow."""
     shapes = np.unique(history.heap.shapes.of[finding.members])
@@ -222,7 +244,7 @@ def _has_more_references(history: History, finding: Finding) -> bool:
 
 
 def _by_runs(finding: Finding) -> Finding:
-    """Its history is in seconds of a process's life, which say nothing of code that is run again and again."""
+    """Drops the finding's history. That is in seconds of a process's life, which say nothing of repeated code."""
     return replace(finding, evidence=[each for each in finding.evidence if each.topic != "history"])
 
 

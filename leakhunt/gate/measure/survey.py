@@ -7,6 +7,7 @@ import gc
 import sys
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
+from contextvars import Context
 from functools import _lru_cache_wrapper as LruCache
 from itertools import compress, filterfalse, repeat
 from operator import is_
@@ -14,15 +15,17 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from leakhunt.diagnose.containers import GlobalLimit, ListLimit, known_limits
-from leakhunt.gate.measure.counters import settle, thawed
-from leakhunt.gate.measure.growers import Container, Grower, with_its_table
+from leakhunt.gate.measure.containers import Container, with_its_table
+from leakhunt.gate.measure.counters import all_tracked_objects, settle, thawed
+from leakhunt.gate.measure.growers import Grower
 from leakhunt.gate.measure.ownership import Tools
 from leakhunt.gate.measure.runs import Runs
 from leakhunt.gate.measure.weights import type_name
 
-SIZED = (list, dict, set, deque)
+SIZED = (list, dict, set, deque, Context)
 # Each step up takes a pass over the whole heap. A tool's instance, its __dict__ and a dict of lists are three steps.
 STEPS_UP = 3
+# So only this many of the growing containers are followed up. The rest are left to snapshots.
 CONTAINERS_TRACED = 8
 
 
@@ -34,8 +37,7 @@ class Survey(NamedTuple):
 
 
 def survey(runs: Runs, tools: Tools) -> Generator[None, None, Survey]:
-    with thawed():
-        everything = gc.get_objects()
+    everything = all_tracked_objects()
     everything += _untracked_dicts(everything)
     type_ids = list(map(id, map(type, everything)))
     types = list(map(type, dict(zip(type_ids, everything, strict=True)).values()))
