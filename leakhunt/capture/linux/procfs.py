@@ -8,7 +8,6 @@ import struct
 import time
 from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -113,8 +112,6 @@ def heap_start(pid: int) -> int:
     return int(read(pid, "stat").rpartition(")")[2].split()[44])
 
 
-# A capture reads the list several times, once within its pause, and a hunt finds nearly the same lines in each round.
-@lru_cache(maxsize=1 << 14)
 def _parse_mapping(line: str) -> Mapping:
     span, permissions, offset, _, inode, *path = line.split(maxsplit=5)
     start, end = (int(address, 16) for address in span.split("-"))
