@@ -107,7 +107,7 @@ class Heap:
         return (time.time() - start) / snapshots
 
     def peaks(self, words):
-        """The most memory that leakhunt has had itself, and the most that a copy has."""
+        """The most memory that leakhunt has had itself, and the most that a copy has: 0 if the target is cloned."""
         with self.start(words) as process:
             reader, own, copy = threading.Thread(target=process.stdout.read), 0, 0
             reader.start()
@@ -115,7 +115,8 @@ class Heap:
                 with suppress(OSError, psutil.Error):
                     own = max(own, procfs.size_in(procfs.status(process.pid), "VmHWM"))
                     children = [procfs.status(each.pid) for each in psutil.Process(process.pid).children()]
-                    copy = max([copy, *(procfs.size_in(each, "RssAnon") for each in children)])
+                    copies = [each for each in children if each["Name"] == "leakhunt=copy"]
+                    copy = max([copy, *(procfs.size_in(each, "RssAnon") for each in copies)])
                 time.sleep(0.02)
         return own, copy
 
