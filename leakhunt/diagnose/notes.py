@@ -66,7 +66,7 @@ def on_time(judged: list[History], suspects: list[Finding]) -> list[str]:
     watched = units.duration(longest.timeline.span)
     if suspects:
         seconds = LONGER * max(longest.timeline.span, longest.planned_seconds)
-        pid = longest.censuses[-1].process.hunted_with or longest.pid
+        pid = longest.process.hunted_with or longest.pid
         command = f"leakhunt hunt {pid} --for {-(-seconds // 60):.0f}m"
         return [
             f"In {watched}, this growth could not be told from a warm-up, a batch or noise. `{command}` would tell."
@@ -81,13 +81,13 @@ def on_idleness(judged: list[History]) -> list[str]:
     """A master is idle while its workers work, so only a family that is all idle counts."""
     if not (judged and all(history.is_idle for history in judged)):
         return []
-    pid = judged[0].censuses[-1].process.hunted_with or judged[0].pid
+    pid = judged[0].process.hunted_with or judged[0].pid
     return [f"The process was idle, so no leak could show. Send it work, and run `leakhunt hunt {pid}` again."]
 
 
 def on_peak(histories: list[History], later_peaks: dict[int, int]) -> list[str]:
     """A peak is no leak, but a process dies of it all the same. `later_peaks` were seen after the last snapshots."""
-    latest = [history.censuses[-1].process for history in histories]
+    latest = [history.process for history in histories]
     peaks = [(max(each.peak_rss, later_peaks.get(each.pid, 0)), each.rss, each.pid) for each in latest]
     return [
         f"RSS of process {pid} peaked at {units.size(peak)}, against {units.size(rss)} in its last snapshot."

@@ -43,7 +43,7 @@ def _has_been_outwaited(history: History, finding: Finding) -> bool:
 def _is_urgent(history: History, finding: Finding) -> bool:
     """An answer is no use after the process has been killed, and it takes as long again to act on one."""
     left = history.planned_seconds - history.timeline.span
-    return finding.bytes_per_second * 2 * min(left, OUTWAITED) > history.censuses[-1].process.memory_room
+    return finding.bytes_per_second * 2 * min(left, OUTWAITED) > history.process.memory_room
 
 
 def is_warm_up_of_a_young_worker(history: History, finding: Finding, family: list[History]) -> bool:
@@ -52,7 +52,7 @@ def is_warm_up_of_a_young_worker(history: History, finding: Finding, family: lis
         return False
     key = history.heap.shapes.key_of(finding.holders[0])
     for other in family:
-        is_master = other.pid == other.censuses[-1].process.hunted_with
+        is_master = other.pid == other.process.hunted_with
         if not is_master and other.age >= MUCH_OLDER * history.age and (sizes := other.sizes_of(key)) is not None:
             has_stopped = other.timeline.standing(sizes) < Standing.DOUBTFUL
             if has_stopped and sizes[-1] >= finding.bytes:

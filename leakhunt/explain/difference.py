@@ -90,7 +90,7 @@ class _JointTree:
         node_of[gone] = len(earlier) + np.arange(len(gone))
         # For each side, the shape of each node.
         self._shapes = np.r_[earlier, gone], np.r_[np.arange(len(earlier)), np.full(len(gone), ABSENT)]
-        self._parent = np.r_[after.shapes.table["parent"], node_of[before.shapes.table["parent"][gone]]]
+        self._parent = np.r_[after.shapes.parent, node_of[before.shapes.parent[gone]]]
         self._order = np.arange(len(self._parent), dtype=np.uint32)
         self._is_variable, self._is_call = (
             np.r_[trait(after), trait(before)[gone]] for trait in (_is_variable, _is_call)

@@ -63,7 +63,7 @@ def referrer_graph(heap: Heap, explanation: Explanation) -> ReferrerGraph:
     }
     ways = [*chains.values(), *(_chain(heap, link.holder) for link in loop_links)]
     drawn = {shape for chain in ways for shape in chain[:FIRST_HOPS] + chain[-LAST_HOPS:]}
-    drawn |= {end for cut in cuts if cut for end in (cut, int(heap.shapes.table["parent"][cut]))}
+    drawn |= {end for cut in cuts if cut for end in (cut, int(heap.shapes.parent[cut]))}
     members, sizes = _on_the_way(heap, list(groups.values()), heap.snapshot.holder_of(closing))
     nodes = {shape: _node(heap, members[shape], int(sizes[shape]), groups.get(shape)) for shape in sorted(drawn)}
     links = [link for shape in nodes for link in _links_to(heap, shape, members[shape], drawn, shape in cuts)]
@@ -75,7 +75,7 @@ def _chain(heap: Heap, shape: int) -> list[int]:
     chain = []
     while shape != ROOT:
         chain.append(shape)
-        shape = int(heap.shapes.table["parent"][shape])
+        shape = int(heap.shapes.parent[shape])
     return chain[::-1]
 
 
@@ -129,7 +129,7 @@ def _on_the_way(heap: Heap, groups: list[Group], also: Array) -> tuple[dict[int,
 def _node(heap: Heap, objects: Array, size: int, group: Group | None) -> GraphNode:
     objects, first = (group.members if group else objects), int(objects[0])
     return GraphNode(
-        root=last_step(heap, first) if heap.shapes.table["parent"][heap.shapes.of[first]] == ROOT else None,
+        root=last_step(heap, first) if heap.shapes.parent[heap.shapes.of[first]] == ROOT else None,
         types=[total.name for total in type_totals(heap.snapshot, objects)] or [heap.snapshot.type_name(first)],
         objects=len(objects),
         bytes=size,

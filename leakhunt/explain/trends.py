@@ -50,7 +50,7 @@ class Trend(NamedTuple):
 
 def size_trends(history: History, findings: Sequence[Finding], limit: int) -> list[Trend]:
     """The holders whose size changed most, with their bytes in each snapshot. None is inside another."""
-    judge, parents = _Judge(history, findings), history.heap.shapes.table["parent"]
+    judge, parents = _Judge(history, findings), history.heap.shapes.parent
     swing, multiplies = judge.sizes.swings(), history.by_shape()["entries"].swings() > A_FEW
     moving = np.flatnonzero(swing > WORTH_FOLLOWING * swing.max())
     moving = moving[moving != ROOT]

@@ -215,7 +215,7 @@ class Hunt:
         if not isinstance(error, (NotStarted, ProcessGone)):
             self._other_programs.add(pid)
         # It is too late to see whether it was Python, but a forked worker has its master's name.
-        workers = {history.censuses[-1].process.name for history in self._investigation.histories.values()}
+        workers = {history.process.name for history in self._investigation.histories.values()}
         if name in workers and pid not in self._other_programs:
             self._investigation.missed.add(pid)
 

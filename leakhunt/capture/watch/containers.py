@@ -15,7 +15,7 @@ from leakhunt.heap.snapshot import Snapshot
 MOST_OF_ONE_SHAPE = 64
 # Reading this many takes about 40 ms. Those that are left out are the smallest, and one that grows will get in.
 CONTAINER_LIMIT = 20_000
-# For each of many workers. In a Django site, the last of so many holds a few kilobytes.
+# However many workers share the limit, each keeps the share that one of eight has.
 FEWEST_CONTAINERS = 2500
 
 

@@ -106,7 +106,7 @@ class Referent:
     def _thread_locals(self, dicts: Array) -> Array:
         """A threading.local keeps each thread's attributes in a dict, within a dict of its own."""
         parent = self._loaded.heap.paths.parent
-        above = distinct(np.concatenate([parent[dicts], parent[parent[dicts]]])).tolist()
+        above = distinct(parent[dicts], parent[parent[dicts]]).tolist()
         return np.array([obj for obj in above if "_thread._local" in self._snapshot.base_names(obj)], int)
 
     def match(self, site: Site, expression: Expression, depth: int = 0) -> int:

@@ -62,7 +62,7 @@ def basis_of_limit(shapes: Shapes, shape: int) -> str:
         for row in snapshot.limits[shapes.of[snapshot.limits["object"]] == shape][:1]:
             file = snapshot.text(row["file_text"])
             return f" Its limit of {row['limit']:,} is inferred from {Source(file, int(row['line']))}." if file else ""
-        shape = shapes.table["parent"][shape]
+        shape = shapes.parent[shape]
     return ""
 
 

@@ -130,7 +130,7 @@ class _Search:
         self.heap, self.bystanders = history.heap, history.bystanders
         # Counted rounds and a check's runs come after a warm-up that the user has chosen.
         is_young = history.planned_seconds > 0 and history.age < YOUNG
-        self.first_use_bytes = is_young * FIRST_USE_SHARE * history.censuses[-1].process.rss
+        self.first_use_bytes = is_young * FIRST_USE_SHARE * history.process.rss
         self.parent = self.shapes.parent
         self.total = history.total_bytes
         self.bounds = Bounds(self.shapes, self.series, self.total)

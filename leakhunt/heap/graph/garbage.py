@@ -86,7 +86,7 @@ class Garbage:
     def __init__(self, shapes: Shapes) -> None:
         snapshot = self._snapshot = shapes.snapshot
         self._type_hashes = shapes.type_hashes
-        from_root = np.flatnonzero((shapes.table["step"] == GARBAGE_STEP) & (shapes.table["parent"] == ROOT))
+        from_root = np.flatnonzero((shapes.table["step"] == GARBAGE_STEP) & (shapes.parent == ROOT))
         self.shapes = shapes.below(from_root.tolist())
         self.dead: Array = self.shapes[shapes.of]
         self._labels = snapshot.labels_with(Flag.OWNS) | snapshot.labels_with(Flag.POSSIBLE)

@@ -30,7 +30,7 @@ def joined(*frontiers: Frontier) -> Frontier:
 
 
 def objects_of(*frontiers: Frontier) -> Array:
-    return distinct(np.concatenate([np.empty(0, np.int64), *(each for one in frontiers for each in one.values())]))
+    return distinct(np.empty(0, np.int64), *(each for one in frontiers for each in one.values()))
 
 
 def ends_of(snapshot: Snapshot, edges: Array) -> Frontier:

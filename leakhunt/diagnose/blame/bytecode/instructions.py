@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from leakhunt.diagnose.blame.bytecode.opcodes import Opcode, opcodes_by_number
 from leakhunt.heap.code import Unreadable, Version
 
-# What is read from so many code objects is kept, since each round and each worker has mostly the same. It takes 20 MB.
+# Each round and each worker has mostly the same code, so what is read from it is cached. A hunt of a Django site reads
+# about a thousand different code objects.
 CODES_KEPT = 2000
 
 _NEVER_FALL_THROUGH = {
