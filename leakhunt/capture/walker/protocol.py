@@ -157,7 +157,7 @@ class Mapping(Structure):
 
 # The stream, which the clone sends back in chunks. Each is a piece of one column.
 
-CHUNK_LIMIT = 64 << 10
+CHUNK_LIMIT = 128 << 10
 
 # The row of each column. A column that a snapshot keeps is declared in heap/snapshot.py, and gets here by itself.
 # Where a snapshot has the row number of an object, the clone sends its address.

@@ -47,6 +47,8 @@ class Buffer:
     def read_from(self, pipe: FileIO, count: int) -> None:
         end = self.used + count
         self._grow_to(end)
+        # A page fault in the read would keep the pipe locked, and the walker waiting, while the page is cleared.
+        self._memory[end - 1] = 0
         with memoryview(self._memory) as view:
             while self.used < end:
                 if not (got := pipe.readinto(view[self.used : end])):

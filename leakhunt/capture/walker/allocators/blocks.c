@@ -3,6 +3,7 @@
 #include "malloc.h"
 #include "mimalloc.h"
 #include "objects/dicts.h"
+#include "objects/rows.h"
 #include "objects/walk.h"
 #include "pymalloc.h"
 #include "residence.h"
@@ -96,7 +97,7 @@ static void send_chunk(address block, int64_t size) {
 static void scan_static_data(address start, address end) {
     for (address at = start; at < end; at += 8) {
         if (!is_heap(WORD(at, 0)) || is_link_of_arena(at)) continue;
-        PUT(COLUMN_STATIC_WORDS, next_edge_number(), at);
+        PUT(COLUMN_STATIC_WORDS, edge_count, at);
         scan_for_blocks(at, at + 8);
     }
 }

@@ -7,7 +7,7 @@ enum { KEYS_GENERAL = 0, VALUES_CAPACITY = 0, SMALLEST_INTERNED_TABLE = 500, STA
 
 address interned_table;
 
-static int64_t index_bytes(address keys) {
+static inline int64_t index_bytes(address keys) {
     if (L.minor >= 11) return 1l << BYTE(keys, L.keys_log2_index_bytes);
     int64_t size = NUMBER(keys, L.keys_size);
     return size * (size <= 0xff ? 1 : size <= 0xffff ? 2 : size <= 0xffffffff ? 4 : 8);
@@ -20,7 +20,7 @@ static int64_t entry_capacity(address keys) {
     return (L.minor >= 11 ? 1l << BYTE(keys, L.keys_log2_size) : NUMBER(keys, L.keys_size)) * 2 / 3;
 }
 
-static struct dict_cursor cursor_over(address keys, address values) {
+static inline struct dict_cursor cursor_over(address keys, address values) {
     int64_t stride = entry_size(keys);
     return (struct dict_cursor){
         .entries = keys + L.keys_indices + index_bytes(keys) + stride - 16,
@@ -35,7 +35,7 @@ static address key_at(const struct dict_cursor *cursor) {
 }
 
 /* Moves on to an entry in use, and returns its value, or 0 at the end. */
-static address seek_value(struct dict_cursor *cursor) {
+static inline address seek_value(struct dict_cursor *cursor) {
     for (; cursor->index < cursor->count; cursor->index++) {
         address value = cursor->values ? WORD(cursor->values, 8 * cursor->index)
                                        : WORD(cursor->entries, cursor->index * cursor->stride + 8);
@@ -44,7 +44,7 @@ static address seek_value(struct dict_cursor *cursor) {
     return 0;
 }
 
-bool next_dict_entry(struct dict_cursor *cursor, address *key, address *value) {
+inline bool next_dict_entry(struct dict_cursor *cursor, address *key, address *value) {
     if (!(*value = seek_value(cursor))) return false;
     *key = key_at(cursor);
     cursor->index++;
@@ -52,14 +52,14 @@ bool next_dict_entry(struct dict_cursor *cursor, address *key, address *value) {
 }
 
 /* Values that were made for fewer keys than the class has by now end before the keys do. */
-static struct dict_cursor cursor_over_values(address keys, address values) {
+static inline struct dict_cursor cursor_over_values(address keys, address values) {
     struct dict_cursor cursor = cursor_over(keys, values);
     if (values && L.minor >= 13 && BYTE(values, VALUES_CAPACITY) < cursor.count)
         cursor.count = BYTE(values, VALUES_CAPACITY);
     return cursor;
 }
 
-struct dict_cursor dict_entries(address dict) {
+inline struct dict_cursor dict_entries(address dict) {
     return cursor_over_values(WORD(dict, L.dict_keys), WORD(dict, L.dict_values));
 }
 
@@ -84,7 +84,7 @@ static int count_visit(address object __attribute__((unused)), void *count) {
 }
 
 /* Only an interned string can be a name in code, and leaving the others out keeps the labels few. */
-static label by_key(enum edge_kind kind, address key) {
+static inline label by_key(enum edge_kind kind, address key) {
     if (!is_str(key)) return unnamed(kind);
     /* On 3.11 the interpreter's own names are static instead, with a count that is meant never to run out. */
     bool is_static = L.minor == 11 && INT(key, 0) > STATIC_REFCOUNT;

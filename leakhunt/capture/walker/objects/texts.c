@@ -5,8 +5,9 @@
 
 #define VALUE_LIMIT 80
 
-static struct table text_numbers, label_numbers; /* each holds the number plus one */
-static uint32_t unnamed_numbers[256];
+struct table named_labels;
+uint32_t unnamed_labels[256];
+static struct table text_numbers; /* each number plus one */
 static struct vector labels;
 static int64_t text_count, text_size;
 
@@ -78,13 +79,10 @@ void send_value(address object, enum form form) {
     if (form == FORM_INT && digit_count(object) <= 2) PUT(COLUMN_VALUES, object, send_integer(object));
 }
 
-uint32_t label_number(label full) {
-    bool has_name = full & NAME_MASK;
-    uint32_t number = has_name ? table_get(&label_numbers, full) : unnamed_numbers[full >> FLAGS_SHIFT];
-    if (number) return number - 1;
+uint32_t add_label(label full) {
     vector_push(&labels, full);
-    if (has_name) table_put(&label_numbers, full, labels.count);
-    else unnamed_numbers[full >> FLAGS_SHIFT] = labels.count;
+    if (full & NAME_MASK) table_put(&named_labels, full, labels.count);
+    else unnamed_labels[full >> FLAGS_SHIFT] = labels.count;
     return labels.count - 1;
 }
 

@@ -4,6 +4,7 @@
  */
 #pragma once
 #include "cpython.h"
+#include "runtime/memory.h"
 
 /* A label packs an edge's kind, its flags and the address of its name. */
 typedef uint64_t label;
@@ -19,7 +20,16 @@ static inline label spelled(enum edge_kind kind, const char *name) {
     return *name ? unnamed(kind) | NAME_IS_C_STRING | (address)name : unnamed(kind);
 }
 
-uint32_t label_number(label full);
+/* Both have each label's number plus one. */
+extern struct table named_labels;
+extern uint32_t unnamed_labels[256];
+uint32_t add_label(label full);
+
+static inline uint32_t label_number(label full) {
+    uint32_t known = full & NAME_MASK ? table_get(&named_labels, full) : unnamed_labels[full >> FLAGS_SHIFT];
+    return known ? known - 1 : add_label(full);
+}
+
 void send_labels(void);
 
 int64_t send_name(address str); /* NO_TEXT for anything but a str */

@@ -126,6 +126,7 @@ const struct plan *make_plan(address type) {
     bool is_atom =
         plan->form == FORM_STR || plan->form == FORM_BYTES || plan->form == FORM_INT || plan->form == FORM_OPAQUE;
     plan->is_leaf = is_atom && !(plan->flags & (FLAG_GC | FLAG_HEAP_TYPE)) && !plan->field_count && !plan->dictoffset;
+    plan->is_exact_dict = type == (address)target.PyDict_Type;
     plan->number = send_real_type(type);
     table_put(&plans, type, (address)plan);
     return plan;

@@ -13,6 +13,7 @@ struct plan {
     int (*is_gc)(address object);
     address (*true_sizeof)(address object, address nothing);
     bool is_leaf; /* its instances refer to nothing */
+    bool is_exact_dict;
     int64_t scan_end; /* up to here, C code may keep references that it does not report */
     int64_t weaklistoffset;
     size_t field_count;

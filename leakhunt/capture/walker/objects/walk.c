@@ -6,15 +6,13 @@
 #include "roots/frames.h"
 #include "roots/greenlets.h"
 #include "roots/refcounts.h"
-#include "runtime/output.h"
+#include "rows.h"
 #include "runtime/sandbox.h"
 #include "sizes.h"
 
-#define COUNT_LIMIT INT32_MAX
 #define RECENT_LIMIT 64
 
 static struct vector waiting;
-static uint64_t object_count, edge_count;
 
 /* The object being walked. */
 static struct {
@@ -27,16 +25,6 @@ static struct {
     size_t recent_count;
 } current;
 
-static void send_object(address object, uint32_t type, int64_t size, uint32_t refcount, int flags, uint64_t edge_end) {
-    if (++object_count >= COUNT_LIMIT || edge_count >= COUNT_LIMIT) give_up(OUTCOME_TOO_LARGE);
-    PUT(COLUMN_ADDRESS, object);
-    PUT(COLUMN_SIZE, size);
-    PUT(COLUMN_TYPE, type);
-    PUT(COLUMN_REFCOUNT, refcount);
-    PUT(COLUMN_FLAGS, flags);
-    PUT(COLUMN_EDGE_START, edge_end); /* where the next object's edges start */
-}
-
 /* For the int that was sent last. Only one that is positive and has one digit, so is under 2^30, can be a limit. */
 static void send_if_count(address integer) {
     bool is_count = L.minor >= 12 ? (length_of(integer) & ~4l) == 1 << 3 : length_of(integer) == 1;
@@ -48,7 +36,7 @@ static void send_if_count(address integer) {
 static uint64_t closed_edges;
 
 static void close_object(address object, uint32_t type, int64_t size, uint32_t refcount, int flags) {
-    send_object(object, type, size, refcount, flags, closed_edges = edge_count);
+    put_object(object, type, size, refcount, flags, closed_edges = edge_count);
     current.recent_count = 0;
 }
 
@@ -56,8 +44,6 @@ void send_pseudo_object(address identity, uint32_t type) { close_object(identity
 
 /* Its count of one stands for whoever is to free it. */
 void send_native_block(address block, uint32_t type, int64_t size) { close_object(block, type, size, 1, PLACE_NATIVE); }
-
-uint64_t next_edge_number(void) { return edge_count; }
 
 static bool points_into_heap(address start, int64_t size) {
     for (address at = start; at + 8 <= start + size; at += 8)
@@ -75,26 +61,25 @@ static bool is_leaf(address object, const struct plan *plan) {
            !points_into_heap(object + L.bytes_data, length_of(object));
 }
 
-void refer_to_pseudo_object(address identity, label full) {
-    uint32_t number = label_number(full);
-    PUT(COLUMN_EDGE_TARGET, identity);
-    PUT(COLUMN_EDGE_LABEL, number);
-    edge_count++;
-}
+void refer_to_pseudo_object(address identity, label full) { put_edge(identity, label_number(full)); }
 
-void refer(address object, label full) {
-    if (!object) return;
-    refer_to_pseudo_object(object, full);
-    if (current.recent_count < RECENT_LIMIT) current.recent[current.recent_count++] = object;
-    if (!meet(object)) return;
+/* For an object that has just been met, and so is on none of the collector's lists. */
+static void send_or_put_off(address object) {
     if (job.has_gaps && !has_plan(object)) return (void)unreadable_objects++;
     const struct plan *plan = plan_of(object);
     /* The first object must be the root, so nothing is sent while it is open. */
     if (!is_leaf(object, plan) || !object_count) return vector_push(&waiting, object);
     int flags = PLACE_UNTRACKED | (is_immortal(object) ? IMMORTAL : 0);
-    send_object(object, plan->number, size_of(object, plan), refcount_of(object), flags, closed_edges);
+    put_object(object, plan->number, size_of(object, plan), refcount_of(object), flags, closed_edges);
     if (plan->form == FORM_INT) send_if_count(object);
     if (job.with_values) send_value(object, plan->form);
+}
+
+void refer(address object, label full) {
+    if (!object) return;
+    put_edge(object, label_number(full));
+    if (current.recent_count < RECENT_LIMIT) current.recent[current.recent_count++] = object;
+    if (meet(object)) send_or_put_off(object);
 }
 
 void expect(address object, label name, int flags) {
@@ -235,6 +220,7 @@ static void send_edges(address object) {
 
     if (job.with_values) send_value(object, plan->form);
     describe_by_form(object, plan);
+    if (plan->is_exact_dict) return; /* its entries are all that it has */
     int64_t scan_start = plan->form == FORM_PLAIN ? describe_if_suspended_greenlet(object) : OBJECT_HEAD;
     for (size_t i = 0; i < plan->field_count; i++)
         expect(WORD(object, plan->fields[i].offset), plan->fields[i].name, OWNS);

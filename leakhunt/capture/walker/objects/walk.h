@@ -10,7 +10,6 @@ void refer(address object, label full);
 void refer_to_pseudo_object(address identity, label full);
 void send_pseudo_object(address identity, uint32_t type);
 void send_native_block(address block, uint32_t type, int64_t size);
-uint64_t next_edge_number(void);
 
 /* Names a reference that tp_traverse may go on to report. With OWNS in `flags`, it is sent even if not reported;
  * with BORROWED, it is known to own nothing.

@@ -6,6 +6,7 @@
 #include "frames.h"
 #include "greenlets.h"
 #include "objects/dicts.h"
+#include "objects/rows.h"
 #include "objects/sizes.h"
 #include "refcounts.h"
 #include "runtime/output.h"
@@ -144,5 +145,6 @@ void walk_heap(address own_thread) {
     walk_waiting_objects();
     for_each_tracked_object(collector, walk);
     walk_allocators();
+    flush_last_rows();
     send_labels();
 }

@@ -1,13 +1,19 @@
 #include "tracked.h"
 
 #include "allocators/mimalloc.h"
-#include "objects/prefetch.h"
+#include "runtime/address_set.h"
 #include "runtime/output.h"
 #include "runtime/sandbox.h"
 
 enum { NEXT = 0, PREVIOUS = 8 };
+#define YOUNG 0
 
 static void (*action)(address object, enum place place);
+static enum place current_place;
+/* Collections shuffle the older lists, so that nearly every link is a cache miss. Their objects are noted once, and
+ * then taken in the order of memory. The young ones keep their own order, on which a collection's result can depend.
+ */
+static struct address_set older[PLACE_FROZEN + 1];
 
 /* A free-threaded build has one generation. */
 static void act_if_tracked(address object) {
@@ -20,24 +26,24 @@ static address list_of(address collector, int place) {
 
 static address neighbour(address head, int direction) { return WORD(head, direction) & ~GC_FLAG_BITS; }
 
-/* It follows the links a batch ahead of the action, so that the wait for each overlaps with other work. */
-static void act_along(address list, enum place place) {
-    address batch[BATCH_SIZE], ahead = neighbour(list, NEXT);
-    for (size_t found = 0, done = 0; ahead != list || done < found;) {
-        if (found - done == BATCH_SIZE || ahead == list) action(batch[done++ % BATCH_SIZE], place);
-        if (ahead == list) continue;
-        batch[found++ % BATCH_SIZE] = ahead + GC_HEAD;
-        prefetch(ahead = neighbour(ahead, NEXT));
-        prefetch(ahead + CACHE_LINE);
-        if (found % BATCH_SIZE == 0) prefetch_referents(batch);
-    }
-}
+static void act_in_current_place(address object) { action(object, current_place); }
 
 void for_each_tracked_object(address collector, void (*act)(address object, enum place place)) {
     action = act;
     if (L.is_free_threaded) return for_each_collectable_slot(act_if_tracked);
-    /* Oldest first, which is close to the order of allocation and so to the order in memory. */
-    for (int place = PLACE_FROZEN; place >= 0; place--) act_along(list_of(collector, place), place);
+    for (current_place = PLACE_FROZEN; current_place > YOUNG; current_place--)
+        for_each_address(&older[current_place], act_in_current_place);
+    address young = list_of(collector, YOUNG);
+    for (address head = neighbour(young, NEXT); head != young; head = neighbour(head, NEXT)) {
+        __builtin_prefetch((void *)neighbour(head, NEXT));
+        act_in_current_place(head + GC_HEAD);
+    }
+}
+
+static bool meet_member(address head) {
+    if (!meet(head + GC_HEAD)) return false;
+    if (current_place != YOUNG) add_address(&older[current_place], head + GC_HEAD);
+    return true;
 }
 
 /* The last links that have been met from each end of a list. They outlast a fault. */
@@ -47,15 +53,15 @@ static volatile address front, back;
 static bool step_forwards(address list) {
     address head = neighbour(front, NEXT);
     if (head == back || head == list) return false;
-    prefetch(*(volatile address *)(head + NEXT));
-    return meet(head + GC_HEAD) && (front = head);
+    __builtin_prefetch(*(void *volatile *)(head + NEXT));
+    return meet_member(head) && (front = head);
 }
 
 static bool step_backwards(address list) {
     address head = neighbour(back, PREVIOUS);
     if (head == front || head == list) return false;
-    prefetch(*(volatile address *)(head + PREVIOUS));
-    return meet(head + GC_HEAD) && (back = head);
+    __builtin_prefetch(*(void *volatile *)(head + PREVIOUS));
+    return meet_member(head) && (back = head);
 }
 
 /* Not so in a collection, when backward links hold counts, nor for an object that is halfway off its list. */
@@ -89,5 +95,5 @@ static void mark_as_met(address object, enum place place __attribute__((unused))
 
 void meet_tracked_objects(address collector) {
     if (L.is_free_threaded) return for_each_tracked_object(collector, mark_as_met);
-    for (int place = PLACE_FROZEN; place >= 0; place--) meet_and_mend(list_of(collector, place));
+    for (int place = PLACE_FROZEN; place >= 0; place--) meet_and_mend(list_of(collector, current_place = place));
 }

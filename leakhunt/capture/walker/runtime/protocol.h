@@ -145,7 +145,7 @@ enum use {
 
 /* leakhunt.capture.walker.protocol */
 #define SPANS_AHEAD (4)
-#define CHUNK_LIMIT (65536)
+#define CHUNK_LIMIT (131072)
 #define KEEP_ALIVE (-1)
 #define CUTS_MADE (0)
 #define IS_ARENA (1)
