@@ -86,7 +86,7 @@ SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "count_and_sum": (c_bool, [NUMBER, U32, I64, I64, I64]),
     "add_to_ancestors": (c_bool, [NUMBER, U32, U32, I64]),
     "inherit_marks": (c_bool, [NUMBER, U32, U32, U32]),
-    "find_paths": (c_bool, [GRAPH, U8, U8, MASK, NUMBER, U32, U32, U32]),
+    "find_paths": (c_bool, [GRAPH, U8, U8, NUMBER, I64, NUMBER, U32, U32, U32]),
     "find_traits": (c_bool, [GRAPH, U8, I64, MASK, I32, U8]),
     "path_length": (NUMBER, [U32, NUMBER]),
     "trace_back": (None, [U32, NUMBER, U32]),
@@ -256,12 +256,12 @@ def inherit(order: Array, parent: Array, marks: Array) -> Array:
 
 
 def find_paths(
-    snapshot: Snapshot, label_tier: Array, traits: Array, is_passing: Array, parent_edge: Array
+    snapshot: Snapshot, label_tier: Array, traits: Array, passing: Array, parent_edge: Array
 ) -> tuple[Array, Array]:
     """Fills in `parent_edge`, and returns each object's parent and the order of the search."""
     parent, order = np.empty(len(snapshot), np.uint32), np.empty(len(snapshot), np.uint32)
     interpreter = snapshot.root(roots.INTERPRETER) or len(snapshot)
-    _call("find_paths", snapshot, label_tier, traits, is_passing, interpreter, parent, parent_edge, order)
+    _call("find_paths", snapshot, label_tier, traits, len(passing), passing, interpreter, parent, parent_edge, order)
     return parent, order
 
 
@@ -289,7 +289,7 @@ def find_shapes(
     snapshot: Snapshot, tree: tuple[Array, Array, Array], steps: tuple[Array, Array, int, Array]
 ) -> tuple[Array, Array]:
     """Returns the shapes, and each object's shape."""
-    shape_of, count = np.empty(len(snapshot), np.uint32), np.zeros(1, np.uint64)
+    shape_of, count = np.zeros(len(snapshot), np.uint32), np.zeros(1, np.uint64)
     found = _call("find_shapes", snapshot, *tree, *steps, snapshot.type, snapshot.size, shape_of, count)
     try:
         table = np.empty(int(count[0]), SHAPE)

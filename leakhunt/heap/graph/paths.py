@@ -80,13 +80,12 @@ class Paths:
         self.snapshot, self.passing = snapshot, np.array(passing, np.int64)
         self.modules = Modules(snapshot)
         self.parent_edge = self._reserved_edges()
-        is_passing = np.zeros(len(snapshot.edge_target), bool)
-        is_passing[self.passing] = True
         tiers = self.tiers = self._tiers()  # of each label
         unexplained = unexplained_references(snapshot)
         traits = kernels.find_traits(snapshot, unexplained, snapshot.labels_with(Flag.POSSIBLE))
         self._reserve_shared_blocks(tiers, unexplained)
-        self.parent, self.order = kernels.find_paths(snapshot, tiers, traits, is_passing, self.parent_edge)
+        del unexplained  # the search can use its memory
+        self.parent, self.order = kernels.find_paths(snapshot, tiers, traits, self.passing, self.parent_edge)
 
     def ancestry(self, obj: int) -> Array:
         """The objects on the path, from the root's child to `obj`."""

@@ -1,7 +1,7 @@
 /* Counting references, marking what is reachable, and adding up by group. */
 #include <string.h>
 
-#include "graph.h"
+#include "queue.h"
 
 #ifdef __linux__
 #include <sys/mman.h>
@@ -32,20 +32,22 @@ bool subtract_references(const struct graph *graph, const bool *labels, const bo
 
 /* Spreads each non-zero mark along edges with a chosen label, to the unmarked objects that are `open`. */
 bool spread_marks(const struct graph *graph, const bool *labels, const bool *open, uint32_t *marked) {
-    FREED_ON_RETURN uint32_t *queue = allocate_zeroed(graph->count, sizeof *queue);
-    if (!queue) return false;
-    size_t tail = 0;
-    for (uint32_t object = 0; object < graph->count; object++)
-        if (marked[object]) queue[tail++] = object;
-    for (size_t head = 0; head < tail; head++) {
-        prefetch_queue(graph, queue, head, tail);
-        FOR_EACH_EDGE(edge, graph, queue[head]) {
-            uint32_t target = graph->edge_target[edge];
-            if (!labels[graph->edge_label[edge]] || !open[target] || marked[target]) continue;
-            marked[target] = marked[queue[head]];
-            queue[tail++] = target;
-        }
+    FREED_ON_RETURN uint32_t *objects = allocate_zeroed(graph->count, sizeof *objects);
+    FREED_ON_RETURN uint8_t *is_open = allocate_zeroed(graph->count, 1);
+    if (!objects || !is_open) return false;
+    struct queue queue = {.objects = objects};
+    for (uint32_t object = 0; object < graph->count; object++) {
+        if (marked[object]) enqueue(&queue, object);
+        else is_open[object] = open[object];
     }
+    for (struct batch batch; take_batch(graph, &queue, SIZE_MAX, is_open, &batch);)
+        for (size_t i = 0; i < batch.count; i++) {
+            uint32_t target = batch.target[i];
+            if (!labels[batch.label[i]] || !is_open[target]) continue;
+            marked[target] = marked[batch.holder[i]];
+            is_open[target] = false;
+            enqueue(&queue, target);
+        }
     return true;
 }
 
@@ -91,20 +93,13 @@ bool free_by_counts(const struct graph *graph, const bool *owning, const bool *p
     return true;
 }
 
-struct sharing {
-    const bool *is_holder;
-    const uint32_t *group;
-    bool *is_shared;
-    uint32_t *queue;
-    size_t tail;
-};
-
-static inline void share(struct sharing *sharing, uint32_t object) {
-    if (!sharing->is_shared[object]) sharing->is_shared[sharing->queue[sharing->tail++] = object] = true;
+static inline bool is_inside(const uint32_t *group, const bool *is_holder, uint32_t object) {
+    return group[object] && !is_holder[object];
 }
 
-static inline bool is_inside(const struct sharing *sharing, uint32_t object) {
-    return sharing->group[object] && !sharing->is_holder[object];
+static inline void share(struct queue *shared, uint8_t *is_own, uint32_t object) {
+    if (is_own[object]) enqueue(shared, object);
+    is_own[object] = false;
 }
 
 /* A group is some holders and all that is below them in the tree of paths; 0 is no group. An edge with a chosen label
@@ -112,29 +107,29 @@ static inline bool is_inside(const struct sharing *sharing, uint32_t object) {
  */
 bool ungroup_shared(const struct graph *graph, const bool *labels, const uint32_t *parent_edge, const bool *is_holder,
                     uint32_t *group) {
-    FREED_ON_RETURN uint32_t *queue = allocate_zeroed(graph->count, sizeof *queue);
-    FREED_ON_RETURN bool *is_shared = allocate_zeroed(graph->count, 1);
-    if (!queue || !is_shared) return false;
-    struct sharing sharing = {is_holder, group, is_shared, queue, 0};
+    FREED_ON_RETURN uint32_t *objects = allocate_zeroed(graph->count, sizeof *objects);
+    FREED_ON_RETURN uint8_t *is_own = allocate_zeroed(graph->count, 1);
+    if (!objects || !is_own) return false;
+    memset(is_own, true, graph->count);
+    struct queue shared = {.objects = objects};
     /* Neighbours are mostly in one group, and their edges can then be taken in one loop. */
     for (uint32_t start = 0, end; start < graph->count; start = end) {
         uint32_t own = group[start];
         for (end = start + 1; end < graph->count && group[end] == own;) end++;
         for (uint32_t edge = graph->edge_start[start], last = graph->edge_start[end]; edge < last; edge++) {
             uint32_t target = graph->edge_target[edge];
-            if (group[target] != own && labels[graph->edge_label[edge]] && is_inside(&sharing, target))
-                share(&sharing, target);
+            if (group[target] != own && labels[graph->edge_label[edge]] && is_inside(group, is_holder, target))
+                share(&shared, is_own, target);
         }
     }
-    for (size_t head = 0; head < sharing.tail; head++) {
-        prefetch_queue(graph, queue, head, sharing.tail);
-        FOR_EACH_EDGE(edge, graph, queue[head]) {
-            uint32_t target = graph->edge_target[edge];
-            if (is_shared[target]) continue;
-            if ((labels[graph->edge_label[edge]] && is_inside(&sharing, target)) || parent_edge[target] == edge)
-                share(&sharing, target);
+    for (struct batch batch; take_batch(graph, &shared, SIZE_MAX, is_own, &batch);) {
+        for (size_t i = 0; i < batch.count; i++) PREFETCH(group[batch.target[i]]), PREFETCH(is_holder[batch.target[i]]);
+        for (size_t i = 0; i < batch.count; i++) {
+            uint32_t target = batch.target[i];
+            if ((labels[batch.label[i]] && is_inside(group, is_holder, target)) || parent_edge[target] == batch.edge[i])
+                share(&shared, is_own, target);
         }
     }
-    for (uint32_t object = 0; object < graph->count; object++) group[object] *= !is_shared[object];
+    for (uint32_t object = 0; object < graph->count; object++) group[object] *= is_own[object];
     return true;
 }

@@ -10,23 +10,15 @@
 #include "protocol.h"
 
 #define NONE UINT32_MAX
+#define LEAST(a, b) ((a) < (b) ? (a) : (b))
 
 #define FOR_EACH_EDGE(edge, graph, object) \
     for (uint32_t edge = (graph)->edge_start[object], edge##_end = (graph)->edge_start[(object) + 1]; \
          edge < edge##_end; edge++)
 
 /* Most of these passes wait for memory. One that knows what it will read this many steps on asks for it now. */
-#define LOOKAHEAD 16
+#define LOOKAHEAD 32
 #define PREFETCH(place) __builtin_prefetch(&(place))
-
-/* For a search that is at `head` of its queue. It must have an object's row before it can ask for the edges. */
-static inline void prefetch_queue(const struct graph *graph, const uint32_t *queue, size_t head, size_t tail) {
-    if (head + LOOKAHEAD >= tail) return;
-    PREFETCH(graph->edge_start[queue[head + LOOKAHEAD]]);
-    uint32_t edge = graph->edge_start[queue[head + LOOKAHEAD / 2]];
-    PREFETCH(graph->edge_target[edge]);
-    PREFETCH(graph->edge_label[edge]);
-}
 
 static inline void free_pointer(void *variable) { free(*(void **)variable); }
 #define FREED_ON_RETURN __attribute__((cleanup(free_pointer)))

@@ -1,6 +1,7 @@
 /* Groups objects by the shape of their path. See shapes.py. */
 #include "graph.h"
 
+#define BATCH 128
 #define DEPTH_LIMIT 64
 #define UNNAMED_RUN_LIMIT 6
 #define LARGEST_FIRST_CAPACITY (1 << 20) /* transitions, which take 16 MB */
@@ -23,9 +24,13 @@ bool hash_texts(uint64_t count, const int64_t *ends, const uint8_t *bytes, uint6
     return true;
 }
 
+static inline struct transition *first_slot(const struct grouping *grouping, uint64_t key) {
+    return &grouping->transitions[key >> 1 & (grouping->transition_capacity - 1)];
+}
+
 static inline struct transition *transition_for(const struct grouping *grouping, uint64_t key) {
-    for (size_t at = key >> 1;; at++) {
-        struct transition *transition = &grouping->transitions[at & (grouping->transition_capacity - 1)];
+    for (uint64_t tried = key;; tried += 2) {
+        struct transition *transition = first_slot(grouping, tried);
         if (!transition->key || transition->key == key) return transition;
     }
 }
@@ -65,68 +70,78 @@ static uint32_t earlier_shape(const struct shape *shapes, uint32_t from, uint64_
     return NONE;
 }
 
-static uint32_t take_step(struct grouping *grouping, uint32_t from, uint64_t step, const uint32_t *holder_type,
-                          uint32_t object) {
+/* For a step that no path has taken from this shape yet. Returns the shape that it leads to, or NONE without memory. */
+static uint32_t add_transition(struct grouping *grouping, uint32_t from, uint64_t step, uint32_t holder_type,
+                               uint32_t object) {
     uint64_t key = extend(grouping->shapes[from].key, step);
-    struct transition *known = transition_for(grouping, key);
-    if (known->key) return known->shape;
-    uint32_t shape = earlier_shape(grouping->shapes, from, step, *holder_type);
+    uint32_t shape = earlier_shape(grouping->shapes, from, step, holder_type);
     if (shape == NONE) {
         const struct shape *parent = &grouping->shapes[from];
         grouping->shapes[shape = grouping->count++] = (struct shape){
-            .key = key, .step = step, .parent = from, .depth = parent->depth + 1, .holder_type = *holder_type,
+            .key = key, .step = step, .parent = from, .depth = parent->depth + 1, .holder_type = holder_type,
             .unnamed_run = step & NAMED ? 0 : parent->unnamed_run + 1, .first_object = object,
         };
     }
-    *known = (struct transition){key, shape};
+    *transition_for(grouping, key) = (struct transition){key, shape};
     grouping->transition_count++;
     return make_room(grouping) ? shape : NONE;
 }
 
-struct tree { const uint32_t *order, *parent, *parent_edge; };
-struct steps { const uint64_t *by_label, *by_unowned_type; uint64_t garbage; };
+struct tree {
+    const struct graph *graph;
+    const uint32_t *parent, *parent_edge, *type;
+    const uint64_t *step_by_label, *step_by_unowned_type;
+    uint64_t garbage_step;
+};
 
-static inline uint64_t step_to(const struct graph *graph, const struct tree *tree, const struct steps *steps,
-                               const uint32_t *type, uint32_t object) {
+static inline uint64_t step_to(const struct tree *tree, uint32_t object) {
     uint32_t edge = tree->parent_edge[object];
-    if (edge < GARBAGE) return steps->by_label[graph->edge_label[edge]];
-    return edge == UNOWNED ? steps->by_unowned_type[type[object]] : steps->garbage;
+    if (edge < GARBAGE) return tree->step_by_label[tree->graph->edge_label[edge]];
+    return edge == UNOWNED ? tree->step_by_unowned_type[tree->type[object]] : tree->garbage_step;
 }
 
-static inline void prefetch_tree(const struct graph *graph, const struct tree *tree, const uint32_t *shape_of,
-                                 uint32_t position) {
-    if (position + LOOKAHEAD >= graph->count) return;
-    uint32_t object = tree->order[position + LOOKAHEAD];
-    PREFETCH(tree->parent[object]), PREFETCH(tree->parent_edge[object]), PREFETCH(shape_of[object]);
-    uint32_t edge = tree->parent_edge[tree->order[position + LOOKAHEAD / 2]];
-    if (edge < GARBAGE) PREFETCH(graph->edge_label[edge]);
+/* An attribute's holder is the instance, whether or not it keeps its attributes in a dict. */
+static uint32_t holder_type(const struct tree *tree, uint32_t holder, uint64_t step) {
+    bool is_namespace = step & NAMED && holder != ROOT && step_to(tree, holder) == SAME_SHAPE;
+    return tree->type[is_namespace ? tree->parent[holder] : holder];
 }
 
-/* Returns the shapes, for free_shapes, or NULL when out of memory. */
+/* Gives so many objects their shapes. The first loops only fetch, so that their waits for memory overlap. */
+static bool place_batch(struct grouping *grouping, const struct tree *tree, const uint32_t *objects, size_t count,
+                        uint32_t *shape_of) {
+    uint32_t holders[BATCH];
+    uint64_t steps[BATCH];
+    for (size_t i = 0; i < count; i++) {
+        holders[i] = tree->parent[objects[i]];
+        PREFETCH(tree->parent_edge[objects[i]]), PREFETCH(shape_of[objects[i]]);
+    }
+    for (size_t i = 0; i < count; i++) steps[i] = step_to(tree, objects[i]), PREFETCH(shape_of[holders[i]]);
+    for (size_t i = 0; i < count; i++)
+        PREFETCH(*first_slot(grouping, extend(grouping->shapes[shape_of[holders[i]]].key, steps[i])));
+    for (size_t i = 0; i < count; i++) {
+        uint32_t object = objects[i], from = shape_of[object] = shape_of[holders[i]];
+        if (steps[i] == SAME_SHAPE) continue;
+        const struct transition *known = transition_for(grouping, extend(grouping->shapes[from].key, steps[i]));
+        uint32_t shape = known->key ? known->shape
+                                    : add_transition(grouping, from, steps[i], holder_type(tree, holders[i], steps[i]), object);
+        if (shape == NONE) return false;
+        grouping->shapes[shape_of[object] = shape].entries++;
+        grouping->shapes[shape].last_object = object;
+    }
+    return true;
+}
+
+/* Returns the shapes, for free_shapes, or NULL when out of memory. `shape_of` must start as zeroes. */
 struct shape *find_shapes(const struct graph *graph, const uint32_t *order, const uint32_t *parent,
                           const uint32_t *parent_edge, const uint64_t *label_steps, const uint64_t *type_steps,
                           uint64_t garbage_step, const bool *is_item, const uint32_t *type, const int64_t *size,
                           uint32_t *shape_of, uint64_t *shape_count) {
-    const struct tree tree = {order, parent, parent_edge};
-    const struct steps steps = {label_steps, type_steps, garbage_step};
+    const struct tree tree = {graph, parent, parent_edge, type, label_steps, type_steps, garbage_step};
     struct grouping grouping = {.objects = graph->count};
     bool fine = make_room(&grouping);
     if (fine) grouping.shapes[shape_of[ROOT] = grouping.count++] = (struct shape){.key = 1, .entries = 1};
-    for (uint32_t i = 1; fine && i < graph->count; i++) {
-        prefetch_tree(graph, &tree, shape_of, i);
-        uint32_t object = order[i], holder = parent[object], number = shape_of[holder];
-        uint64_t step = step_to(graph, &tree, &steps, type, object);
-        if (step != SAME_SHAPE) {
-            /* An attribute's holder is the instance, whether or not it keeps its attributes in a dict. */
-            if (step & NAMED && holder != ROOT && step_to(graph, &tree, &steps, type, holder) == SAME_SHAPE)
-                holder = parent[holder];
-            number = take_step(&grouping, number, step, &type[holder], object);
-            if (!(fine = number != NONE)) break;
-            grouping.shapes[number].entries++;
-            grouping.shapes[number].last_object = object;
-        }
-        shape_of[object] = number;
-    }
+    for (size_t start = 1; fine && start < graph->count; start += BATCH)
+        fine = place_batch(&grouping, &tree, order + start, LEAST(graph->count - start, BATCH), shape_of);
     for (uint32_t object = 0; fine && object < graph->count; object++) {
         struct shape *shape = &grouping.shapes[shape_of[object]];
         shape->objects++;
