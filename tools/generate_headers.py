@@ -18,7 +18,7 @@ from leakhunt.capture.arch import aarch64, x86_64
 from leakhunt.capture.recorders import collector_trace
 from leakhunt.capture.walker import protocol
 from leakhunt.heap import labels, roots, snapshot
-from leakhunt.heap.graph import cuts, kernels, paths, shapes
+from leakhunt.heap.graph import cuts, kernels, paths, shapes, tiers
 from leakhunt.model.collector import free_lists, replay
 from leakhunt.model.pymalloc import trace
 
@@ -63,7 +63,7 @@ def headers() -> dict[Path, str]:
         ],
         "heap/graph/c/protocol.h": [
             enum(snapshot.Place, "place", "PLACE_"),
-            enum(paths.Tier, "tier", "TIER_"),
+            enum(tiers.Tier, "tier", "TIER_"),
             constants(snapshot, "ROOT"),
             constants(paths, "NO_EDGE UNOWNED GARBAGE"),
             constants(shapes, "SAME_SHAPE NAMED"),

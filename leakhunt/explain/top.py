@@ -21,8 +21,9 @@ from leakhunt.heap.graph.holders import (
 )
 from leakhunt.heap.graph.hops import Hops, alike, hops_from, orphans_by_path
 from leakhunt.heap.graph.lookup import DICT, values_of
-from leakhunt.heap.graph.paths import GARBAGE, Tier
+from leakhunt.heap.graph.paths import GARBAGE
 from leakhunt.heap.graph.spelling import spell_hop, spell_path
+from leakhunt.heap.graph.tiers import Tier
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import ROOT, Array, Place
 
@@ -146,7 +147,7 @@ class Listing:
         is_chosen = np.zeros(len(snapshot), bool)
         is_chosen[selection.objects] = True
         is_taken = (kernels.subtree_sums(paths.order, paths.parent, is_chosen) > 0) | (paths.parent == ROOT)
-        holds = holding_labels(snapshot) & (paths.tiers != Tier.INCIDENTAL)
+        holds = holding_labels(snapshot) & (self._heap.tiers.of_labels != Tier.INCIDENTAL)
         exits = []
         for previous, edges in hops_from(snapshot, selection.frontier):
             targets = snapshot.edge_target[edges]

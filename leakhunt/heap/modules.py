@@ -20,7 +20,8 @@ def split_installed(filename: str) -> tuple[str, str] | None:
 
 class Modules:
     def __init__(self, snapshot: Snapshot) -> None:
-        rows = [(obj, snapshot.text(name), snapshot.text(file)) for obj, name, file in snapshot.modules.tolist()]
+        names, files = (snapshot.texts(snapshot.modules[column]) for column in ("name_text", "file_text"))
+        rows = list(zip(snapshot.modules["object"].tolist(), names, files, strict=True))
         self.names = {obj: name for obj, name, _ in rows if name}
         self._packages_by_file = {file: (name or "").partition(".")[0] for _, name, file in rows}
         # Every interpreter imports `encodings` from its standard library, and never freezes the package.

@@ -202,6 +202,12 @@ class Snapshot:
         start = self.text_ends.item(number - 1) if number else 0
         return str(self.text_bytes.data[start : self.text_ends.item(number)], errors="replace")
 
+    def texts(self, numbers: Array) -> list[str | None]:
+        """`text` for many at once, which is several times as fast."""
+        raw, ends = self.text_bytes.data, np.concatenate([[0], self.text_ends])
+        spans = zip(numbers.tolist(), ends[numbers].tolist(), ends[numbers + 1].tolist(), strict=True)
+        return [None if number == NO_TEXT else str(raw[start:end], "utf-8", "replace") for number, start, end in spans]
+
     def add_texts(self, texts: Iterable[str | None]) -> dict[str | None, int]:
         """Returns their numbers."""
         encoded = {text: text.encode(errors="replace") for text in texts if text is not None}
@@ -213,7 +219,8 @@ class Snapshot:
 
     @cached_property
     def type_names(self) -> list[str]:
-        pairs = ((self.text(module), self.text(name) or "?") for _, module, name, *_ in self.types.tolist())
+        names = [name or "?" for name in self.texts(self.types["name_text"])]
+        pairs = zip(self.texts(self.types["module_text"]), names, strict=True)
         return [name if module in (None, "builtins") else f"{module}.{name}" for module, name in pairs]
 
     def type_name(self, obj: int) -> str:

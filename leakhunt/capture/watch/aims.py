@@ -8,7 +8,7 @@ import numpy as np
 
 from leakhunt.capture.cpython.interpreter import Interpreter
 from leakhunt.capture.cpython.layouts import Layout
-from leakhunt.capture.watch.containers import length_offset
+from leakhunt.capture.watch.containers import length_offsets
 from leakhunt.capture.watch.slots import slot_of
 from leakhunt.capture.watch.watcher.protocol import (
     CHUNK_UNIT,
@@ -67,13 +67,14 @@ def _words(interpreter: Interpreter, heap: Heap, suspect: Suspect) -> Iterator[W
         if slot := slot_of(interpreter, snapshot, edge):
             offset = _length_offset(snapshot, layout, obj)
             owner, name = int(snapshot.address[heap.paths.parent[obj]]), snapshot.label(edge).name
-            yield Word(Act.REPLACED, slot, owner, _type_address(snapshot, obj), name, offset or 0)
+            yield Word(Act.REPLACED, slot, owner, _type_address(snapshot, obj), name, offset)
 
 
-def _length_offset(snapshot: Snapshot, layout: Layout, obj: int) -> int | None:
+def _length_offset(snapshot: Snapshot, layout: Layout, obj: int) -> int:
+    """0 for an object that has no length."""
     if words := [OTHER_LENGTHS[name] for name in snapshot.base_names(obj) if name in OTHER_LENGTHS]:
         return layout["sizeof_object"] + 8 * words[0]
-    return length_offset(snapshot, layout, snapshot.class_of(obj))
+    return int(length_offsets(snapshot, layout)[snapshot.type[obj]])
 
 
 def _making(snapshot: Snapshot, suspect: Suspect) -> Iterator[Aim]:

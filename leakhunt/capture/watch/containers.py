@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from leakhunt.capture.cpython.layouts import Layout
-from leakhunt.heap.arrays import distinct
 from leakhunt.heap.graph.analysis import Heap
+from leakhunt.heap.graph.following import follow
 from leakhunt.heap.graph.paths import GARBAGE
 from leakhunt.heap.labels import Kind
-from leakhunt.heap.snapshot import Snapshot
+from leakhunt.heap.snapshot import ROOT, Array, Snapshot
 
 # A shape with more containers than this is a population that comes and goes. Snapshots measure that better.
 MOST_OF_ONE_SHAPE = 64
@@ -25,13 +25,19 @@ class Watched(NamedTuple):
     length_offset: int
 
 
-def length_offset(snapshot: Snapshot, layout: Layout, cls: int) -> int | None:
-    """Where the instances of a class have their length, if they are built-in containers that can grow."""
-    header = layout["sizeof_object"]
-    offsets = {"dict": layout["dict_used"], "set": header + 8}
-    offsets |= dict.fromkeys(("list", "collections.deque", "bytearray"), header)
-    names = map(snapshot.class_names.get, snapshot.bases(cls))
-    return next((offsets[name] for name in names if name in offsets), None)
+def length_offsets(snapshot: Snapshot, layout: Layout) -> Array:
+    """For each type: where its instances have their length, or 0 unless they are built-in containers that can grow."""
+    header, classes = layout["sizeof_object"], snapshot.types["object"]
+    by_name = {"dict": layout["dict_used"], "set": header + 8}
+    by_name |= dict.fromkeys(("list", "collections.deque", "bytearray"), header)
+    offsets = np.array([by_name.get(name, 0) for name in snapshot.type_names], np.uint8)
+    orders = follow(snapshot, classes, Kind.ATTRIBUTE, "__mro__")
+    heirs = np.flatnonzero(orders != ROOT)
+    counts = snapshot.edge_start[orders[heirs] + 1] - snapshot.edge_start[orders[heirs]]
+    heirs, bases = np.repeat(heirs, counts), snapshot.edge_target[snapshot.edges_of(orders[heirs])]
+    for number in np.flatnonzero(offsets).tolist():
+        offsets[heirs[bases == classes[number]]] = offsets[number]
+    return offsets
 
 
 def containers_to_sample(heap: Heap, layout: Layout, processes: int) -> list[Watched]:
@@ -40,9 +46,7 @@ def containers_to_sample(heap: Heap, layout: Layout, processes: int) -> list[Wat
     limit = max(CONTAINER_LIMIT // processes, FEWEST_CONTAINERS)
     is_few = (shapes.table["entries"] <= MOST_OF_ONE_SHAPE) & ~heap.garbage.shapes
     objects = np.flatnonzero(is_few[shapes.of] & snapshot.is_object & (heap.paths.parent_edge < GARBAGE))
-    classes, offsets = snapshot.types["object"], np.zeros(len(snapshot.types), np.uint8)
-    for number in distinct(snapshot.type[objects]).tolist():
-        offsets[number] = length_offset(snapshot, layout, int(classes[number])) or 0
+    classes, offsets = snapshot.types["object"], length_offsets(snapshot, layout)
     objects = objects[offsets[snapshot.type[objects]] != 0]
     # An object's attributes are no items of it.
     objects = objects[snapshot.kinds(heap.paths.parent_edge[objects]) != Kind.NAMESPACE]

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from leakhunt.diagnose.situation import Custody, Hop, Situation
 from leakhunt.heap.graph.packages import dotted_name, package_of
-from leakhunt.heap.graph.paths import INCIDENTAL_ATTRIBUTES, Paths
+from leakhunt.heap.graph.paths import Paths
 from leakhunt.heap.graph.spelling import own_name, short_name
+from leakhunt.heap.graph.tiers import INCIDENTAL_ATTRIBUTES
 from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.snapshot import NO_TEXT
 

@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Callable
-from functools import partial, wraps
+from functools import wraps
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -119,7 +119,7 @@ class History:
 
     def add(self, snapshot: Snapshot) -> None:
         heap = self._with_steady_paths(snapshot)
-        first, previous = (partial(each, heap.shapes.keys) for each in (self.ledger.at_first, self.ledger.latest.of))
+        first, previous = self.ledger.at_first, self.ledger.latest.of
         # What surely grows does so in every interval, and the search for a limit is slow.
         record_limits(heap, previous if self.surely_grows else first, previous)
         censuses, ledger = [*self.censuses, Census(heap)], self.ledger.with_latest(measure_shapes(heap))
@@ -140,7 +140,7 @@ class History:
             if not (found := set(self._passing_edges(heap)) - set(set_aside)):
                 break
             set_aside += found
-            heap = Heap(snapshot, tuple(set_aside))
+            heap = heap.with_passing(tuple(set_aside))
         return heap
 
     def _passing_edges(self, heap: Heap) -> list[int]:

@@ -20,7 +20,7 @@ SHAPES_SEARCHED = 20
 OVERSHOOT = 1.5
 CONTAINERS = {"dict", "list", "set", "collections.deque"}
 
-Earlier = Callable[[str], Array]  # given a measure's name, its value for each shape of the heap in an earlier snapshot
+Earlier = Callable[[Array, str], Array]  # given keys of shapes and the name of a measure, its earlier values
 
 
 def record_limits(heap: Heap, first: Earlier, previous: Earlier) -> None:
@@ -52,19 +52,25 @@ def record_declared_limits(snapshot: Snapshot) -> None:
 
 
 def _grown_shapes(heap: Heap, first: Earlier, previous: Earlier) -> list[int]:
-    """Those of containers that the interpreter does not limit, by the bytes that they gained."""
+    """Those of containers that the interpreter does not limit, by the bytes that they gained.
+
+    One that had no limit last time, and has not changed since, is not searched again.
+    """
     snapshot, shapes, table = heap.snapshot, heap.shapes, heap.shapes.table
-    references = table["references"].astype(np.int64)
-    gained = references - np.minimum(first("references"), previous("references"))
-    at_first = first("entries")
-    # Where containers multiply, a limit on each is no limit on them all.
-    is_open = (gained > 0) & ((at_first == 0) | (table["entries"] <= at_first)) & ~heap.garbage.shapes
+    is_open = (table["references"] > 0) & ~heap.garbage.shapes
     is_open[shapes.of[snapshot.bounds["object"]]] = False
-    grown = np.flatnonzero(is_open)
-    weights = shapes.total_bytes[grown] * (gained[grown] / references[grown])
-    ranked = grown[np.argsort(-weights, kind="stable")].tolist()
-    found = (shape for shape in ranked if CONTAINERS & snapshot.base_names(int(table["first_object"][shape])))
-    return list(islice(found, SHAPES_SEARCHED))
+    chosen = np.flatnonzero(is_open)
+    keys, references = shapes.keys[chosen], table["references"][chosen]
+    gained = references - np.minimum(first(keys, "references"), previous(keys, "references"))
+    chosen, keys, references, gained = (each[gained > 0] for each in (chosen, keys, references, gained))
+    at_first = first(keys, "entries")
+    # Where containers multiply, a limit on each is no limit on them all.
+    grown = np.flatnonzero((at_first == 0) | (table["entries"][chosen] <= at_first))
+    weights = shapes.total_bytes[chosen] * (gained / references)
+    ranked = grown[np.argsort(-weights[grown], kind="stable")].tolist()
+    containers = (at for at in ranked if CONTAINERS & snapshot.base_names(int(table["first_object"][chosen[at]])))
+    is_due = (references != previous(keys, "references")) | (previous(keys, "limit") > 0)
+    return [int(chosen[at]) for at in islice(containers, SHAPES_SEARCHED) if is_due[at]]
 
 
 def _declared(snapshot: Snapshot, referent: Referent) -> Iterator[Bound]:

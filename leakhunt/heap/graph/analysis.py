@@ -7,7 +7,8 @@ from leakhunt.heap import roots
 from leakhunt.heap.graph.dominators import Dominators
 from leakhunt.heap.graph.garbage import DeadCycles, Garbage, unreachable
 from leakhunt.heap.graph.paths import Paths
-from leakhunt.heap.graph.shapes import Shapes
+from leakhunt.heap.graph.shapes import Shapes, Steps
+from leakhunt.heap.graph.tiers import Tiers
 from leakhunt.heap.snapshot import Array, Place, Snapshot
 
 
@@ -15,13 +16,27 @@ class Heap:
     def __init__(self, snapshot: Snapshot, passing: Sequence[int] = ()) -> None:
         self.snapshot, self.passing = snapshot, passing
 
+    def with_passing(self, passing: Sequence[int]) -> "Heap":
+        """The same snapshot with other `passing` edges. What does not depend on those is not worked out again."""
+        other = Heap(self.snapshot, passing)
+        other.tiers, other.steps = self.tiers, self.steps
+        return other
+
+    @cached_property
+    def tiers(self) -> Tiers:
+        return Tiers(self.snapshot)
+
+    @cached_property
+    def steps(self) -> Steps:
+        return Steps(self.snapshot)
+
     @cached_property
     def paths(self) -> Paths:
-        return Paths(self.snapshot, self.passing)
+        return Paths(self.tiers, self.passing)
 
     @cached_property
     def shapes(self) -> Shapes:
-        return Shapes(self.paths)
+        return Shapes(self.paths, self.steps)
 
     @cached_property
     def dominators(self) -> Dominators:

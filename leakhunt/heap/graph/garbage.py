@@ -9,7 +9,7 @@ import numpy as np
 from leakhunt.heap import roots
 from leakhunt.heap.arrays import distinct
 from leakhunt.heap.graph import kernels
-from leakhunt.heap.graph.shapes import GARBAGE_STEP, Shapes, label_steps
+from leakhunt.heap.graph.shapes import GARBAGE_STEP, Shapes
 from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.snapshot import OF_GC_TYPE, ROOT, Array, Place, Snapshot
 
@@ -85,7 +85,7 @@ class DeadCycles:
 class Garbage:
     def __init__(self, shapes: Shapes) -> None:
         snapshot = self._snapshot = shapes.snapshot
-        self._type_hashes = shapes.type_hashes
+        self._type_hashes, self._steps = shapes.type_hashes, shapes.steps.by_label
         from_root = np.flatnonzero((shapes.table["step"] == GARBAGE_STEP) & (shapes.parent == ROOT))
         self.shapes = shapes.below(from_root.tolist())
         self.dead: Array = self.shapes[shapes.of]
@@ -127,8 +127,7 @@ class Garbage:
 
     def _signatures(self, holders: Array, edges: Array, components: Array, count: int) -> Array:
         """For each component, a hash of which types hold which attributes in it, however many times each."""
-        snapshot, types = self._snapshot, self._type_hashes
-        steps = label_steps(snapshot)
+        snapshot, types, steps = self._snapshot, self._type_hashes, self._steps
         hops = (steps[snapshot.edge_label[edges]] + np.uint64(1)) * types[snapshot.type[holders]]
         # A cell has no name of its own, so it gets one from the short cut that its function has to it.
         shortcuts = snapshot.edges_of(distinct(holders[snapshot.are_of_types(holders, "function")]))

@@ -91,8 +91,7 @@ SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "path_length": (NUMBER, [U32, NUMBER]),
     "trace_back": (None, [U32, NUMBER, U32]),
     "hash_texts": (c_bool, [NUMBER, I64, U8, U64]),
-    "find_shapes": (c_void_p, [GRAPH, U32, U32, U32, U64, U64, NUMBER, MASK, U32, I64, U32, U64]),
-    "free_shapes": (None, [c_void_p]),
+    "find_shapes": (NUMBER, [GRAPH, U32, U32, U32, U64, U64, NUMBER, MASK, U32, I64, U32, SHAPES]),
     "derive_keys": (c_bool, [NUMBER, SHAPES, U64]),
     "find_dominators": (c_bool, [GRAPH, MASK, U32, U32, U32, U32]),
     "find_components": (c_bool, [GRAPH, MASK, MASK, U32]),
@@ -114,7 +113,7 @@ _library = _load_library()
 
 
 def _call(name: str, *arguments: Snapshot | Array | c_void_p | int) -> int:
-    """Calls a kernel that returns false or NULL if it runs out of memory."""
+    """Calls a kernel that returns false, 0 or NULL if it runs out of memory."""
     if not (outcome := getattr(_library, name)(*arguments)):
         raise MemoryError
     return int(outcome)
@@ -289,14 +288,11 @@ def find_shapes(
     snapshot: Snapshot, tree: tuple[Array, Array, Array], steps: tuple[Array, Array, int, Array]
 ) -> tuple[Array, Array]:
     """Returns the shapes, and each object's shape."""
-    shape_of, count = np.zeros(len(snapshot), np.uint32), np.zeros(1, np.uint64)
-    found = _call("find_shapes", snapshot, *tree, *steps, snapshot.type, snapshot.size, shape_of, count)
-    try:
-        table = np.empty(int(count[0]), SHAPE)
-        ctypes.memmove(table.ctypes.data, found, table.nbytes)
-        return table, shape_of
-    finally:
-        _library.free_shapes(found)
+    # There is room for a shape to each object, but only the rows that are written become resident.
+    table, shape_of = np.empty(len(snapshot), SHAPE), np.zeros(len(snapshot), np.uint32)
+    count = _call("find_shapes", snapshot, *tree, *steps, snapshot.type, snapshot.size, shape_of, table)
+    table.resize(count, refcheck=False)
+    return table, shape_of
 
 
 def derive_keys(shapes: Array, given: Array) -> Array:

@@ -1,61 +1,22 @@
 """Gives every object one path from the root: the one that tells a programmer most."""
 
 from collections.abc import Sequence
-from enum import IntEnum, auto
 
 import numpy as np
 
 from leakhunt.heap import roots
 from leakhunt.heap.code import Code
 from leakhunt.heap.graph import kernels
+from leakhunt.heap.graph.tiers import Tier, Tiers
 from leakhunt.heap.labels import Flag, Kind
-from leakhunt.heap.modules import Modules
 from leakhunt.heap.snapshot import ROOT, Array, Place, Snapshot
-
-
-class Tier(IntEnum):
-    """A path uses an edge of a later tier only where the earlier tiers do not reach."""
-
-    USER_MODULES = 0
-    LIBRARY_MODULES = auto()
-    PASSING = auto()
-    THREADS = auto()
-    INCIDENTAL = auto()
-    USERS_POINTERS = auto()  # the possible edges of objects that the user's modules or a thread have; see c/paths.c
-    POSSIBLE = auto()
-    IN_BUFFERS = auto()
-    STACKS = auto()
-    INTERNED = auto()
-    NEVER = auto()
-
 
 # In place of a parent edge: the root has none; nothing known owns the object; it is in or under a dead cycle.
 NO_EDGE, UNOWNED, GARBAGE = 2**32 - 1, 2**32 - 2, 2**32 - 3
 
-# Every object leads to these, but nobody thinks of it as holding them.
-INCIDENTAL_ATTRIBUTES = {
-    *("__globals__", "__builtins__", "__base__", "__bases__", "__mro__", "__objclass__", "__subclasses__"),
-    *("__loader__", "__spec__", "f_back", "f_globals", "f_builtins", "f_locals", "f_func", "gr_frame"),
-    # An event loop has whatever is due next, which leads to nearly everything.
-    *("_ready", "_scheduled"),
-}
-TIER_OF_ROOT = {roots.THREAD: Tier.THREADS, roots.GREENLET: Tier.THREADS, roots.NATIVE_STACKS: Tier.STACKS}
-# libc never clears its small blocks, and one stale word in them would take half of a structure from its true owner.
-C_LIBRARY = ("libc.so", "libc-")
-# Nor does the interpreter clear its own state.
-INTERPRETER_STATE = "python: _PyRuntime"
 # A block that one object owns is pointed to by that, by a neighbour or two, and perhaps by a variable. One that this
 # many words point to is shared.
 SHARED_FROM = 6
-TIER_OF_KIND = {
-    Kind.CLASS: Tier.INCIDENTAL,
-    Kind.CODE: Tier.INCIDENTAL,
-    Kind.FRAME: Tier.THREADS,
-    Kind.MODULE: Tier.LIBRARY_MODULES,
-    Kind.ROOT: Tier.INCIDENTAL,
-    Kind.INTERNED: Tier.INTERNED,
-    Kind.WEAK: Tier.NEVER,
-}
 
 
 def unexplained_references(snapshot: Snapshot) -> Array:
@@ -76,16 +37,15 @@ class Paths:
     `passing` are edges that will soon lead elsewhere, such as a loop's variable. They are a last resort.
     """
 
-    def __init__(self, snapshot: Snapshot, passing: Sequence[int] = ()) -> None:
-        self.snapshot, self.passing = snapshot, np.array(passing, np.int64)
-        self.modules = Modules(snapshot)
+    def __init__(self, tiers: Tiers, passing: Sequence[int] = ()) -> None:
+        snapshot = self.snapshot = tiers.snapshot
+        self.modules, self.passing = tiers.modules, np.array(passing, np.int64)
         self.parent_edge = self._reserved_edges()
-        tiers = self.tiers = self._tiers()  # of each label
         unexplained = unexplained_references(snapshot)
         traits = kernels.find_traits(snapshot, unexplained, snapshot.labels_with(Flag.POSSIBLE))
-        self._reserve_shared_blocks(tiers, unexplained)
+        self._reserve_shared_blocks(tiers.of_labels, unexplained)
         del unexplained  # the search can use its memory
-        self.parent, self.order = kernels.find_paths(snapshot, tiers, traits, self.passing, self.parent_edge)
+        self.parent, self.order = kernels.find_paths(snapshot, tiers.of_labels, traits, self.passing, self.parent_edge)
 
     def ancestry(self, obj: int) -> Array:
         """The objects on the path, from the root's child to `obj`."""
@@ -95,26 +55,6 @@ class Paths:
         """What a thread or a greenlet was started to do: its outermost call of the user's, or else of anyone's."""
         codes = list(filter(None, map(self.snapshot.code, self.snapshot.referents(stack, Kind.FRAME))))
         return min(codes, key=lambda code: not self.modules.is_user_file(code.filename), default=None)
-
-    def _tiers(self) -> Array:
-        snapshot, labels = self.snapshot, self.snapshot.labels
-        tiers = np.array([TIER_OF_KIND.get(kind, Tier.USER_MODULES) for kind in Kind], np.uint8)[labels["kind"]]
-        tiers[snapshot.labels_with(Flag.POSSIBLE)] = Tier.POSSIBLE
-        attributes = np.flatnonzero(labels["kind"] == Kind.ATTRIBUTE)
-        incidental = [
-            text for text in set(labels["text"][attributes].tolist()) if snapshot.text(text) in INCIDENTAL_ATTRIBUTES
-        ]
-        tiers[attributes[np.isin(labels["text"][attributes], incidental)]] = Tier.INCIDENTAL
-        for label in np.flatnonzero(labels["kind"] == Kind.STATIC).tolist():
-            if (snapshot.text(labels["text"][label]) or "").startswith((*C_LIBRARY, INTERPRETER_STATE)):
-                tiers[label] = Tier.STACKS
-        for edge in snapshot.edges(ROOT):
-            kind, _, name = snapshot.label(edge)
-            if kind == Kind.MODULE and snapshot.edge_target[edge] in self.modules.of_user:
-                tiers[snapshot.edge_label[edge]] = Tier.USER_MODULES
-            elif kind == Kind.ROOT and name in TIER_OF_ROOT:
-                tiers[snapshot.edge_label[edge]] = TIER_OF_ROOT[name]
-        return np.ascontiguousarray(tiers)
 
     def _reserve_shared_blocks(self, tiers: Array, unexplained: Array) -> None:
         """A library's global state is its variable's, though each of the library's objects may point to it.

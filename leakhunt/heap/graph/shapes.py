@@ -36,7 +36,7 @@ def unnamed_step(kind: Kind) -> int:
 GARBAGE_STEP = named_step("<garbage>")
 
 
-def label_steps(snapshot: Snapshot) -> Array:
+def _label_steps(snapshot: Snapshot) -> Array:
     """A number for each label that is the same in every snapshot. Its low bit says whether the label has a name."""
     labels = snapshot.labels
     # An attribute is the same step whether it is inline, in a slot or in a __dict__.
@@ -52,6 +52,14 @@ def label_steps(snapshot: Snapshot) -> Array:
     return steps
 
 
+class Steps:
+    """What each kind of hop adds to the key of a shape."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.by_label = _label_steps(snapshot)
+        self.by_unowned_type = np.array([named_step(f"<unowned {name}>") for name in snapshot.type_names], np.uint64)
+
+
 class Shapes:
     """`table` has a row for each shape, after its parent's. `of` gives each object's row.
 
@@ -59,10 +67,9 @@ class Shapes:
     and its `references` are the items that they have.
     """
 
-    def __init__(self, paths: Paths) -> None:
-        self.paths = paths
+    def __init__(self, paths: Paths, steps: Steps) -> None:
+        self.paths, self.steps = paths, steps
         snapshot = self.snapshot = paths.snapshot
-        type_steps = np.array([named_step(f"<unowned {name}>") for name in snapshot.type_names], np.uint64)
         tree = (paths.order, paths.parent, paths.parent_edge)
         is_item = (
             snapshot.labels_with(Flag.OWNS)
@@ -70,7 +77,7 @@ class Shapes:
             & np.isin(snapshot.labels["kind"], ITEM_KINDS)
         )
         self.table, self.of = kernels.find_shapes(
-            snapshot, tree, (label_steps(snapshot), type_steps, GARBAGE_STEP, is_item)
+            snapshot, tree, (steps.by_label, steps.by_unowned_type, GARBAGE_STEP, is_item)
         )
         self._order = np.arange(len(self.table), dtype=np.uint32)
         # A column by itself is read many times as fast as one in the table.

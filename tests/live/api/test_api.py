@@ -71,9 +71,10 @@ def test_a_snapshot_of_itself_does_not_take_its_own_buffers_for_lost():
     program = """if True:
         import os
         from leakhunt.capture.attach import take_snapshot
-        from leakhunt.heap.graph.paths import UNOWNED, Paths
+        from leakhunt.heap.graph.analysis import Heap
+        from leakhunt.heap.graph.paths import UNOWNED
         snapshot = take_snapshot(os.getpid())
-        paths = Paths(snapshot)
+        paths = Heap(snapshot).paths
         large = (~snapshot.is_object & (snapshot.size > 100_000)).nonzero()[0]
         assert len(large) and UNOWNED not in [paths.parent_edge[paths.ancestry(block)[0]] for block in large]
     """

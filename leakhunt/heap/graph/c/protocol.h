@@ -11,7 +11,7 @@ enum place {
     PLACE_NATIVE = 6,
 };
 
-/* leakhunt.heap.graph.paths.Tier */
+/* leakhunt.heap.graph.tiers.Tier */
 enum tier {
     TIER_USER_MODULES = 0,
     TIER_LIBRARY_MODULES = 1,

@@ -8,7 +8,7 @@
 
 struct grouping {
     struct shape *shapes;
-    size_t count, capacity, objects;
+    size_t count, objects;
     struct transition { uint64_t key; uint32_t shape; } *transitions;
     size_t transition_count, transition_capacity;
 };
@@ -35,20 +35,14 @@ static inline struct transition *transition_for(const struct grouping *grouping,
     }
 }
 
-/* A real heap has a shape for up to every other object. Starting near that saves most of the rehashing. */
+/* In a real heap most objects may have a shape of their own. Starting with room for that saves the rehashing. */
 static size_t first_capacity(size_t objects) {
     size_t capacity = 4096;
-    while (capacity < objects && capacity < LARGEST_FIRST_CAPACITY) capacity *= 2;
+    while (capacity < 2 * objects && capacity < LARGEST_FIRST_CAPACITY) capacity *= 2;
     return capacity;
 }
 
 static bool make_room(struct grouping *grouping) {
-    if (grouping->count == grouping->capacity) {
-        struct shape *shapes =
-            realloc(grouping->shapes, (grouping->capacity = 2 * grouping->capacity + 1024) * sizeof *shapes);
-        if (!shapes) return false;
-        grouping->shapes = shapes;
-    }
     if (2 * grouping->transition_count < grouping->transition_capacity) return true;
     FREED_ON_RETURN struct transition *old = grouping->transitions;
     size_t old_capacity = grouping->transition_capacity;
@@ -122,8 +116,8 @@ static bool place_batch(struct grouping *grouping, const struct tree *tree, cons
         uint32_t object = objects[i], from = shape_of[object] = shape_of[holders[i]];
         if (steps[i] == SAME_SHAPE) continue;
         const struct transition *known = transition_for(grouping, extend(grouping->shapes[from].key, steps[i]));
-        uint32_t shape = known->key ? known->shape
-                                    : add_transition(grouping, from, steps[i], holder_type(tree, holders[i], steps[i]), object);
+        uint32_t shape = known->shape;
+        if (!known->key) shape = add_transition(grouping, from, steps[i], holder_type(tree, holders[i], steps[i]), object);
         if (shape == NONE) return false;
         grouping->shapes[shape_of[object] = shape].entries++;
         grouping->shapes[shape].last_object = object;
@@ -131,13 +125,13 @@ static bool place_batch(struct grouping *grouping, const struct tree *tree, cons
     return true;
 }
 
-/* Returns the shapes, for free_shapes, or NULL when out of memory. `shape_of` must start as zeroes. */
-struct shape *find_shapes(const struct graph *graph, const uint32_t *order, const uint32_t *parent,
-                          const uint32_t *parent_edge, const uint64_t *label_steps, const uint64_t *type_steps,
-                          uint64_t garbage_step, const bool *is_item, const uint32_t *type, const int64_t *size,
-                          uint32_t *shape_of, uint64_t *shape_count) {
+/* Returns how many shapes there are, or 0 when out of memory. `shape_of` must start as zeroes. */
+uint64_t find_shapes(const struct graph *graph, const uint32_t *order, const uint32_t *parent,
+                     const uint32_t *parent_edge, const uint64_t *label_steps, const uint64_t *type_steps,
+                     uint64_t garbage_step, const bool *is_item, const uint32_t *type, const int64_t *size,
+                     uint32_t *shape_of, struct shape *shapes) {
     const struct tree tree = {graph, parent, parent_edge, type, label_steps, type_steps, garbage_step};
-    struct grouping grouping = {.objects = graph->count};
+    struct grouping grouping = {.shapes = shapes, .objects = graph->count};
     bool fine = make_room(&grouping);
     if (fine) grouping.shapes[shape_of[ROOT] = grouping.count++] = (struct shape){.key = 1, .entries = 1};
     for (size_t start = 1; fine && start < graph->count; start += BATCH)
@@ -149,12 +143,8 @@ struct shape *find_shapes(const struct graph *graph, const uint32_t *order, cons
         FOR_EACH_EDGE(edge, graph, object) shape->references += is_item[graph->edge_label[edge]];
     }
     free(grouping.transitions);
-    if (!fine) free(grouping.shapes);
-    *shape_count = grouping.count;
-    return fine ? grouping.shapes : NULL;
+    return fine ? grouping.count : 0;
 }
-
-void free_shapes(struct shape *shapes) { free(shapes); }
 
 /* Fills in each key that is 0 from its parent's, as if the shapes above it had had those keys. */
 bool derive_keys(uint64_t count, const struct shape *shapes, uint64_t *keys) {
