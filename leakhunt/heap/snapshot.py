@@ -22,6 +22,8 @@ NO_TEXT = -1
 DIED = -1  # in place of a sampled length
 # Comparing every edge with each of so many objects takes no longer than looking every edge up in a mask.
 FEW_OBJECTS = 12
+# The same goes for every object and so many types.
+FEW_TYPES = 6
 # An object's `flags` have its Place in their low bits.
 PLACE_MASK, IMMORTAL, FINALIZED, OF_GC_TYPE = 7, 8, 16, 32
 
@@ -191,6 +193,11 @@ class Snapshot:
         mask: Array = self.place < Place.PSEUDO
         return mask
 
+    def signed_refcounts(self) -> Array:
+        """The refcounts, as a signed copy to reckon with. An immortal object's would read as negative, and is capped."""
+        counts: Array = np.minimum(self.refcount, 2**31 - 1).view(np.int32)
+        return counts
+
     @property
     def release(self) -> tuple[int, int, int]:
         major, minor, patch = map(int, self.process.python.split("."))
@@ -228,7 +235,13 @@ class Snapshot:
 
     def of_types(self, *names: str) -> Array:
         """A mask of the objects whose type has one of these names."""
-        return self.are_of_types(slice(None), *names)
+        numbers = [number for name in names for number in self._type_numbers.get(name, ())]
+        if len(numbers) > FEW_TYPES:
+            return self.are_of_types(slice(None), *names)
+        mask = np.zeros(len(self), bool)
+        for number in numbers:
+            mask |= self.type == number
+        return mask
 
     def are_of_types(self, objects: Array | slice, *names: str) -> Array:
         """`of_types(*names)[objects]`, without a pass over the whole heap."""

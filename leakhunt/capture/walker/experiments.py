@@ -80,13 +80,12 @@ class Experiments:
         snapshot = self._snapshot
         blocks = blocks[blocks & np.uint64(IS_ARENA | IS_SIZE) == 0]
         rows = np.zeros(len(blocks), np.uint32)
-        headers = snapshot.types["header_size"][snapshot.type]
         for size, found in zip(
             HEADER_SIZES,
             kernels.find_rows(snapshot.address, [blocks + np.uint64(size) for size in HEADER_SIZES]),
             strict=True,
         ):
-            rows = np.where(headers[found] == size, np.maximum(rows, found), rows)
+            rows = np.where(snapshot.types["header_size"][snapshot.type[found]] == size, np.maximum(rows, found), rows)
         mask = np.zeros(len(snapshot), bool)
         mask[rows] = True
         return np.asarray(mask & snapshot.is_object)

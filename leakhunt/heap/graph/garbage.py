@@ -19,19 +19,22 @@ SEARCH_LIMIT = 500_000
 
 
 def unreachable(snapshot: Snapshot, generation: int = OLDEST) -> Array:
-    """A mask of what a collection of this generation would find, worked out as the collector does it.
+    """A mask of what a collection of this generation would find."""
+    return unreachable_among(snapshot, snapshot.place <= generation, snapshot.signed_refcounts())
+
+
+def unreachable_among(snapshot: Snapshot, candidates: Array, counts: Array) -> Array:
+    """Works it out as the collector does, from a mask and the refcounts. It overwrites both.
 
     An object with more references than the candidates account for is held from outside, and so is all it leads to.
     """
-    candidates = snapshot.place <= generation
     if snapshot.collector.work_to_do is not None or snapshot.process.is_free_threaded:
         candidates &= ~untracked_first(snapshot)
-    counts = kernels.refcounts_without(snapshot, snapshot.labels_with(Flag.SEEN | Flag.OWNS), candidates)
+    kernels.subtract_references(snapshot, snapshot.labels_with(Flag.SEEN | Flag.OWNS), candidates, counts)
     np.subtract.at(counts, snapshot.edge_target[queued_references(snapshot)], 1)
-    from_outside = counts > 0
-    alive = kernels.spread(snapshot, snapshot.labels_with(Flag.SEEN), from_outside & candidates, candidates)
-    mask: Array = candidates & (alive == 0)
-    return mask
+    from_outside = (counts > 0) & candidates
+    del counts  # the search can use its memory
+    return kernels.out_of_reach(snapshot, snapshot.labels_with(Flag.SEEN), from_outside, candidates)
 
 
 def queued_references(snapshot: Snapshot) -> Array:

@@ -51,8 +51,8 @@ class _ArrayOf:
             raise TypeError("expected a contiguous array")
         return array.ctypes.data
 
-    def from_param(self, array: Array) -> c_void_p:
-        return c_void_p(self.address(array))
+    def from_param(self, array: Array | None) -> c_void_p:
+        return c_void_p(None if array is None else self.address(array))
 
 
 class _GraphOfSnapshot:
@@ -80,7 +80,7 @@ SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "find_keys": (c_bool, [U32, NUMBER, U64, NUMBER, U64, I32]),
     "compare_records": (c_bool, [NUMBER, NUMBER, U8, U8, I32, MASK]),
     "subtract_references": (c_bool, [GRAPH, MASK, MASK, I32]),
-    "spread_marks": (c_bool, [GRAPH, MASK, MASK, U32]),
+    "close_reachable": (c_bool, [GRAPH, MASK, MASK, MASK, U32]),
     "ungroup_shared": (c_bool, [GRAPH, MASK, U32, MASK, U32]),
     "free_by_counts": (c_bool, [GRAPH, MASK, MASK, I32, I32, MASK, MASK]),
     "count_and_sum": (c_bool, [NUMBER, U32, I64, I64, I64]),
@@ -112,7 +112,7 @@ def _load_library() -> ctypes.CDLL:
 _library = _load_library()
 
 
-def _call(name: str, *arguments: Snapshot | Array | c_void_p | int) -> int:
+def _call(name: str, *arguments: Snapshot | Array | c_void_p | int | None) -> int:
     """Calls a kernel that returns false, 0 or NULL if it runs out of memory."""
     if not (outcome := getattr(_library, name)(*arguments)):
         raise MemoryError
@@ -201,10 +201,8 @@ def equal_rows(these: Array, those: Array, rows: Array) -> Array:
     return is_same
 
 
-def refcounts_without(snapshot: Snapshot, labels: Array, holders: Array) -> Array:
-    """Each refcount, less the edges to it that have a chosen label and a chosen holder."""
-    # An immortal object's count would read as negative.
-    counts: Array = np.minimum(snapshot.refcount, 2**31 - 1).view(np.int32)
+def subtract_references(snapshot: Snapshot, labels: Array, holders: Array, counts: Array) -> Array:
+    """Takes one from `counts`, in place, for each edge that has a chosen label and a chosen holder."""
     _call("subtract_references", snapshot, labels, holders, counts)
     return counts
 
@@ -212,8 +210,14 @@ def refcounts_without(snapshot: Snapshot, labels: Array, holders: Array) -> Arra
 def spread(snapshot: Snapshot, labels: Array, marks: Array, within: Array) -> Array:
     """Gives each object `within` reach the mark of the nearest marked object. 0 is no mark."""
     marked = marks.astype(np.uint32)
-    _call("spread_marks", snapshot, labels, within, marked)
+    _call("close_reachable", snapshot, labels, marked != 0, within.copy(), marked)
     return marked
+
+
+def out_of_reach(snapshot: Snapshot, labels: Array, starts: Array, within: Array) -> Array:
+    """Leaves in the mask `within` only the objects to which no way through it leads from the `starts`."""
+    _call("close_reachable", snapshot, labels, starts, within, None)
+    return within
 
 
 def ungroup_shared(snapshot: Snapshot, labels: Array, parent_edge: Array, is_holder: Array, group: Array) -> None:

@@ -21,7 +21,8 @@ SHARED_FROM = 6
 
 def unexplained_references(snapshot: Snapshot) -> Array:
     """How many of each object's references no edge accounts for."""
-    return kernels.refcounts_without(snapshot, snapshot.labels_with(Flag.OWNS), np.ones(len(snapshot), bool))
+    everyone = np.ones(len(snapshot), bool)
+    return kernels.subtract_references(snapshot, snapshot.labels_with(Flag.OWNS), everyone, snapshot.signed_refcounts())
 
 
 def is_on_stack(snapshot: Snapshot, edge: int) -> bool:

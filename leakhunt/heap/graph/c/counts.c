@@ -30,21 +30,21 @@ bool subtract_references(const struct graph *graph, const bool *labels, const bo
     return true;
 }
 
-/* Spreads each non-zero mark along edges with a chosen label, to the unmarked objects that are `open`. */
-bool spread_marks(const struct graph *graph, const bool *labels, const bool *open, uint32_t *marked) {
+/* Follows edges with a chosen label from the `starts`, and closes each open object that it reaches. Unless `marks` is
+ * NULL, that object gets the mark of the nearest start.
+ */
+bool close_reachable(const struct graph *graph, const bool *labels, const bool *starts, uint8_t *is_open,
+                     uint32_t *marks) {
     FREED_ON_RETURN uint32_t *objects = allocate_zeroed(graph->count, sizeof *objects);
-    FREED_ON_RETURN uint8_t *is_open = allocate_zeroed(graph->count, 1);
-    if (!objects || !is_open) return false;
+    if (!objects) return false;
     struct queue queue = {.objects = objects};
-    for (uint32_t object = 0; object < graph->count; object++) {
-        if (marked[object]) enqueue(&queue, object);
-        else is_open[object] = open[object];
-    }
+    for (uint32_t object = 0; object < graph->count; object++)
+        if (starts[object]) is_open[object] = false, enqueue(&queue, object);
     for (struct batch batch; take_batch(graph, &queue, SIZE_MAX, is_open, &batch);)
         for (size_t i = 0; i < batch.count; i++) {
             uint32_t target = batch.target[i];
             if (!labels[batch.label[i]] || !is_open[target]) continue;
-            marked[target] = marked[batch.holder[i]];
+            if (marks) marks[target] = marks[batch.holder[i]];
             is_open[target] = false;
             enqueue(&queue, target);
         }
