@@ -56,10 +56,14 @@ def capture(
     short_pause: float | None = None,
     announce: Callable[[str], None] = lambda _: None,
     hold: Hold | None = None,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> Iterator[Capture]:
-    """`announce` is given a sentence before a copy that is not short. `short_pause` changes what counts as short."""
+    """`announce` is given a sentence before a copy that is not short. `short_pause` changes what counts as short.
+
+    `meanwhile` is called as a walk begins, when the process runs again and leakhunt would otherwise wait.
+    """
     require_platform()
-    task = Task(with_values, with_buffers, for_experiments, hold=hold)
+    task = Task(with_values, with_buffers, for_experiments, hold=hold, meanwhile=meanwhile)
     with ExitStack() as stack:
         with _explaining_failures(pid), traced_memory(pid) as memory:
             if method == "clone" or (method == "auto" and not memory):

@@ -1,9 +1,10 @@
 """Opens a SOURCE: one process or file, or a process with its Python descendants."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from leakhunt.capture.attach import capture
 from leakhunt.capture.files import snapshot_in
@@ -16,8 +17,10 @@ from leakhunt.errors import LeakhuntError, NotPython, ProcessGone
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.listed import FamilyMemory
 from leakhunt.heap.snapshot import Snapshot
-from leakhunt.report.progress import Progress
 from leakhunt.report.terminal import say
+
+if TYPE_CHECKING:
+    from leakhunt.report.progress import Progress
 
 
 class Source:
@@ -72,9 +75,17 @@ class Source:
         return [each.pid for each in (sorted(members, key=lambda each: -each.private) if largest_first else members)]
 
     def _read(self, pid: int, ask: Callable[[Capture], None]) -> Snapshot:
-        with Progress() as progress:
-            progress.doing(f"Reading process {pid}")
-            with capture(pid, announce=progress.done, **self._how) as taken:
+        with ExitStack() as stack:
+
+            @cache
+            def progress() -> "Progress":
+                """It is slow to load, so it is first shown while the walker runs, unless there is news before."""
+                from leakhunt.report.progress import Progress
+
+                (shown := stack.enter_context(Progress())).doing(f"Reading process {pid}")
+                return shown
+
+            with capture(pid, announce=lambda news: progress().done(news), meanwhile=progress, **self._how) as taken:
                 ask(taken)
                 return taken.snapshot
 

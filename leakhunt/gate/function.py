@@ -129,7 +129,7 @@ def check_function(subject: str, function: Function, settings: Settings, html: P
     counting = nullcontext() if settings.max_retained is None else bytes_counted()
     with calling(function, subject) as (call, runner), counting:
         check = Check(subject, settings.repeats, lambda: runner, html=html)
-        before = meter().read().allocated
+        before = 0 if settings.max_retained is None else meter().read().allocated  # it takes a full collection
         budgets = [] if settings.max_peak is None else [Budget("peak", _peak(call), settings.max_peak)]
         result = check.run(call)
     if settings.max_retained is not None:

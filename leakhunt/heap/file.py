@@ -3,6 +3,7 @@
 import json
 import zipfile
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -37,9 +38,10 @@ def save(snapshot: Snapshot, path: Path) -> None:
 
 def load(path: Path) -> Snapshot:
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(path) as archive, ThreadPoolExecutor(2) as pool:
             manifest = _read_manifest(archive, path)
-            columns = {name: _read_section(archive, name, manifest["sections"].get(name, 0)) for name in COLUMNS}
+            sections = pool.map(lambda name: _read_section(archive, name, manifest["sections"].get(name, 0)), COLUMNS)
+            columns = dict(zip(COLUMNS, sections, strict=True))
         snapshot = Snapshot(Process(**manifest["process"]), Collector(**manifest["collector"]), **columns)
         validate(snapshot)
     except _DAMAGE as error:
@@ -119,8 +121,12 @@ def _read_section(archive: zipfile.ZipFile, name: str, rows: int) -> Array:
         return np.empty(0, dtype)
     if archive.getinfo(name).file_size != rows * dtype.itemsize:
         raise ValueError(f"its {name} section has the wrong length")
-    planes = np.frombuffer(archive.read(name), np.uint8).reshape(dtype.itemsize, rows)
-    return from_stored(name, planes.T.copy().view(dtype).ravel())
+    column = np.zeros(rows, dtype)
+    with archive.open(name) as planes:
+        for place in column.view(np.uint8).reshape(rows, -1).T:
+            if (plane := np.frombuffer(planes.read(rows), np.uint8)).any():
+                place[:] = plane
+    return from_stored(name, column)
 
 
 def _as_numbers(column: Array) -> Array:

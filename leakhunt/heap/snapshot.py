@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leakhunt.heap.arrays import distinct
+from leakhunt.heap.arrays import among, distinct
 from leakhunt.heap.code import Code
 from leakhunt.heap.labels import Flag, Kind, Label
 
@@ -20,10 +20,8 @@ Array = NDArray[Any]
 ROOT = 0
 NO_TEXT = -1
 DIED = -1  # in place of a sampled length
-# Comparing every edge with each of so many objects takes no longer than looking every edge up in a mask.
-FEW_OBJECTS = 12
-# The same goes for every object and so many types.
-FEW_TYPES = 6
+# The referrers of up to so many objects at a time are remembered. A search takes a sample of each of many shapes.
+REMEMBERED_OBJECTS = 5000
 # An object's `flags` have its Place in their low bits.
 PLACE_MASK, IMMORTAL, FINALIZED, OF_GC_TYPE = 7, 8, 16, 32
 
@@ -194,7 +192,7 @@ class Snapshot:
         return mask
 
     def signed_refcounts(self) -> Array:
-        """The refcounts, as a signed copy to reckon with. An immortal object's would read as negative, and is capped."""
+        """A copy to reckon with. An immortal object's count would read as negative, and is capped."""
         counts: Array = np.minimum(self.refcount, 2**31 - 1).view(np.int32)
         return counts
 
@@ -235,19 +233,12 @@ class Snapshot:
 
     def of_types(self, *names: str) -> Array:
         """A mask of the objects whose type has one of these names."""
-        numbers = [number for name in names for number in self._type_numbers.get(name, ())]
-        if len(numbers) > FEW_TYPES:
-            return self.are_of_types(slice(None), *names)
-        mask = np.zeros(len(self), bool)
-        for number in numbers:
-            mask |= self.type == number
-        return mask
+        return self.are_of_types(slice(None), *names)
 
     def are_of_types(self, objects: Array | slice, *names: str) -> Array:
         """`of_types(*names)[objects]`, without a pass over the whole heap."""
-        is_wanted = np.zeros(len(self.types), bool)
-        is_wanted[[number for name in names for number in self._type_numbers.get(name, ())]] = True
-        return np.asarray(is_wanted[self.type[objects]])
+        numbers = [number for name in names for number in self._type_numbers.get(name, ())]
+        return among(self.type[objects], numbers, len(self.types))
 
     @cached_property
     def _type_numbers(self) -> dict[str, list[int]]:
@@ -305,17 +296,19 @@ class Snapshot:
         return edges
 
     def edges_to(self, objects: Array) -> Array:
-        """All the edges that lead to any of these objects. This reads every edge."""
-        if len(objects) <= FEW_OBJECTS:
-            return distinct(np.empty(0, np.int64), *map(self._edges_to_one, objects.tolist()))
-        wanted = np.zeros(len(self), bool)
-        wanted[objects] = True
-        return np.flatnonzero(wanted[self.edge_target])
+        """All the edges that lead to any of these objects. This reads every edge, unless it has done so for them."""
+        if len(objects) > REMEMBERED_OBJECTS:
+            return self._find_edges_to(objects)
+        known = self._known_referrers
+        if new := list(set(objects.tolist()) - known.keys()):
+            edges = self._find_edges_to(np.array(new))
+            edges = edges[np.argsort(self.edge_target[edges], kind="stable")]
+            new.sort()
+            known |= zip(new, np.split(edges, self.edge_target[edges].searchsorted(new[1:])), strict=True)
+        return distinct(np.empty(0, np.int64), *map(known.__getitem__, objects.tolist()))
 
-    def _edges_to_one(self, obj: int) -> Array:
-        if obj not in self._known_referrers:
-            self._known_referrers[obj] = np.flatnonzero(self.edge_target == obj)
-        return self._known_referrers[obj]
+    def _find_edges_to(self, objects: Array) -> Array:
+        return np.flatnonzero(among(self.edge_target, objects, len(self)))
 
     @cached_property
     def _known_referrers(self) -> dict[int, Array]:

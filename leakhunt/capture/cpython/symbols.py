@@ -34,6 +34,7 @@ class Symbols(NamedTuple):
 
 # By the file's device, inode and time of change, and the kind of symbol.
 _known: dict[tuple[int, ...], Symbols] = {}
+_tried: set[tuple[str, int]] = set()  # paths and inodes
 
 
 def variable_names(open_file: OpenFile, image: Mapping, addresses: Array) -> tuple[list[str], Array]:
@@ -44,6 +45,13 @@ def variable_names(open_file: OpenFile, image: Mapping, addresses: Array) -> tup
     unnamed = distinct(spans)
     numbers[numbers == UNKNOWN] = len(names) + unnamed.searchsorted(spans)
     return names + [f"data near {span * UNNAMED_SPAN:#x}" for span in unnamed.tolist()], numbers
+
+
+def load_variables(open_file: OpenFile, image: Mapping) -> None:
+    """So that `variable_names` is quick."""
+    if (image.path, image.inode) not in _tried:
+        _tried.add((image.path, image.inode))
+        _names_at(open_file, image, IS_VARIABLE, np.empty(0, np.int64))
 
 
 def function_name(open_file: OpenFile, image: Mapping, address: int) -> str | None:

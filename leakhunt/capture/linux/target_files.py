@@ -48,10 +48,12 @@ class FileView:
             return os.listdir(f"/proc/self/fd/{found}")
 
     def _follow(self, path: str, stack: ExitStack) -> tuple[int, str]:
+        opened: list[int] = []
+        stack.callback(_close_all, opened)
+
         def hold(name: str, flags: int, folder: int | None = None) -> int:
-            descriptor = os.open(name, os.O_PATH | flags, dir_fd=folder)
-            stack.callback(os.close, descriptor)
-            return descriptor
+            opened.append(os.open(name, os.O_PATH | flags, dir_fd=folder))
+            return opened[-1]
 
         trail, ahead = [hold(self.root, os.O_DIRECTORY)], path.split("/")
         for _ in range(STEP_LIMIT):
@@ -72,6 +74,8 @@ class FileView:
         raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), path)
 
     def _require(self, descriptor: int, right: int) -> None:
+        if self.reads_anything:
+            return
         about = os.fstat(descriptor)
         if about.st_uid == self.user:
             granted = about.st_mode >> 6
@@ -79,8 +83,13 @@ class FileView:
             granted = 0
         else:
             granted = about.st_mode >> 3 if about.st_gid in self.groups else about.st_mode
-        if not (self.reads_anything or granted & right):
+        if not granted & right:
             raise PermissionError(errno.EACCES, "the process itself may not read this")
+
+
+def _close_all(descriptors: list[int]) -> None:
+    for descriptor in descriptors:
+        os.close(descriptor)
 
 
 def _has_access_list(descriptor: int) -> bool:

@@ -1,10 +1,12 @@
 """Turns the columns that the walker sent into a snapshot's: addresses become rows, and C variables get their names."""
 
 import os
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
-from leakhunt.capture.cpython.symbols import variable_names
+from leakhunt.capture.cpython.symbols import load_variables, variable_names
 from leakhunt.capture.walker.protocol import Role
 from leakhunt.capture.walker.regions import Survey
 from leakhunt.capture.walker.stream import Stream
@@ -30,6 +32,12 @@ def assemble(incoming: Stream, index: AddressIndex, survey: Survey, kernel_rows:
     _name_static_words(columns, incoming.array("static_words"), survey)
     columns["footprint"] = np.concatenate([columns["footprint"], kernel_rows])
     return columns | {"integers": incoming.array("integers")}
+
+
+def symbol_loading(survey: Survey) -> Iterator[Callable[[], None]]:
+    """Short pieces of `assemble`'s work that can be done before the columns have come."""
+    images = dict.fromkeys(region.image for region in survey.regions if region.image)
+    return (partial(load_variables, survey.open_file, image) for image in images)
 
 
 def uproot_collectable_greenlets(snapshot: Snapshot) -> None:

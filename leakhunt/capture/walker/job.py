@@ -20,7 +20,7 @@ Hold = Callable[[Process], bool]
 
 @dataclass(frozen=True)
 class Task:
-    """The fields of protocol.Job that neither the layout nor the survey gives, and when to send it."""
+    """The fields of protocol.Job that neither the layout nor the survey gives, and what to do before and after it."""
 
     with_values: bool
     with_buffers: bool
@@ -32,6 +32,7 @@ class Task:
     thread_pointer: int = 0
     thread_stack: int = 0
     hold: Hold | None = None
+    meanwhile: Callable[[], object] = lambda: None
 
 
 def recipes_for(layout: Layout) -> list[Recipe]:
@@ -55,7 +56,7 @@ def pack_job(layout: Layout, survey: Survey, task: Task) -> bytes:
         if each.role in (Role.ANONYMOUS, Role.STACK) and each.mapping.path != "[stack]"
     ]
     job = protocol.Job(
-        **{name: value for name, value in vars(task).items() if name != "hold"},
+        **{name: value for name, value in vars(task).items() if name not in ("hold", "meanwhile")},
         pool_size=geometry.pool_size,
         arena_size=geometry.arena_size,
         has_glibc_malloc=survey.malloc == "glibc",

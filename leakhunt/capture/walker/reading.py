@@ -9,7 +9,7 @@ from leakhunt.capture.cpython.interpreter import Interpreter, not_started
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.memory_limits import limit_and_room
 from leakhunt.capture.linux.target_files import local_user
-from leakhunt.capture.walker.assemble import assemble, uproot_collectable_greenlets
+from leakhunt.capture.walker.assemble import assemble, symbol_loading, uproot_collectable_greenlets
 from leakhunt.capture.walker.experiments import Experiments
 from leakhunt.capture.walker.job import Task, pack_job
 from leakhunt.capture.walker.pipes import Pipes
@@ -88,7 +88,8 @@ def read_heap(pipes: Pipes, subject: Subject, task: Task, watch: Watch) -> Captu
     while task.hold and task.hold(subject.process):
         watch(0)
     pipes.send(pack_job(interpreter.layout, survey, task))
-    incoming = Stream(pipes.data)
+    task.meanwhile()
+    incoming = Stream(pipes.data, chores=symbol_loading(survey))
     with closing(AddressIndex()) as index:
 
         def on_chunk(column: str) -> None:

@@ -3,7 +3,7 @@
 import ctypes
 import mmap
 import select
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from io import FileIO
 from typing import Any
@@ -72,8 +72,9 @@ class Buffer:
 
 
 class Stream:
-    def __init__(self, pipe: FileIO) -> None:
-        self._pipe = pipe
+    def __init__(self, pipe: FileIO, chores: Iterable[Callable[[], None]] = ()) -> None:
+        """As many `chores` are done as there is time for while the pipe is empty."""
+        self._pipe, self._chores = pipe, iter(chores)
         self._buffers = {name: Buffer() for name in SENT}
         # The clone sends where each object's edges end, which is where the next one's start. The first start at 0.
         self._buffers["edge_start"].append(bytes(SENT["edge_start"].itemsize))
@@ -84,6 +85,8 @@ class Stream:
     def read_until(self, name: str, on_chunk: Callable[[str], None]) -> list[int]:
         """Reads on until a column of single numbers has come, and returns them."""
         while not self._buffers[name].used:
+            while not self._poll.poll(0) and (chore := next(self._chores, None)):
+                chore()
             column, size = self._read_header()
             self._buffers[column].read_from(self._pipe, size)
             self.received += size

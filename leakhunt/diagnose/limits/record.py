@@ -27,14 +27,18 @@ def record_limits(heap: Heap, first: Earlier, previous: Earlier) -> None:
     snapshot = heap.snapshot
     if not len(snapshot.integers):  # it is from a file, and has the limits that were found when it was taken
         return
+    samples = [_fullest(heap, shape) for shape in _grown_shapes(heap, first, previous)]
+    snapshot.edges_to(np.concatenate([np.empty(0, int), *samples]))  # one pass finds the referrers of them all
     loaded = LoadedCode(heap)
     inference, rows = Inference(loaded), []
-    for shape in _grown_shapes(heap, first, previous):
-        containers = heap.shapes.entries(shape)
-        fullest_first = np.argsort(-snapshot.size[containers], kind="stable")
-        referent = Referent(loaded, containers[fullest_first[:SAMPLE_SIZE]])
+    for referent in (Referent(loaded, containers) for containers in samples):
         rows += _rows(snapshot, referent.objects, list(_declared(snapshot, referent)) or inference.bounds(referent))
     snapshot.limits = np.array(rows, COLUMNS["limits"])
+
+
+def _fullest(heap: Heap, shape: int) -> Array:
+    containers = heap.shapes.entries(shape)
+    return containers[np.argsort(-heap.snapshot.size[containers], kind="stable")[:SAMPLE_SIZE]]
 
 
 def record_declared_limits(snapshot: Snapshot) -> None:

@@ -147,6 +147,9 @@ def undisturbed_seconds() -> float:
 
 def settle() -> None:
     """Frees what would go by itself: garbage, free lists, and the names that the method cache keeps."""
+    # Most garbage is new. With that gone, one slow look at the whole heap is usually enough.
+    if not IS_FREE_THREADED:  # there, every collection looks at the whole heap
+        gc.collect(1)
     # What one collection frees can make more garbage, such as the value of a weak key.
     for _ in range(MOST_COLLECTIONS):
         if not gc.collect():

@@ -22,7 +22,15 @@ from leakhunt.gate.measure.lines import NEARLY_ALL, Loss
 from leakhunt.gate.measure.live_objects import LiveObjects
 from leakhunt.gate.measure.readings import RAREST_LEAK_RUNS
 from leakhunt.gate.measure.runs import Runs
-from leakhunt.gate.measure.series import Judgement, Series, recorded_series, with_line, write_page
+from leakhunt.gate.measure.series import (
+    Judgement,
+    Series,
+    is_loss_of_blocks,
+    recorded_series,
+    shows_growth,
+    with_line,
+    write_page,
+)
 from leakhunt.gate.measure.tools import Runner
 from leakhunt.gate.measure.tracing import Steps
 from leakhunt.gate.results import Leak, Result, each_once
@@ -138,14 +146,17 @@ class Examination:
     def _judged(self, series: Series, may_end_early: bool) -> Generator[None, None, Judgement]:
         case, runs = self._case, self._runs
         series.take()
-        for _ in range(SNAPSHOTS - 2):
+        for _ in range(SNAPSHOTS - 1):
             yield from runs.repeat(case.interval)
             series.take()
             if may_end_early and series.count == 2 and (judgement := self._brief_judgement(series)):
                 return judgement
-        counted = (yield from runs.gross_readings(case.interval)).kept_by_every_run
-        series.take()
-        return series.judge(case.interval, runs.cost, counted, case.unexplained)
+        diagnosis, counted = series.diagnose(case.interval, runs.cost), 0
+        is_unseen = bool(case.unexplained) and not shows_growth(diagnosis, case.interval)
+        # Each of these readings takes a collection of the whole heap.
+        if is_unseen or any(map(is_loss_of_blocks, diagnosis.findings)):
+            counted = (yield from runs.gross_readings(case.interval)).kept_by_every_run
+        return series.judge(diagnosis, runs.cost, counted, is_unseen)
 
     def _brief_judgement(self, series: Series) -> Judgement | None:
         """None if the series must go on. Whether a loss fails the subject is known only once it has been traced."""

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
+from itertools import filterfalse
 from pathlib import Path
 from typing import IO
 
@@ -152,19 +153,23 @@ class Series:
         return investigation, history
 
     @isolated()
-    def judge(self, interval: int, seconds_per_run: float, counted_per_run: int, unexplained: int) -> Judgement:
-        """`interval` is in runs. `counted_per_run` is what the counters gained in each run of the last one, or 0.
-
-        `unexplained` is the same from before the snapshots, without what is in containers that are known to grow.
-        """
-        counted = counted_per_run / seconds_per_run
+    def diagnose(self, interval: int, seconds_per_run: float) -> Diagnosis:
+        """`interval` is in runs."""
         investigation, history = self.investigate(interval * seconds_per_run, self._smallest_leak(interval))
         diagnosis, background = investigation.conclude(), Background(history.heap, seconds_per_run)
         real = [each for each in diagnosis.findings if not background.is_an_artefact(each)]
         # If all the findings come of taking snapshots, the code is clean.
         is_cleared = diagnosis.findings and not real
-        diagnosis = replace(diagnosis, verdict="clean" if is_cleared else diagnosis.verdict, findings=real)
-        if counted and unexplained and not _shows_growth(diagnosis, history, interval):
+        return replace(diagnosis, verdict="clean" if is_cleared else diagnosis.verdict, findings=real)
+
+    @isolated()
+    def judge(self, diagnosis: Diagnosis, seconds_per_run: float, counted_per_run: int, is_unseen: bool) -> Judgement:
+        """`counted_per_run` is what the counters gain in each run, or 0.
+
+        `is_unseen` says that they grew before the snapshots too, and that those show nothing of it.
+        """
+        (history,), counted = diagnosis.histories, counted_per_run / seconds_per_run
+        if counted and is_unseen:
             diagnosis = replace(diagnosis, verdict="leak", findings=[native.counted(history, counted)])
         filling = sum(growth.rate for growth in find_filling(history))
         diagnosis = replace(diagnosis, findings=_with_one_loss(diagnosis.findings, counted, filling))
@@ -204,14 +209,17 @@ def write_page(path: Path, result: Result, diagnosis: Diagnosis) -> None:
     write_html(replace(diagnosis, verdict=result.verdict, findings=[leak.finding for leak in result.leaks]), path)
 
 
+def is_loss_of_blocks(finding: Finding) -> bool:
+    return finding.kind == "native" and finding.identity in (native.LOST, footprint.NATIVE)
+
+
 def _with_one_loss(findings: list[Finding], counted_per_second: float, filling_per_second: float) -> list[Finding]:
     """Lost blocks and malloc's growth "in no one place" are one leak, and the counters know its size best.
 
     A lost block still has what its memory held before. Those stale pointers can lend most of the lost blocks to an
     owner in one snapshot and not in the next, so that they seem to grow far slower or faster than malloc's total.
     """
-    losses = [each for each in findings if each.kind == "native" and each.identity in (native.LOST, footprint.NATIVE)]
-    others = [each for each in findings if all(each is not loss for loss in losses)]
+    losses, others = list(filter(is_loss_of_blocks, findings)), list(filterfalse(is_loss_of_blocks, findings))
     if not losses:
         return findings
     rest = counted_per_second - filling_per_second - sum(each.bytes_per_second for each in others if each.is_leak)
@@ -248,8 +256,10 @@ def _by_runs(finding: Finding) -> Finding:
     return replace(finding, evidence=[each for each in finding.evidence if each.topic != "history"])
 
 
-def _shows_growth(diagnosis: Diagnosis, history: History, interval: int) -> bool:
+@isolated()
+def shows_growth(diagnosis: Diagnosis, interval: int) -> bool:
     """Whether the snapshots have anything that could be what the counters see, be it harmless or not."""
+    (history,) = diagnosis.histories
     gained = np.median(np.diff([census.objects for census in history.censuses]))
     # Half an object for each run is midway between none and one, so the runner's own few do not decide.
     return bool(any(each.is_leak for each in diagnosis.findings) or gained >= interval / 2 or find_filling(history))

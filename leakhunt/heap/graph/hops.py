@@ -54,7 +54,8 @@ def orphans_by_path(paths: Paths) -> Iterator[tuple[str, Array]]:
     snapshot, edges = paths.snapshot, paths.parent_edge
     orphans = np.flatnonzero((edges >= GARBAGE) & (edges != NO_EDGE))
     sorts = 2 * snapshot.type[orphans].astype(np.int64) + (edges[orphans] == GARBAGE)
-    for group in split_by(orphans, np.where(np.isin(orphans, list(snapshot.class_names)), -orphans, sorts)):
+    is_class = kernels.KeyIndex(snapshot.types["object"]).find(orphans) != kernels.ABSENT
+    for group in split_by(orphans, np.where(is_class, -orphans, sorts)):
         yield spell_start(snapshot, int(group[0]), int(edges[group[0]])), group
 
 

@@ -1,7 +1,7 @@
 """V8's heap snapshot, as Chrome DevTools and memlab read it: one JSON document with flat arrays of numbers."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -13,6 +13,7 @@ from leakhunt.heap.graph.dominators import holding_labels
 from leakhunt.heap.graph.paths import GARBAGE, UNOWNED
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.snapshot import ROOT, Array, Place, Snapshot
+from leakhunt.report.exports.decimals import lines_of
 from leakhunt.report.names import printable
 
 NODE_FIELDS = ["type", "name", "id", "self_size", "edge_count", "trace_node_id", "detachedness"]
@@ -46,7 +47,9 @@ NAME_OF_KIND = {Kind.NAMESPACE: "__dict__", Kind.CLASS: "__class__", Kind.CODE: 
 # The first strings name the edges that tie to the root what no path reaches. Readers would drop those objects.
 ADOPTED = {UNOWNED: "(no known owner)", GARBAGE: "(garbage)"}
 LARGEST_SIZE = 2**32 - 1
-ROWS_AT_ONCE = 1 << 16
+ROWS_AT_ONCE = 1 << 14  # their text then stays in the processor's cache
+
+Columns = Sequence[Array]
 
 
 def write(heap: Heap, path: Path) -> None:
@@ -78,19 +81,20 @@ def _label_names(snapshot: Snapshot) -> Iterator[str]:
         yield snapshot.text(text) or NAME_OF_KIND.get(kind) or f"({Kind(kind).name.lower()})"
 
 
-def _chunks(count: int) -> Iterator[Array]:
-    return (np.arange(start, min(start + ROWS_AT_ONCE, count)) for start in range(0, count, ROWS_AT_ONCE))
+def _chunks(count: int) -> Iterator[slice]:
+    return (slice(start, min(start + ROWS_AT_ONCE, count)) for start in range(0, count, ROWS_AT_ONCE))
 
 
-def _nodes(snapshot: Snapshot, type_names: Array, adopted: int) -> Iterator[Array]:
+def _nodes(snapshot: Snapshot, type_names: Array, adopted: int) -> Iterator[Columns]:
     node_types = np.full(max(Place) + 1, NODE_TYPES.index("object"))
     node_types[[Place.PSEUDO, Place.NATIVE]] = NODE_TYPES.index("synthetic"), NODE_TYPES.index("native")
     for rows in _chunks(len(snapshot)):
-        edge_counts = snapshot.edge_start[rows + 1] - snapshot.edge_start[rows] + (rows == ROOT) * adopted
-        sizes, unused = np.minimum(snapshot.size[rows], LARGEST_SIZE), np.zeros_like(rows)
+        objects = np.arange(rows.start, rows.stop)
+        edge_counts = np.diff(snapshot.edge_start[rows.start : rows.stop + 1]) + (objects == ROOT) * adopted
+        sizes, unused = np.minimum(snapshot.size[rows], LARGEST_SIZE), np.zeros_like(objects)
+        types, names = node_types.take(snapshot.place[rows]), type_names.take(snapshot.type[rows])
         # V8 gives odd ids to the objects in its own heap.
-        columns = node_types[snapshot.place[rows]], type_names[snapshot.type[rows]], 2 * rows + 1, sizes, edge_counts
-        yield np.column_stack([*columns, unused, unused])
+        yield types, names, 2 * objects + 1, sizes, edge_counts, unused, unused
 
 
 def _adoptions(heap: Heap) -> Array:
@@ -99,22 +103,27 @@ def _adoptions(heap: Heap) -> Array:
     return np.column_stack([np.full(len(objects), INTERNAL), names, objects * len(NODE_FIELDS)])
 
 
-def _edges(heap: Heap, label_names: Array, adoptions: Array) -> Iterator[Array]:
+def _edges(heap: Heap, label_names: Array, adoptions: Array) -> Iterator[Columns]:
     snapshot = heap.snapshot
-    edge_types = np.array([EDGE_TYPES.index(EDGE_TYPE_OF_KIND.get(kind, "internal")) for kind in Kind])
-    holding = holding_labels(snapshot)
-    yield from (adoptions[rows] for rows in _chunks(len(adoptions)))
-    for edges in _chunks(len(snapshot.edge_target)):
-        labels, targets = snapshot.edge_label[edges], snapshot.edge_target[edges].astype(np.int64)
+    types_of_kinds = np.array([EDGE_TYPES.index(EDGE_TYPE_OF_KIND.get(kind, "internal")) for kind in Kind])
+    edge_types, holding = types_of_kinds[snapshot.labels["kind"]], holding_labels(snapshot)
+    yield from (list(adoptions[rows].T) for rows in _chunks(len(adoptions)))
+    for rows in _chunks(len(snapshot.edge_target)):
+        edges = np.arange(rows.start, rows.stop)
+        labels, targets = snapshot.edge_label[rows].astype(np.int64), snapshot.edge_target[rows].astype(np.int64)
         holds = (holding[labels] & (targets != ROOT)) | (heap.paths.parent_edge[targets] == edges)
-        types = np.where(holds, edge_types[snapshot.kinds(edges)], WEAK)
-        positions = edges - snapshot.edge_start[snapshot.holder_of(edges)]
-        yield np.column_stack(
-            [types, np.where(types == ELEMENT, positions, label_names[labels]), targets * len(NODE_FIELDS)]
-        )
+        types = np.where(holds, edge_types[labels], WEAK)
+        names = np.where(types == ELEMENT, edges - _first_edges(snapshot, rows), label_names[labels])
+        yield types, names, targets * len(NODE_FIELDS)
 
 
-def _write_numbers(file: IO[bytes], tables: Iterator[Array]) -> None:
-    for number, table in enumerate(tables):
-        line = b",%d" * table.shape[1] + b"\n"
-        file.write(((line * len(table)) % tuple(table.ravel().tolist()))[0 if number else 1 :])
+def _first_edges(snapshot: Snapshot, edges: slice) -> Array:
+    """For each of these edges, the first of its holder's."""
+    first, last = snapshot.holder_of(np.array([edges.start, edges.stop - 1])).tolist()
+    starts = snapshot.edge_start[first : last + 2]
+    return np.repeat(starts[:-1], np.diff(starts.clip(edges.start, edges.stop)))
+
+
+def _write_numbers(file: IO[bytes], tables: Iterator[Columns]) -> None:
+    for number, columns in enumerate(tables):
+        file.write(lines_of(columns)[0 if number else 1 :])

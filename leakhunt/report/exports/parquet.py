@@ -1,7 +1,8 @@
 """A folder with two Parquet tables, objects and edges. docs/exports.md describes their columns."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -31,9 +32,15 @@ def write(heap: Heap, folder: Path) -> None:
         raise LeakhuntError(f"Cannot make {folder}: {error.strerror}.", "Choose another place for it.") from error
     # Neither file is replaced until both are written.
     with replacing(folder / "objects.parquet") as objects, replacing(folder / "edges.parquet") as edges:
-        for file, columns in ((objects, _objects), (edges, _edges)):
-            table = pyarrow.table(columns(heap))
-            pyarrow.parquet.write_table(table, file, row_group_size=ROWS_AT_ONCE, compression="zstd")
+        # pyarrow lets go of the GIL, but writes a table on one thread.
+        with ThreadPoolExecutor(1) as pool:
+            written = pool.submit(lambda: _write_table(_edges(heap), edges))
+            _write_table(_objects(heap), objects)
+        written.result()
+
+
+def _write_table(columns: dict[str, Any], file: IO[bytes]) -> None:
+    pyarrow.parquet.write_table(pyarrow.table(columns), file, row_group_size=ROWS_AT_ONCE, compression="zstd")
 
 
 def _objects(heap: Heap) -> dict[str, Any]:
@@ -61,7 +68,7 @@ def _edges(heap: Heap) -> dict[str, Any]:
         "holder": holders[is_real],
         "target": snapshot.edge_target[is_real].view(np.int32),
         "kind": _named(labels, [Kind(kind).name.lower() for kind in snapshot.labels["kind"].tolist()]),
-        "name": _named(labels, [snapshot.text(text) for text in snapshot.labels["text"].tolist()]),
+        "name": _named(labels, snapshot.texts(snapshot.labels["text"])),
         "owns": snapshot.labels_with(Flag.OWNS)[labels],
         "seen_by_collector": snapshot.labels_with(Flag.SEEN)[labels],
         "is_guess": snapshot.labels_with(Flag.POSSIBLE)[labels],
