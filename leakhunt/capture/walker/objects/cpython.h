@@ -25,6 +25,10 @@ static inline bool is_immortal(address object) {
                               : L.minor >= 12 && INT(object, 0) < 0;
 }
 
+/* The links of the collector's lists, which are in the head before an object. */
+enum { NEXT = 0, PREVIOUS = 8 };
+static inline address neighbour(address head, int direction) { return WORD(head, direction) & ~GC_FLAG_BITS; }
+
 /* A free-threaded build has the collector's flags in the object's own header, and the others in the links before it. */
 static inline bool has_gc_bit(address object, int64_t bit) { return BYTE(object, L.object_gc_bits) & bit; }
 

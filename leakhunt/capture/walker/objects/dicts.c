@@ -129,7 +129,7 @@ static address managed_dict(address object) {
     return WORD(object, L.managed_dict) & 1 ? 0 : WORD(object, L.managed_dict);
 }
 
-static address attribute_values(address object, const struct plan *plan) {
+address attribute_values(address object, const struct plan *plan) {
     if (L.minor >= 13) return plan->flags & L.flag_inline_values ? object + plan->basicsize : 0;
     if (!(plan->flags & L.flag_managed_dict)) return 0;
     if (L.minor == 11) return WORD(object, L.managed_values);

@@ -25,6 +25,8 @@ struct dict_cursor send_dict_entries(address dict);
 bool skip_dict_entry(struct dict_cursor *cursor, address object);
 
 void send_shared_keys(address keys);
+/* Where an instance keeps its attributes if it has no dict for them, or 0. */
+address attribute_values(address object, const struct plan *plan);
 void expect_attributes(address object, const struct plan *plan);
 
 int64_t keys_size(address keys);

@@ -1,19 +1,13 @@
 #include "tracked.h"
 
 #include "allocators/mimalloc.h"
-#include "runtime/address_set.h"
+#include "objects/prefetch.h"
 #include "runtime/output.h"
 #include "runtime/sandbox.h"
-
-enum { NEXT = 0, PREVIOUS = 8 };
-#define YOUNG 0
+#include "signposts.h"
 
 static void (*action)(address object, enum place place);
-static enum place current_place;
-/* Collections shuffle the older lists, so that nearly every link is a cache miss. Their objects are noted once, and
- * then taken in the order of memory. The young ones keep their own order, on which a collection's result can depend.
- */
-static struct address_set older[PLACE_FROZEN + 1];
+static struct signposts signposts[PLACE_FROZEN + 1];
 
 /* A free-threaded build has one generation. */
 static void act_if_tracked(address object) {
@@ -24,44 +18,41 @@ static address list_of(address collector, int place) {
     return collector + (place == PLACE_FROZEN ? L.gc_permanent : L.gc_generations + place * L.sizeof_generation);
 }
 
-static address neighbour(address head, int direction) { return WORD(head, direction) & ~GC_FLAG_BITS; }
-
-static void act_in_current_place(address object) { action(object, current_place); }
+static void act_along(address list, enum place place) {
+    address batch[BATCH_SIZE], head = neighbour(list, NEXT);
+    for (size_t passed = 0, count; head != list; passed += count) {
+        scout_ahead(&signposts[place], passed);
+        for (count = 0; count < BATCH_SIZE && head != list; head = neighbour(head, NEXT))
+            batch[count++] = head + GC_HEAD;
+        if (count == BATCH_SIZE) prefetch_referents(batch);
+        for (size_t i = 0; i < count; i++) action(batch[i], place);
+    }
+}
 
 void for_each_tracked_object(address collector, void (*act)(address object, enum place place)) {
     action = act;
     if (L.is_free_threaded) return for_each_collectable_slot(act_if_tracked);
-    for (current_place = PLACE_FROZEN; current_place > YOUNG; current_place--)
-        for_each_address(&older[current_place], act_in_current_place);
-    address young = list_of(collector, YOUNG);
-    for (address head = neighbour(young, NEXT); head != young; head = neighbour(head, NEXT)) {
-        __builtin_prefetch((void *)neighbour(head, NEXT));
-        act_in_current_place(head + GC_HEAD);
-    }
-}
-
-static bool meet_member(address head) {
-    if (!meet(head + GC_HEAD)) return false;
-    if (current_place != YOUNG) add_address(&older[current_place], head + GC_HEAD);
-    return true;
+    /* Oldest first, which is close to the order of allocation and so to the order in memory. */
+    for (int place = PLACE_FROZEN; place >= 0; place--) act_along(list_of(collector, place), place);
 }
 
 /* The last links that have been met from each end of a list. They outlast a fault. */
 static volatile address front, back;
+static struct signposts *posts; /* of that list */
 
 /* Each step fails where the ends join, at a link that has been met before, or with a fault. */
 static bool step_forwards(address list) {
     address head = neighbour(front, NEXT);
     if (head == back || head == list) return false;
-    __builtin_prefetch(*(void *volatile *)(head + NEXT));
-    return meet_member(head) && (front = head);
+    prefetch(*(volatile address *)(head + NEXT));
+    return meet(head + GC_HEAD) && (front = head);
 }
 
 static bool step_backwards(address list) {
     address head = neighbour(back, PREVIOUS);
     if (head == front || head == list) return false;
-    __builtin_prefetch(*(void *volatile *)(head + PREVIOUS));
-    return meet_member(head) && (back = head);
+    prefetch(*(volatile address *)(head + PREVIOUS));
+    return meet(head + GC_HEAD) && (back = head);
 }
 
 /* Not so in a collection, when backward links hold counts, nor for an object that is halfway off its list. */
@@ -69,8 +60,11 @@ static bool is_linked_both_ways(address head) { return neighbour(neighbour(head,
 
 /* Nearly every link is a cache miss, and two take no longer than one. */
 static void meet_from_both_ends(address list) {
-    while (step_forwards(list) && is_linked_both_ways(back) && is_linked_both_ways(neighbour(back, PREVIOUS)) &&
-           step_backwards(list)) {}
+    for (size_t steps = 0; step_forwards(list); steps++) {
+        if (!is_linked_both_ways(back) || !is_linked_both_ways(neighbour(back, PREVIOUS))) return;
+        if (!step_backwards(list)) return;
+        leave_signposts(posts, steps, front, back);
+    }
 }
 
 static void meet_forwards(address list) { while (step_forwards(list)) {} }
@@ -95,5 +89,8 @@ static void mark_as_met(address object, enum place place __attribute__((unused))
 
 void meet_tracked_objects(address collector) {
     if (L.is_free_threaded) return for_each_tracked_object(collector, mark_as_met);
-    for (int place = PLACE_FROZEN; place >= 0; place--) meet_and_mend(list_of(collector, current_place = place));
+    for (int place = PLACE_FROZEN; place >= 0; place--) {
+        posts = &signposts[place];
+        meet_and_mend(list_of(collector, place));
+    }
 }

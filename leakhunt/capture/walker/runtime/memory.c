@@ -30,13 +30,15 @@ void *allocate(size_t size) {
 }
 
 const struct mapping *mapping_of(address at) {
+    static const struct mapping *last; /* the same one is often asked for several times in a row */
+    if (last && at - last->start < last->end - last->start) return last;
     size_t low = 0, high = job.mapping_count;
     while (low < high) {
         size_t middle = (low + high) / 2;
         if (mappings[middle].end <= at) low = middle + 1;
         else high = middle;
     }
-    return low < (size_t)job.mapping_count && mappings[low].start <= at ? &mappings[low] : NULL;
+    return low < (size_t)job.mapping_count && mappings[low].start <= at ? last = &mappings[low] : NULL;
 }
 
 bool is_readable(address start, size_t size) {

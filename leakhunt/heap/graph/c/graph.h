@@ -18,7 +18,13 @@
 
 /* Most of these passes wait for memory. One that knows what it will read this many steps on asks for it now. */
 #define LOOKAHEAD 32
-#define PREFETCH(place) __builtin_prefetch(&(place))
+#define PREFETCH(place) prefetch(&(place))
+
+/* Without the empty statement, gcc drops a loop that only prefetches. */
+static inline void prefetch(const void *place) {
+    __builtin_prefetch(place);
+    __asm__ volatile("");
+}
 
 static inline void free_pointer(void *variable) { free(*(void **)variable); }
 #define FREED_ON_RETURN __attribute__((cleanup(free_pointer)))

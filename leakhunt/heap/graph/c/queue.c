@@ -6,7 +6,12 @@ static size_t list_edges(const struct graph *graph, struct queue *queue, size_t 
     while (head < end && count < EDGE_BATCH) {
         if (head + LOOKAHEAD < end) PREFETCH(graph->edge_start[queue->objects[head + LOOKAHEAD]]);
         uint32_t holder = queue->objects[head], first = graph->edge_start[holder] + taken;
-        uint32_t left = graph->edge_start[holder + 1] - first, listed = LEAST(LEAST(left, FEW_EDGES), EDGE_BATCH - count);
+        uint32_t left = graph->edge_start[holder + 1] - first;
+        if (!left) {
+            head++;
+            continue;
+        }
+        uint32_t listed = LEAST(LEAST(left, FEW_EDGES), EDGE_BATCH - count);
         PREFETCH(graph->edge_target[first]);
         for (uint32_t i = 0; i < FEW_EDGES; i++) batch->holder[count + i] = holder, batch->edge[count + i] = first + i;
         count += listed;
