@@ -124,14 +124,18 @@ def _with(history: History, finding: Finding, series: Array, what: str) -> Findi
     )
 
 
-def resident_rate(history: History, finding: Finding) -> float:
-    """Its bytes per second, with each small object counted as the block that it takes, and with its trace."""
-    if finding.members is None or not len(finding.members):
-        return finding.bytes_per_second
+def with_overhead(history: History, finding: Finding) -> Finding:
+    """Counts each small object as the block that it takes, and with its trace."""
+    if finding.members is None:
+        return finding
     sizes = history.heap.snapshot.size[finding.members]
-    rounding = int((-sizes % footprint.ALIGNMENT).sum())
     traces = TRACE_SIZE * len(sizes) if history.censuses[-1].tracing_bytes else 0
-    return finding.bytes_per_second * (1 + (rounding + traces) / max(finding.bytes, 1))
+    return replace(finding, overhead=int((-sizes % footprint.ALIGNMENT).sum()) + traces)
+
+
+def resident_rate(finding: Finding) -> float:
+    """Its bytes per second, with its overhead."""
+    return finding.bytes_per_second * (1 + finding.overhead / max(finding.bytes, 1))
 
 
 def unexplained_growth(history: History, findings: list[Finding]) -> str | None:

@@ -108,6 +108,7 @@ class Finding:
     evidence: list[Evidence] = field(default_factory=list)
     other_pids: list[int] = field(default_factory=list)
     shape_key: int | None = None  # of the shape that its path ends at, by which a picture finds it in any process
+    overhead: int = 0  # the bytes of RSS that its objects take beyond their sizes
     members: Array | None = None  # its objects in the latest snapshot
     holders: Array | None = None  # the objects whose references keep them
     cuts: list[Cut] | None = None  # what would free them; None where the question does not arise

@@ -52,9 +52,9 @@ def on_coverage(
             f"Not checked, because they ended before their third snapshot: {pids}. A shorter --every may catch them."
         )
     for history in judged + brief:
-        if unreadable := history.heap.snapshot.process.unreadable_objects:
+        if unreadable := history.process.unreadable_objects:
             doubts.append(f"{units.counted(unreadable, 'object')} of process {history.pid} could not be read.")
-        if doubt := history.heap.snapshot.process.doubt:
+        if doubt := history.process.doubt:
             remarks.append(f"On the last snapshot of process {history.pid}: {doubt}")
     return doubts if judged or doubts else ["No snapshot was taken."], remarks
 

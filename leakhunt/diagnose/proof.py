@@ -48,12 +48,13 @@ def _is_urgent(history: History, finding: Finding) -> bool:
 
 def is_warm_up_of_a_young_worker(history: History, finding: Finding, family: list[History]) -> bool:
     """Whether a much older worker has at least as much in the same holder, and that has stopped growing."""
-    if finding.holders is None or not len(finding.holders):
+    workers = [each for each in family if each.pid != each.process.hunted_with]
+    older = [each for each in workers if each.age >= MUCH_OLDER * history.age]
+    if not older or finding.holders is None or not len(finding.holders):
         return False
     key = history.heap.shapes.key_of(finding.holders[0])
-    for other in family:
-        is_master = other.pid == other.process.hunted_with
-        if not is_master and other.age >= MUCH_OLDER * history.age and (sizes := other.sizes_of(key)) is not None:
+    for other in older:
+        if (sizes := other.sizes_of(key)) is not None:
             has_stopped = other.timeline.standing(sizes) < Standing.DOUBTFUL
             if has_stopped and sizes[-1] >= finding.bytes:
                 return True

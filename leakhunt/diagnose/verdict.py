@@ -9,11 +9,12 @@ from leakhunt.diagnose.blame.measured import with_measured_lines
 from leakhunt.diagnose.crosscheck import Experiments, cross_checked
 from leakhunt.diagnose.finding import Finding
 from leakhunt.diagnose.growth.history import Bystanders, Census, History, per_snapshot
-from leakhunt.diagnose.growth.search import find_growth
+from leakhunt.diagnose.growth.search import find_filling, find_growth, may_yet_grow
 from leakhunt.diagnose.kinds import survey
 from leakhunt.diagnose.standing import Standing
 from leakhunt.diagnose.workers import merged, seriousness
 from leakhunt.errors import LeakhuntError
+from leakhunt.heap.shelf import Shelf
 from leakhunt.heap.snapshot import Process, Snapshot
 from leakhunt.patterns import matches
 
@@ -23,9 +24,6 @@ ENOUGH_SNAPSHOTS = 3
 ENDED_KEPT = 8
 # A hunt goes on past a proved leak while that is less than this share of all the growth, if the rest is worth it.
 SMALL_SHARE = 1 / 3
-# As a share of the RSS of all the processes. The heaps take about that RSS, and a second heap of a process with less
-# than this share keeps the hunt under one and a half times it.
-WORTH_PACKING = 0.3
 
 
 @dataclass(frozen=True)
@@ -70,6 +68,7 @@ class Investigation:
     peaks: dict[int, int] = field(default_factory=dict)  # each pid's highest RSS, which a hunt reads between snapshots
 
     _examined: dict[History, list[Finding]] = field(default_factory=dict)
+    _shelf: Shelf = field(default_factory=Shelf)
 
     def add(self, snapshot: Snapshot, clone: Experiments | None = None) -> History:
         """With a snapshot that may be a process's last comes its clone, in which the findings are then checked."""
@@ -77,17 +76,27 @@ class Investigation:
             self._examined.pop(history, None)
             history.add(snapshot)
         else:
-            history = History(snapshot, self.smallest_leak, self.surely_grows, self.bystanders)
+            history = History(snapshot, self.smallest_leak, self.surely_grows, self.bystanders, self._shelf)
             self.histories[snapshot.process.identity] = history
         if clone and not proof.needs_more_time(history):
             self._examined[history] = _findings(history, clone)
+        if self._is_crowded() and len(history.censuses) >= ENOUGH_SNAPSHOTS:
+            _sum_up(history)
         return history
 
-    def make_room(self, pid: int) -> None:
-        """For the next snapshot of a process. One of many is not worth packing."""
-        histories = self.histories.values()
-        for history in (each for each in histories if each.pid == pid):
-            history.make_room(packs=history.process.rss > WORTH_PACKING * sum(each.process.rss for each in histories))
+    def _is_crowded(self) -> bool:
+        """Whether a heap may be packed before the round is over."""
+        sizes = [each.slot.size for each in self.histories.values()]
+        return len(sizes) > 1 and sum(sizes) + max(sizes) > self._shelf.room
+
+    def make_room(self, pid: int, room: float) -> None:
+        """For the next snapshot of a process. With that, the heaps that are open may take `room` bytes."""
+        self._shelf.room = room
+        histories = list(self.histories.values())
+        if own := next((each for each in histories if each.pid == pid), None):
+            own.slot.make_room_for_another()
+        else:
+            self._shelf.make_room(max((each.slot.size for each in histories), default=0))
 
     def history_of(self, process: Process) -> History | None:
         return self.histories.get(process.identity)
@@ -96,7 +105,8 @@ class Investigation:
         """Bounds the memory of a long hunt in which workers come and go. Those that were watched longest are kept."""
         ended = [identity for identity, history in self.histories.items() if history.pid not in running]
         for identity in sorted(ended, key=lambda identity: len(self.histories[identity].censuses))[:-ENDED_KEPT]:
-            self._examined.pop(self.histories.pop(identity), None)
+            self._examined.pop(history := self.histories.pop(identity), None)
+            history.slot.vacate()
 
     def needs_more_time(self) -> bool:
         """True only where `conclude` would not be settled. False may mean either."""
@@ -115,7 +125,7 @@ class Investigation:
         findings = [finding for _, finding in weighed if not self.is_ignored(finding)]
         suspects = [finding for finding in findings if finding.is_suspect]
         rss_rate = sum(history.rss.rate for history in judged if history.rss.standing >= Standing.DOUBTFUL)
-        explained = sum(books.resident_rate(history, each) for history, each in weighed if not each.is_suspect)
+        explained = sum(books.resident_rate(each) for _, each in weighed if not each.is_suspect)
         unread, remarks = notes.on_coverage(judged, brief, self.failures, self.missed, still_running)
         remarks += notes.on_ignored(merged(ignored)) + notes.on_peak(histories, self.peaks)
 
@@ -195,7 +205,16 @@ class Investigation:
 @per_snapshot
 def unchecked_findings(history: History) -> list[Finding]:
     """Most serious first, with no regard to whether they are proved."""
-    return with_measured_lines(history.heap, sorted(survey.all_findings(history), key=seriousness))
+    found = [books.with_overhead(history, each) for each in survey.all_findings(history)]
+    return with_measured_lines(history.heap, sorted(found, key=seriousness))
+
+
+def _sum_up(history: History) -> None:
+    """Works out now what each round will ask about the process, so that its heap need not be opened for that."""
+    find_filling(history)
+    may_yet_grow(history)
+    if not find_growth(history):
+        unchecked_findings(history)
 
 
 def _findings(history: History, clone: Experiments | None) -> list[Finding]:

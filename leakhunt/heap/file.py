@@ -12,14 +12,13 @@ import numpy as np
 
 from leakhunt.errors import LeakhuntError
 from leakhunt.files import replacing
+from leakhunt.heap.planes import fill_from_planes, planes_of
 from leakhunt.heap.snapshot import COLUMNS, Array, Collector, Process, Snapshot
 from leakhunt.heap.validate import validate
 
 FORMAT = "leakhunt snapshot"
 VERSION = 1
 MANIFEST = "manifest.json"
-# Neighbours in these columns are close in value, so their differences compress far better.
-STORED_AS_DIFFERENCES = {"address", "edge_start", "edge_target", "text_ends", "buffers", "pools"}
 
 
 def save(snapshot: Snapshot, path: Path) -> None:
@@ -33,7 +32,7 @@ def save(snapshot: Snapshot, path: Path) -> None:
     with replacing(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr(MANIFEST, json.dumps(manifest))
         for name in COLUMNS:
-            archive.writestr(name, _encode(name, getattr(snapshot, name)))
+            archive.writestr(name, b"".join(planes_of(name, getattr(snapshot, name))))
 
 
 def load(path: Path) -> Snapshot:
@@ -92,29 +91,6 @@ def _read_manifest(archive: zipfile.ZipFile, path: Path) -> Any:
     return manifest
 
 
-def to_stored(name: str, column: Array) -> Array:
-    """The column in the form that compresses best."""
-    if name not in STORED_AS_DIFFERENCES:
-        return np.ascontiguousarray(column)
-    numbers = _as_numbers(column)
-    differences = numbers.copy()
-    differences[1:] -= numbers[:-1]
-    return np.asarray(differences.view(column.dtype).ravel())
-
-
-def from_stored(name: str, column: Array) -> Array:
-    """In place."""
-    if name in STORED_AS_DIFFERENCES:
-        numbers = _as_numbers(column)
-        np.cumsum(numbers, axis=0, dtype=numbers.dtype, out=numbers)
-    return column
-
-
-def _encode(name: str, column: Array) -> bytes:
-    # All first bytes, then all second bytes, and so on: most of these planes are nearly constant.
-    return to_stored(name, column).view(np.uint8).reshape(-1, column.itemsize).T.tobytes()
-
-
 def _read_section(archive: zipfile.ZipFile, name: str, rows: int) -> Array:
     dtype = COLUMNS[name]
     if not rows:
@@ -122,14 +98,6 @@ def _read_section(archive: zipfile.ZipFile, name: str, rows: int) -> Array:
     if archive.getinfo(name).file_size != rows * dtype.itemsize:
         raise ValueError(f"its {name} section has the wrong length")
     column = np.zeros(rows, dtype)
-    with archive.open(name) as planes:
-        for place in column.view(np.uint8).reshape(rows, -1).T:
-            if (plane := np.frombuffer(planes.read(rows), np.uint8)).any():
-                place[:] = plane
-    return from_stored(name, column)
-
-
-def _as_numbers(column: Array) -> Array:
-    """A view with a row for each row, and a plain number for each field."""
-    fields = len(column.dtype.names or "1")
-    return np.asarray(column.view(column.dtype[0] if column.dtype.names else column.dtype).reshape(-1, fields))
+    with archive.open(name) as section:
+        fill_from_planes(name, column, (section.read(rows) for _ in range(dtype.itemsize)))
+    return column

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pyzstd
 
-from leakhunt.heap.file import from_stored, to_stored
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.kernels import in_pieces
+from leakhunt.heap.planes import fill_from_planes, planes_of
 from leakhunt.heap.snapshot import WALKED, Array, Snapshot
 
-# In bytes. Smaller columns come to a few tens of megabytes in all, which is not worth the time.
-LARGE_COLUMN = 4 << 20
+# In bytes. Smaller columns come to a few megabytes in all, which is not worth the time.
+LARGE_COLUMN = 500_000
 # Lower levels save a tenth of the time, and take a fifth more room.
 ZSTD_LEVEL = 1
 
@@ -22,28 +22,35 @@ class Packed:
     """The snapshot with its large columns compressed, and nothing that can be worked out again."""
 
     def __init__(self, snapshot: Snapshot, passing: Sequence[int]) -> None:
-        large = {name: column for name in WALKED if (column := getattr(snapshot, name)).nbytes >= LARGE_COLUMN}
-        self._columns = {name: _compressed(name, column) for name, column in large.items()}
-        self._rest = _with(snapshot, {name: np.empty(0, WALKED[name]) for name in large})
+        columns = {name: getattr(snapshot, name) for name in (*WALKED, "integers")}
+        large = {name: column for name, column in columns.items() if column.nbytes >= LARGE_COLUMN}
+        self._columns = {name: _PackedColumn(name, column) for name, column in large.items()}
+        self._rest = _with(snapshot, {name: np.empty(0, column.dtype) for name, column in large.items()})
         self._passing = passing
 
     def unpack(self) -> Heap:
-        columns = {name: _decompressed(name, pieces) for name, pieces in self._columns.items()}
-        return Heap(_with(self._rest, columns), self._passing)
+        return Heap(_with(self._rest, {name: each.unpack() for name, each in self._columns.items()}), self._passing)
 
 
-def _compressed(name: str, column: Array) -> list[bytes]:
+class _PackedColumn:
     """In pieces, so that it needs little memory meanwhile."""
 
-    def compress(rows: slice) -> bytes:
-        return pyzstd.compress(to_stored(name, column[rows]).view(np.uint8).data, ZSTD_LEVEL)
+    def __init__(self, name: str, column: Array) -> None:
+        self._name, self._length, self._dtype = name, len(column), column.dtype
 
-    return in_pieces(len(column), compress)
+        def compress(rows: slice) -> tuple[int, list[bytes]]:
+            return rows.start, [pyzstd.compress(plane, ZSTD_LEVEL) for plane in planes_of(name, column[rows])]
 
+        self._planes_from = dict(in_pieces(len(column), compress))  # by the piece's first row
 
-def _decompressed(name: str, pieces: list[bytes]) -> Array:
-    stored = (np.frombuffer(pyzstd.decompress(piece), WALKED[name]) for piece in pieces)
-    return np.concatenate([from_stored(name, each.copy()) for each in stored])
+    def unpack(self) -> Array:
+        column = np.zeros(self._length, self._dtype)
+
+        def fill(rows: slice) -> None:
+            fill_from_planes(self._name, column[rows], map(pyzstd.decompress, self._planes_from[rows.start]))
+
+        in_pieces(self._length, fill)
+        return column
 
 
 def _with(snapshot: Snapshot, columns: dict[str, Any]) -> Snapshot:

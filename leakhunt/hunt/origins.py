@@ -14,8 +14,9 @@ from leakhunt.hunt.installed import record_packages
 
 
 def with_origins(diagnosis: Diagnosis) -> Diagnosis:
-    heaps = {history.pid: history.heap for history in diagnosis.histories}
-    return replace(diagnosis, findings=[_with_origins(heaps[each.pid], each) for each in diagnosis.findings])
+    histories = {history.pid: history for history in diagnosis.histories}
+    findings = [_with_origins(histories[each.pid].heap, each) for each in diagnosis.findings]
+    return replace(diagnosis, findings=findings)
 
 
 def _with_origins(heap: Heap, finding: Finding) -> Finding:

@@ -16,6 +16,7 @@ from leakhunt.capture.linux.launching import LaunchedProgram
 from leakhunt.capture.linux.memory_limits import volunteer_for_oom_killer
 from leakhunt.capture.linux.own_memory import return_large_blocks_when_freed
 from leakhunt.capture.linux.processes import Family
+from leakhunt.capture.linux.sharing import family_memory
 from leakhunt.capture.methods import MAX_PAUSE_SECONDS, Method
 from leakhunt.capture.watch.sampler import Sampler
 from leakhunt.capture.watch.start_up import wait_for_imports
@@ -135,7 +136,10 @@ class Hunt:
         for number, due in enumerate(self._rounds(), 1):
             self._progress.doing(due.title)
             names = {pid: _name_of(pid) for pid in due.pids}
+            room = self._room_for_heaps()
             for pid in due.pids:
+                if pid not in self._other_programs:
+                    self._investigation.make_room(pid, room)
                 self._look_at(pid, names[pid], number, due)
             if not (self._investigation.histories or self._program):
                 return
@@ -146,6 +150,13 @@ class Hunt:
             self._progress.doing(f"Waiting for round {number + 1}")
         if not self._family.running():
             self._investigation.notes.append(self._describe_end(number))
+
+    def _room_for_heaps(self) -> float:
+        """As much as the processes have, with shared pages counted once. The rest of a hunt takes half as much."""
+        members = self._family.members()
+        # That figure takes a walk of their page tables, and lacks those that cannot be read.
+        together = family_memory(members).rss if len(members) > 1 else 0
+        return max([together, *(each.rss for each in self._latest())])
 
     def _watch(self, running: list[int], may_end_at_third: bool) -> None:
         self._watchpoints.forget_ended(running)
@@ -167,7 +178,6 @@ class Hunt:
     def _look_at(self, pid: int, name: str | None, number: int, due: Round) -> None:
         options = self._options
         self._watchpoints.stop(pid)
-        self._investigation.make_room(pid)
         with self._sampler.capturing(pid), ExitStack() as stack:
             try:
                 taken = stack.enter_context(

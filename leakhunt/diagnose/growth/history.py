@@ -1,6 +1,5 @@
 """What is remembered of a process: its latest heap whole, and a small census of each snapshot."""
 
-import gc
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -18,7 +17,7 @@ from leakhunt.diagnose.standing import Standing
 from leakhunt.heap.arrays import distinct
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.shapes import NAMED
-from leakhunt.heap.packing import Packed
+from leakhunt.heap.shelf import Shelf, Slot
 from leakhunt.heap.snapshot import ROOT, Array, Process, Snapshot
 from leakhunt.model.pymalloc.pools import Pools
 
@@ -36,6 +35,7 @@ SMALLEST_LEAK = 16_000
 WARM_UP_RATE, WARM_UP_SECONDS = 500, 120
 
 Result = TypeVar("Result")
+Work = Callable[["History"], Result]
 
 
 class RssTrend(NamedTuple):
@@ -67,17 +67,25 @@ class Census:
         self.tracing_bytes = int(tracing["bytes"].sum() + CHUNK_HEADER * tracing["objects"].sum())
 
 
-def per_snapshot(work: Callable[["History"], Result]) -> Callable[["History"], Result]:
-    """Keeps what a function makes of a history, until that gets another snapshot."""
-
+def _kept_in(store: Callable[["History"], dict[object, Any]], work: Work[Result]) -> Work[Result]:
     @wraps(work)
     def remembered(history: "History") -> Result:
-        if work not in history.derived:
-            history.derived[work] = work(history)
-        result: Result = history.derived[work]
+        if work not in store(history):
+            store(history)[work] = work(history)
+        result: Result = store(history)[work]
         return result
 
     return remembered
+
+
+def per_snapshot(work: Work[Result]) -> Work[Result]:
+    """Keeps what a function makes of a history, until that gets another snapshot. It must not refer to the heap."""
+    return _kept_in(lambda history: history.derived, work)
+
+
+def per_heap(work: Work[Result]) -> Work[Result]:
+    """The same for what is large, or refers to the heap. It is also dropped when the heap is packed."""
+    return _kept_in(lambda history: history.slot.derived, work)
 
 
 class History:
@@ -87,11 +95,13 @@ class History:
         smallest_leak: int | None = None,
         surely_grows: bool = False,
         bystanders: Bystanders | None = None,
+        shelf: Shelf | None = None,
     ) -> None:
         self._smallest_leak, self.surely_grows, self.bystanders = smallest_leak, surely_grows, bystanders
         self.samples = Samples().with_those_of(snapshot)
-        self._heap: Heap | Packed = Heap(snapshot, bystanders.edges(snapshot) if bystanders else ())
-        self.censuses, self.ledger = [Census(self.heap)], Ledger(measure_shapes(self.heap))
+        heap, self._shelf = Heap(snapshot, bystanders.edges(snapshot) if bystanders else ()), shelf or Shelf()
+        self.censuses, self.ledger = [Census(heap)], Ledger(measure_shapes(heap))
+        self.slot = Slot(self._shelf, heap)
         self.derived: dict[object, Any] = {}  # see `per_snapshot`
         # Making a finding takes up to seconds, mostly in reading bytecode. A caller that knows more can save that.
         self.wanted_holders: frozenset[int] | None = None  # addresses: only growth with one of them gets a finding
@@ -100,22 +110,7 @@ class History:
     @property
     def heap(self) -> Heap:
         """The latest."""
-        if isinstance(self._heap, Packed):
-            self._heap = self._heap.unpack()
-        return self._heap
-
-    def make_room(self, packs: bool) -> None:
-        """Call this before taking the next snapshot. The latest heap is needed again only if that fails.
-
-        Unless it `packs` that heap, it drops only what can be worked out again.
-        """
-        if isinstance(self._heap, Heap):
-            snapshot, set_aside = self._heap.snapshot, self._heap.passing
-            # What was worked out goes first. Some of it refers to itself, and waits for the collector.
-            self._heap, self.derived = Heap(snapshot, set_aside), {}
-            gc.collect()
-            if packs:
-                self._heap = Packed(snapshot, set_aside)
+        return self.slot.heap
 
     def add(self, snapshot: Snapshot) -> None:
         heap = self._with_steady_paths(snapshot)
@@ -128,9 +123,10 @@ class History:
             times = np.array([census.process.uptime for census in censuses])
             del censuses[left_out := 1 + int((times[2:] - times[:-2]).argmin())]
             ledger = ledger.without(left_out)
-        samples = self.samples.with_those_of(snapshot)
+        samples, slot = self.samples.with_those_of(snapshot), Slot(self._shelf, heap)
+        self.slot.vacate()
         # One assignment, so that Ctrl-C cannot come between them.
-        self._heap, self.censuses, self.ledger, self.samples, self.derived = heap, censuses, ledger, samples, {}
+        self.slot, self.censuses, self.ledger, self.samples, self.derived = slot, censuses, ledger, samples, {}
 
     def _with_steady_paths(self, snapshot: Snapshot) -> Heap:
         set_aside = self.bystanders.edges(snapshot) if self.bystanders else []
@@ -225,7 +221,7 @@ class History:
         shape, series = int(self.heap.shapes.of[obj]), self.by_shape()
         return bool(series["entries"][-1, shape] == 1) and len(set(series["address"][:, shape].tolist()) - {0}) > 1
 
-    @per_snapshot
+    @per_heap
     def by_shape(self) -> dict[str, Series]:
         """Each of the ledger's measures, in each snapshot, for each shape of the latest."""
         # Addresses are reused. Over more intervals a leak has many items, and none of them is lone.
@@ -233,7 +229,7 @@ class History:
         return self.ledger.series(self.heap, doubted)
 
     @property
-    @per_snapshot
+    @per_heap
     def total_bytes(self) -> Series:
         """The bytes that are used in and under each shape."""
         return self.by_shape()["used"].totals(self.heap.shapes)

@@ -10,7 +10,7 @@ from leakhunt.diagnose.containers import global_objects
 from leakhunt.diagnose.finding import HARMLESS_WHEN_FULL
 from leakhunt.diagnose.growth.bounds import Bounds
 from leakhunt.diagnose.growth.growth import Growth
-from leakhunt.diagnose.growth.history import History, per_snapshot
+from leakhunt.diagnose.growth.history import History, per_heap, per_snapshot
 from leakhunt.diagnose.growth.merge import merge_shared
 from leakhunt.diagnose.growth.rising import Rising
 from leakhunt.diagnose.growth.samples import SEQUENCES, Lengths
@@ -73,6 +73,7 @@ def find_small_growth(history: History) -> list[Growth]:
     return sorted((each for each in found if not _is_harmless(each)), key=lambda growth: -growth.rate)
 
 
+@per_snapshot
 def find_filling(history: History) -> list[Growth]:
     """What find_growth leaves out because it is bounded or a bystander's. Largest first."""
     found = [
@@ -95,6 +96,7 @@ def size_when_full(history: History, shape: int) -> int | None:
     return _search(history).bounds.size_when_full(shape)
 
 
+@per_snapshot
 def may_yet_grow(history: History) -> bool:
     """Whether a holder has risen by too little, or too seldom, to tell so far."""
     search, least = _search(history), history.smallest_leak
@@ -118,7 +120,7 @@ def _is_harmless(growth: Growth) -> bool:
     return is_small_when_full or growth.is_a_bystanders
 
 
-@per_snapshot
+@per_heap
 def _search(history: History) -> "_Search":
     return _Search(history)
 

@@ -22,6 +22,16 @@ class Heap:
         other.tiers, other.steps = self.tiers, self.steps
         return other
 
+    @property
+    def is_analysed(self) -> bool:
+        return "paths" in vars(self)
+
+    @property
+    def nbytes(self) -> int:
+        """Of the arrays that the snapshot, its paths and its shapes have so far."""
+        parts = (vars(self).get(name) for name in ("snapshot", "paths", "shapes"))
+        return sum(getattr(each, "nbytes", 0) for part in parts if part is not None for each in vars(part).values())
+
     @cached_property
     def tiers(self) -> Tiers:
         return Tiers(self.snapshot)

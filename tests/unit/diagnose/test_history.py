@@ -82,7 +82,7 @@ def test_a_heap_that_made_room_for_a_snapshot_that_never_came_is_diagnosed_all_t
     investigation, snapshot = investigate(program), program.snapshots.pop()
     columns, gone = {name: getattr(snapshot, name).copy() for name in COLUMNS}, weakref.ref(snapshot.address)
     del snapshot
-    investigation.make_room(program.process.pid)
+    investigation.make_room(program.process.pid, room=0)
     assert gone() is None
     (history,) = investigation.histories.values()
     assert all(np.array_equal(getattr(history.heap.snapshot, name), column) for name, column in columns.items())
