@@ -220,6 +220,6 @@ def _sum_up(history: History) -> None:
 def _findings(history: History, clone: Experiments | None) -> list[Finding]:
     found = unchecked_findings(history)
     # The model is of CPython, and says nothing of another runtime's dump.
-    if not history.heap.snapshot.process.runtime:
+    if found and not history.process.runtime:
         found = cross_checked(history.heap, found, clone)
     return found

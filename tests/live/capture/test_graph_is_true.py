@@ -127,3 +127,13 @@ def test_paths_have_the_names_that_the_programmer_wrote(zoo):
     heap = zoo.heap()
     rows = rows_by_address(heap.snapshot)
     assert {name: spell_path(heap.paths, rows[address]) for name, address in zoo.greeting.items()} == PATHS
+
+
+def test_rows_are_in_the_order_of_the_collector_s_lists(start, each_release):
+    """Ties between paths go by row. Any order that is less steady would move shared objects between snapshots."""
+    target = start(each_release, TARGETS / "shuffled.py")
+    snapshot = target.heap().snapshot
+    if snapshot.process.is_free_threaded:
+        pytest.skip("this collector has no lists")
+    assert target.greeting != sorted(target.greeting)
+    assert snapshot.address[snapshot.of_types("__main__.Link")].tolist() == target.greeting

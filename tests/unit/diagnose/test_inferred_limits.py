@@ -62,3 +62,13 @@ def test_the_limit_of_a_container_that_does_not_grow_is_not_recorded():
     program = shelves(10)
     program.diagnose()
     assert [len(snapshot.limits) for snapshot in program.snapshots] == [0] * 8
+
+
+def test_a_container_that_fills_in_bursts_has_its_limit_between_them_too():
+    program = Program(SOURCE)
+    shelf = program.main.shelf = program.main.Shelf(3000)
+    for number in program.rounds(9):
+        for _ in range(200 * (number % 2)):
+            shelf.put()
+    assert program.diagnose().verdict == "clean"
+    assert all(each.limits["limit"].tolist() == [3000] for each in program.snapshots[1:])

@@ -11,11 +11,13 @@ from hypothesis import strategies as st
 from leakhunt.heap import file
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.analysis import Heap
+from leakhunt.heap.graph.cuts import Cut, How
 from leakhunt.heap.graph.dominators import retained_by
 from leakhunt.heap.graph.spelling import spell_path
 from leakhunt.heap.labels import Flag, Kind
 from leakhunt.heap.snapshot import COLUMNS, Collector, Place, Process, Snapshot
 from leakhunt.heap.validate import validate
+from leakhunt.model.freeing import Simulation
 
 PROCESS = Process(1, 0.0, "boot", "test", "3.12.0", 0.0, 0.0, 0, 0, 0.0, 0, "glibc", None, 0)
 COLLECTOR = Collector(True, 0, False, [700, 10, 10], [0, 0, 0], [[0, 0, 0]] * 3, 0, 0, None)
@@ -170,3 +172,42 @@ def test_holders_that_are_dropped_together_retain_what_is_unreachable_without_th
     edges = edges + [(0, obj) for obj in range(1, count) if heap.paths.parent[obj] == 0]
     freed = set(range(count)) - reached([edge for edge in edges if edge[1] not in holders], [0])
     assert retained_by(heap.paths, [np.array(sorted(holders), int)])[0].tolist() == [sum(freed)]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_search_in_batches_takes_the_edges_in_the_order_of_a_plain_one(seed):
+    """Some holders have more edges than a batch takes, and many have none."""
+    generator, count = np.random.default_rng(seed), 3000
+    sources = np.repeat(np.arange(count), generator.choice([0, 0, 1, 2, 7, 8, 9, 700], count, p=[0.14] * 7 + [0.02]))
+    sources = np.r_[0, sources[sources > 0]]
+    snapshot = snapshot_of(count, sources, generator.integers(1, count, len(sources)))
+    order, came_by = [0], {0: None}
+    for holder in order:
+        for edge in snapshot.edges(holder):
+            if (target := int(snapshot.edge_target[edge])) not in came_by:
+                came_by[target] = edge
+                order.append(target)
+    paths = Heap(snapshot).paths
+    assert paths.order[: len(order)].tolist() == order
+    assert paths.parent_edge[order[1:]].tolist() == [came_by[obj] for obj in order[1:]]
+    assert set(np.flatnonzero(Heap(snapshot).unreachable)) == set(range(count)) - set(order)
+
+
+@given(graphs(), st.lists(st.lists(st.integers(0, 23), max_size=10), max_size=5))
+def test_referrers_are_the_same_whatever_was_asked_before(graph, questions):
+    snapshot = heap_of(*graph).snapshot
+    for question in questions:
+        objects = np.array(question, int) % len(snapshot)
+        assert snapshot.edges_to(objects).tolist() == np.flatnonzero(np.isin(snapshot.edge_target, objects)).tolist()
+
+
+@given(graphs(), st.lists(st.integers(1, 23), min_size=1, max_size=4))
+def test_emptying_an_object_frees_what_is_then_out_of_reach_and_leaves_the_snapshot_as_it_was(graph, holders):
+    count, edges = graph
+    snapshot = heap_of(count, edges).snapshot
+    simulation, targets, alive = Simulation(snapshot), snapshot.edge_target.tolist(), reached(edges, [0])
+    for holder in (1 + each % (count - 1) for each in holders):
+        if holder in alive:
+            freed = simulation.free_by_cutting([Cut(How.CLEAR, holder)]).objects
+            assert set(np.flatnonzero(freed)) == alive - reached([each for each in edges if each[0] != holder], [0])
+            assert snapshot.edge_target.tolist() == targets
