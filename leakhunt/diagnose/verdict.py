@@ -93,7 +93,7 @@ class Investigation:
         """For the next snapshot of a process. With that, the heaps that are open may take `room` bytes."""
         self._shelf.room = room
         histories = list(self.histories.values())
-        if own := next((each for each in histories if each.pid == pid), None):
+        if own := next((each for each in reversed(histories) if each.pid == pid), None):
             own.slot.make_room_for_another()
         else:
             self._shelf.make_room(max((each.slot.size for each in histories), default=0))

@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -37,9 +38,10 @@ def save(snapshot: Snapshot, path: Path) -> None:
 
 def load(path: Path) -> Snapshot:
     try:
-        with zipfile.ZipFile(path) as archive, ThreadPoolExecutor(2) as pool:
+        with zipfile.ZipFile(path) as archive:
             manifest = _read_manifest(archive, path)
-            sections = pool.map(lambda name: _read_section(archive, name, manifest["sections"].get(name, 0)), COLUMNS)
+        with ThreadPoolExecutor(2) as pool:
+            sections = pool.map(lambda name: _read_section(path, name, manifest["sections"].get(name, 0)), COLUMNS)
             columns = dict(zip(COLUMNS, sections, strict=True))
         snapshot = Snapshot(Process(**manifest["process"]), Collector(**manifest["collector"]), **columns)
         validate(snapshot)
@@ -91,13 +93,15 @@ def _read_manifest(archive: zipfile.ZipFile, path: Path) -> Any:
     return manifest
 
 
-def _read_section(archive: zipfile.ZipFile, name: str, rows: int) -> Array:
+def _read_section(path: Path, name: str, rows: int) -> Array:
+    """It opens the archive for itself, since threads cannot share one where there is no GIL."""
     dtype = COLUMNS[name]
     if not rows:
         return np.empty(0, dtype)
-    if archive.getinfo(name).file_size != rows * dtype.itemsize:
-        raise ValueError(f"its {name} section has the wrong length")
-    column = np.zeros(rows, dtype)
-    with archive.open(name) as section:
-        fill_from_planes(name, column, (section.read(rows) for _ in range(dtype.itemsize)))
+    with zipfile.ZipFile(path) as archive, archive.open(name) as section:
+        planes = (section.read(rows) for _ in range(dtype.itemsize))
+        # The first plane proves the length, before any memory is asked for on the manifest's word.
+        if archive.getinfo(name).file_size != rows * dtype.itemsize or len(first := next(planes)) != rows:
+            raise ValueError(f"its {name} section has the wrong length")
+        fill_from_planes(name, column := np.zeros(rows, dtype), chain([first], planes))
     return column

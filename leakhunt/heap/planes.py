@@ -18,9 +18,9 @@ def planes_of(name: str, column: Array) -> Iterator[bytes]:
 
 
 def fill_from_planes(name: str, zeroes: Array, planes: Iterable[bytes]) -> None:
-    """The reverse, into a column of zeroes."""
+    """The reverse, into a column of zeroes. A plane that is too short raises ValueError."""
     for place, raw in zip(_as_planes(zeroes), planes, strict=True):
-        if (plane := np.frombuffer(raw, np.uint8)).any():
+        if (plane := np.frombuffer(raw, np.uint8, len(place))).any():
             place[:] = plane
     if name in STORED_AS_DIFFERENCES:
         numbers = _as_numbers(zeroes)

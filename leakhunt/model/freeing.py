@@ -68,7 +68,7 @@ class _Trial:
     """
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = replace(snapshot)  # so that no answer about the cut edges stays in the original's caches
+        self._snapshot = snapshot
         self._cut: list[tuple[Array, Array]] = []  # edges, and where they led
         # A possible edge is taken to own a reference while its target has some that nothing else explains.
         self._unexplained, self._counts = unexplained_references(snapshot), snapshot.signed_refcounts()
@@ -99,7 +99,8 @@ class _Trial:
 
     def dispose_of(self, garbage: Array) -> None:
         self._free(garbage)
-        self.cut(_dead_entries(self._snapshot, self.freed))
+        # A snapshot remembers referrers, and those of a heap with cuts must not stay in the original.
+        self.cut(_dead_entries(replace(self._snapshot), self.freed))
 
     def _free(self, objects: Array) -> None:
         """Each object that dies gives up its references, and any whose count that brings to zero dies too."""

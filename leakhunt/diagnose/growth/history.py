@@ -102,6 +102,7 @@ class History:
         heap, self._shelf = Heap(snapshot, bystanders.edges(snapshot) if bystanders else ()), shelf or Shelf()
         self.censuses, self.ledger = [Census(heap)], Ledger(measure_shapes(heap))
         self.slot = Slot(self._shelf, heap)
+        self._unlimited: set[int] = set()  # see `record_limits`
         self.derived: dict[object, Any] = {}  # see `per_snapshot`
         # Making a finding takes up to seconds, mostly in reading bytecode. A caller that knows more can save that.
         self.wanted_holders: frozenset[int] | None = None  # addresses: only growth with one of them gets a finding
@@ -116,7 +117,7 @@ class History:
         heap = self._with_steady_paths(snapshot)
         first, previous = self.ledger.at_first, self.ledger.latest.of
         # What surely grows does so in every interval, and the search for a limit is slow.
-        record_limits(heap, previous if self.surely_grows else first, previous)
+        self._unlimited = record_limits(heap, previous if self.surely_grows else first, previous, self._unlimited)
         censuses, ledger = [*self.censuses, Census(heap)], self.ledger.with_latest(measure_shapes(heap))
         while len(censuses) > (CENSUS_LIMIT if ledger.repeated_rows <= CHANGED_ROWS_LIMIT else FEWEST_CENSUSES):
             # Leaving out the one whose neighbours are closest keeps the rest evenly spread over a long hunt.

@@ -1,6 +1,6 @@
 """Finds the limits of the containers that have grown, and notes them in the snapshot, which is saved with them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 
 import numpy as np
@@ -23,17 +23,29 @@ CONTAINERS = {"dict", "list", "set", "collections.deque"}
 Earlier = Callable[[Array, str], Array]  # given keys of shapes and the name of a measure, its earlier values
 
 
-def record_limits(heap: Heap, first: Earlier, previous: Earlier) -> None:
-    snapshot = heap.snapshot
+def record_limits(heap: Heap, first: Earlier, previous: Earlier, unlimited: Collection[int]) -> set[int]:
+    """Returns the keys of the shapes that were found to have no limit. `unlimited` has those of last time.
+
+    Such a shape is not searched again until its length changes.
+    """
+    snapshot, keys = heap.snapshot, heap.shapes.keys
     if not len(snapshot.integers):  # it is from a file, and has the limits that were found when it was taken
-        return
-    samples = [_fullest(heap, shape) for shape in _grown_shapes(heap, first, previous)]
-    snapshot.edges_to(np.concatenate([np.empty(0, int), *samples]))  # one pass finds the referrers of them all
+        return set()
+    grown = _grown_shapes(heap, first, previous)
+    is_still = heap.shapes.table["references"][grown] == previous(keys[grown], "references")
+    without_limit = set(keys[grown[is_still]].tolist()).intersection(unlimited)
+    samples = {int(keys[shape]): _fullest(heap, shape) for shape in grown if int(keys[shape]) not in without_limit}
+    snapshot.edges_to(np.concatenate([np.empty(0, int), *samples.values()]))  # one pass finds the referrers of all
     loaded = LoadedCode(heap)
     inference, rows = Inference(loaded), []
-    for referent in (Referent(loaded, containers) for containers in samples):
-        rows += _rows(snapshot, referent.objects, list(_declared(snapshot, referent)) or inference.bounds(referent))
+    for key, containers in samples.items():
+        referent = Referent(loaded, containers)
+        if found := _rows(snapshot, containers, list(_declared(snapshot, referent)) or inference.bounds(referent)):
+            rows += found
+        else:
+            without_limit.add(key)
     snapshot.limits = np.array(rows, COLUMNS["limits"])
+    return without_limit
 
 
 def _fullest(heap: Heap, shape: int) -> Array:
@@ -55,11 +67,8 @@ def record_declared_limits(snapshot: Snapshot) -> None:
     snapshot.limits = np.array(rows, COLUMNS["limits"])
 
 
-def _grown_shapes(heap: Heap, first: Earlier, previous: Earlier) -> list[int]:
-    """Those of containers that the interpreter does not limit, by the bytes that they gained.
-
-    One that had no limit last time, and has not changed since, is not searched again.
-    """
+def _grown_shapes(heap: Heap, first: Earlier, previous: Earlier) -> Array:
+    """Those of containers that the interpreter does not limit, by the bytes that they gained."""
     snapshot, shapes, table = heap.snapshot, heap.shapes, heap.shapes.table
     is_open = (table["references"] > 0) & ~heap.garbage.shapes
     is_open[shapes.of[snapshot.bounds["object"]]] = False
@@ -71,10 +80,9 @@ def _grown_shapes(heap: Heap, first: Earlier, previous: Earlier) -> list[int]:
     # Where containers multiply, a limit on each is no limit on them all.
     grown = np.flatnonzero((at_first == 0) | (table["entries"][chosen] <= at_first))
     weights = shapes.total_bytes[chosen] * (gained / references)
-    ranked = grown[np.argsort(-weights[grown], kind="stable")].tolist()
-    containers = (at for at in ranked if CONTAINERS & snapshot.base_names(int(table["first_object"][chosen[at]])))
-    is_due = (references != previous(keys, "references")) | (previous(keys, "limit") > 0)
-    return [int(chosen[at]) for at in islice(containers, SHAPES_SEARCHED) if is_due[at]]
+    ranked = chosen[grown[np.argsort(-weights[grown], kind="stable")]].tolist()
+    found = (shape for shape in ranked if CONTAINERS & snapshot.base_names(int(table["first_object"][shape])))
+    return np.fromiter(islice(found, SHAPES_SEARCHED), int)
 
 
 def _declared(snapshot: Snapshot, referent: Referent) -> Iterator[Bound]:

@@ -2,6 +2,8 @@
 
 from heaps import Program
 
+from leakhunt.diagnose.limits.record import SHAPES_SEARCHED
+
 SOURCE = """
     class Shelf:
         def __init__(self, depth):
@@ -72,3 +74,18 @@ def test_a_container_that_fills_in_bursts_has_its_limit_between_them_too():
             shelf.put()
     assert program.diagnose().verdict == "clean"
     assert all(each.limits["limit"].tolist() == [3000] for each in program.snapshots[1:])
+
+
+def test_a_container_that_larger_ones_kept_from_being_searched_gets_its_limit_when_they_are_gone():
+    program = Program(SOURCE)
+    shelves = {f"shelf{number}": program.main.Shelf(3000) for number in range(SHAPES_SEARCHED + 1)}
+    vars(program.main).update(shelves)
+    *larger, smallest = shelves.values()
+    for _ in program.rounds(4):
+        for shelf in [*larger, *larger, smallest] * 5:
+            shelf.put()
+    for shelf in larger:
+        shelf.things.clear()
+    program.snapshot()
+    program.diagnose()
+    assert program.snapshots[-1].limits["object"].tolist() == [program.row(smallest.things)]

@@ -1,7 +1,9 @@
 """Snapshots and a clone's stream may come from an attacker. Whatever they hold, the answer is a result or a refusal."""
 
 import io
+import json
 import sys
+import zipfile
 from contextlib import redirect_stdout, suppress
 from dataclasses import replace
 
@@ -115,3 +117,17 @@ def test_a_clone_that_lies_is_refused_or_safe_to_analyse(start, monkeypatch, col
         with suppress(LeakhuntError):
             largest_holders(target.heap(), 5)
     assert target.ask("work") is None
+
+
+@pytest.mark.parametrize(("rows", "planes"), [(None, 0), (None, 3), (2**37, 0)])
+def test_a_section_that_is_shorter_than_the_archive_says_is_refused(snapshots, tmp_path, rows, planes):
+    file.save(snapshots[0], tmp_path / "whole")
+    with zipfile.ZipFile(tmp_path / "whole") as whole, zipfile.ZipFile(tmp_path / "short", "w") as short:
+        members, manifest = {name: whole.read(name) for name in COLUMNS}, json.loads(whole.read(file.MANIFEST))
+        manifest["sections"]["size"] = rows = rows or len(snapshots[0])
+        members |= {file.MANIFEST: json.dumps(manifest), "size": members["size"][: planes * rows]}
+        for name, member in members.items():
+            short.writestr(name, member, zipfile.ZIP_DEFLATED)
+        short.getinfo("size").file_size = 8 * rows
+    with pytest.raises(LeakhuntError, match="is damaged"):
+        file.load(tmp_path / "short")

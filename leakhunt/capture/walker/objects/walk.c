@@ -29,7 +29,8 @@ static struct {
 static void send_if_count(address integer) {
     bool is_count = L.minor >= 12 ? (length_of(integer) & ~4l) == 1 << 3 : length_of(integer) == 1;
     /* A snapshot without buffers is for a quick look at one instant, which needs no limits either. */
-    if (is_count && job.with_buffers) PUT(COLUMN_INTEGERS, (object_count - 1) << 32 | FIELD(uint32_t, integer, OBJECT_HEAD + 8));
+    if (is_count && job.with_buffers)
+        PUT(COLUMN_INTEGERS, (object_count - 1) << 32 | FIELD(uint32_t, integer, OBJECT_HEAD + 8));
 }
 
 /* The edges sent before the open object's. A leaf met halfway through an object ends there, and so takes none. */

@@ -141,7 +141,8 @@ bool find_traits(const struct graph *graph, const uint8_t *place, const int64_t 
 
 /* Where `parent_edge` is set on entry, that is the only way to the object. */
 bool find_paths(const struct graph *graph, const uint8_t *label_tier, uint8_t *traits, uint64_t passing_count,
-                const int64_t *passing, uint64_t interpreter, uint32_t *parent, uint32_t *parent_edge, uint32_t *order) {
+                const int64_t *passing, uint64_t interpreter, uint32_t *parent, uint32_t *parent_edge,
+                uint32_t *order) {
     FREED_ON_RETURN uint8_t *state = allocate_zeroed(graph->count, 1);
     FREED_ON_RETURN bool *is_passing = passing_count ? calloc(graph->edge_start[graph->count], 1) : NULL;
     if (!state || (passing_count && !is_passing)) return false;

@@ -22,7 +22,8 @@ static size_t list_edges(const struct graph *graph, struct queue *queue, size_t 
     return count;
 }
 
-bool take_batch(const struct graph *graph, struct queue *queue, size_t end, const uint8_t *is_open, struct batch *batch) {
+bool take_batch(const struct graph *graph, struct queue *queue, size_t end, const uint8_t *is_open,
+                struct batch *batch) {
     if (end > queue->tail) end = queue->tail;
     if (queue->head >= end) return false;
     size_t count = list_edges(graph, queue, end, batch), kept = 0;

@@ -27,4 +27,5 @@ static inline void enqueue(struct queue *queue, uint32_t object) { queue->object
 /* Takes the next edges, in order, of the objects before position `end`. Returns false if there are no such objects.
  * It leaves out the edges whose target has a 0 in `is_open`. One edge of a batch may close the target of a later one.
  */
-bool take_batch(const struct graph *graph, struct queue *queue, size_t end, const uint8_t *is_open, struct batch *batch);
+bool take_batch(const struct graph *graph, struct queue *queue, size_t end, const uint8_t *is_open,
+                struct batch *batch);

@@ -117,7 +117,8 @@ static bool place_batch(struct grouping *grouping, const struct tree *tree, cons
         if (steps[i] == SAME_SHAPE) continue;
         const struct transition *known = transition_for(grouping, extend(grouping->shapes[from].key, steps[i]));
         uint32_t shape = known->shape;
-        if (!known->key) shape = add_transition(grouping, from, steps[i], holder_type(tree, holders[i], steps[i]), object);
+        if (!known->key)
+            shape = add_transition(grouping, from, steps[i], holder_type(tree, holders[i], steps[i]), object);
         if (shape == NONE) return false;
         grouping->shapes[shape_of[object] = shape].entries++;
         grouping->shapes[shape].last_object = object;
