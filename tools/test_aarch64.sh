@@ -23,7 +23,7 @@ done
 chosen=(
     tests/unit/capture/test_processors.py
     tests/live/capture/test_{aarch64,graph_is_true}.py
-    tests/live/capture/test_copy.py::test_{helper_is_shut_in_before_the_targets_code_runs,helper_ends_with_leakhunt}
+    tests/live/capture/test_copy_helper.py::test_{helper_is_shut_in_before_the_targets_code_runs,helper_ends_with_leakhunt}
     tests/live/capture/test_copy.py::test_copy_of_a_thread_that_runs_python_agrees_with_the_real_collector
     tests/live/capture/test_cores.py::test_kernels_core_is_the_same_as_a_copy
     tests/live/capture/test_listen.py::test_every_interpreter_can_listen

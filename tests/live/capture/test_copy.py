@@ -1,18 +1,14 @@
 """A copy is the same as a clone, leaves the target alone, and is chosen where it should be."""
 
 import ctypes
-import fcntl
 import mmap
 import os
-import select
-import signal
 import socket
 import subprocess
 import sys
 import threading
 import time
 from importlib.util import find_spec
-from pathlib import Path
 
 import objgraph
 import psutil
@@ -22,11 +18,9 @@ from attaching import (
     LIKE_DOCKER,
     assert_carries_on,
     assert_sees_markers,
-    build_meddling,
     confined,
     during,
     gcore,
-    markers_in,
     need_root,
     nudge,
     python_graph,
@@ -40,15 +34,13 @@ from harness import QUICKLY, TARGETS, leakhunt, leakhunt_json
 from interpreters import INTERPRETERS
 from other_tools import missing
 
-from leakhunt.capture import attach, transfers
+from leakhunt.capture import attach
 from leakhunt.capture.attach import capture, take_snapshot
 from leakhunt.capture.copy import cost, live
-from leakhunt.capture.copy.halting import Halt, Sparing, halted
 from leakhunt.capture.files import snapshot_in
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.pages import private_pages
 from leakhunt.capture.linux.spans import joined
-from leakhunt.capture.linux.tracing import as_tracer
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.verify.live import compare_unreachable
 
@@ -283,149 +275,6 @@ def test_copy_needs_ptrace(start):
     target = start(sys.executable, CONTROLLED, "listen")
     done = run_leakhunt(confined("ptrace=kill"), "top", "--method", "copy", target.pid)
     assert done.returncode == 3 and "Not permitted" in done.stderr
-
-
-def test_helper_that_may_not_read_the_target_itself_uses_leakhunts_descriptor(start):
-    """So it is under Yama, where only leakhunt is the ancestor of a program that it has started."""
-    target = start(sys.executable, CONTROLLED)
-    top = run_leakhunt(confined("process_vm_readv=deny"), "top", "--json", "--method", "copy", target.pid)
-    assert markers_in(top) == 1000
-
-
-def test_helper_is_shut_in_before_the_targets_code_runs(start, tmp_path):
-    victim, target = start(sys.executable, CONTROLLED), start(sys.executable, CONTROLLED)
-    tmp_path.chmod(0o777)
-    target.ask(f"keep_a_meddler {build_meddling(tmp_path)} {victim.pid} meddle")
-    with capture(target.pid, method="copy", for_experiments=True) as taken:
-        assert taken.experiments.unreachable() is not None
-        (helper,) = (child.pid for child in psutil.Process().children() if child.name() == "leakhunt=copy")
-        status = procfs.status(helper)
-        if os.geteuid() == 0:
-            assert [os.readlink(link)[:5] for link in Path(f"/proc/{helper}/fd").iterdir()] == ["pipe:"] * 2
-    assert "0" not in status["Uid"].split()
-    assert (int(status["CapPrm"], 16), status["NoNewPrivs"], status["Seccomp"]) == (0, "1", "2")
-    for snapshot in (taken.snapshot, snapshot_in(gcore(target.pid, tmp_path))):
-        (meddler,) = snapshot.of_types("meddling.Meddler").nonzero()[0]
-        assert len(snapshot.edges(meddler)) == 7  # one for each attempt that failed
-    assert not (tmp_path / "written").exists()
-    assert victim.ask("ping") == "pong"
-
-
-def test_helper_ends_with_leakhunt(start):
-    script = f"""
-from leakhunt.capture.attach import capture
-with capture({start(sys.executable, CONTROLLED).pid}, method="copy", for_experiments=True):
-    print("ready", flush=True)
-    input()"""
-    hunter = start(sys.executable, "-c", script)
-    (helper,) = psutil.Process(hunter.pid).children()
-    hunter.process.kill()
-    wait_until(lambda: not procfs.is_running(helper.pid))
-
-
-ENDLESS_FINALIZER = """
-import gc
-gc.disable()
-class Endless:
-    def __del__(self):
-        while True: pass
-cycle = Endless()
-cycle.itself = cycle
-del cycle
-print("ready", flush=True)
-input()"""
-
-
-def test_fork_of_the_helper_ends_with_leakhunt(start):
-    target = start(sys.executable, "-c", ENDLESS_FINALIZER)
-    script = f"""
-from leakhunt.capture.attach import capture
-with capture({target.pid}, method="copy", for_experiments=True) as taken:
-    print("ready", flush=True)
-    taken.experiments.free_by_cutting([])"""
-    hunter = start(sys.executable, "-c", script)
-    (helper,) = psutil.Process(hunter.pid).children()
-    wait_until(lambda: any(child.cpu_times().user > 0.1 for child in helper.children()))
-    (fork,), killed = helper.children(), time.monotonic()
-    hunter.process.kill()
-    wait_until(lambda: not procfs.is_running(fork.pid))
-    target.process.kill()
-    assert time.monotonic() - killed < 5  # its own alarm takes 20 s
-
-
-@pytest.mark.parametrize("method", ["clone", "copy"])
-def test_no_unbuffered_output_is_cut_short(start, monkeypatch, method):
-    """It goes on until stops have landed within writes. The target checks the counts, and `uniq` the lines."""
-    ours, theirs = os.pipe()
-    with subprocess.Popen(["uniq"], stdin=ours, stdout=subprocess.PIPE) as reader:
-        target = start(sys.executable, "-u", TARGETS / "long_writes.py", theirs, pass_fds=[theirs])
-        os.close(ours)
-        os.close(theirs)
-        lines, finished, write_rest = [], [], transfers._write_rest
-        collector = threading.Thread(target=lambda: lines.extend(reader.stdout))
-        collector.start()
-        monkeypatch.setattr(transfers, "_write_rest", lambda tracee: finished.append(tracee) or write_rest(tracee))
-        try:
-            wait_until(lambda: take_snapshot(target.pid, method=method) and len(finished) >= 3)
-            assert target.is_alive
-        finally:
-            target.process.send_signal(signal.SIGKILL)
-        collector.join()
-    assert lines[0] == b"a" * 150_000 + b"b" * 150_000 + b"c" * 150_000 + b"\n"
-    assert len(lines) <= 2  # the kill may have cut the last
-
-
-ONE_LONG_WRITE = """
-import os, signal, sys
-signal.signal(signal.SIGUSR1, lambda *_: None)
-pipe, descriptor = int(sys.argv[1]), int(sys.argv[2])
-print("ready", flush=True)
-os.dup2(pipe, descriptor)
-os.write(pipe, b"%d" % os.write(descriptor, bytes(1_000_000)))"""
-
-
-@pytest.mark.parametrize(
-    ("option", "descriptor", "meanwhile", "is_continued"),
-    [
-        ("-u", 1, "stall", True),
-        ("-u", 2, "SIGUSR1", True),
-        ("-u", 1, "SIGSTOP", True),
-        ("-u", 50, "stall", False),
-        ("-E", 1, "stall", False),
-    ],
-)
-def test_write_that_stays_short_returns_what_was_written(
-    start, monkeypatch, option, descriptor, meanwhile, is_continued
-):
-    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
-    ours, theirs = os.pipe()
-    target = start(sys.executable, option, "-c", ONE_LONG_WRITE, theirs, descriptor, pass_fds=[theirs])
-    os.close(theirs)
-    wait_until_asleep(target.pid)
-    room, see_out, taken = fcntl.fcntl(ours, fcntl.F_GETPIPE_SZ), transfers._see_out, []
-
-    def read_some_first(*arguments):
-        if not taken:
-            taken.append(os.read(ours, room))
-            select.select([ours], [], [], 10)
-            assert int(procfs.status(target.pid)["SigBlk"], 16) == 0
-            if meanwhile != "stall":
-                target.process.send_signal(signal.Signals[meanwhile])
-        return see_out(*arguments)
-
-    def stop_and_go():
-        with halted(Halt(target.pid), Sparing({}, writers=False)):
-            pass
-
-    monkeypatch.setattr(transfers, "_see_out", read_some_first)
-    as_tracer(stop_and_go, 1)
-    if meanwhile == "SIGSTOP":
-        wait_until(lambda: procfs.status(target.pid)["State"].startswith("T"))
-        target.process.send_signal(signal.SIGCONT)
-    with open(ours, "rb") as pipe:
-        written, _, count = b"".join([*taken, pipe.read()]).rpartition(b"\0")
-    assert int(count) == len(written) + 1 < 1_000_000
-    assert (int(count) > room) == is_continued
 
 
 def test_uwsgi_without_threads_gets_a_whole_hunt(tmp_path):
