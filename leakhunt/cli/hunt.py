@@ -18,6 +18,7 @@ from leakhunt.cli.options import (
     root_option,
     values_option,
 )
+from leakhunt.hunt.defaults import DEFAULT_EVERY, DEFAULT_LENGTH
 
 if TYPE_CHECKING:
     from leakhunt.diagnose.verdict import Diagnosis
@@ -45,7 +46,8 @@ def hunt_options(command: Callable[..., None]) -> Callable[..., None]:
             "--for",
             "seconds",
             type=DURATION,
-            help="Go on until a leak is proved, or for this long. [default: until decided, up to 30 times --every]",
+            help="Go on until a leak is proved, or for this long."
+            f" [default: until decided, up to {DEFAULT_LENGTH} times --every]",
         ),
         click.option(
             "--rounds",
@@ -56,7 +58,7 @@ def hunt_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option(
             "--every",
             type=DURATION,
-            default="3s",
+            default=f"{DEFAULT_EVERY}s",
             show_default=True,
             help="The average time between the first snapshots.",
         ),

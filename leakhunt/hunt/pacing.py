@@ -10,7 +10,8 @@ from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.processes import Family
 from leakhunt.diagnose.verdict import ENOUGH_SNAPSHOTS
 from leakhunt.heap.snapshot import Process
-from leakhunt.hunt.schedule import DEFAULT_LENGTH, FIRST_WAITS, Rests, Round, planned_offsets
+from leakhunt.hunt.defaults import DEFAULT_LENGTH
+from leakhunt.hunt.schedule import FIRST_WAITS, Rests, Round, planned_offsets
 
 # A quarter, less a margin for the last round's findings, and for the watchers, whose time is known when they end.
 CORE_SHARE = 0.21

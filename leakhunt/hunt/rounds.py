@@ -27,19 +27,11 @@ from leakhunt.errors import LeakhuntError, NotPython, NotStarted, ProcessGone
 from leakhunt.files import make_folder, require_writable
 from leakhunt.heap import file
 from leakhunt.heap.snapshot import Process
+from leakhunt.hunt.defaults import DEFAULT_EVERY, DEFAULT_LENGTH
 from leakhunt.hunt.installed import notes_on_app, record_app, record_packages
 from leakhunt.hunt.pacing import Pace
 from leakhunt.hunt.saved import SUFFIX
-from leakhunt.hunt.schedule import (
-    DEFAULT_EVERY,
-    DEFAULT_LENGTH,
-    ENDLESS,
-    FIRST_WAITS,
-    Round,
-    counted_rounds,
-    rest_after,
-    timed_rounds,
-)
+from leakhunt.hunt.schedule import ENDLESS, FIRST_WAITS, Round, counted_rounds, rest_after, timed_rounds
 from leakhunt.hunt.watching import Watching
 from leakhunt.report.progress import Progress
 

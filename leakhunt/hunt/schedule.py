@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from leakhunt.capture.linux.processes import Family
 from leakhunt.capture.methods import SHORT_PAUSE_SECONDS
 from leakhunt.heap.snapshot import Process
+from leakhunt.hunt.defaults import DEFAULT_LENGTH
 
 Rests = Mapping[int, float]  # by pid, the seconds that must pass after its latest snapshot
 NO_RESTS: Rests = {}
@@ -16,9 +17,6 @@ NO_RESTS: Rests = {}
 ENDLESS = 0
 # A wait is up to this share longer or shorter than --every.
 JITTER = 0.45
-DEFAULT_EVERY = 3
-# `--for` is this many times `--every`, unless it is given.
-DEFAULT_LENGTH = 30
 # A timed hunt begins with this many waits of about `--every`, which is the least that can show a plain leak.
 FIRST_WAITS = 4
 # Its later snapshots, in units of `--every`. One falls just after half time, and the gaps differ, as the waits do.
