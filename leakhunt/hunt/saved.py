@@ -27,9 +27,12 @@ def diagnose_files(
     by_process = {process_in(path, root): path for path in files}
     _require_one_subject(by_process)
     investigation = Investigation(ignored=ignored)
+    # The files do not say what forked workers shared, but together they had at least as much as the largest.
+    room = max(process.rss for process in by_process)
     with Progress() as progress:
         for process in sorted(by_process, key=lambda process: process.uptime):
             progress.doing(f"Reading {by_process[process]}")
+            investigation.make_room(process.pid, room)
             snapshot = snapshot_in(by_process[process], root)
             if app or not process.app:
                 record_app(snapshot, app, investigation.history_of(process))
