@@ -2,7 +2,8 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -11,10 +12,12 @@ from leakhunt.diagnose.blame.stack_lines import StackLines, native_end
 from leakhunt.diagnose.blame.suspects import items_of, way_to
 from leakhunt.diagnose.finding import Advice, Finding, Package, Stack
 from leakhunt.heap import roots
+from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.packages import dotted_name
 from leakhunt.heap.labels import Kind
 from leakhunt.heap.modules import split_installed
+from leakhunt.heap.snapshot import Array, Place
 from leakhunt.heap.stacks import Act, Frame
 
 PACKAGES_SHOWN = 4
@@ -74,22 +77,40 @@ def _files_involved(heap: Heap, finding: Finding) -> Iterator[str]:
             break  # what is further up only holds the user's object
         yield file
     yield from (frame.filename for frame in frames)
-    yield from map(file_of, _examples(heap, finding))
+    yield from _files_of_members(heap, finding, file_of)
 
 
-def _examples(heap: Heap, finding: Finding) -> list[int]:
-    """One member of each common type, the hidden part of a cycle first, and a few of its functions."""
+def _files_of_members(heap: Heap, finding: Finding, file_of: Callable[[int], str]) -> Iterator[str]:
+    """Those of its common types, the hidden part of a cycle first, and then those of its common functions."""
     if finding.members is None:
-        return []
+        return
     snapshot = heap.snapshot
     # What a lost object refers to had no part in losing it.
     members = items_of(heap, finding) if finding.kind == "refcount" else finding.members
+    if finding.kind == "retained":
+        members = _without_pointees(heap, members)
     members = members[snapshot.is_object[members]]
     _, firsts, counts = np.unique(snapshot.type[members], return_index=True, return_counts=True)
-    common = members[firsts[counts >= COMMON * counts.max(initial=0)]]
+    least = COMMON * counts.max(initial=0)
+    common = members[firsts[counts >= least]]
     is_python_class = snapshot.types["is_python_class"][snapshot.type[common]]
-    functions = members[snapshot.are_of_types(members, "function")][-SAMPLE_SIZE:]
-    return [*common[np.argsort(is_python_class, kind="stable")].tolist(), *functions.tolist()]
+    yield from map(file_of, common[np.argsort(is_python_class, kind="stable")].tolist())
+    functions = members[snapshot.are_of_types(members, "function")]
+    step = 1 + len(functions) // SAMPLE_SIZE
+    sampled = Counter(map(file_of, functions[::step].tolist()))
+    yield from (file for file, count in sampled.most_common() if count * step >= least)
+
+
+def _without_pointees(heap: Heap, members: Array) -> Array:
+    """Leaves out all that hangs from the native blocks of Python members. Stale words there lead to any library."""
+    snapshot, paths = heap.snapshot, heap.paths
+    blocks = members[snapshot.place[members] == Place.NATIVE]
+    owners = paths.parent[blocks]
+    if not len(blocks := blocks[snapshot.is_object[owners] & np.isin(owners, members)]):
+        return members
+    is_owned_block = np.zeros(len(snapshot), bool)
+    is_owned_block[blocks] = True
+    return np.asarray(members[kernels.inherit(paths.order, paths.parent, is_owned_block)[members] == 0])
 
 
 class _Owners:
