@@ -113,9 +113,9 @@ def _has_threads(history: History, members: Array | None) -> bool:
 
 def _with(history: History, finding: Finding, series: Array, what: str) -> Finding:
     rate = float(history.timeline.rate(series))
-    text = f"{units.rate(rate)} of this is {what}, growing in step with these objects."
     # What was there before the hunt is taken to be the finding's in the same proportion.
     size = min(int(finding.bytes * rate / max(finding.bytes_per_second, 1e-9)), int(series[-1]))
+    text = f"{units.size(size)} of this is {what}, growing in step with these objects."
     return replace(
         finding,
         bytes=finding.bytes + size,

@@ -130,7 +130,9 @@ def _describe(snapshot: Snapshot, finding: Finding, check: CrossCheck) -> str:
     else:
         arenas = f" and returns {units.counted(figures.arenas, 'arena')} to the system" if figures.arenas else ""
         rest = ", and other references hold the rest" if figures.bytes < MOST * in_python else ""
-        outcome = f"{action} frees {units.size(figures.bytes)}{arenas}{rest}"
+        is_partly_native = max(in_python, figures.bytes) < MOST * finding.bytes
+        counted = " of Python objects (native memory is not counted)" if is_partly_native else ""
+        outcome = f"{action} frees {units.size(figures.bytes)}{counted}{arenas}{rest}"
     return f"{outcome}: " + ("the model and the real collector agree." if real else "this is the model's figure alone.")
 
 

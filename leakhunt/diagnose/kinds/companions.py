@@ -114,7 +114,7 @@ def _with(whole: Found, part: Finding) -> Finding:
         objects=sum(total.objects for total in types),
         bytes=finding.bytes + part.bytes,
         bytes_per_second=finding.bytes_per_second + part.bytes_per_second,
-        evidence=[*finding.evidence, Evidence("measured", "also in", f"{where}, +{units.rate(part.bytes_per_second)}")],
+        evidence=[*finding.evidence, Evidence("measured", "also in", f"{where}, {units.size(part.bytes)}")],
         members=members,
         holders=np.r_[finding.holders, part.holders] if finding.kind == part.kind == "retained" else finding.holders,
         cuts=None if finding.cuts is None else finding.cuts + (part.cuts or []),

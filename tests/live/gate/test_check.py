@@ -14,7 +14,7 @@ from leakhunt.diagnose.finding import fingerprint_of
 from leakhunt.gate.policy.baseline import Baseline, KnownLeak
 
 JOBS = """\
-import argparse, asyncio, ctypes, functools, itertools, os, queue, sys, threading, time
+import argparse, asyncio, ctypes, functools, itertools, os, queue, sys, threading, time, zlib
 
 kept, serial, waiting = [], itertools.count(), set()
 SIZE = int(os.environ.get("SIZE", 2000))
@@ -81,6 +81,12 @@ def lose_a_block():
 
 def leave_a_file_open():
     kept.append(open(__file__))
+
+def leave_a_thread_waiting():
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+
+def keep_a_compressor():
+    kept.append(zlib.compressobj())
 
 def give_up():
     sys.exit(0)
@@ -172,6 +178,17 @@ def test_the_page_has_the_findings_of_the_json(check, tmp_path):
 def test_a_line_is_not_quoted_from_a_file_that_changed_after_the_start(check):
     (changed,) = json.loads(check("jobs:leak_and_change_this_file", "--json").stdout)["findings"]
     assert (changed["source"].endswith("jobs.py:9"), changed["source_text"]) == (True, None)
+
+
+def test_a_leak_has_no_rate_by_the_clock(check):
+    shown = check("jobs:leave_a_thread_waiting").stdout
+    assert "kB of this is their stacks" in shown and "/min" not in shown, shown
+
+
+@pytest.mark.parametrize(("function", "is_native"), [("keep_a_compressor", True), ("leak", False)])
+def test_what_a_cut_frees_says_if_it_leaves_out_native_memory(check, function, is_native):
+    shown = check(f"jobs:{function}").stdout
+    assert ("Emptying it frees" in shown, "native memory is not counted" in shown) == (True, is_native), shown
 
 
 def test_growth_within_its_budget_passes(check):
