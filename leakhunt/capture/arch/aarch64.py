@@ -158,6 +158,10 @@ class Registers(ctypes.Structure):
     def return_address(self, word_at: Callable[[int], int]) -> int:
         return code_address(self.x[RETURN_REGISTER])
 
+    def follows_masked_store(self, peek: Callable[[int, int], bytes]) -> bool:
+        """Here the lanes that a store leaves alone fire no watchpoint, so it does not matter."""
+        return False
+
     def returning(self, result: int) -> "Registers":
         copy = Registers.from_buffer_copy(self)
         copy.x[0] = result

@@ -31,7 +31,8 @@ class _Life:
 class _Block:
     start: int  # of the object, which may come after a header
     size: int
-    word: int  # the last value of the word that is watched
+    watched: int  # the address of one of its words
+    word: int  # the last value of that
     is_vacant: bool
     life: _Life | None  # None also for a tenant that was there before the block was watched
     mark: Mark | None = None
@@ -54,25 +55,29 @@ class Tenants:
 
     def follow(self, block: int, size: int, made: Stacks | None = None) -> None:
         """Blocks are numbered in the order that they come. `made` is the call that has just allocated it."""
-        start, word = block + self._wanted.header, self._target.word(self.point_in(block, size).address)
+        start, watched = block + self._wanted.header, self.point_in(block, size).address
         # An object whose count is not set yet is made when it is.
         is_taken = is_live_count(self._target.word(start)) if self._wanted.type_address else bool(made)
-        self._blocks.append(_Block(start, size, word, not is_taken, _Life(made) if made and is_taken else None))
+        life = _Life(made) if made and is_taken else None
+        self._blocks.append(_Block(start, size, watched, self._target.word(watched), not is_taken, life))
 
     def note_write(self, number: int, registers: processor.Registers) -> None:
         block = self._blocks[number]
+        before, block.word = block.word, self._target.word(block.watched)
+        # Clearing the block next door would otherwise pass for the making of this one's tenant.
+        if block.word == before and registers.follows_masked_store(self._target.peek):
+            return
         if self._wanted.sign == Sign.TYPE:
             block.life = _Life(self._target.stacks(registers)) if self._is_wanted(block) else None
         elif self._goes_by_header(block.size):
-            self._note_header(block, registers)
+            self._note_header(block, before, registers)
         elif self._wanted.sign == Sign.FIRST_WORD:
             self._note_first_word(block, registers)
         else:
-            self._note_count(block, registers)
+            self._note_count(block, before, registers)
 
-    def _note_header(self, block: _Block, registers: processor.Registers) -> None:
+    def _note_header(self, block: _Block, before: int, registers: processor.Registers) -> None:
         """Its lowest bit says whether the chunk before is in use. Any other write frees or allocates this one."""
-        before, block.word = block.word, self._target.word(block.start - CHUNK_HEADER)
         if before ^ block.word != 1:
             block.life = _Life(self._target.stacks(registers))
 
@@ -85,9 +90,9 @@ class Tenants:
                 block.life = _Life(stacks)
         block.is_vacant = is_cleared
 
-    def _note_count(self, block: _Block, registers: processor.Registers) -> None:
-        count, before, life, was_vacant = self._target.word(block.start), block.word, block.life, block.is_vacant
-        block.word, block.is_vacant = count, not is_live_count(count)
+    def _note_count(self, block: _Block, before: int, registers: processor.Registers) -> None:
+        count, life, was_vacant = block.word, block.life, block.is_vacant
+        block.is_vacant = not is_live_count(count)
         if block.is_vacant:
             self._ended += [life] if life else []
             block.life = None
