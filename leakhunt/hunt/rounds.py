@@ -76,6 +76,7 @@ class Hunt:
         self._not_python: LeakhuntError = ProcessGone(family.root)
         self._other_programs: set[int] = set()
         self._rests: dict[int, float] = {}
+        self._has_announced = False
 
     def run(self) -> Diagnosis:
         volunteer_for_oom_killer()
@@ -223,7 +224,8 @@ class Hunt:
 
     def _announce(self, sentence: str) -> None:
         """Only before the first long copy."""
-        if not any(self._rests.values()):
+        if not self._has_announced:
+            self._has_announced = True
             self._progress.done(sentence)
 
     def _describe_end(self, rounds: int) -> str:

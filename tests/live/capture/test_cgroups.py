@@ -19,6 +19,7 @@ from attaching import (
     refusal,
     run_leakhunt,
     wait_until,
+    wait_until_asleep,
 )
 from cgroups import Group, own_cgroup
 from harness import leakhunt
@@ -178,6 +179,7 @@ def test_failure_of_a_quiet_target_is_not_put_down_to_memory(start_listener, mon
 def test_quiet_listener_is_cloned_at_70_percent_of_a_limit_and_refused_at_90(start_listener, depth):
     target, group = start_listener(depth)
     target.ask("hold 600")
+    wait_until_asleep(target.pid)  # each thread that runs adds to the reserve
     limit = group.fill_to(0.7)
     assert assert_sees_markers(target.pid).process.memory_limit == pytest.approx(limit, abs=4096)
     group.fill_to(0.9)
