@@ -50,6 +50,10 @@ class StaticData(dict):
     """The C variables of the process, each by a name such as "libfoo.so: g_cache"."""
 
 
+class NativeStacks(list):
+    """What the words on the threads' C stacks point to."""
+
+
 class Program:
     """`source` is run as its script, with `names` as globals."""
 
@@ -57,7 +61,7 @@ class Program:
         self.modules, self.snapshots = {}, []
         self.unowned = []  # what no root leads to: dead cycles, and blocks that C code has lost
         self.lost = []  # objects on which C code has a reference count, and no pointer
-        self.variables = StaticData()
+        self.variables, self.stacks = StaticData(), NativeStacks()
         self.footprint = collections.Counter()  # resident bytes by Use, besides those of the objects and blocks
         self.collector_is_on = True
         self.process = replace(
@@ -111,6 +115,9 @@ class Program:
         return self.snapshots[-1].address.tolist().index(self.address(obj))
 
 
+PSEUDO_OBJECTS = {Program: roots.ROOT_TYPE, StaticData: roots.STATIC_DATA, NativeStacks: roots.NATIVE_STACKS}
+
+
 def investigate(*programs, clone=None):
     """`clone` comes with each program's last snapshot."""
     investigation = Investigation()
@@ -130,7 +137,8 @@ class _Walk:
             self.row(obj)
         for holder, obj in enumerate(self.objects):  # which grows meanwhile
             for kind, name, target in self.references(obj):
-                flags = Flag.POSSIBLE if isinstance(target, Block) or isinstance(obj, (Block, StaticData)) else STRONG
+                is_scanned = isinstance(obj, (Block, StaticData, NativeStacks))
+                flags = Flag.POSSIBLE if is_scanned or isinstance(target, Block) else STRONG
                 flags = Flag(0) if kind == Kind.WEAK else flags
                 label = self.labels.setdefault(Label(kind, flags, name), len(self.labels))
                 self.edges.append((holder, self.row(target), label))
@@ -152,6 +160,9 @@ class _Walk:
         if obj is self.program:
             yield from ((Kind.MODULE, name, module) for name, module in obj.modules.items())
             yield from [(Kind.ROOT, roots.STATIC_DATA, obj.variables)] if obj.variables else []
+            yield from [(Kind.ROOT, roots.NATIVE_STACKS, obj.stacks)] if obj.stacks else []
+        elif isinstance(obj, NativeStacks):
+            yield from ((Kind.OPAQUE, None, pointee) for pointee in obj)
         elif isinstance(obj, StaticData):
             yield from ((Kind.STATIC, name, pointee) for name, pointee in obj.items())
         elif isinstance(obj, Block):
@@ -243,7 +254,7 @@ def _references_of_function(function):
 
 
 def _module_and_name(cls):
-    made_up = {Program: roots.ROOT_TYPE, Block: "native block", StaticData: roots.STATIC_DATA}
+    made_up = {Block: "native block", **PSEUDO_OBJECTS}
     return (None, made_up[cls]) if cls in made_up else (cls.__module__, cls.__name__)
 
 
@@ -257,7 +268,7 @@ def _size(obj):
 
 
 def _flags(obj):
-    if isinstance(obj, (Program, StaticData)):
+    if type(obj) in PSEUDO_OBJECTS:
         return Place.PSEUDO
     if isinstance(obj, Block):
         return Place.NATIVE

@@ -28,6 +28,7 @@ GENERATORS_SAMPLED = 20
 class Background:
     heap: Heap
     seconds_per_run: float
+    suspects: frozenset[int] = frozenset()  # the addresses of containers that were seen to get longer with each run
 
     def has(self, finding: Finding) -> bool:
         return self.is_the_platforms(finding) or self.is_an_artefact(finding) or self._is_on_the_stacks(finding)
@@ -35,7 +36,8 @@ class Background:
     def is_an_artefact(self, finding: Finding) -> bool:
         """Whether it comes of taking snapshots, so that the counters have none of it."""
         is_numpys = finding.kind == "native" and finding.identity.endswith(NUMPY_CACHES)
-        return is_numpys or self._is_the_capture(finding) or self._is_under_a_stale_pointer(finding)
+        is_stale = self._is_under_a_stale_pointer(finding) or self._is_left_on_a_native_stack(finding)
+        return is_numpys or is_stale or self._is_the_capture(finding)
 
     def has_no_python_owner(self, finding: Finding) -> bool:
         """Whether C code alone has it, or nothing. Stale pointers blur the line between those two."""
@@ -84,6 +86,15 @@ class Background:
             return False
         codes = filter(None, map(self.heap.snapshot.code, self.heap.paths.ancestry(finding.holders[0]).tolist()))
         return any((code.filename or "").startswith(tuple(capture.__path__)) for code in codes)
+
+    def _is_left_on_a_native_stack(self, finding: Finding) -> bool:
+        """Each capture leaves stale words there, and what they happen to point to may be more in each snapshot.
+
+        A C call that really collects items does so in one container, which gets longer with each run.
+        """
+        if finding.kind != "retained" or finding.members is None or self._origin(finding) != roots.NATIVE_STACKS:
+            return False
+        return self.suspects.isdisjoint(self.heap.snapshot.address[finding.members].tolist())
 
     def _is_in_use_by_a_call(self, holder: int) -> bool:
         snapshot, edge = self.heap.snapshot, int(self.heap.paths.parent_edge[holder])

@@ -7,10 +7,12 @@ import numpy as np
 
 from leakhunt.diagnose.containers import known_limits
 from leakhunt.gate.measure.tools import Runner, known_tools
+from leakhunt.heap import roots
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.packages import dotted_name, package_of
-from leakhunt.heap.labels import Kind
-from leakhunt.heap.snapshot import Snapshot
+from leakhunt.heap.labels import Flag, Kind
+from leakhunt.heap.modules import Modules
+from leakhunt.heap.snapshot import ROOT, Snapshot
 
 
 class Tools:
@@ -33,6 +35,20 @@ class Tools:
         modules = [obj for obj, name, _ in snapshot.modules.tolist() if self.is_their_name(snapshot.text(name) or "")]
         edges = np.r_[inwards[~is_tool[snapshot.holder_of(inwards)]], snapshot.edges_of(np.array(modules, int))]
         return list(map(int, edges))
+
+    def disown(self, snapshot: Snapshot, suspects: frozenset[int]) -> None:
+        """Cuts the possible edges from their running frames to these addresses, of containers that were seen to grow.
+
+        A spare slot of a frame keeps the address of a value that has died. A list that only C code holds may have
+        taken that address, and would pass for a tool's.
+        """
+        edges = snapshot.edges_of(np.flatnonzero(snapshot.of_types(roots.RUNNING_FRAME)))
+        edges = edges[snapshot.labels_with(Flag.POSSIBLE)[snapshot.edge_label[edges]]]
+        edges = edges[np.isin(snapshot.address[snapshot.edge_target[edges]], np.fromiter(suspects, np.uint64))]
+        for edge, frame in zip(edges.tolist(), snapshot.holder_of(edges).tolist(), strict=True):
+            code = snapshot.code(frame)
+            if code and self.is_their_name(Modules(snapshot).package_of_file(code.filename) or ""):
+                snapshot.edge_target[edge] = ROOT
 
     def own(self, heap: Heap, holder: int) -> bool:
         """Whether it is in a tool's record, has a tool as its nearest owner up the path, or has a known limit."""

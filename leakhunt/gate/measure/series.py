@@ -53,7 +53,7 @@ class Judgement:
     ) -> None:
         self.diagnosis, self._tools, self.seconds_per_run = diagnosis, tools, seconds_per_run
         (self.history,) = diagnosis.histories
-        self.background = Background(self.history.heap, seconds_per_run)
+        self.background = Background(self.history.heap, seconds_per_run, suspects)
         growing = [
             off_the_stacks(self.history.heap, tools, each, suspects) for each in diagnosis.findings if each.is_leak
         ]
@@ -137,7 +137,9 @@ class Series:
     def _read_next(self, uptime: float) -> Snapshot:
         process, collector = json.loads(self.spool.readline())
         columns = {name: np.load(self.spool) for name in SPOOLED}
-        return Snapshot(Process(**process | {"uptime": uptime}), Collector(**collector), **columns)
+        snapshot = Snapshot(Process(**process | {"uptime": uptime}), Collector(**collector), **columns)
+        self.tools.disown(snapshot, self.suspects)
+        return snapshot
 
     def investigate(self, seconds_apart: float, smallest_leak: int) -> tuple[Investigation, History]:
         """Time counts only while the code runs, so the snapshots are evenly spaced however long each took.
@@ -156,7 +158,7 @@ class Series:
     def diagnose(self, interval: int, seconds_per_run: float) -> Diagnosis:
         """`interval` is in runs."""
         investigation, history = self.investigate(interval * seconds_per_run, self._smallest_leak(interval))
-        diagnosis, background = investigation.conclude(), Background(history.heap, seconds_per_run)
+        diagnosis, background = investigation.conclude(), Background(history.heap, seconds_per_run, self.suspects)
         real = [each for each in diagnosis.findings if not background.is_an_artefact(each)]
         # If all the findings come of taking snapshots, the code is clean.
         is_cleared = diagnosis.findings and not real
@@ -183,7 +185,7 @@ class Series:
         """
         investigation, history = self.investigate(interval * seconds_per_run, self._smallest_leak(interval))
         history.wanted_holders = _worth_a_finding(history.heap, self.suspects)
-        diagnosis, background = investigation.conclude(), Background(history.heap, seconds_per_run)
+        diagnosis, background = investigation.conclude(), Background(history.heap, seconds_per_run, self.suspects)
         found = [replace(each, is_suspect=False) for each in diagnosis.findings if each.is_leak]
         held = [each for each in found if each.kind == "retained" and _has_more_references(history, each)]
         lost = [each for each in found if background.has_no_python_owner(each) and not background.has(each)]

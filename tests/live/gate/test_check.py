@@ -88,6 +88,13 @@ def leave_a_thread_waiting():
 def keep_a_compressor():
     kept.append(zlib.compressobj())
 
+def feed_a_call_that_collects():
+    if not next(serial):
+        threading.Thread(target=list, args=[iter(orders.get, None)], daemon=True).start()
+    orders.put(bytes(SIZE))
+    while not orders.empty():
+        os.sched_yield()
+
 def give_up():
     sys.exit(0)
 
@@ -211,6 +218,7 @@ def test_a_known_leak_fails_once_it_is_past_the_tolerance(check, tmp_path):
         ("add_to_a_large_buffer", "retained", "jobs.journal"),
         ("lose_a_block", "native", "memory leaked by jobs.lose_a_block"),
         ("leave_a_file_open", "retained", "jobs.kept"),
+        ("feed_a_call_that_collects", "retained", "native stacks -> probably list"),
     ],
 )
 def test_other_kinds_of_leak(check, function, kind, holder):
