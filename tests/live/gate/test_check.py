@@ -198,6 +198,12 @@ def test_what_a_cut_frees_says_if_it_leaves_out_native_memory(check, function, i
     assert ("Emptying it frees" in shown, "native memory is not counted" in shown) == (True, is_native), shown
 
 
+def test_a_list_that_only_a_c_call_holds_is_a_leak(check):
+    (finding,) = json.loads(check("jobs:feed_a_call_that_collects", "--json").stdout)["findings"]
+    assert finding["path"].startswith("native stacks -> ")
+    assert finding["bytes_per_run"] == pytest.approx(2041, rel=0.05)
+
+
 def test_growth_within_its_budget_passes(check):
     done = check("jobs:leak", "--max-growth", "3kB")
     assert (done.returncode, "WITHIN BUDGET  +2.0 kB per run" in done.stdout) == (0, True)
@@ -218,7 +224,6 @@ def test_a_known_leak_fails_once_it_is_past_the_tolerance(check, tmp_path):
         ("add_to_a_large_buffer", "retained", "jobs.journal"),
         ("lose_a_block", "native", "memory leaked by jobs.lose_a_block"),
         ("leave_a_file_open", "retained", "jobs.kept"),
-        ("feed_a_call_that_collects", "retained", "native stacks -> probably list"),
     ],
 )
 def test_other_kinds_of_leak(check, function, kind, holder):
