@@ -1,6 +1,6 @@
 """What numpy does too, but too slowly for a whole heap."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,18 +8,28 @@ from numpy.typing import ArrayLike, NDArray
 
 # Comparing a column with each of so many values takes no longer than looking all of it up in a mask.
 FEW_VALUES = 6
+# In rows. Work on so many at a time needs a few megabytes, and is worth handing to a thread.
+PIECE = 1 << 20
 
 
-def among(column: NDArray[Any], values: Sequence[int] | NDArray[Any], limit: int) -> NDArray[Any]:
-    """`isin`, for numbers from 0 to below `limit`."""
-    if len(values) > FEW_VALUES:
-        is_wanted = np.zeros(limit, bool)
-        is_wanted[values] = True
-        return np.asarray(is_wanted[column])
-    mask = np.zeros(np.shape(column), bool)
-    for value in values:
-        mask |= column == int(value)
-    return mask
+def pieces(count: int) -> list[slice]:
+    return [slice(start, min(start + PIECE, count)) for start in range(0, count, PIECE)]
+
+
+def among(values: Sequence[int] | NDArray[Any], limit: int) -> Callable[[NDArray[Any]], NDArray[Any]]:
+    """Returns `isin` for these values, to be given columns of numbers from 0 to below `limit`."""
+
+    def compare(column: NDArray[Any]) -> NDArray[Any]:
+        mask = np.zeros(np.shape(column), bool)
+        for value in values:
+            mask |= column == int(value)
+        return mask
+
+    if len(values) <= FEW_VALUES:
+        return compare
+    is_wanted = np.zeros(limit, bool)
+    is_wanted[values] = True
+    return lambda column: np.asarray(is_wanted[column])
 
 
 def distinct(*arrays: ArrayLike) -> NDArray[Any]:

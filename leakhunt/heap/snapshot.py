@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leakhunt.heap.arrays import among, distinct
+from leakhunt.heap.arrays import among, distinct, pieces
 from leakhunt.heap.code import Code
 from leakhunt.heap.labels import Flag, Kind, Label
 
@@ -238,7 +238,7 @@ class Snapshot:
     def are_of_types(self, objects: Array | slice, *names: str) -> Array:
         """`of_types(*names)[objects]`, without a pass over the whole heap."""
         numbers = [number for name in names for number in self._type_numbers.get(name, ())]
-        return among(self.type[objects], numbers, len(self.types))
+        return among(numbers, len(self.types))(self.type[objects])
 
     @cached_property
     def _type_numbers(self) -> dict[str, list[int]]:
@@ -308,7 +308,9 @@ class Snapshot:
         return distinct(np.empty(0, np.int64), *map(known.__getitem__, objects.tolist()))
 
     def _find_edges_to(self, objects: Array) -> Array:
-        return np.flatnonzero(among(self.edge_target, objects, len(self)))
+        is_wanted, targets = among(objects, len(self)), self.edge_target
+        found = (piece.start + np.flatnonzero(is_wanted(targets[piece])) for piece in pieces(len(targets)))
+        return np.concatenate([np.empty(0, np.intp), *found])
 
     @cached_property
     def _known_referrers(self) -> dict[int, Array]:

@@ -14,7 +14,7 @@ from leakhunt.capture.discovery import wait_for_python
 from leakhunt.capture.linux import procfs
 from leakhunt.capture.linux.launching import LaunchedProgram
 from leakhunt.capture.linux.memory_limits import volunteer_for_oom_killer
-from leakhunt.capture.linux.own_memory import return_large_blocks_when_freed
+from leakhunt.capture.linux.own_memory import return_free_pages, return_large_blocks_when_freed
 from leakhunt.capture.linux.processes import Family
 from leakhunt.capture.linux.sharing import family_memory
 from leakhunt.capture.methods import MAX_PAUSE_SECONDS, Method
@@ -133,6 +133,7 @@ class Hunt:
             for pid in due.pids:
                 if pid not in self._other_programs:
                     self._investigation.make_room(pid, room)
+                    return_free_pages()
                 self._look_at(pid, names[pid], number, due)
             if not (self._investigation.histories or self._program):
                 return

@@ -9,7 +9,17 @@ LARGE_BLOCK = 4 << 20
 
 def return_large_blocks_when_freed() -> None:
     """glibc would come to keep blocks of up to 32 MB in its heap, where one round leaves holes that the next misses."""
-    libc = ctypes.CDLL(None)
-    libc.mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK)
+    _ask_glibc("mallopt", M_MMAP_THRESHOLD, LARGE_BLOCK)
     # It now stops adjusting this too, and would give back and fault in the top of its heap all the time.
-    libc.mallopt(M_TRIM_THRESHOLD, 4 * LARGE_BLOCK)
+    _ask_glibc("mallopt", M_TRIM_THRESHOLD, 4 * LARGE_BLOCK)
+
+
+def return_free_pages() -> None:
+    """Smaller blocks leave holes too, which would add up from round to round."""
+    _ask_glibc("malloc_trim", 0)
+
+
+def _ask_glibc(name: str, *arguments: int) -> None:
+    """musl has neither function, and gives memory back by itself."""
+    if function := getattr(ctypes.CDLL(None), name, None):
+        function(*arguments)

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from leakhunt.heap import roots
+from leakhunt.heap.arrays import pieces
 from leakhunt.heap.snapshot import Array, Snapshot
 
-PIECE = 1 << 20  # how many addresses a thread takes at a time
 ABSENT = -1  # in place of the row of a key
 
 Result = TypeVar("Result")
@@ -156,9 +156,9 @@ class AddressIndex:
 
 def in_pieces(count: int, work: Callable[[slice], Result]) -> list[Result]:
     """Shares a column out between two threads. The pool starts none until it is used, and one piece is worth none."""
+    shares = pieces(count)
     with ThreadPoolExecutor(2) as pool:
-        run = pool.map if count > PIECE else map
-        return list(run(work, [slice(start, min(start + PIECE, count)) for start in range(0, count, PIECE)]))
+        return list((pool.map if len(shares) > 1 else map)(work, shares))
 
 
 def find_rows(addresses: Array, wanted: list[Array]) -> list[Array]:

@@ -1,9 +1,11 @@
 """pymalloc as a snapshot found it: its pools, how full they are, and which objects are in them."""
 
+from contextlib import closing
 from functools import cached_property
 
 import numpy as np
 
+from leakhunt.heap.arrays import pieces
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.snapshot import Array, Place, Snapshot
 from leakhunt.model.pymalloc import ArenaState, PoolState, State, geometry_for
@@ -36,7 +38,12 @@ class Pools:
     def pool_of(self, addresses: Array) -> Array:
         """Each address's row in `table`, plus one. 0 is for those that are in no pool."""
         known = np.concatenate([[0], self.table["address"]]).astype(np.uint64)
-        return kernels.find_rows(known, [addresses.view(np.uint64) & ~np.uint64(self.geometry.pool_size - 1)])[0]
+        rows, pool_bits = np.empty(len(addresses), np.uint32), ~np.uint64(self.geometry.pool_size - 1)
+        with closing(kernels.AddressIndex()) as index:
+            index.complete(known)
+            for piece in pieces(len(addresses)):
+                index.look_up(addresses[piece].view(np.uint64) & pool_bits, rows[piece])
+        return rows
 
     @cached_property
     def of_objects(self) -> Array:
@@ -52,7 +59,8 @@ class Pools:
         """For each arena, once these objects are freed, those containers emptied, and the free lists cleared."""
         owners = self._snapshot.buffers["object"]
         in_use = np.zeros(len(self.table) + 1, bool)
-        in_use[self.of_objects[~freed]] = True
+        for piece in pieces(len(freed)):
+            in_use[self.of_objects[piece][~freed[piece]]] = True
         in_use[self._of_buffers[~(freed[owners] | np.isin(owners, emptied))]] = True
         return np.asarray(
             self.pools_in_arenas - np.bincount(self.arena_of_pool[in_use[1:]], minlength=len(self.pools_in_arenas))

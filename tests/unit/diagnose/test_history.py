@@ -8,8 +8,7 @@ import numpy as np
 from heaps import SECONDS_A_ROUND, Program, blobs, investigate
 
 from leakhunt.diagnose.growth.history import CENSUS_LIMIT
-from leakhunt.heap import packing
-from leakhunt.heap.graph import kernels
+from leakhunt.heap import arrays, packing
 from leakhunt.heap.snapshot import COLUMNS
 
 
@@ -75,7 +74,7 @@ def test_a_new_process_with_an_old_pid_has_a_history_of_its_own():
 
 def test_a_heap_that_made_room_for_a_snapshot_that_never_came_is_diagnosed_all_the_same(monkeypatch):
     monkeypatch.setattr(packing, "LARGE_COLUMN", 1)
-    monkeypatch.setattr(kernels, "PIECE", 7)
+    monkeypatch.setattr(arrays, "PIECE", 7)
     program = Program(items=[])
     for _ in program.rounds(8):
         program.main.items += blobs(50)

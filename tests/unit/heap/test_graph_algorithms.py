@@ -2,13 +2,14 @@
 
 import ctypes
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from leakhunt.heap import file
+from leakhunt.heap import arrays, file
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.cuts import Cut, How
@@ -160,7 +161,8 @@ def test_keys_find_their_first_rows(keys, others):
 def test_the_edges_to_few_objects_or_to_many_are_all_found(graph, wanted):
     snapshot, wanted = heap_of(*graph).snapshot, [obj for obj in wanted if obj < graph[0]]
     expected = [edge for edge, target in enumerate(snapshot.edge_target.tolist()) if target in wanted]
-    assert snapshot.edges_to(np.array(wanted * 2, int)).tolist() == expected
+    with mock.patch.object(arrays, "PIECE", 7):
+        assert snapshot.edges_to(np.array(wanted * 2, int)).tolist() == expected
 
 
 @given(graphs(), st.sets(st.integers(1, 23), min_size=1, max_size=4))
