@@ -45,7 +45,7 @@ def test_the_tables_of_one_library_object_that_gain_in_step_are_one_leak():
     assert (finding.identity, finding.types[0]) == ("__main__.session._handlers", ("bytes", 480, 160 * 5000))
     assert finding.bytes_per_second == pytest.approx(20 * 5024 / 5)
     assert finding.former_fingerprints == [fingerprint_of("retained", "__main__.session._paths")]
-    assert any(each.text.startswith("__main__.session._paths[*], +") for each in finding.evidence)
+    assert "__main__.session._paths[*], 321.3 kB" in [each.text for each in finding.evidence]
 
 
 @pytest.mark.parametrize(("size", "count"), [(1000, 1), (9000, 2)])
