@@ -75,6 +75,7 @@ class Investigation:
         if history := self.history_of(snapshot.process):
             self._examined.pop(history, None)
             history.add(snapshot)
+            history.workers = self._workers_beside(history)
         else:
             history = History(snapshot, self.smallest_leak, self.surely_grows, self.bystanders, self._shelf)
             self.histories[snapshot.process.identity] = history
@@ -83,6 +84,14 @@ class Investigation:
         if self._is_crowded() and len(history.censuses) >= ENOUGH_SNAPSHOTS:
             _sum_up(history)
         return history
+
+    def _workers_beside(self, history: History) -> int:
+        """How many were running at its previous snapshot, with itself. A master has no share of their work."""
+        before = history.censuses[-2].process
+        if history.pid == before.hunted_with:
+            return 1
+        workers = (each.process for each in self.histories.values() if each.pid != before.hunted_with)
+        return sum(each.started <= before.uptime <= each.uptime for each in workers)
 
     def _is_crowded(self) -> bool:
         """Whether a heap may be packed before the round is over."""

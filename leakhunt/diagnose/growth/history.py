@@ -33,6 +33,9 @@ CHUNK_HEADER = 8
 SMALLEST_LEAK = 16_000
 # A service goes on warming up by about this many bytes a second in any one holder, for about this many seconds.
 WARM_UP_RATE, WARM_UP_SECONDS = 500, 120
+# That rate is a worker's, of two. More workers share the requests out, which slows a warm-up as it does a leak. For a
+# margin, up to this many get the whole rate each.
+WORKERS_AT_WHOLE_RATE = 4
 
 Result = TypeVar("Result")
 Work = Callable[["History"], Result]
@@ -102,6 +105,7 @@ class History:
         heap, self._shelf = Heap(snapshot, bystanders.edges(snapshot) if bystanders else ()), shelf or Shelf()
         self.censuses, self.ledger = [Census(heap)], Ledger(measure_shapes(heap))
         self.slot = Slot(self._shelf, heap)
+        self.workers = 1  # how many share the service's work, as of the latest snapshot
         self._unlimited: set[int] = set()  # see `record_limits`
         self.derived: dict[object, Any] = {}  # see `per_snapshot`
         # Making a finding takes up to seconds, mostly in reading bytecode. A caller that knows more can save that.
@@ -176,7 +180,8 @@ class History:
     @property
     def smallest_leak(self) -> float:
         """In bytes, over all the snapshots."""
-        return self._smallest_leak or max(SMALLEST_LEAK, WARM_UP_RATE * min(self.timeline.span, WARM_UP_SECONDS))
+        rate = WARM_UP_RATE * WORKERS_AT_WHOLE_RATE / max(self.workers, WORKERS_AT_WHOLE_RATE)
+        return self._smallest_leak or max(SMALLEST_LEAK, rate * min(self.timeline.span, WARM_UP_SECONDS))
 
     @property
     def context(self) -> Context:
