@@ -159,7 +159,7 @@ class Registers(ctypes.Structure):
         return code_address(self.x[RETURN_REGISTER])
 
     def follows_masked_store(self, peek: Callable[[int, int], bytes]) -> bool:
-        """Here the lanes that a store leaves alone fire no watchpoint, so it does not matter."""
+        """No false hits by such a store are known here."""
         return False
 
     def returning(self, result: int) -> "Registers":

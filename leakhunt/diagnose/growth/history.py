@@ -33,8 +33,8 @@ CHUNK_HEADER = 8
 SMALLEST_LEAK = 16_000
 # A service goes on warming up by about this many bytes a second in any one holder, for about this many seconds.
 WARM_UP_RATE, WARM_UP_SECONDS = 500, 120
-# That rate is a worker's, of two. More workers share the requests out, which slows a warm-up as it does a leak. For a
-# margin, up to this many get the whole rate each.
+# That rate suits each worker of a service that has two. More workers share the requests out, which slows a warm-up as
+# it does a leak. For a margin, up to this many get the whole rate each.
 WORKERS_AT_WHOLE_RATE = 4
 
 Result = TypeVar("Result")
