@@ -69,9 +69,8 @@ def capture(
             if method == "clone" or (method == "auto" and not memory):
                 taken = stack.enter_context(read_by_clone(pid, task, [], can_be_copied=bool(memory)))
             elif memory:
-                ways = _ways(
-                    find_interpreter(pid, memory), task, method, max_pause, short_pause or SHORT_PAUSE_SECONDS, announce
-                )
+                short_pause = SHORT_PAUSE_SECONDS if short_pause is None else short_pause
+                ways = _ways(find_interpreter(pid, memory), task, method, max_pause, short_pause, announce)
                 taken = _first_that_works(stack, pid, ways)
             else:
                 raise PermissionError
