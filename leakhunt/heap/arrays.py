@@ -12,8 +12,10 @@ FEW_VALUES = 6
 PIECE = 1 << 20
 
 
-def pieces(count: int) -> list[slice]:
-    return [slice(start, min(start + PIECE, count)) for start in range(0, count, PIECE)]
+def pieces(count: int, size: int | None = None) -> list[slice]:
+    """Divides so many rows into slices of `size`, or else of PIECE."""
+    size = size or PIECE
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def among(values: Sequence[int] | NDArray[Any], limit: int) -> Callable[[NDArray[Any]], NDArray[Any]]:

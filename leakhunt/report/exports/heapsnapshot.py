@@ -8,6 +8,7 @@ from typing import IO
 import numpy as np
 
 from leakhunt.files import replacing
+from leakhunt.heap.arrays import pieces
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.dominators import holding_labels
 from leakhunt.heap.graph.paths import GARBAGE, UNOWNED
@@ -81,14 +82,10 @@ def _label_names(snapshot: Snapshot) -> Iterator[str]:
         yield snapshot.text(text) or NAME_OF_KIND.get(kind) or f"({Kind(kind).name.lower()})"
 
 
-def _chunks(count: int) -> Iterator[slice]:
-    return (slice(start, min(start + ROWS_AT_ONCE, count)) for start in range(0, count, ROWS_AT_ONCE))
-
-
 def _nodes(snapshot: Snapshot, type_names: Array, adopted: int) -> Iterator[Columns]:
     node_types = np.full(max(Place) + 1, NODE_TYPES.index("object"))
     node_types[[Place.PSEUDO, Place.NATIVE]] = NODE_TYPES.index("synthetic"), NODE_TYPES.index("native")
-    for rows in _chunks(len(snapshot)):
+    for rows in pieces(len(snapshot), ROWS_AT_ONCE):
         objects = np.arange(rows.start, rows.stop)
         edge_counts = np.diff(snapshot.edge_start[rows.start : rows.stop + 1]) + (objects == ROOT) * adopted
         sizes, unused = np.minimum(snapshot.size[rows], LARGEST_SIZE), np.zeros_like(objects)
@@ -107,8 +104,8 @@ def _edges(heap: Heap, label_names: Array, adoptions: Array) -> Iterator[Columns
     snapshot = heap.snapshot
     types_of_kinds = np.array([EDGE_TYPES.index(EDGE_TYPE_OF_KIND.get(kind, "internal")) for kind in Kind])
     edge_types, holding = types_of_kinds[snapshot.labels["kind"]], holding_labels(snapshot)
-    yield from (list(adoptions[rows].T) for rows in _chunks(len(adoptions)))
-    for rows in _chunks(len(snapshot.edge_target)):
+    yield from (list(adoptions[rows].T) for rows in pieces(len(adoptions), ROWS_AT_ONCE))
+    for rows in pieces(len(snapshot.edge_target), ROWS_AT_ONCE):
         edges = np.arange(rows.start, rows.stop)
         labels, targets = snapshot.edge_label[rows].astype(np.int64), snapshot.edge_target[rows].astype(np.int64)
         holds = (holding[labels] & (targets != ROOT)) | (heap.paths.parent_edge[targets] == edges)
