@@ -36,6 +36,9 @@ from leakhunt.capture.walker.regions import survey
 from leakhunt.errors import LeakhuntError
 
 own_or_parent = pytest.mark.parametrize("depth", [1, 2], ids=["own", "parent"])
+# Each thread that runs adds to the reserve, and the listener may be caught awake beside a busy thread. A heap of 600 MB
+# at this share of its limit has room for both.
+TWO_RESERVES = 0.58
 
 
 @pytest.fixture
@@ -150,7 +153,7 @@ def test_each_running_thread_widens_the_reserve(start_listener):
 def test_clone_is_ended_before_the_oom_killer_comes(start_listener, monkeypatch):
     target, group = start_listener()
     target.ask("rewrite_heap 600")
-    group.fill_to(0.58)
+    group.fill_to(TWO_RESERVES)
 
     def late_survey(*arguments):
         wait_until(lambda: not psutil.Process(target.pid).children())
@@ -165,6 +168,7 @@ def test_clone_is_ended_before_the_oom_killer_comes(start_listener, monkeypatch)
 def test_failure_of_a_quiet_target_is_not_put_down_to_memory(start_listener, monkeypatch):
     target, group = start_listener()
     target.ask("hold 300")
+    wait_until_asleep(target.pid)
     group.fill_to(0.6)
 
     def survey_and_kill(*arguments):
@@ -179,7 +183,7 @@ def test_failure_of_a_quiet_target_is_not_put_down_to_memory(start_listener, mon
 def test_quiet_listener_is_cloned_at_70_percent_of_a_limit_and_refused_at_90(start_listener, depth):
     target, group = start_listener(depth)
     target.ask("hold 600")
-    wait_until_asleep(target.pid)  # each thread that runs adds to the reserve
+    wait_until_asleep(target.pid)
     limit = group.fill_to(0.7)
     assert assert_sees_markers(target.pid).process.memory_limit == pytest.approx(limit, abs=4096)
     group.fill_to(0.9)
@@ -210,7 +214,7 @@ def test_faults_that_copy_nothing_do_not_end_a_snapshot(start_listener, monkeypa
     target, group = start_listener()
     target.ask("hold 600")
     target.ask("map_and_unmap")
-    room = group.fill_to(0.65) * 0.35
+    room = group.fill_to(TWO_RESERVES) * (1 - TWO_RESERVES)
 
     def slow_survey(*arguments):
         before = procfs.page_faults(target.pid)
@@ -338,6 +342,7 @@ def test_listener_with_pinned_memory_is_refused_unless_all_of_it_can_be_copied(s
     group.fill_to(0.35)
     assert_sees_markers(target.pid)
     assert_carries_on(target)
+    wait_until_asleep(target.pid)
     group.fill_to(0.62)
     if pinned:
         assert "may be pinned" in refusal(target.pid)
