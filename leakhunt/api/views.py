@@ -16,6 +16,7 @@ from leakhunt.capture.attach import take_snapshot
 from leakhunt.explain.referrers import Explanation, Group, explain
 from leakhunt.explain.selection import select
 from leakhunt.gate.measure.isolation import isolated
+from leakhunt.gate.measure.weights import type_name
 from leakhunt.heap import file
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.analysis import Heap
@@ -82,7 +83,7 @@ class HeapView:
     @isolated()
     def why(self, what: type | str, limit: int = PATH_LIMIT) -> Referrers:
         """The paths to the instances of a class, or of the type of this name, grouped."""
-        name = what if isinstance(what, str) else f"{what.__module__}.{what.__qualname__}"
+        name = what if isinstance(what, str) else type_name(what)
         whole = explain(self._heap, name, limit)
         groups = [group for group in whole.groups if not self._own[group.example]]
         left_out = sum(group.objects for group in whole.groups if self._own[group.example])

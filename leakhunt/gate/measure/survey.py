@@ -1,4 +1,4 @@
-"""Looks among the live objects for containers that grow. That takes a twentieth of the time of snapshots.
+"""Looks among the live objects for containers that grow. That takes about as long as one snapshot.
 
 It knows only the simplest harmless ones, and what it passes over is still judged by snapshots.
 """
@@ -6,12 +6,12 @@ It knows only the simplest harmless ones, and what it passes over is still judge
 import gc
 import sys
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextvars import Context
 from functools import _lru_cache_wrapper as LruCache
 from itertools import compress, filterfalse, repeat
 from operator import is_
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from leakhunt.diagnose.containers import GlobalLimit, ListLimit, known_limits
@@ -21,8 +21,11 @@ from leakhunt.gate.measure.growers import Grower
 from leakhunt.gate.measure.ownership import Tools
 from leakhunt.gate.measure.runs import Runs
 from leakhunt.gate.measure.weights import type_name
+from leakhunt.heap.arrays import pieces
 
 SIZED = (list, dict, set, deque, Context)
+# So many objects stay in the processor's cache from one pass over them to the next, which halves the time.
+BATCH = 5000
 # Each step up takes a pass over the whole heap. A tool's instance, its __dict__ and a dict of lists are three steps.
 STEPS_UP = 3
 # So only this many of the growing containers are followed up. The rest are left to snapshots.
@@ -37,21 +40,11 @@ class Survey(NamedTuple):
 
 
 def survey(runs: Runs, tools: Tools) -> Generator[None, None, Survey]:
-    everything = all_tracked_objects()
-    everything += _untracked_dicts(everything)
-    type_ids = list(map(id, map(type, everything)))
-    types = list(map(type, dict(zip(type_ids, everything, strict=True)).values()))
-
-    def of_types(wanted: Iterable[type]) -> list[Any]:
-        """This keeps the loop over the whole heap in C."""
-        return list(compress(everything, map(set(map(id, wanted)).__contains__, type_ids)))
-
     limited_types = {each.type_name for each in known_limits() if isinstance(each, ListLimit)}
-    plain = of_types(filter(_has_a_plain_length, types))
-    others = list(map(Container, of_types([LruCache])))
-    owners = of_types(each for each in types if type_name(each) in limited_types)
-    everything.clear()
-    type_ids.clear()
+    plain, caches, owners = _live_objects(
+        _has_a_plain_length, lambda kind: kind is LruCache, lambda kind: type_name(kind) in limited_types
+    )
+    others = list(map(Container, caches))
     growers = [Grower([], owner=each) for each in owners]
     for _ in range(2):
         lengths, other_lengths = list(map(len, plain)), [each.length() for each in others]
@@ -63,8 +56,9 @@ def survey(runs: Runs, tools: Tools) -> Generator[None, None, Survey]:
         others = [each for each, length in zip(others, other_lengths, strict=True) if each.length() > length]
         growers = [each for each, length in zip(growers, sums, strict=True) if each.refreshed().length() != length]
     known = {id(each.obj) for grower in (*growers, *runs.growers.all) for each in grower.containers}
+    plain = list({id(each): each for each in plain}.values())
     growing = [each for each in (*map(Container, plain), *others) if id(each.obj) not in known]
-    del plain, others
+    del plain, caches, owners, others
     limited = set(map(id, _limited_globals()))
     suspects = set()
     for number, each in enumerate(growing):
@@ -76,11 +70,26 @@ def survey(runs: Runs, tools: Tools) -> Generator[None, None, Survey]:
     return Survey(growers, frozenset(suspects))
 
 
-def _untracked_dicts(everything: list[Any]) -> Iterable[object]:
+def _live_objects(*tests: Callable[[type], bool]) -> list[list[Any]]:
+    """For each test, the objects whose type passes it. Some come more than once. The loops over objects are in C."""
+    tracked, found = all_tracked_objects(), [list[Any]() for _ in tests]
+    for piece in pieces(len(tracked), BATCH):
+        batch = tracked[piece]
+        batch += _untracked_dicts(batch)
+        types = list(map(type, batch))
+        # A metaclass may give its classes a hash of its own, or none.
+        type_ids = list(map(id, types))
+        distinct = dict(zip(type_ids, types, strict=True)).values()
+        for test, objects in zip(tests, found, strict=True):
+            if wanted := set(map(id, filter(test, distinct))):
+                objects += compress(batch, map(wanted.__contains__, type_ids))
+    return found
+
+
+def _untracked_dicts(holders: list[Any]) -> Iterable[object]:
     """Before 3.14 the collector does not list a dict of strings and numbers, but it lists what has that."""
-    parts = gc.get_referents(*everything)
-    found = list(filterfalse(gc.is_tracked, compress(parts, map(is_, map(type, parts), repeat(dict)))))
-    return dict(zip(map(id, found), found, strict=True)).values()
+    parts = gc.get_referents(*holders)
+    return filterfalse(gc.is_tracked, compress(parts, map(is_, map(type, parts), repeat(dict))))
 
 
 def _has_a_plain_length(kind: type) -> bool:
@@ -98,10 +107,7 @@ def _is_only_a_tools(start: Container, tools: Tools) -> bool:
     if type_name(type(here.obj)) in tools.record_types:
         return True
     for _ in range(STEPS_UP):
-        with thawed():
-            holders = [each for each in gc.get_referrers(here.obj) if type(each) is not Container]
-        # A module's functions refer to its globals too.
-        holders = [each for each in holders if not (type(each) is FunctionType and each.__globals__ is here.obj)]
+        holders = _holders_of(here)
         if len(holders) != 1 or id(here.obj) in tools.runner.names:
             return False
         holder = holders.pop()
@@ -113,3 +119,13 @@ def _is_only_a_tools(start: Container, tools: Tools) -> bool:
         here = Container(holder)
         del holder
     return False
+
+
+def _holders_of(container: Container) -> list[Any]:
+    """A module's globals are the module's alone, though its functions and their frames refer to them too."""
+    name = dict.get(container.obj, "__name__") if type(container.obj) is dict else None
+    module = sys.modules.get(name) if type(name) is str else None
+    if type(module) is ModuleType and vars(module) is container.obj:
+        return [module]
+    with thawed():
+        return [each for each in gc.get_referrers(container.obj) if type(each) is not Container]

@@ -72,8 +72,9 @@ def _new_objects_under(waiting: list[object]) -> tuple[dict[int, object], dict[i
 
 
 def type_name(kind: type) -> str:
-    """As a snapshot has it."""
-    return f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
+    """As a snapshot has it. Generated classes may have no module, and a proxy's has a property in its place."""
+    module = getattr(kind, "__module__", None)
+    return f"{module}.{kind.__qualname__}" if isinstance(module, str) and module != "builtins" else kind.__qualname__
 
 
 def _blocks_of(obj: object) -> int:

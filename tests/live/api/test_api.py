@@ -43,6 +43,13 @@ def test_why_names_every_holder_and_none_of_its_own():
     assert not in_a_dead_cycle
 
 
+@pytest.mark.parametrize("namespace", ["{}", "{'__module__': property()}"], ids=["no module", "a proxy"])
+def test_why_takes_a_class_that_names_no_module(namespace):
+    kind = eval(f"type('Generated', (), {namespace})", {})
+    registry.append(kind())
+    assert [group.path for group in leakhunt.snapshot().why(kind)] == ["test_api.registry[*]"]
+
+
 @pytest.mark.parametrize("make", [Node, dict], ids=["with weak references", "without"])
 def test_watch(make):
     registry.append(make())

@@ -47,6 +47,37 @@ def test_subclasses_that_wait_for_the_collector_make_no_suspect_of_their_table()
     assert printed_by(SUBCLASSES, program) == ["False True"]
 
 
+def test_a_survey_finds_just_what_grows_among_odd_classes_and_many_objects():
+    program = """
+        import sys, types
+        from leakhunt.gate.measure.survey import BATCH
+        from leakhunt.gate.measure.tools import Tool
+
+        class Unhashable(type):
+            __hash__ = None
+
+        nameless = eval("type('Generated', (list,), {})", {})()
+        unhashable = Unhashable("Compared", (list,), {})()
+        untracked = {}
+        holders = [[untracked] for _ in range(3 * BATCH)]
+        tool = sys.modules["recorder"] = types.ModuleType("recorder")
+        exec("calls = []; record = lambda: calls.append(None)", vars(tool))
+
+        def steps():
+            found = yield from survey(Runs(Growers()), Tools(Runner(tools=(Tool(packages=("recorder",)),))))
+            print(found.suspects == {id(nameless), id(unhashable), id(untracked)})
+            print([each.obj is tool.calls for grower in found.harmless for each in grower.containers])
+
+        with only_new_objects_collected():
+            for _ in steps():
+                nameless.append(None)
+                unhashable.append(None)
+                untracked[len(untracked)] = None
+                tool.record()
+    """
+    assert printed_by(SUBCLASSES, program) == ["True", "[True]"]
+
+
 def test_a_table_of_subclasses_that_is_only_resized_is_not_convicted():
     program = """
         with recorded_series(Runner(), frozenset([id(table), id(kept)])) as series:
