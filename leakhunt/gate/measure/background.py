@@ -36,7 +36,8 @@ class Background:
     def is_an_artefact(self, finding: Finding) -> bool:
         """Whether it comes of taking snapshots, so that the counters have none of it."""
         is_numpys = finding.kind == "native" and finding.identity.endswith(NUMPY_CACHES)
-        is_stale = self._is_under_a_stale_pointer(finding) or self._is_left_on_a_native_stack(finding)
+        is_small = self._bytes_per_run(finding) < IN_USE_BACKGROUND
+        is_stale = self._is_under_a_stale_pointer(finding) or (is_small and self._is_spread_over_native_stacks(finding))
         return is_numpys or is_stale or self._is_the_capture(finding)
 
     def has_no_python_owner(self, finding: Finding) -> bool:
@@ -59,7 +60,8 @@ class Background:
         """A conservative scan's totals waver, and the capture has its own values on the stacks."""
         holder = first_holder(finding)
         is_scanned = (self.heap.snapshot.place[self.heap.paths.ancestry(holder)] == Place.NATIVE).any()
-        return finding.kind in UNHELD or is_scanned or self._is_in_use_by_a_call(holder)
+        is_on_a_stack = self._is_in_use_by_a_call(holder) or self._is_spread_over_native_stacks(finding)
+        return finding.kind in UNHELD or is_scanned or is_on_a_stack
 
     def _bytes_per_run(self, finding: Finding) -> int:
         return round(finding.bytes_per_second * self.seconds_per_run)
@@ -87,14 +89,16 @@ class Background:
         codes = filter(None, map(self.heap.snapshot.code, self.heap.paths.ancestry(finding.holders[0]).tolist()))
         return any((code.filename or "").startswith(tuple(capture.__path__)) for code in codes)
 
-    def _is_left_on_a_native_stack(self, finding: Finding) -> bool:
+    def _is_spread_over_native_stacks(self, finding: Finding) -> bool:
         """Each capture leaves stale words there, and what they happen to point to may be more in each snapshot.
 
-        A C call that really collects items does so in one container, which gets longer with each run.
+        A C call that collects items does so in one container, which is then the holder or was seen to get longer.
         """
-        if finding.kind != "retained" or finding.members is None or self._origin(finding) != roots.NATIVE_STACKS:
+        snapshot, members = self.heap.snapshot, finding.members
+        if finding.kind != "retained" or members is None:
             return False
-        return self.suspects.isdisjoint(self.heap.snapshot.address[finding.members].tolist())
+        is_spread = snapshot.type_name(first_holder(finding)) == roots.NATIVE_STACKS
+        return is_spread and self.suspects.isdisjoint(snapshot.address[members].tolist())
 
     def _is_in_use_by_a_call(self, holder: int) -> bool:
         snapshot, edge = self.heap.snapshot, int(self.heap.paths.parent_edge[holder])

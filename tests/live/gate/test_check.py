@@ -90,8 +90,8 @@ def keep_a_compressor():
 
 def feed_a_call_that_collects():
     if not next(serial):
-        threading.Thread(target=list, args=[iter(orders.get, None)], daemon=True).start()
-    orders.put(bytes(SIZE))
+        threading.Thread(target=eval(os.environ["COLLECT"]), args=[iter(orders.get, None)], daemon=True).start()
+    orders.put(os.urandom(SIZE))
     while not orders.empty():
         os.sched_yield()
 
@@ -189,7 +189,7 @@ def test_a_line_is_not_quoted_from_a_file_that_changed_after_the_start(check):
 
 def test_a_leak_has_no_rate_by_the_clock(check):
     shown = check("jobs:leave_a_thread_waiting").stdout
-    assert "kB of this is their stacks" in shown and "/min" not in shown, shown
+    assert "B of this is their stacks" in shown and "/min" not in shown, shown
 
 
 @pytest.mark.parametrize(("function", "is_native"), [("keep_a_compressor", True), ("leak", False)])
@@ -198,8 +198,9 @@ def test_what_a_cut_frees_says_if_it_leaves_out_native_memory(check, function, i
     assert ("Emptying it frees" in shown, "native memory is not counted" in shown) == (True, is_native), shown
 
 
-def test_a_list_that_only_a_c_call_holds_is_a_leak(check):
-    (finding,) = json.loads(check("jobs:feed_a_call_that_collects", "--json").stdout)["findings"]
+@pytest.mark.parametrize("collect", ["list", "tuple", "dict.fromkeys"])
+def test_a_container_that_only_a_c_call_holds_is_a_leak(check, collect):
+    (finding,) = json.loads(check("jobs:feed_a_call_that_collects", "--json", COLLECT=collect).stdout)["findings"]
     assert finding["path"].startswith("native stacks -> ")
     assert finding["bytes_per_run"] == pytest.approx(2041, rel=0.05)
 

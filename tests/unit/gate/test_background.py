@@ -1,27 +1,33 @@
 """Growth that a check leaves out."""
 
+import pytest
 from heaps import Program, blobs
 
-from leakhunt.gate.measure.background import Background
+from leakhunt.gate.measure.background import IN_USE_BACKGROUND, Background
 
 
-def is_an_artefact(program, suspects=()):
+def standing(program, bytes_per_run, suspects=()):
     diagnosis = program.diagnose()
     (finding,) = diagnosis.findings
     assert finding.path.startswith("native stacks")
-    return Background(diagnosis.histories[0].heap, 1, frozenset(map(program.address, suspects))).is_an_artefact(finding)
+    seconds_per_run = bytes_per_run / finding.bytes_per_second
+    background = Background(diagnosis.histories[0].heap, seconds_per_run, frozenset(map(program.address, suspects)))
+    return "left out" if background.has(finding) else "must recur" if background.may_be_noise(finding) else "sure"
 
 
-def test_what_ever_more_words_on_a_native_stack_point_to_is_no_leak():
+@pytest.mark.parametrize(("size", "expected"), [(IN_USE_BACKGROUND - 1, "left out"), (IN_USE_BACKGROUND, "must recur")])
+def test_what_ever_more_words_on_a_native_stack_point_to(size, expected):
     program = Program()
     for _ in program.rounds(8):
         program.stacks += blobs(20)
         program.lost = list(program.stacks)
-    assert is_an_artefact(program)
+    assert standing(program, size) == expected
 
 
-def test_a_list_that_a_c_call_is_seen_to_fill_is_a_leak():
+@pytest.mark.parametrize("is_seen", [True, False])
+def test_a_list_that_a_c_call_fills_is_a_leak_however_small(is_seen):
     program, items = Program(), []
     program.stacks.append(items)
     program.lost.append(items)
-    assert not is_an_artefact(program.run(lambda: items.extend(blobs(1))), suspects=[items])
+    program.run(lambda: items.extend(blobs(1)))
+    assert standing(program, 16, suspects=[items] if is_seen else []) == "sure"
