@@ -54,6 +54,10 @@ class NativeStacks(list):
     """What the words on the threads' C stacks point to."""
 
 
+class Thread(dict):
+    """What its running calls have in hand, each by a name."""
+
+
 class Program:
     """`source` is run as its script, with `names` as globals."""
 
@@ -61,7 +65,7 @@ class Program:
         self.modules, self.snapshots = {}, []
         self.unowned = []  # what no root leads to: dead cycles, and blocks that C code has lost
         self.lost = []  # objects on which C code has a reference count, and no pointer
-        self.variables, self.stacks = StaticData(), NativeStacks()
+        self.variables, self.stacks, self.thread = StaticData(), NativeStacks(), Thread()
         self.footprint = collections.Counter()  # resident bytes by Use, besides those of the objects and blocks
         self.collector_is_on = True
         self.process = replace(
@@ -115,7 +119,12 @@ class Program:
         return self.snapshots[-1].address.tolist().index(self.address(obj))
 
 
-PSEUDO_OBJECTS = {Program: roots.ROOT_TYPE, StaticData: roots.STATIC_DATA, NativeStacks: roots.NATIVE_STACKS}
+PSEUDO_OBJECTS = {
+    Program: roots.ROOT_TYPE,
+    StaticData: roots.STATIC_DATA,
+    NativeStacks: roots.NATIVE_STACKS,
+    Thread: roots.THREAD,
+}
 
 
 def investigate(*programs, clone=None):
@@ -161,6 +170,9 @@ class _Walk:
             yield from ((Kind.MODULE, name, module) for name, module in obj.modules.items())
             yield from [(Kind.ROOT, roots.STATIC_DATA, obj.variables)] if obj.variables else []
             yield from [(Kind.ROOT, roots.NATIVE_STACKS, obj.stacks)] if obj.stacks else []
+            yield from [(Kind.ROOT, roots.THREAD, obj.thread)] if obj.thread else []
+        elif isinstance(obj, Thread):
+            yield from ((Kind.LOCAL, name, value) for name, value in obj.items())
         elif isinstance(obj, NativeStacks):
             yield from ((Kind.OPAQUE, None, pointee) for pointee in obj)
         elif isinstance(obj, StaticData):

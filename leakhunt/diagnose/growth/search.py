@@ -17,6 +17,7 @@ from leakhunt.diagnose.growth.samples import SEQUENCES, Lengths
 from leakhunt.diagnose.growth.series import in_batches, passing
 from leakhunt.diagnose.growth.trend import Context, noise_of, peers_among
 from leakhunt.diagnose.standing import Standing
+from leakhunt.heap import roots
 from leakhunt.heap.arrays import distinct
 from leakhunt.heap.graph.shapes import NAMED
 from leakhunt.heap.labels import Kind
@@ -257,6 +258,10 @@ class _Search:
         least = max(SMALLEST_DIFFUSE_LEAK, SELDOM_FACTOR * self.smallest)
         growing = passing(lambda shapes: self.timeline.grows(rest[:, shapes], least, self.context), rest.risen)
         lowest = growing[~np.isin(growing, self.parent[growing]) & (growing != ROOT)]
+        # Each snapshot catches a busy thread in other calls, and those that have returned are in no series. So what
+        # the calls have in hand only ever seems to rise. A variable that really grows is a holder of its own.
+        examples = self.shapes.table["first_object"][lowest]
+        lowest = lowest[~self.shapes.snapshot.are_of_types(examples, roots.THREAD, roots.RUNNING_FRAME)]
         shapes = lowest[np.argsort(rest[0, lowest] - rest[-1, lowest], kind="stable")].tolist()
         return [self._diffuse_growth(shape, rest[:, shape]) for shape in shapes[:CANDIDATE_LIMIT]]
 
