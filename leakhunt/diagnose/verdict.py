@@ -24,6 +24,9 @@ ENOUGH_SNAPSHOTS = 3
 ENDED_KEPT = 8
 # A hunt goes on past a proved leak while that is less than this share of all the growth, if the rest is worth it.
 SMALL_SHARE = 1 / 3
+# Processes whose CPU times are within this factor share the same requests. A server deals those out unevenly, but its
+# master, a resource tracker or an idle pool does far less than any worker.
+AS_BUSY = 4
 
 
 @dataclass(frozen=True)
@@ -86,12 +89,14 @@ class Investigation:
         return history
 
     def _workers_beside(self, history: History) -> int:
-        """How many were running at its previous snapshot, with itself. A master has no share of their work."""
-        before = history.censuses[-2].process
-        if history.pid == before.hunted_with:
+        """How many were about as busy, and were running at its previous snapshot. It is one of them."""
+        if not history.samples:
             return 1
-        workers = (each.process for each in self.histories.values() if each.pid != before.hunted_with)
-        return sum(each.started <= before.uptime <= each.uptime for each in workers)
+        before, work = history.censuses[-2].process, history.samples.work
+        running = (
+            each for each in self.histories.values() if each.process.started <= before.uptime <= each.process.uptime
+        )
+        return sum(work / AS_BUSY <= each.samples.work <= work * AS_BUSY for each in running if each.samples)
 
     def _is_crowded(self) -> bool:
         """Whether a heap may be packed before the round is over."""
