@@ -89,7 +89,7 @@ ALARM_CALL, POLL_CALL = "alarm", "poll"  # the stub's own choices, in x86_64.h
 WATCHER_CALLS = {"timer_create": 222, "timer_settime": 223, "timer_delete": 226, "perf_event_open": 298}
 WATCHPOINTS = 4  # for each thread
 WATCHPOINTS_FIRE_EARLY = False  # before the write, rather than after it
-# The one masked store in glibc: `vmovdqu8 %ymm16, (%rax){%k1}` or its like, by which memset fills a few bytes.
+# The masked store by which glibc's memset fills a few bytes: `vmovdqu8 %ymm16, (%rax){%k1}` or its like.
 MASKED_STORE, MASKED_STORE_LENGTH = re.compile(rb"\x62\xe1\x7f[\x09\x29\x49]\x7f\x00"), 6
 # The numbers that unwind tables give the stack pointer, the return address and the instruction: see `numbered`.
 STACK_REGISTER, RETURN_REGISTER, INSTRUCTION_REGISTER = 7, 16, 16

@@ -83,3 +83,16 @@ def test_on_aarch64_the_code_tells_whether_a_thread_waits(thread, waits_in):
 def test_the_offset_of_a_thread_pointer_is_read_from_the_c_library_and_never_guessed(code, offset):
     assert aarch64.thread_pointer_offset(lambda _: bytes.fromhex(code)) == offset
     assert x86_64.thread_pointer_offset(lambda _: bytes.fromhex(code)) == 0
+
+
+@pytest.mark.skipif(processor is not x86_64, reason="the assembler is this machine's own")
+@pytest.mark.parametrize(
+    ("instruction", "is_masked"),
+    [(f"vmovdqu8 %{size}mm16, (%rax){mask}", bool(mask)) for size in "xyz" for mask in ("{%k1}", "")],
+)
+def test_a_masked_store_is_told_from_a_plain_one(tmp_path, instruction, is_masked):
+    subprocess.run([program("as"), "-o", "store.o"], input=instruction + "\n", text=True, cwd=tmp_path, check=True)
+    subprocess.run([program("objcopy"), "-O", "binary", "-j", ".text", "store.o", "store"], cwd=tmp_path, check=True)
+    code = (tmp_path / "store").read_bytes()
+    after = x86_64.Registers(rip=len(code))
+    assert after.follows_masked_store(lambda address, size: code[address : address + size]) == is_masked
