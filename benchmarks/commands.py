@@ -135,11 +135,18 @@ def measure(heap, jobs, rounds):
             seconds[job] = heap.time(f"-m leakhunt {COMMANDS[job][0]}", COMMANDS[job][1])
     print("  " + ", ".join(f"{job} {each:.2f} s" for job, each in seconds.items()), flush=True)
     if rounds:
-        own, copy = heap.peaks(f"-m leakhunt {HUNT} {rounds}")
-        allowed = 1.5 * about["rss"] + 100 * MB
-        print(f"  {rounds} rounds peak at {own / MB:,.0f} MB of {allowed / MB:,.0f}; the copy has {copy / MB:,.0f} MB")
-        GAPS.append((own / allowed, f"a hunt's memory on {heap.name}"))
+        heap.ask("start_leaking")
+        weigh_hunt(heap, rounds, "a small leak")
+        heap.ask("leak_the_heap")
+        weigh_hunt(heap, rounds, "the whole heap leaked")
     return seconds
+
+
+def weigh_hunt(heap, rounds, case):
+    allowed = 1.5 * psutil.Process(heap.pid).memory_info().rss + 100 * MB
+    own, copy = heap.peaks(f"-m leakhunt {HUNT} {rounds}")
+    print(f"  {case}: a hunt peaks at {own / MB:,.0f} MB of {allowed / MB:,.0f}; the copy has {copy / MB:,.0f} MB")
+    GAPS.append((own / allowed, f"a hunt's memory on {heap.name}, with {case}"))
 
 
 def compare(name, jobs, rounds):

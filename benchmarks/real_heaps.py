@@ -127,7 +127,15 @@ def start_leaking():
         while not time.sleep(0.02):
             leak()
 
-    threading.Thread(target=keep_leaking, daemon=True).start()
+    if not leaked:
+        leak()
+        threading.Thread(target=keep_leaking, daemon=True).start()
+
+
+def leak_the_heap():
+    """As in a service that is about to run out of memory, the leak's holder now has most of it."""
+    leaked.extend(DATA.values() if isinstance(DATA, dict) else DATA)
+    DATA.clear()
 
 
 def guppy3():

@@ -107,7 +107,7 @@ def _has_threads(history: History, members: Array | None) -> bool:
     if members is None:
         return False
     snapshot = history.heap.snapshot
-    examples = members[np.unique(snapshot.type[members], return_index=True)[1]].tolist()
+    examples = snapshot.one_of_each_type(members).tolist()
     return any(snapshot.base_names(obj) & {"threading.Thread", roots.THREAD} for obj in examples)
 
 

@@ -41,9 +41,8 @@ class Experiments(Protocol):
 def plan_cuts(heap: Heap, containers: Array, others: Array) -> list[Cut]:
     """Empties the containers, and for each other object cuts the nearest reference on its path that can be set."""
     snapshot, paths = heap.snapshot, heap.paths
-    examples = np.unique(snapshot.type[containers], return_index=True)
     clearable = [
-        number for number, first in zip(*examples, strict=True) if snapshot.base_names(containers[first]) & CONTAINERS
+        snapshot.type[obj] for obj in snapshot.one_of_each_type(containers) if snapshot.base_names(obj) & CONTAINERS
     ]
     is_container = np.isin(snapshot.type[containers], clearable)
     cuts = {Cut(How.CLEAR, obj) for obj in containers[is_container].tolist()}

@@ -235,6 +235,12 @@ class Snapshot:
         """A mask of the objects whose type has one of these names."""
         return self.are_of_types(slice(None), *names)
 
+    def one_of_each_type(self, objects: Array) -> Array:
+        """The first of each, in the order of the types. `np.unique` would sort them, in several times their memory."""
+        firsts = np.full(len(self.types), -1)
+        firsts[self.type[objects[::-1]]] = objects[::-1]
+        return firsts[firsts >= 0]
+
     def are_of_types(self, objects: Array | slice, *names: str) -> Array:
         """`of_types(*names)[objects]`, without a pass over the whole heap."""
         numbers = [number for name in names for number in self._type_numbers.get(name, ())]

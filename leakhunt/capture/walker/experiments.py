@@ -4,6 +4,7 @@ runtime/experiments.c answers. Each method returns None where it could not: a fi
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from itertools import islice
 
 import numpy as np
@@ -12,6 +13,7 @@ from leakhunt.capture.walker import protocol, stream
 from leakhunt.capture.walker.pipes import Pipes
 from leakhunt.capture.walker.protocol import CUT_TAG_BITS, CUTS_MADE, IS_ARENA, IS_SIZE, KEEP_ALIVE, Outcome, Question
 from leakhunt.errors import LeakhuntError
+from leakhunt.heap.arrays import pieces
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.cuts import Cut, Freed, emptied_by
 from leakhunt.heap.graph.greenlets import suspended_greenlets
@@ -19,6 +21,8 @@ from leakhunt.heap.snapshot import Array, Snapshot
 
 DEPTH_LIMIT = 65535  # the most frames that tracemalloc keeps
 HEADER_SIZES = (0, 16, 32)  # before an object: nothing, the collector's links, or those and a managed dict's words
+# A cut may free most of the heap, and finding a block's object takes about 40 bytes.
+EVENTS_AT_ONCE = 100_000
 MALLINFO_FIELDS = (
     "arena",
     "ordblks",
@@ -75,19 +79,19 @@ class Experiments:
         name = protocol.c_string(cut.name, protocol.ATTRIBUTE_NAME_SIZE)
         return protocol.Cut(how=cut.how, holder=holder, key=key, name=name)
 
-    def _objects_in(self, blocks: Array) -> Array:
-        """A mask. A block's object starts after the headers that its type gives it."""
+    def _objects_in(self, events: Array) -> Array:
+        """A mask of those in the freed blocks. A block's object starts after the headers that its type gives it."""
         snapshot = self._snapshot
-        blocks = blocks[blocks & np.uint64(IS_ARENA | IS_SIZE) == 0]
-        rows = np.zeros(len(blocks), np.uint32)
-        for size, found in zip(
-            HEADER_SIZES,
-            kernels.find_rows(snapshot.address, [blocks + np.uint64(size) for size in HEADER_SIZES]),
-            strict=True,
-        ):
-            rows = np.where(snapshot.types["header_size"][snapshot.type[found]] == size, np.maximum(rows, found), rows)
         mask = np.zeros(len(snapshot), bool)
-        mask[rows] = True
+        with closing(kernels.AddressIndex()) as index:
+            index.complete(snapshot.address)
+            for piece in pieces(len(events), EVENTS_AT_ONCE):
+                blocks = events[piece][events[piece] & np.uint64(IS_ARENA | IS_SIZE) == 0]
+                rows = np.zeros(len(blocks), np.uint32)
+                for size in HEADER_SIZES:
+                    found = index.rows_of(blocks + np.uint64(size))
+                    np.maximum(rows, found, out=rows, where=snapshot.types["header_size"][snapshot.type[found]] == size)
+                mask[rows] = True
         return np.asarray(mask & snapshot.is_object)
 
     def unreachable(self) -> Array | None:

@@ -8,6 +8,7 @@ import numpy as np
 from leakhunt.diagnose.blame.stack_lines import StackLines
 from leakhunt.diagnose.blame.suspects import items_of, way_to
 from leakhunt.diagnose.finding import Finding, Source, Stack
+from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.hits import hits_in
 from leakhunt.heap.modules import split_installed
@@ -41,8 +42,9 @@ def _hits_on(heap: Heap, finding: Finding, hits: list[Hit]) -> dict[Act, list[Hi
     if finding.members is None or not len(finding.members):
         return {}
     snapshot, paths = heap.snapshot, heap.paths
-    items = np.array([hit.item for hit in hits], np.uint64)
-    stayed = set(items[np.isin(items, snapshot.address[items_of(heap, finding)])].tolist())
+    items = np.array(list({hit.item for hit in hits}), np.uint64)
+    rows = kernels.rows_of_few(snapshot.address[items_of(heap, finding)], items)
+    stayed = set(items[rows != kernels.ABSENT].tolist())
     holders = np.empty(0, int) if finding.holders is None else finding.holders
     shapes = dict(zip(snapshot.address[holders].tolist(), heap.shapes.of[holders].tolist(), strict=True))
     variables = {

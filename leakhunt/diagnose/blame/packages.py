@@ -90,9 +90,9 @@ def _files_of_members(heap: Heap, finding: Finding, file_of: Callable[[int], str
     if finding.kind == "retained":
         members = _without_pointees(heap, members)
     members = members[snapshot.is_object[members]]
-    _, firsts, counts = np.unique(snapshot.type[members], return_index=True, return_counts=True)
+    examples, counts = snapshot.one_of_each_type(members), np.bincount(snapshot.type[members])
     least = COMMON * counts.max(initial=0)
-    common = members[firsts[counts >= least]]
+    common = examples[counts[snapshot.type[examples]] >= least]
     is_python_class = snapshot.types["is_python_class"][snapshot.type[common]]
     yield from map(file_of, common[np.argsort(is_python_class, kind="stable")].tolist())
     functions = members[snapshot.are_of_types(members, "function")]

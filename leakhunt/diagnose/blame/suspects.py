@@ -22,7 +22,7 @@ def containers_of(heap: Heap, finding: Finding) -> Array:
         return np.empty(0, int)
     # One that is no member does not get longer itself, as the dict that has the head of a chain.
     holders = holders[np.isin(holders, finding.members) | snapshot.are_of_types(holders, *STREAMS)]
-    examples = holders[np.unique(snapshot.type[holders], return_index=True)[1]].tolist()
+    examples = snapshot.one_of_each_type(holders).tolist()
     types = [snapshot.type[obj] for obj in examples if snapshot.base_names(obj) & GROW_IN_PLACE]
     return np.asarray(holders[np.isin(snapshot.type[holders], types)])
 

@@ -57,7 +57,7 @@ def record_declared_limits(snapshot: Snapshot) -> None:
     """For a snapshot that is saved by itself. Nothing is seen to grow, so this notes the limit of every known class."""
     rows: list[tuple[int, ...]] = []
     known_here = [known for known in attribute_limits() if known.type_name in snapshot.type_names]
-    for example in np.unique(snapshot.type, return_index=True)[1].tolist() if known_here else ():
+    for example in snapshot.one_of_each_type(np.arange(len(snapshot), dtype=np.uint32)).tolist() if known_here else ():
         names = snapshot.base_names(example)
         for known in (each for each in known_here if each.type_name in names):
             for owner in np.flatnonzero(snapshot.type == snapshot.type[example])[:SAMPLE_SIZE].tolist():
