@@ -24,8 +24,8 @@ ENOUGH_SNAPSHOTS = 3
 ENDED_KEPT = 8
 # A hunt goes on past a proved leak while that is less than this share of all the growth, if the rest is worth it.
 SMALL_SHARE = 1 / 3
-# Processes whose CPU times are within this factor share the same requests. A server deals those out unevenly, but its
-# master, a resource tracker or an idle pool does far less than any worker.
+# Processes whose CPU times are within this factor share the same requests. A server deals those out unevenly, but a
+# resource tracker or an idle pool does far less than any worker.
 AS_BUSY = 4
 
 
@@ -89,14 +89,16 @@ class Investigation:
         return history
 
     def _workers_beside(self, history: History) -> int:
-        """How many were about as busy, and were running at its previous snapshot. It is one of them."""
-        if not history.samples:
+        """How many about as busy were running at its previous snapshot, with itself. A master has no share."""
+        before = history.censuses[-2].process
+        if history.pid == before.hunted_with or not history.samples:
             return 1
-        before, work = history.censuses[-2].process, history.samples.work
-        running = (
-            each for each in self.histories.values() if each.process.started <= before.uptime <= each.process.uptime
+        return sum(
+            each.process.started <= before.uptime <= each.process.uptime
+            and history.samples.work / AS_BUSY <= each.samples.work <= history.samples.work * AS_BUSY
+            for each in self.histories.values()
+            if each.samples and each.pid != before.hunted_with
         )
-        return sum(work / AS_BUSY <= each.samples.work <= work * AS_BUSY for each in running if each.samples)
 
     def _is_crowded(self) -> bool:
         """Whether a heap may be packed before the round is over."""

@@ -54,8 +54,16 @@ class NativeStacks(list):
     """What the words on the threads' C stacks point to."""
 
 
-class Thread(dict):
-    """What its running calls have in hand, each by a name."""
+class Thread(list):
+    """Its running frames."""
+
+
+class RunningFrame(dict):
+    """Its local variables."""
+
+
+class FrameObject(RunningFrame):
+    """Before 3.11, a running frame is an object."""
 
 
 class Program:
@@ -124,6 +132,7 @@ PSEUDO_OBJECTS = {
     StaticData: roots.STATIC_DATA,
     NativeStacks: roots.NATIVE_STACKS,
     Thread: roots.THREAD,
+    RunningFrame: roots.RUNNING_FRAME,
 }
 
 
@@ -172,6 +181,8 @@ class _Walk:
             yield from [(Kind.ROOT, roots.NATIVE_STACKS, obj.stacks)] if obj.stacks else []
             yield from [(Kind.ROOT, roots.THREAD, obj.thread)] if obj.thread else []
         elif isinstance(obj, Thread):
+            yield from ((Kind.FRAME, None, frame) for frame in obj)
+        elif isinstance(obj, RunningFrame):
             yield from ((Kind.LOCAL, name, value) for name, value in obj.items())
         elif isinstance(obj, NativeStacks):
             yield from ((Kind.OPAQUE, None, pointee) for pointee in obj)
@@ -266,7 +277,7 @@ def _references_of_function(function):
 
 
 def _module_and_name(cls):
-    made_up = {Block: "native block", **PSEUDO_OBJECTS}
+    made_up = {Block: "native block", FrameObject: "frame", **PSEUDO_OBJECTS}
     return (None, made_up[cls]) if cls in made_up else (cls.__module__, cls.__name__)
 
 

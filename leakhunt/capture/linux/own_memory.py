@@ -3,7 +3,7 @@
 import ctypes
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
-# In bytes. Beside 4 MB, from which fresh blocks get huge pages, this takes 8% more time and saves 20 MB of holes.
+# In bytes. Compared with 4 MB, where numpy starts to ask for huge pages, a hunt takes 8% more time and 20 MB less.
 LARGE_BLOCK = 1 << 20
 
 

@@ -261,7 +261,7 @@ class _Search:
         # Each snapshot catches a busy thread in other calls, and those that have returned are in no series. So what
         # the calls have in hand only ever seems to rise. A variable that really grows is a holder of its own.
         examples = self.shapes.table["first_object"][lowest]
-        lowest = lowest[~self.shapes.snapshot.are_of_types(examples, roots.THREAD, roots.RUNNING_FRAME)]
+        lowest = lowest[~self.shapes.snapshot.are_of_types(examples, roots.THREAD, roots.RUNNING_FRAME, "frame")]
         shapes = lowest[np.argsort(rest[0, lowest] - rest[-1, lowest], kind="stable")].tolist()
         return [self._diffuse_growth(shape, rest[:, shape]) for shape in shapes[:CANDIDATE_LIMIT]]
 

@@ -37,7 +37,7 @@ def at_a_suspect(heap: Heap, finding: Finding, suspects: frozenset[int]) -> Find
 
 
 def off_the_stacks(heap: Heap, tools: Tools, finding: Finding, suspects: frozenset[int]) -> Finding:
-    """The capture's own calls may happen to rise over a series. All that the threads have then seems to be one growth.
+    """The threads may happen to be in ever more calls over a series. All that they have then seems to be one growth.
 
     If a variable among that was seen to get longer with each run, it is the holder.
     """

@@ -45,6 +45,13 @@ def test_only_processes_that_are_about_as_busy_have_a_share(their_work, verdict)
     assert hunt(Investigation(), programs(2), 300, programs(7, first_pid=200), their_work).verdict == verdict
 
 
+def test_a_busy_master_has_no_share():
+    master, *workers = family = programs(5)
+    for each in family:
+        each.process = replace(each.process, hunted_with=master.process.pid)
+    assert hunt(Investigation(), workers, 470, [master], BUSY).verdict == "clean"
+
+
 def test_workers_that_have_been_replaced_have_no_share():
     investigation, (worker,) = Investigation(), programs(1, first_pid=200)
     hunt(investigation, programs(8))
