@@ -20,6 +20,8 @@ LIBC = "libc.so"
 NUMPY_CACHES = (": datacache", ": dimcache")
 # In bytes per run. The nameless values on all the stacks have one shape, whose total changes with what the runner does.
 IN_USE_BACKGROUND = 1000
+# Stale words lead to a handful of objects that only C code holds. Quick code has run ten times as often as this.
+MANY_ITEMS = 100
 # Asking for an object's package is slow, and the capture leaves only a few generators.
 GENERATORS_SAMPLED = 20
 
@@ -37,7 +39,7 @@ class Background:
         """Whether it comes of taking snapshots, so that the counters have none of it."""
         is_numpys = finding.kind == "native" and finding.identity.endswith(NUMPY_CACHES)
         is_small = self._bytes_per_run(finding) < IN_USE_BACKGROUND
-        is_stale = self._is_under_a_stale_pointer(finding) or (is_small and self._is_spread_over_native_stacks(finding))
+        is_stale = self._is_under_a_stale_pointer(finding) or (is_small and self._may_be_stale_stack_words(finding))
         return is_numpys or is_stale or self._is_the_capture(finding)
 
     def has_no_python_owner(self, finding: Finding) -> bool:
@@ -60,7 +62,7 @@ class Background:
         """A conservative scan's totals waver, and the capture has its own values on the stacks."""
         holder = first_holder(finding)
         is_scanned = (self.heap.snapshot.place[self.heap.paths.ancestry(holder)] == Place.NATIVE).any()
-        is_on_a_stack = self._is_in_use_by_a_call(holder) or self._is_spread_over_native_stacks(finding)
+        is_on_a_stack = self._is_in_use_by_a_call(holder) or self._may_be_stale_stack_words(finding)
         return finding.kind in UNHELD or is_scanned or is_on_a_stack
 
     def _bytes_per_run(self, finding: Finding) -> int:
@@ -89,16 +91,17 @@ class Background:
         codes = filter(None, map(self.heap.snapshot.code, self.heap.paths.ancestry(finding.holders[0]).tolist()))
         return any((code.filename or "").startswith(tuple(capture.__path__)) for code in codes)
 
-    def _is_spread_over_native_stacks(self, finding: Finding) -> bool:
-        """Each capture leaves stale words there, and what they happen to point to may be more in each snapshot.
+    def _may_be_stale_stack_words(self, finding: Finding) -> bool:
+        """Each capture leaves some on the C stack, and what they happen to point to may be more in each snapshot.
 
-        A C call that collects items does so in one container, which is then the holder or was seen to get longer.
+        A C call that really collects items has one container, which has many of them or was seen to get longer.
         """
         snapshot, members = self.heap.snapshot, finding.members
-        if finding.kind != "retained" or members is None:
+        if finding.kind != "retained" or members is None or self._origin(finding) != roots.NATIVE_STACKS:
             return False
-        is_spread = snapshot.type_name(first_holder(finding)) == roots.NATIVE_STACKS
-        return is_spread and self.suspects.isdisjoint(snapshot.address[members].tolist())
+        is_one_container = snapshot.type_name(first_holder(finding)) != roots.NATIVE_STACKS
+        has_many_items = is_one_container and snapshot.is_object[members].sum() >= MANY_ITEMS
+        return not has_many_items and self.suspects.isdisjoint(snapshot.address[members].tolist())
 
     def _is_in_use_by_a_call(self, holder: int) -> bool:
         snapshot, edge = self.heap.snapshot, int(self.heap.paths.parent_edge[holder])

@@ -3,7 +3,7 @@
 import pytest
 from heaps import Program, blobs
 
-from leakhunt.gate.measure.background import IN_USE_BACKGROUND, Background
+from leakhunt.gate.measure.background import IN_USE_BACKGROUND, MANY_ITEMS, Background
 
 
 def standing(program, bytes_per_run, suspects=()):
@@ -24,10 +24,22 @@ def test_what_ever_more_words_on_a_native_stack_point_to(size, expected):
     assert standing(program, size) == expected
 
 
-@pytest.mark.parametrize("is_seen", [True, False])
-def test_a_list_that_a_c_call_fills_is_a_leak_however_small(is_seen):
+@pytest.mark.parametrize(("size", "expected"), [(10, "left out"), (IN_USE_BACKGROUND, "must recur")])
+def test_a_word_that_points_to_a_larger_object_each_time(size, expected):
+    program = Program()
+    for number in program.rounds(8):
+        program.stacks[:] = program.lost = [bytes(10_000 * (number + 1))]
+    assert standing(program, size) == expected
+
+
+@pytest.mark.parametrize(
+    ("count", "is_seen", "expected"),
+    [(MANY_ITEMS - 20, True, "sure"), (MANY_ITEMS - 20, False, "left out"), (MANY_ITEMS, False, "sure")],
+)
+def test_a_list_that_a_c_call_fills_slowly(count, is_seen, expected):
     program, items = Program(), []
     program.stacks.append(items)
     program.lost.append(items)
-    program.run(lambda: items.extend(blobs(1)))
-    assert standing(program, 16, suspects=[items] if is_seen else []) == "sure"
+    for _ in program.rounds(10):
+        items += blobs(count // 10)
+    assert standing(program, 16, suspects=[items] if is_seen else []) == expected
