@@ -34,6 +34,8 @@ def measure(master):
     print(
         f"{cpu / seconds:.0%} of a core: {cpu:.1f} CPU seconds in {seconds:.0f} s, for {len(report['snapshots'])}"
         f" snapshots of {rss / 1e6:,.0f} MB in all. {report['verdict']} {first}",
+        *(report["notes"] if report["verdict"] == "inconclusive" else ()),
+        sep="\n  ",
         flush=True,
     )
 
