@@ -238,7 +238,7 @@ class History:
     @per_heap
     def total_bytes(self) -> Series:
         """The bytes that are used in and under each shape."""
-        return self.by_shape()["used"].totals(self.heap.shapes)
+        return self.by_shape()["used_with_gone"].totals(self.heap.shapes)
 
     def _in_new_items(self) -> Array:
         """A mask of the shapes in and under items of a new kind, in containers that have more than at first."""

@@ -8,18 +8,19 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from leakhunt.diagnose.growth.series import Gains, Series
+from leakhunt.diagnose.growth.series import Gains, Series, summed
 from leakhunt.heap.arrays import distinct
 from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.analysis import Heap
 from leakhunt.heap.graph.kernels import ABSENT, KeyIndex
 from leakhunt.heap.snapshot import Array
 
-# For each shape. `address` and `type` are its first object's; `used` is its objects' bytes without their buffers'
-# slack; `length` and `limit` are the sums over its bounded containers. A shape that a snapshot lacks has zeroes.
+# For each shape. `parent` is a key; `address` and `type` are its first object's; `used` is its objects' bytes without
+# their buffers' slack; `length` and `limit` are the sums over its bounded containers. A shape that a snapshot lacks has
+# zeroes.
 MEASURES = np.dtype(
     [
-        ("key", "u8"),
+        *((name, "u8") for name in ("key", "parent")),
         *((name, "i8") for name in ("address", "used", "limit")),
         *((name, "i4") for name in ("type", "entries", "references", "length")),
     ]
@@ -35,6 +36,7 @@ def measure_shapes(heap: Heap) -> Array:
     rows, first_objects = np.zeros(len(shapes.table), MEASURES), shapes.table["first_object"].astype(np.intp)
     for name, column in (("key", "key"), ("entries", "entries"), ("used", "bytes"), ("references", "references")):
         rows[name] = shapes.table[column]
+    rows["parent"] = shapes.keys[shapes.parent]
     rows["address"] = snapshot.address[first_objects]
     rows["type"] = shapes.type_hashes.astype(np.int32)[snapshot.type[first_objects]]
     np.subtract.at(rows["used"], shapes.of[snapshot.slack["object"]], snapshot.slack["bytes"])
@@ -108,23 +110,35 @@ class Ledger:
         values[rows != ABSENT] = self._first.rows[name][rows[rows != ABSENT]]
         return values
 
-    def gains(self, name: str) -> Array:
-        """What each shape of the latest snapshot has gained in one measure since the first."""
-        return np.asarray(self.latest.rows[name] - self.at_first(self.latest.rows["key"], name))
+    def bytes_gained(self) -> Array:
+        """By each shape of the latest snapshot since the first, less those of the shapes under it that are gone."""
+        keys, changed = self.latest.rows["key"], self.latest.index.find(self._first.rows["key"])
+        changed = changed[changed != ABSENT]
+        gains: Array = self.latest.rows["used"] - self.at_first(keys, "used")
+        np.subtract.at(gains, *self._gone(self._first.rows, changed, keys[changed]))
+        return gains
 
     def series(self, heap: Heap, doubted: Array) -> dict[str, Series]:
         """Each measure that is FOLLOWED, for the shapes of the latest snapshot, which is the heap's.
 
         If a shape has one object and its path has changed, it is matched by address, unless the mask `doubted` has it.
+
+        `used_with_gone` also has the bytes of shapes that are no more, each at the nearest one above it that remains.
+        Totals need those, or a full cache whose records differ in shape would seem to grow as they are replaced.
         """
-        intervals: dict[str, list[Gains]] = {name: [] for name in FOLLOWED}
-        for shapes, before, after in self._changes_backwards(heap, doubted):
+        intervals: dict[str, list[Gains]] = {name: [] for name in (*FOLLOWED, "used_with_gone")}
+        gone_after: Gains = summed()
+        for shapes, before, after, gone in self._changes_backwards(heap, doubted):
             for name in FOLLOWED:
                 intervals[name].insert(0, (shapes, after[name].astype(np.int64) - before[name]))
-        return {name: Series(self.latest.rows[name], intervals[name]) for name in FOLLOWED}
+            intervals["used_with_gone"].insert(0, summed(intervals["used"][0], gone_after, (gone[0], -gone[1])))
+            gone_after = gone
+        latest = {name: self.latest.rows[name] for name in FOLLOWED} | {"used_with_gone": self.latest.rows["used"]}
+        return {name: Series(latest[name], intervals[name]) for name in intervals}
 
-    def _changes_backwards(self, heap: Heap, doubted: Array) -> Iterator[tuple[Array, Array, Array]]:
-        """For each interval from the last: the shapes that changed in it, and their measures before and after it."""
+    def _changes_backwards(self, heap: Heap, doubted: Array) -> Iterator[tuple[Array, Array, Array, Gains]]:
+        """For each interval from the last: the shapes that changed in it, their measures before and after it, and
+        what `_gone` finds before it."""
         latest, is_lone = self.latest.rows, _is_worth_matching(heap) & ~doubted
         since = latest[:0]  # the rows in which the snapshot that has been reached differs from the latest
         # The heap's shapes whose measures may have been other than now in the snapshot after that, and those measures.
@@ -139,8 +153,24 @@ class Ledger:
             before, after = _rows_of(keys[shapes], [self.latest, Measures(since)]), latest[shapes]
             after[shapes.searchsorted(later_shapes)] = later_rows
             differs = ~_are_equal(before, after)
-            yield shapes[differs], before[differs], after[differs]
+            yield shapes[differs], before[differs], after[differs], self._gone(since, own_shapes, keys[own_shapes])
             later_shapes, later_rows = own_shapes, before[shapes.searchsorted(own_shapes)]
+
+    def _gone(self, then: Array, changed: Array, their_keys: Array) -> Gains:
+        """The bytes of earlier shapes that are no more, by the nearest shape above each that remains.
+
+        `then` has the earlier rows that differ from the latest. The `changed` shapes had `their_keys` at that time.
+        """
+        remaining = KeyIndex(their_keys)
+        gone = then[(then["entries"] > 0) & (remaining.find(then["key"]) == ABSENT)]
+        above = KeyIndex(gone["key"]).find(gone["parent"])
+        topmost = np.where(above == ABSENT, np.arange(len(gone)), above)
+        while ((further := topmost[topmost]) != topmost).any():
+            topmost = further
+        keys = gone["parent"][topmost]
+        shapes, rows = self.latest.index.find(keys), remaining.find(keys)
+        shapes[rows != ABSENT] = changed[rows[rows != ABSENT]]
+        return summed((shapes, gone["used"]))
 
 
 def earlier_keys(before: Heap, after: Heap) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from leakhunt.diagnose.containers import global_objects
 from leakhunt.diagnose.finding import HARMLESS_WHEN_FULL
 from leakhunt.diagnose.growth.bounds import Bounds
+from leakhunt.diagnose.growth.fields import Fields
 from leakhunt.diagnose.growth.growth import Growth
 from leakhunt.diagnose.growth.history import History, per_heap, per_snapshot
 from leakhunt.diagnose.growth.merge import merge_shared
@@ -112,7 +113,7 @@ def unplaced_bytes(history: History) -> Array:
     """In each snapshot, the bytes of live objects apart from those in containers that were sampled or seen to grow."""
     search = _search(history)
     is_placed = search.in_items | search.swells | search.shapes.below(list(history.lengths))
-    placed = search.series["used"].only(is_placed).sums()
+    placed = search.series["used_with_gone"].only(is_placed).sums()
     return np.asarray(np.array([census.live_bytes for census in history.censuses]) - placed)
 
 
@@ -147,6 +148,7 @@ class _Search:
         # The holders that chance could have made look like a leak. That is no question where something surely grows.
         self.moved = moved[~self.left_out[moved] & (not history.surely_grows)]
         self.context = replace(history.context, rivals=max(len(self.moved), 1))
+        self.fields = Fields(self.shapes, self.series["entries"], self.total, self.timeline, self.context)
 
     @cached_property
     def module_registry(self) -> int | None:
@@ -174,7 +176,8 @@ class _Search:
     def _growth_at(self, holder: int, items: list[int]) -> Growth | None:
         is_registry = holder == self.module_registry
         items = items + self._new_modules() if is_registry else items
-        swells = bool(self.swells[holder])
+        items = [item for item in items if not self.fields.explain(item, self.total[:, item])]
+        swells = bool(self.swells[holder]) and not self.fields.explain(holder, self.series["used"][:, holder])
         series = self.total[:, items].sum(axis=1) + swells * self.series["used"][:, holder]
         lengths = self.lengths.get(holder) if swells else None
         if lengths and lengths.standing >= Standing.DOUBTFUL:
@@ -254,12 +257,12 @@ class _Search:
     def diffuse(self) -> list[Growth]:
         """Growth spread over ever new shapes, as under attributes that are made up as the program runs."""
         is_rest = ~(self.in_items | self.swells | self.left_out | self._under_sampled)
-        rest = self.series["used"].only(is_rest).totals(self.shapes)
+        rest = self.series["used_with_gone"].only(is_rest).totals(self.shapes)
         least = max(SMALLEST_DIFFUSE_LEAK, SELDOM_FACTOR * self.smallest)
         growing = passing(lambda shapes: self.timeline.grows(rest[:, shapes], least, self.context), rest.risen)
         lowest = growing[~np.isin(growing, self.parent[growing]) & (growing != ROOT)]
-        # Each snapshot catches a busy thread in other calls, and those that have returned are in no series. So what
-        # the calls have in hand only ever seems to rise. A variable that really grows is a holder of its own.
+        # Each snapshot catches a busy thread in other calls, and the last few may be large ones by chance. A variable
+        # that really grows is a holder of its own.
         examples = self.shapes.table["first_object"][lowest]
         lowest = lowest[~self.shapes.snapshot.are_of_types(examples, roots.THREAD, roots.RUNNING_FRAME, "frame")]
         shapes = lowest[np.argsort(rest[0, lowest] - rest[-1, lowest], kind="stable")].tolist()

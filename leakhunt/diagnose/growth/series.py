@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.shapes import Shapes
 from leakhunt.heap.snapshot import Array
 
@@ -79,6 +80,14 @@ class Series:
     def totals(self, tree: Shapes) -> "Series":
         """With each shape's value added to those of all the shapes above it."""
         return Series(tree.totals(self._latest), [tree.totals_of_few(*each) for each in self._intervals])
+
+
+def summed(*parts: Gains) -> Gains:
+    """The parts may have a shape any number of times."""
+    nothing = np.empty(0, np.int64)
+    shapes, amounts = map(np.concatenate, zip((nothing, nothing), *parts, strict=True))
+    shapes, which = np.unique(shapes, return_inverse=True)
+    return shapes, kernels.count_and_sum(which, amounts, len(shapes))[1]
 
 
 def in_batches(shapes: Array) -> Iterator[Array]:

@@ -76,7 +76,7 @@ def _process(diagnosis: Diagnosis, history: History, sharing: int) -> dict[str, 
     unexplained = books.unexplained_growth(history, own) if is_open else None
     is_parent = len(diagnosis.histories) > 1 and history.pid == process.hunted_with
     label = f"{process.name} {process.pid or ''}".strip() + (" (parent)" if is_parent else "")
-    changes = history.ledger.gains("used") if censuses[1:] else None
+    changes = history.ledger.bytes_gained() if censuses[1:] else None
     subject = Subject(label, heap, censuses[-1], changes, named, own, unexplained)
     return sections(subject, sharing) | {
         "outcome": _outcome(own) or ("no findings" if is_judged else "too few snapshots to judge"),

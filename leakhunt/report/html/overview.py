@@ -50,7 +50,7 @@ def overview(sheet: Sheet, heaps: Sequence[LabelledHeap], rss: RssCurve | None) 
 def _subject(labelled: LabelledHeap) -> Subject:
     heap, earlier = labelled.heap, labelled.earlier
     named = {path: int(heap.shapes.of[obj]) for path, obj in labelled.paths.items()}
-    changes = Ledger(measure_shapes(earlier)).with_latest(measure_shapes(heap)).gains("used") if earlier else None
+    changes = Ledger(measure_shapes(earlier)).with_latest(measure_shapes(heap)).bytes_gained() if earlier else None
     return Subject(labelled.label, heap, Census(heap), changes, named)
 
 

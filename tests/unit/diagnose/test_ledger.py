@@ -36,6 +36,16 @@ def rows_by_key(heap):
     return {row["key"].item(): row for row in measure_shapes(heap)}
 
 
+def used_with_gone(heap, later_keys):
+    """Each shape's bytes go to the first on its way up that has one of the keys."""
+    shapes, charged = heap.shapes, dict.fromkeys(later_keys, 0)
+    for shape, size in enumerate(measure_shapes(heap)["used"].tolist()):
+        while shapes.keys[shape].item() not in charged:
+            shape = shapes.parent[shape]
+        charged[shapes.keys[shape].item()] += size
+    return [charged[key] for key in later_keys]
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_a_series_is_what_each_whole_snapshot_had(seed):
     chance, program = random.Random(seed), Program(one=SimpleNamespace(), other=SimpleNamespace())
@@ -54,6 +64,8 @@ def test_a_series_is_what_each_whole_snapshot_had(seed):
         rows, keys = rows_by_key(heap), earlier_keys(heap, latest).tolist()
         for name in FOLLOWED:
             assert series[name][number].tolist() == [rows[key][name] if key in rows else 0 for key in keys]
+        assert series["used_with_gone"][number].tolist() == used_with_gone(heap, keys)
+    assert ledger.bytes_gained().sum() == latest.snapshot.size.sum() - heaps[0].snapshot.size.sum()
     first, keys = rows_by_key(heaps[0]), latest.shapes.keys
     assert ledger.at_first(keys, "used").tolist() == [
         first[key]["used"] if key in first else 0 for key in keys.tolist()
