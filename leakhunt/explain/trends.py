@@ -89,7 +89,7 @@ class _Judge:
 
     def __init__(self, history: History, findings: Sequence[Finding]) -> None:
         self.history, self.shapes = history, history.heap.shapes
-        self.sizes = history.total_bytes
+        self.sizes = history.total_with_gone
         self._found = [(shape, each) for each in findings if (shape := self.shapes.with_key(each.shape_key))]
 
     def trend(self, shape: int, uptimes: Array, values: Array) -> Trend:

@@ -48,7 +48,7 @@ class Bounds:
             total, limits = self.total[:, shape], self.series["limit"][:, shape]
             # A limit that rises along with the length is none.
             is_steady = (limits[limits > 0][:1] == limits[-1]).all()
-            if length[-1] > length[0] and is_steady and is_only_filling(length, total):
+            if length[-1] > length[0] and is_steady and _is_only_filling(length, total):
                 room = max(self.known_limits.get(shape, limits[-1]) - length[-1], 0)
                 return int(total[-1] + (total[-1] - total[0]) / (length[-1] - length[0]) * room)
             shape = self.parent[shape]
@@ -66,7 +66,7 @@ def basis_of_limit(shapes: Shapes, shape: int) -> str:
     return ""
 
 
-def is_only_filling(length: Array, total: Array) -> bool:
+def _is_only_filling(length: Array, total: Array) -> bool:
     """Whether new entries account for the growth, and not something that grows inside the entries."""
     gained, added = np.diff(total), np.diff(length)
     has_entries = length > 0

@@ -22,7 +22,7 @@ from leakhunt.heap.snapshot import ROOT, Array, Process, Snapshot
 from leakhunt.model.pymalloc.pools import Pools
 
 CENSUS_LIMIT = 48
-# Where much of a heap changes all the time, fewer are kept: as many as add this many rows, or 10 MB, to the ledger,
+# Where much of a heap changes all the time, fewer are kept: as many as add this many rows, or 14 MB, to the ledger,
 CHANGED_ROWS_LIMIT = 250_000
 # but never fewer than a hunt takes by default.
 FEWEST_CENSUSES = 12
@@ -220,7 +220,7 @@ class History:
         """The bytes in and under the shape with this key, in each snapshot."""
         if (shape := self.heap.shapes.with_key(key)) is None:
             return None
-        return self.total_bytes[:, shape]
+        return self.total_with_gone[:, shape]
 
     def is_replaced(self, obj: int) -> bool:
         """Whether it is the only object of its shape, and another had its place in an earlier snapshot."""
@@ -237,7 +237,13 @@ class History:
     @property
     @per_heap
     def total_bytes(self) -> Series:
-        """The bytes that are used in and under each shape."""
+        """The bytes that are used in and under each shape, on the paths that the latest snapshot has."""
+        return self.by_shape()["used"].totals(self.heap.shapes)
+
+    @property
+    @per_heap
+    def total_with_gone(self) -> Series:
+        """The same on any path."""
         return self.by_shape()["used_with_gone"].totals(self.heap.shapes)
 
     def _in_new_items(self) -> Array:

@@ -111,7 +111,7 @@ class Ledger:
         return values
 
     def bytes_gained(self) -> Array:
-        """By each shape of the latest snapshot since the first, less those of the shapes under it that are gone."""
+        """What each shape has gained since the first snapshot, less the bytes of the shapes under it that are gone."""
         keys, changed = self.latest.rows["key"], self.latest.index.find(self._first.rows["key"])
         changed = changed[changed != ABSENT]
         gains: Array = self.latest.rows["used"] - self.at_first(keys, "used")
@@ -124,7 +124,6 @@ class Ledger:
         If a shape has one object and its path has changed, it is matched by address, unless the mask `doubted` has it.
 
         `used_with_gone` also has the bytes of shapes that are no more, each at the nearest one above it that remains.
-        Totals need those, or a full cache whose records differ in shape would seem to grow as they are replaced.
         """
         intervals: dict[str, list[Gains]] = {name: [] for name in (*FOLLOWED, "used_with_gone")}
         gone_after: Gains = summed()

@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 
+from leakhunt.diagnose.growth.fields import Fields
 from leakhunt.diagnose.growth.history import History
 from leakhunt.diagnose.growth.series import Series, passing
 from leakhunt.diagnose.standing import Standing
-from leakhunt.heap.graph import kernels
 from leakhunt.heap.graph.shapes import NAMED
 from leakhunt.heap.snapshot import ROOT, Array
 
@@ -20,7 +20,8 @@ ACCOUNTS_FOR = 0.25
 class Rising:
     """`multiplies` and `swells` are masks of shapes. They err on the side of growth, which the search then judges."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: History, fields: Fields) -> None:
+        self._fields = fields
         self._history, table, series = history, history.heap.shapes.table, history.by_shape()
         sampled = np.array([[shape, each.standing] for shape, each in history.lengths.items()], int).reshape(-1, 2).T
         self._level_above = self._nearest_level_holder(*sampled)
@@ -45,16 +46,13 @@ class Rising:
 
     def _nearest_level_holder(self, shapes: Array, standings: Array) -> Array:
         """For each shape, the nearest sampled holder at or above it, if the samples say that it does not grow."""
-        parent = self._history.heap.shapes.parent
-        marks = np.zeros(len(parent), np.uint32)
-        marks[shapes] = shapes
-        is_level = np.zeros(len(parent), bool)
+        nearest = self._history.heap.shapes.nearest(shapes)
+        is_level = np.zeros(len(nearest), bool)
         is_level[shapes[standings < Standing.DOUBTFUL]] = True
-        nearest = kernels.inherit(np.arange(len(parent), dtype=np.uint32), parent, marks)
         return np.where(is_level[nearest], nearest, ROOT)
 
     def _rising(self, series: Series) -> Array:
-        return passing(partial(self._rises, series), series.risen)
+        return self._fields.unexplained(series, passing(partial(self._rises, series), series.risen))
 
     def _rises(self, series: Series, shapes: Array) -> Array:
         """What only follows the ups and downs of a holder above it does not rise, wherever the snapshots fell."""

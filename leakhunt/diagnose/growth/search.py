@@ -17,6 +17,7 @@ from leakhunt.diagnose.growth.rising import Rising
 from leakhunt.diagnose.growth.samples import SEQUENCES, Lengths
 from leakhunt.diagnose.growth.series import in_batches, passing
 from leakhunt.diagnose.growth.trend import Context, noise_of, peers_among
+from leakhunt.diagnose.growth.turnover import net_of_turnover
 from leakhunt.diagnose.standing import Standing
 from leakhunt.heap import roots
 from leakhunt.heap.arrays import distinct
@@ -139,16 +140,16 @@ class _Search:
         self.total = history.total_bytes
         self.bounds = Bounds(self.shapes, self.series, self.total)
         self.left_out = history.heap.garbage.shapes | history.heap.tracing
-        rising = Rising(history)
-        multiplies = rising.multiplies & ~self.left_out
-        self.in_items = self.shapes.below(np.flatnonzero(multiplies))
-        self.top_items = multiplies & ~self.in_items[self.parent]
-        self.swells = rising.swells & ~self.in_items & ~self.left_out
         moved = self.series["references"].moved
         # The holders that chance could have made look like a leak. That is no question where something surely grows.
         self.moved = moved[~self.left_out[moved] & (not history.surely_grows)]
         self.context = replace(history.context, rivals=max(len(self.moved), 1))
-        self.fields = Fields(self.shapes, self.series["entries"], self.total, self.timeline, self.context)
+        self.fields = Fields(history, self.context)
+        rising = Rising(history, self.fields)
+        multiplies = rising.multiplies & ~self.left_out
+        self.in_items = self.shapes.below(np.flatnonzero(multiplies))
+        self.top_items = multiplies & ~self.in_items[self.parent]
+        self.swells = rising.swells & ~self.in_items & ~self.left_out
 
     @cached_property
     def module_registry(self) -> int | None:
@@ -176,8 +177,7 @@ class _Search:
     def _growth_at(self, holder: int, items: list[int]) -> Growth | None:
         is_registry = holder == self.module_registry
         items = items + self._new_modules() if is_registry else items
-        items = [item for item in items if not self.fields.explain(item, self.total[:, item])]
-        swells = bool(self.swells[holder]) and not self.fields.explain(holder, self.series["used"][:, holder])
+        swells = bool(self.swells[holder])
         series = self.total[:, items].sum(axis=1) + swells * self.series["used"][:, holder]
         lengths = self.lengths.get(holder) if swells else None
         if lengths and lengths.standing >= Standing.DOUBTFUL:
@@ -257,16 +257,21 @@ class _Search:
     def diffuse(self) -> list[Growth]:
         """Growth spread over ever new shapes, as under attributes that are made up as the program runs."""
         is_rest = ~(self.in_items | self.swells | self.left_out | self._under_sampled)
-        rest = self.series["used_with_gone"].only(is_rest).totals(self.shapes)
+        rest, with_gone = (self.series[name].only(is_rest).totals(self.shapes) for name in ("used", "used_with_gone"))
         least = max(SMALLEST_DIFFUSE_LEAK, SELDOM_FACTOR * self.smallest)
-        growing = passing(lambda shapes: self.timeline.grows(rest[:, shapes], least, self.context), rest.risen)
+
+        def sizes(shapes: int | Array) -> Array:
+            return net_of_turnover(rest[:, shapes], with_gone[:, shapes])
+
+        growing = passing(lambda shapes: self.timeline.grows(sizes(shapes), least, self.context), rest.risen)
+        growing = self.fields.unexplained(with_gone, growing)
         lowest = growing[~np.isin(growing, self.parent[growing]) & (growing != ROOT)]
         # Each snapshot catches a busy thread in other calls, and the last few may be large ones by chance. A variable
         # that really grows is a holder of its own.
         examples = self.shapes.table["first_object"][lowest]
         lowest = lowest[~self.shapes.snapshot.are_of_types(examples, roots.THREAD, roots.RUNNING_FRAME, "frame")]
         shapes = lowest[np.argsort(rest[0, lowest] - rest[-1, lowest], kind="stable")].tolist()
-        return [self._diffuse_growth(shape, rest[:, shape]) for shape in shapes[:CANDIDATE_LIMIT]]
+        return [self._diffuse_growth(shape, sizes(shape)) for shape in shapes[:CANDIDATE_LIMIT]]
 
     @cached_property
     def _under_sampled(self) -> Array:

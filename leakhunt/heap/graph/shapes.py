@@ -109,6 +109,12 @@ class Shapes:
         mask[shapes] = True
         return kernels.inherit(self._order, self.parent, mask).astype(bool)
 
+    def nearest(self, shapes: Array) -> Array:
+        """For each shape, the nearest of these at or above it, or else the root."""
+        marks = np.zeros(len(self.table), np.uint32)
+        marks[shapes] = shapes
+        return kernels.pass_down(self._order, self.parent, marks)
+
     def key_of(self, obj: int) -> int:
         """The key of an object's shape, which is the same in other snapshots and in other processes."""
         return int(self.keys[self.of[obj]])

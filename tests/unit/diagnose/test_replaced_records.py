@@ -11,7 +11,7 @@ class Record: pass
 class Section: pass
 class Link:
     def __init__(self, following):
-        self.following, self.payload = following, bytes(20_000)
+        self.following, self.payload = following, bytes(4000)
 """
 
 
@@ -91,13 +91,73 @@ def test_a_leak_inside_one_record_is_found_though_the_records_shrink_in_all(add,
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_a_leak_inside_one_record_is_found_while_others_come_and_go(seed):
-    cache = Cache(seed, 10, size=100)
+def test_a_leak_inside_one_record_is_found_while_others_gain_and_lose_its_field(seed):
+    cache = Cache(seed, 10)
     main, lasting = cache.program.main, cache.record()
     lasting.kept = blobs(200)
     for number in cache.program.rounds(8):
         add_to_a_list(lasting, main)
-        main.cache = [lasting, *(cache.record() for _ in range(cache.chance.randrange(10, 40) if number else 20))]
-        for record in main.cache[1:]:
+        main.cache = [lasting, *(cache.record() for _ in range(40))]
+        main.cache[-1].upload = bytes(cache.chance.randrange(5_000_000))
+        for record in main.cache[1 : cache.chance.randrange(10, 40) if number else 20]:
             record.kept = []
     assert "__main__.cache[*].kept[*]" in [finding.path for finding in cache.program.diagnose().findings]
+
+
+def record_of(program, **fields):
+    record = program.main.Record()
+    vars(record).update(fields)
+    return record
+
+
+def paths_found(program):
+    diagnosis = program.diagnose()
+    assert diagnosis.verdict == "leak"
+    return [finding.path for finding in diagnosis.findings]
+
+
+@pytest.mark.parametrize("rounds", [3, 5, 10])
+@pytest.mark.parametrize("period", [1, 2, 100])
+def test_a_large_field_that_the_last_snapshot_lacks_hides_no_growing_list(rounds, period):
+    program = Program(RECORDS, log=[])
+    for number in program.rounds(rounds):
+        for record in program.main.log:
+            vars(record).pop("upload", None)
+        program.main.log += [record_of(program, text=bytes(2000)) for _ in range(50)]
+        if number % period == 0 and number < rounds - 1:
+            program.main.log[-1].upload = bytes(2_000_000)
+    assert paths_found(program) == ["__main__.log[*].text"]
+
+
+@pytest.mark.parametrize("rounds", [3, 5, 10])
+def test_data_that_is_dropped_once_hides_no_made_up_attributes(rounds):
+    program = Program(RECORDS)
+    settings = program.main.settings = record_of(program, setup=bytes(5_000_000))
+    for number in program.rounds(rounds):
+        setattr(settings, f"copy{number}", bytes(200_000))
+        if number == 1:
+            del settings.setup
+    assert paths_found(program)[0].startswith("__main__.settings")
+
+
+def test_a_field_that_gets_commoner_hides_no_leak_beneath_it():
+    program, chance = Program(RECORDS), random.Random(0)
+
+    def with_a(field):
+        section = program.main.Section()
+        section.data, section.log = bytes(chance.randrange(20_000, 180_000)), []
+        return record_of(program, **{field: section})
+
+    lasting = with_a("extra")
+    for number in program.rounds(10):
+        lasting.extra.log += blobs(20)
+        program.main.cache = [lasting, *(with_a("extra" if each < 30 + 3 * number else "other") for each in range(100))]
+    assert paths_found(program) == ["__main__.cache[*].extra.log[*]"]
+
+
+def test_records_that_pile_up_among_many_in_flight_are_known_by_their_field():
+    program, chance, failed = Program(RECORDS), random.Random(0), []
+    for _ in program.rounds(10):
+        failed += [record_of(program, body=bytes(20_000), error=bytes(20_000)) for _ in range(5)]
+        program.main.jobs = failed + [record_of(program, body=bytes(20_000)) for _ in range(chance.randrange(50, 400))]
+    assert paths_found(program) == ["__main__.jobs[*].error"]
