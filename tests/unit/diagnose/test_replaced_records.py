@@ -161,3 +161,14 @@ def test_records_that_pile_up_among_many_in_flight_are_known_by_their_field():
         failed += [record_of(program, body=bytes(20_000), error=bytes(20_000)) for _ in range(5)]
         program.main.jobs = failed + [record_of(program, body=bytes(20_000)) for _ in range(chance.randrange(50, 400))]
     assert paths_found(program) == ["__main__.jobs[*].error"]
+
+
+def test_a_list_that_grows_is_found_among_those_that_a_commoner_field_brings():
+    program = Program(RECORDS)
+    lasting = record_of(program, kept=[])
+    for number in program.rounds(8):
+        lasting.kept += blobs(10)
+        fields = ["kept"] * (30 + 4 * number) + ["other"] * (30 - 4 * number)
+        program.main.cache = [lasting, *(record_of(program, **{field: blobs(10)}) for field in fields)]
+        program.main.cache[1].upload = bytes(3_000_000 // (1 + number))
+    assert paths_found(program) == ["__main__.cache[*].kept[*]"]
