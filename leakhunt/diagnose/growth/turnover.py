@@ -7,8 +7,8 @@ import numpy as np
 
 from leakhunt.heap.snapshot import Array
 
-# Turnover offsets at least this share of the gains. It would be all of them, but records differ in size, and one
-# interval is left out: that is half of three snapshots.
+# Growth is turnover if paths that went in the same intervals offset this share of it. The largest offset is left out,
+# since one drop is no turnover. So with two intervals the share is a half at most, and less if records differ in size.
 OFFSET_SHARE = 1 / 3
 
 

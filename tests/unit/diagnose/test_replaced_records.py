@@ -18,10 +18,10 @@ class Link:
 class Cache:
     """Each record has four of so many fields. In a nested one, so does each of those."""
 
-    def __init__(self, seed, field_count, is_nested=False, size=30):
+    def __init__(self, seed, field_count, is_nested=False):
         self.program, self.chance = Program(RECORDS), random.Random(seed)
         self.field_count, self.is_nested = field_count, is_nested
-        self.records = self.program.main.cache = collections.deque((self.record() for _ in range(size)), size)
+        self.records = self.program.main.cache = collections.deque((self.record() for _ in range(30)), 30)
 
     def record(self):
         return self.fill(self.program.main.Record(), self.section if self.is_nested else lambda: bytes(30_000))
@@ -39,6 +39,18 @@ class Cache:
             yield number
 
 
+def record_of(program, **fields):
+    record = program.main.Record()
+    vars(record).update(fields)
+    return record
+
+
+def paths_found(program):
+    diagnosis = program.diagnose()
+    assert diagnosis.verdict == "leak"
+    return [finding.path for finding in diagnosis.findings]
+
+
 @pytest.mark.parametrize("is_nested", [False, True])
 @pytest.mark.parametrize("field_count", [10, 60, 400])
 @pytest.mark.parametrize("rounds", [5, 10])
@@ -54,7 +66,7 @@ def test_a_small_leak_beside_it_is_the_only_finding():
     cache.program.main.log = []
     for _ in cache.rounds(8):
         cache.program.main.log += blobs(5)
-    assert [finding.path for finding in cache.program.diagnose().findings] == ["__main__.log[*]"]
+    assert paths_found(cache.program) == ["__main__.log[*]"]
 
 
 def test_a_field_that_ever_more_records_gain_is_a_leak():
@@ -62,7 +74,7 @@ def test_a_field_that_ever_more_records_gain_is_a_leak():
     for number in cache.program.rounds(8):
         for place in range(3 * number, 3 * number + 3):
             cache.records[place].thumbnail = bytes(30_000)
-    assert [finding.path for finding in cache.program.diagnose().findings] == ["__main__.cache[*].thumbnail"]
+    assert paths_found(cache.program) == ["__main__.cache[*].thumbnail"]
 
 
 def add_to_a_list(record, main):
@@ -101,19 +113,7 @@ def test_a_leak_inside_one_record_is_found_while_others_gain_and_lose_its_field(
         main.cache[-1].upload = bytes(cache.chance.randrange(5_000_000))
         for record in main.cache[1 : cache.chance.randrange(10, 40) if number else 20]:
             record.kept = []
-    assert "__main__.cache[*].kept[*]" in [finding.path for finding in cache.program.diagnose().findings]
-
-
-def record_of(program, **fields):
-    record = program.main.Record()
-    vars(record).update(fields)
-    return record
-
-
-def paths_found(program):
-    diagnosis = program.diagnose()
-    assert diagnosis.verdict == "leak"
-    return [finding.path for finding in diagnosis.findings]
+    assert "__main__.cache[*].kept[*]" in paths_found(cache.program)
 
 
 @pytest.mark.parametrize("rounds", [3, 5, 10])
